@@ -11,7 +11,7 @@ test: setup
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 benchmark: setup
-	$(BIN)/python -m tests.benchmark $(ARGS)
+	$(BIN)/python -m tests.speed $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

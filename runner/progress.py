@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING, Self
 
-from episodes import runs
+from episodes.store import runs
 from runner import terminal
 from versions import units
 from versions.objects import Json

@@ -2,11 +2,13 @@
 
 from itertools import islice
 
-from episodes import changes, corrections, find, outcome, runs
 from episodes.analysis import entropy
-from episodes.store import Store
+from episodes.records import outcome
+from episodes.revisions import corrections
+from episodes.store import Store, find, runs
 from episodes.transcript import read
 from episodes.transcript.events import Event
+from episodes.workspace import changes
 from runner import terminal
 from versions import tree, units
 from versions.objects import Json, Objects

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 
 from episodes.store import Store
-from tests.bench import PROJECT, Runner
+from tests.driver import PROJECT, Runner
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")

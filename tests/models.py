@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from sandbox.gateway import scripted, standalone
-from tests.bench import wait_for
+from tests.driver import wait_for
 
 KEY = "sk-the-real-key-0123456789"
 CLIENT = """

@@ -12,9 +12,10 @@ from flask import Flask, Response, current_app, render_template, request, send_f
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
-from episodes import corrections, outcome, runs
-from episodes.publish import PRIVATE
-from episodes.store import Store
+from episodes.exchange.publish import PRIVATE
+from episodes.records import outcome
+from episodes.revisions import corrections
+from episodes.store import Store, runs
 from versions import units
 from versions.errors import InputError, NotFound, Problem
 from viewer import guard, markup, plots

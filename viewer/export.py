@@ -4,7 +4,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from episodes import publish
+from episodes.exchange import publish
 from episodes.store import Store
 from versions.errors import Damaged, InputError
 from versions.importers.folders import new_folder

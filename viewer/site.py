@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode
 import orjson
 from flask import Blueprint, Response, current_app, render_template, request
 
-from episodes import publish
+from episodes.exchange import publish
 from episodes.store import Store
 from versions.objects import Json
 

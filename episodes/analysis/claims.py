@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from fractions import Fraction
 
-from episodes.ledger.tables import tokens
+from episodes.store.ledger.tables import tokens
 from versions import units
 from versions.objects import Json
 

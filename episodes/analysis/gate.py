@@ -4,9 +4,8 @@ import re
 from collections import Counter
 from xml.etree import ElementTree
 
-from episodes import find, status
 from episodes.analysis import claims
-from episodes.store import Store
+from episodes.store import Store, find, status
 from versions.objects import Json
 
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from math import comb, sqrt
 
-from episodes import outcome, runs
-from episodes.store import Store
+from episodes.records import outcome
+from episodes.store import Store, runs
 from versions.objects import Json
 
 _Z = 1.959963984540054  # 95%

@@ -4,11 +4,11 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable
 
-from episodes import find, outcome, status
 from episodes.analysis import claims, comparisons, entropy, gate, rates
 from episodes.analysis.comparisons import Sample
-from episodes.plan import picked
-from episodes.store import Store
+from episodes.records import outcome
+from episodes.running.plan import picked
+from episodes.store import Store, find, status
 from versions.errors import InputError
 from versions.objects import Json
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from episodes.build import Builder, jailed
 from episodes.harnesses.reference import runnable
-from episodes.room import RUNNER, Room
+from episodes.workspace.room import RUNNER, Room
 from versions import tree
 from versions.objects import Json, Objects
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from episodes.build import Builder
-from episodes.room import RUNNER, Room
+from episodes.workspace.room import RUNNER, Room
 from sandbox import jail, workers
 from sandbox.config import Limits
 from sandbox.output import Tail

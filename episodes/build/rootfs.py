@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from episodes.build import Builder, jailed
-from episodes.room import RUNNER
+from episodes.workspace.room import RUNNER
 from sandbox import config, jail, stage
 from sandbox.scratch import Scratch
 from versions import archive, capture, tree

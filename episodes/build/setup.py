@@ -1,7 +1,7 @@
 """Runs a task's `setup` once, jailed but with a network. What it leaves is the frozen start."""
 
 from episodes.build import Builder, jailed
-from episodes.room import Room
+from episodes.workspace.room import Room
 from versions.objects import Json, Objects
 
 

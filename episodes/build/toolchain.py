@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from episodes.build import Builder, jailed, registries, rootfs
-from episodes.room import RUNNER, Room
+from episodes.workspace.room import RUNNER, Room
 from sandbox import config
 from sandbox.output import Tail
 from versions import capture, tree

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from episodes.room import Room, limits_of
+from episodes.workspace.room import Room, limits_of
 from versions import tree
 from versions.objects import Json, Objects
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 
 from episodes.checks.case import Case
-from episodes.room import Room
+from episodes.workspace.room import Room
 from sandbox.scratch import read_back
 from versions.objects import Json
 

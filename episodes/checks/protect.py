@@ -5,9 +5,9 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import cache
 
-from episodes import changes
 from episodes.checks import steering
-from episodes.room import RUNNER
+from episodes.workspace import changes
+from episodes.workspace.room import RUNNER
 from versions import tree
 from versions.objects import Json, Objects
 

@@ -8,7 +8,7 @@ from episodes.checks import reports, witness
 from episodes.checks.case import Case
 from episodes.checks.reports import junit
 from episodes.checks.reports.report import FAILED, Report, total
-from episodes.room import Room
+from episodes.workspace.room import Room
 from sandbox.scratch import read_back
 from versions.objects import Json
 

@@ -23,7 +23,7 @@ def freeze(
     as_json: AsJson = False,
 ) -> None:
     """Store a benchmark folder as an immutable version."""
-    from episodes import catalog, find
+    from episodes.store import catalog, find
     from versions import diff as differences
 
     kept = open_store(store)
@@ -46,7 +46,7 @@ def freeze(
 
 def versions(store: StoreDir = None, as_json: AsJson = False) -> None:
     """List every frozen version."""
-    from episodes import catalog
+    from episodes.store import catalog
 
     history = catalog.history(open_store(store))
     if as_json:
@@ -69,7 +69,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Say what differs between two versions."""
-    from episodes import find
+    from episodes.store import find
     from versions import diff as differences
 
     kept = open_store(store)

@@ -47,7 +47,8 @@ def correct(
     """Append a revision to a run. Measurements never change."""
     import sys
 
-    from episodes import corrections, find, runs
+    from episodes.revisions import corrections
+    from episodes.store import find, runs
 
     given = {
         "void": void or None,
@@ -90,8 +91,9 @@ def regrade(
     as_json: AsJson = False,
 ) -> None:
     """Grade an episode's stored work with another version's checks. No agent runs."""
-    from episodes import corrections, find, runs
-    from episodes import regrade as regrading
+    from episodes.revisions import corrections
+    from episodes.revisions import regrade as regrading
+    from episodes.store import find, runs
 
     kept = open_store(store)
     found, signature = find.episode(kept, episode), corrections.signed(author_or_login(author), reason)
@@ -128,7 +130,8 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Record and grade work done by hand."""
-    from episodes import by_hand, runs
+    from episodes.revisions import by_hand
+    from episodes.store import runs
     from runner import run_view
 
     kept = open_store(store)

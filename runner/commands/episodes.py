@@ -10,7 +10,7 @@ from runner.options import AsJson, Bench, Jobs, StoreDir, Tasks, open_store
 from versions.errors import HostError, InputError, Problem
 
 if TYPE_CHECKING:
-    from episodes.episode import Ending
+    from episodes.running.episode import Ending
     from episodes.store import Store
 
 _MAX_TASK_ROWS = 40
@@ -49,8 +49,8 @@ def episode(
     as_json: AsJson = False,
 ) -> None:
     """Freeze a benchmark, then run every agent on every task in the jail."""
-    from episodes import episode as episodes
-    from episodes.plan import Choice
+    from episodes.running import episode as episodes
+    from episodes.running.plan import Choice
     from runner import progress
 
     choice = Choice(agent or [], task or [], attempts, seed)
@@ -71,7 +71,7 @@ def episode(
 
 
 def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool) -> None:
-    from episodes import runs
+    from episodes.store import runs
 
     named = {key: ending.episode[key] for key in ("episode", "version")} | {"head": str(kept.ledger.head())}
     if as_json:
@@ -108,7 +108,8 @@ def _raise_unless_finished(ending: "Ending", store: Path | None) -> None:
 
 
 def _print_results(kept: "Store", episode: str) -> int:
-    from episodes import outcome, runs
+    from episodes.records import outcome
+    from episodes.store import runs
 
     by_task: dict[str, dict[str, list[str]]] = {}
     for run in runs.each(kept, episode):
@@ -140,7 +141,7 @@ def _passes(outcomes: list[str]) -> str:
 
 def episodes(store: StoreDir = None, as_json: AsJson = False) -> None:
     """List every episode, with how far it came."""
-    from episodes import status
+    from episodes.store import status
 
     found = status.newest(open_store(store))[::-1]
     if as_json:
@@ -177,9 +178,10 @@ def validate(
     as_json: AsJson = False,
 ) -> None:
     """Prove that every task passes with `reference` and fails with `noop`."""
-    from episodes import episode as episodes
-    from episodes import find, plan
-    from episodes import validate as validation
+    from episodes.running import episode as episodes
+    from episodes.running import plan
+    from episodes.running import validate as validation
+    from episodes.store import find
     from runner import progress
     from versions.units import plural
 

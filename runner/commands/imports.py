@@ -41,7 +41,7 @@ def harbor(source: Source, folder: NewDir, store: StoreDir = None, as_json: AsJs
 @app.command()
 def bundle(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Verify what `runner bundle` wrote into this store."""
-    from episodes import bundle
+    from episodes.exchange import bundle
 
     _stored(bundle.read(open_store(store), file), as_json)
 
@@ -49,7 +49,7 @@ def bundle(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
 @app.command("intent-bench")
 def intent_bench(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Read intent-bench's summary.csv into an episode, labelled as imported."""
-    from episodes import intent_bench
+    from episodes.exchange import intent_bench
 
     _stored(intent_bench.record(open_store(store), file), as_json)
 

@@ -11,8 +11,8 @@ from runner.options import AsJson, Run, StoreDir, open_store
 
 def replay(run: Run, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Execute a run again from its recorded model traffic, with no key or provider."""
-    from episodes import find
-    from episodes import replay as replaying
+    from episodes.running import replay as replaying
+    from episodes.store import find
 
     kept = open_store(store)
     found = replaying.replay(kept, find.run(kept, run))
@@ -38,7 +38,7 @@ def scripted_model(
     import asyncio
     import sys
 
-    from episodes import model
+    from episodes.attempt import model
     from sandbox.gateway import scripted, standalone
     from versions import text
 

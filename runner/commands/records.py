@@ -17,8 +17,8 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, oldest first."""
-    from episodes import find
-    from episodes import runs as recorded
+    from episodes.store import find
+    from episodes.store import runs as recorded
     from versions import units
 
     kept = open_store(store)
@@ -65,14 +65,14 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print one run: its outcome, checks, changes and transcript."""
-    from episodes import find
-    from episodes import runs as recorded
+    from episodes.store import find
+    from episodes.store import runs as recorded
     from runner import run_view
 
     kept = open_store(store)
     found = find.run(kept, run)
     if atif:
-        from episodes.transcript.atif import trajectory
+        from episodes.exchange.atif import trajectory
 
         terminal.emit(trajectory(kept.objects, found))
     elif as_json:
@@ -83,8 +83,8 @@ def show(
 
 def checkout(run: Run, folder: NewDir, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Write the files that a run left into a folder."""
-    from episodes import find
-    from episodes import runs as recorded
+    from episodes.store import find
+    from episodes.store import runs as recorded
 
     kept = open_store(store)
     found = find.run(kept, run)
@@ -107,9 +107,9 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check the ledger's chain and every object."""
-    from episodes.ledger import verify as verification
-    from episodes.ledger.chain import Head
     from episodes.store import locate
+    from episodes.store.ledger import verify as verification
+    from episodes.store.ledger.chain import Head
     from versions.units import plural
 
     verdict = verification.verify(locate(store), None if head is None else Head.parse(head), chain_only)

@@ -32,9 +32,10 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Pass rates, comparisons between arms, and claims."""
-    from episodes import find, spreadsheet
     from episodes.analysis import layout
     from episodes.analysis import report as reporting
+    from episodes.exchange import spreadsheet
+    from episodes.store import find
 
     kept = open_store(store)
     if check:
@@ -60,9 +61,9 @@ def report(
 
 
 def _check(kept: "Store", file: Path, target: str | None, baseline: str | None, as_json: bool) -> None:
-    from episodes import find
     from episodes.analysis import layout
     from episodes.analysis import report as reporting
+    from episodes.store import find
     from versions import text
 
     content = text.read(file, 16 << 20)
@@ -98,9 +99,9 @@ def gate(
     as_json: AsJson = False,
 ) -> None:
     """Exit 1 unless an episode's claims and red lines all held."""
-    from episodes import find
     from episodes.analysis import gate as gating
     from episodes.analysis import layout
+    from episodes.store import find
 
     kept = open_store(store)
     found = gating.verdicts(kept, find.episode(kept, episode))

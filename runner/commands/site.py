@@ -47,7 +47,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the viewer's pages as a static site, with a ledger that strangers can verify."""
-    from episodes.publish import PRIVATE
+    from episodes.exchange.publish import PRIVATE
     from viewer import export as exporting
 
     if unknown := set(include or []) - PRIVATE.keys():

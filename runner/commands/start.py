@@ -40,8 +40,8 @@ def demo(jobs: Jobs = None, store: StoreDir = None, as_json: AsJson = False) -> 
     """Run a small benchmark with scripted agents. It needs no key."""
     import tempfile
 
-    from episodes import episode
-    from episodes.plan import Choice
+    from episodes.running import episode
+    from episodes.running.plan import Choice
     from runner import progress
 
     kept = open_store(store)
@@ -103,7 +103,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Try each promise of the jail on this host, and name the remedy for what fails."""
-    from episodes import doctor as examination
+    from episodes.running import doctor as examination
 
     if fix:
         examination.fix(terminal.note)

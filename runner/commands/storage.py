@@ -18,8 +18,8 @@ def bundle(
     as_json: AsJson = False,
 ) -> None:
     """Pack a version or an episode, with all that it needs, for another store."""
-    from episodes import bundle as bundling
-    from episodes import find
+    from episodes.exchange import bundle as bundling
+    from episodes.store import find
     from versions import units
 
     kept = open_store(store)
@@ -34,7 +34,7 @@ def bundle(
 
 def gc(store: StoreDir = None, as_json: AsJson = False) -> None:
     """Remove caches, and objects that no record names."""
-    from episodes import garbage
+    from episodes.store import garbage
     from versions import units
 
     removed = garbage.collect(open_store(store))

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.bench import agents, write
+from tests.driver import agents, write
 
 
 @pytest.mark.parametrize(

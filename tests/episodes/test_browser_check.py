@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from tests.bench import PROJECT, agents
+from tests.driver import PROJECT, agents
 from versions.objects import Objects
 
 EXAMPLES = PROJECT / "runner/examples"

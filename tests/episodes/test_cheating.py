@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bench import agents
+from tests.driver import agents
 
 TEST = "import unittest\nimport shop\nclass T(unittest.TestCase):\n    def test_a(self): self.assertEqual(shop.add(1, 2), 3)\n"
 FILES = {"tasks/t/files/shop.py": "def add(a, b): return 0\n", "tasks/t/hidden/tests/test_shop.py": TEST}

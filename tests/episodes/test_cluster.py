@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bench import agents, wait_for
+from tests.driver import agents, wait_for
 
 ADDRESS = "127.0.0.1:6379"
 QUIET = {

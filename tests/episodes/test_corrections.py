@@ -1,5 +1,5 @@
 from sandbox.gateway import traffic
-from tests.bench import write
+from tests.driver import write
 from tests.models import client_bench, scripted_server
 
 SECRET = "hunter2-hunter2"

@@ -7,8 +7,8 @@ from collections import Counter
 
 import pytest
 
-from episodes.ledger.verify import verify
-from tests.bench import agents, processes_with, wait_for
+from episodes.store.ledger.verify import verify
+from tests.driver import agents, processes_with, wait_for
 
 
 def assert_scored_once(runner, planned):

@@ -4,8 +4,9 @@ from collections import Counter
 
 import pytest
 
-from episodes import outcome, plan
-from tests.bench import PASSES, agents, write
+from episodes.records import outcome
+from episodes.running import plan
+from tests.driver import PASSES, agents, write
 
 
 def test_the_order_is_shuffled_in_blocks_and_fixed_by_the_seed():

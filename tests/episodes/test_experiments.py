@@ -2,7 +2,7 @@ import csv
 import io
 from xml.etree import ElementTree
 
-from tests.bench import PASSES, agents
+from tests.driver import PASSES, agents
 
 TREATMENT = """#!/usr/bin/env bash
 case $1 in

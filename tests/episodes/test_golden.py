@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from tests.bench import PROJECT
+from tests.driver import PROJECT
 
 HEAD = "17:58320a5e17e36f8acc259d35b415e9669c879b3e3b92f16d2e78f59210f4c2fa"
 

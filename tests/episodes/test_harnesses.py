@@ -8,7 +8,7 @@ import pytest
 from episodes import harnesses
 from episodes.transcript import activity
 from episodes.transcript.events import Event
-from tests.bench import SHARED_DATA
+from tests.driver import SHARED_DATA
 from tests.models import KEY, scripted_server
 
 REAL = {

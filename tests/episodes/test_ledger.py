@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from episodes.ledger import chain
-from episodes.ledger.verify import verify
-from tests.bench import agents
+from episodes.store.ledger import chain
+from episodes.store.ledger.verify import verify
+from tests.driver import agents
 from versions.errors import Damaged
 
 

@@ -4,10 +4,11 @@ import random
 import pytest
 from scipy import stats
 
-from episodes.analysis import comparisons, entropy, process, rates, touches
+from episodes.analysis import comparisons, entropy, rates
 from episodes.analysis.comparisons import Sample
+from episodes.attempt import process, touches
 from episodes.transcript.events import Event
-from tests.bench import SHARED_DATA
+from tests.driver import SHARED_DATA
 from versions import tree
 
 LEDGER = SHARED_DATA / "intent-bench/summary.csv"

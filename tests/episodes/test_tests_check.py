@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from episodes import validate
+from episodes.running import validate
 
 XML = "<testsuite><testcase name='a'/></testsuite>"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bench import PASSES, agents, wait_for, write
+from tests.driver import PASSES, agents, wait_for, write
 from tests.models import MESSAGE, client_bench, plain_server
 from tests.versions.test_freeze import git
 

@@ -1,7 +1,7 @@
 import re
 
 from runner import cli
-from tests.bench import PROJECT
+from tests.driver import PROJECT
 from versions import spec, task_spec
 from versions.settings import Table
 

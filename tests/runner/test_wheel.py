@@ -6,8 +6,8 @@ import tomllib
 
 from uv import find_uv_bin
 
-from episodes import host
-from tests.bench import PROJECT
+from episodes.attempt import host
+from tests.driver import PROJECT
 
 
 def test_the_wheel_holds_all_that_the_demo_needs(runner):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from sandbox import cgroups, remedies
-from tests.bench import agents, write
+from tests.driver import agents, write
 
 with_cgroups = pytest.mark.skipif("memory" in cgroups.unenforced(), reason="no memory cgroup is delegated")
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")

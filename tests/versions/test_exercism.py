@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from tests.bench import write
+from tests.driver import write
 from versions.errors import InputError
 from versions.importers import exercism
 

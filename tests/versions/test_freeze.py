@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.bench import PASSES, agents, write
+from tests.driver import PASSES, agents, write
 
 SETTINGS = '[limits]\ntime = "1m"\nmemory = "1GiB"\n[harnesses.h]\nkind = "command"\npath = "h"\nrun = "sh /harness/a"\n'
 AGENT = '[agents.a]\nharness = "h"\n'

@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from tests.bench import agents, write
+from tests.driver import agents, write
 from versions.errors import InputError
 from versions.importers import harbor
 

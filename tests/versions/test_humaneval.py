@@ -1,7 +1,7 @@
 import gzip
 import json
 
-from tests.bench import agents
+from tests.driver import agents
 
 PROBLEM = {
     "task_id": "Set/7",

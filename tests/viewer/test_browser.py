@@ -5,7 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from playwright.sync_api import expect
 
-from tests.bench import agents
+from tests.driver import agents
 
 MARKUP = "<img src=x onerror=document.title=1>"
 TASK = '[[checks]]\nrun = "test -f index.html"\n'

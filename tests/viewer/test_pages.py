@@ -7,7 +7,7 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
-from tests.bench import PROJECT, agents
+from tests.driver import PROJECT, agents
 from versions.objects import digest
 
 

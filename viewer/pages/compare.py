@@ -4,8 +4,8 @@ from itertools import islice
 
 from flask import request
 
-from episodes import find, status
 from episodes.analysis import rates
+from episodes.store import find, status
 from episodes.transcript import read
 from versions import diff
 from versions.errors import InputError, NotFound

@@ -3,7 +3,8 @@
 from flask import redirect, request
 from werkzeug import Response
 
-from episodes import corrections, find
+from episodes.revisions import corrections
+from episodes.store import find
 from viewer.site import Page, link, number, page, pages, site
 
 PER_PAGE = 100

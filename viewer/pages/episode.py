@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
-from episodes import find, runs, status
 from episodes.analysis import rates
-from episodes.plan import Slot
+from episodes.running.plan import Slot
+from episodes.store import find, runs, status
 from versions.objects import Json, Objects
 from viewer import plots
 from viewer.site import Page, number, page, site, visible

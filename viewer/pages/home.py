@@ -5,7 +5,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from episodes import catalog, status
+from episodes.store import catalog, status
 from viewer.site import Page, number, page, site
 
 PER_PAGE = 15

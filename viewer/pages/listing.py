@@ -6,7 +6,9 @@ from itertools import chain
 import orjson
 from flask import Response, request, stream_with_context
 
-from episodes import find, runs, search, spreadsheet
+from episodes.exchange import spreadsheet
+from episodes.store import find, runs
+from episodes.transcript import search
 from versions.objects import Json
 from viewer.site import Page, number, page, pages, site, visible
 

@@ -2,8 +2,8 @@
 
 from flask import abort, request
 
-from episodes import find, runs
 from episodes.analysis import gate, layout
+from episodes.store import find, runs
 from versions.objects import Json
 from viewer import plots
 from viewer.site import Page, page, site

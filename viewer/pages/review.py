@@ -4,7 +4,8 @@ import secrets
 
 from flask import Response, abort, request
 
-from episodes import find, review, runs
+from episodes.revisions import review
+from episodes.store import find, runs
 from versions.objects import Json
 from viewer import preview
 from viewer.pages import run as run_page

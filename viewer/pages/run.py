@@ -5,9 +5,11 @@ from itertools import islice
 
 from flask import Response, abort, request
 
-from episodes import changes, corrections, find, review, runs
+from episodes.revisions import corrections, review
+from episodes.store import find, runs
 from episodes.transcript import read
 from episodes.transcript.events import Event
+from episodes.workspace import changes
 from versions import tree
 from versions.objects import Json, Objects
 from viewer import plots, preview

@@ -8,7 +8,8 @@ from urllib.parse import unquote_to_bytes
 
 from flask import Response, abort, request, send_file
 
-from episodes import changes, runs
+from episodes.store import runs
+from episodes.workspace import changes
 from versions import diff, tree, unpack
 from versions.objects import Json, Objects
 from viewer import markup, preview

@@ -2,7 +2,7 @@
 
 from flask import abort, request
 
-from episodes import catalog, find, status
+from episodes.store import catalog, find, status
 from versions import diff
 from versions.objects import Json
 from viewer.pages.episode import document

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from episodes.checks.case import Case, result
-from episodes.room import RUNNER, Room, limits_of
+from episodes.workspace.room import RUNNER, Room, limits_of
 from sandbox.output import Tail
 from sandbox.scratch import read_back
 from versions import tree

@@ -1,0 +1,1 @@
+"""Turns one assignment into one result, on any host. It never touches the ledger."""

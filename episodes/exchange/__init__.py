@@ -1,0 +1,1 @@
+"""What enters and leaves a store, and who may see what."""

@@ -1,0 +1,96 @@
+"""A transcript in Harbor's Agent Trajectory Interchange Format."""
+
+from datetime import datetime, timedelta
+
+from episodes.store import runs
+from episodes.transcript import read
+from episodes.transcript.events import MAIN, SIDE, Event
+from versions.objects import Json, Objects
+
+
+def trajectory(objects: Objects, run: Json) -> Json:
+    manifest = objects.get_json(run["version"])
+    events = read.of(objects, run).conversation
+    if not any(event.kind == "user" and event.thread == MAIN for event in events):  # no model took part
+        prompt = manifest["tasks"][run["task"]].get("prompt_blob")
+        events = [Event("user", 0, 0, objects.text(prompt, 1 << 24) if prompt else ""), *events]
+        events.append(
+            Event("model", run.get("wall_ms") or 0, 0, runs.published(objects, run)["answer"] or "")
+        )
+    release = manifest["harnesses"].get(run.get("harness"), {}).get("release")
+    agent = {
+        "name": run.get("harness_kind") or run["agent"],
+        "version": release or "local",
+        "model_name": run.get("model"),
+    }
+    usage = run.get("usage") or {}
+    totals = {
+        "prompt_tokens": "input_tokens",
+        "completion_tokens": "output_tokens",
+        "cached_tokens": "cached_tokens",
+        "cost_usd": "cost_usd",
+    }
+    subs = [_thread(run, agent, events, event.name) for event in events if event.kind == "agent"]
+    return _thread(run, agent, events, MAIN) | {
+        "final_metrics": {f"total_{theirs}": usage.get(ours) for theirs, ours in totals.items()},
+        "subagent_trajectories": [sub for sub in subs if sub["steps"]] or None,
+        "extra": {
+            key: run.get(key) for key in ("episode", "version", "task", "condition", "outcome", "ended")
+        },
+    }
+
+
+def _thread(run: Json, agent: Json, events: list[Event], thread: str) -> Json:
+    started = datetime.fromisoformat(run["at"])
+    delegated = {event.call: event.name for event in events if event.kind == "agent"}
+    steps: list[Json] = []
+    reply: Json = {}
+    for event in events:
+        if event.thread != thread and (event.thread, thread) != (SIDE, MAIN):
+            continue
+        if event.kind == "tool":
+            given = event.arguments if isinstance(event.arguments, dict) else {"input": event.arguments}
+            reply.setdefault("tool_calls", []).append(
+                {"tool_call_id": event.call, "function_name": event.name, "arguments": given}
+            )
+            result: Json = {
+                "source_call_id": event.call,
+                "content": event.text,
+                "extra": {"status": event.status},
+            }
+            if event.call in delegated:
+                result["subagent_trajectory_ref"] = [
+                    {"trajectory_id": f"{run['run']}-{delegated[event.call]}"}
+                ]
+            reply.setdefault("observation", {"results": []})["results"].append(result)
+        elif event.kind != "agent":
+            source = (
+                "system"
+                if event.thread == SIDE
+                else {"user": "user", "model": "agent"}.get(event.kind, "system")
+            )
+            at = (started + timedelta(milliseconds=event.start_ms)).isoformat(timespec="milliseconds")
+            steps.append(
+                {"step_id": len(steps) + 1, "timestamp": at, "source": source, "message": event.text}
+            )
+            if source == "agent":
+                reply = steps[-1]
+                reply |= {"reasoning_content": event.reasoning or None, "metrics": _metrics(event)}
+    return {
+        "schema_version": "ATIF-v1.7",
+        "session_id": run["run"],
+        "trajectory_id": f"{run['run']}-{thread}",
+        "agent": agent,
+        "steps": steps,
+    }
+
+
+def _metrics(event: Event) -> Json | None:
+    if not (tokens := event.tokens):
+        return None
+    return {
+        "prompt_tokens": tokens["input"],
+        "completion_tokens": tokens["output"],
+        "cached_tokens": tokens["cached"],
+        "cost_usd": event.cost_usd,
+    }

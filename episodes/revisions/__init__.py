@@ -1,0 +1,1 @@
+"""What is appended on top of runs: corrections, regrades, ratings, and work done by hand."""

@@ -1,0 +1,1 @@
+"""Plans, schedules and resumes episodes, on this host or on a cluster."""

@@ -1,0 +1,112 @@
+"""The coordinator's side: spreads attempts over hosts, and turns a lost host into lost attempts."""
+
+import logging
+import os
+import socket
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from episodes.running.cluster.node import Node, answer
+from episodes.running.pool import Host
+from sandbox.workers import Event, WorkerLost
+from versions.errors import Damaged, HostError, InputError
+from versions.objects import Objects
+
+
+class Cluster:
+    def __init__(self, objects: Objects, address: str) -> None:
+        _connect(address)
+        self._nodes = [Node(objects, node["NodeID"]) for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        self._pending: dict[
+            Any, tuple[Any, Node, Any]
+        ] = {}  # by Ray's reference: the job, its host and its seat
+        self._lost: list[Event] = []
+        for node in self._nodes:
+            node.examine()
+        names = Counter(node.name for node in self._nodes)
+        for node in self._nodes:
+            node.name += f"-{node.id[:6]}" * (names[node.name] > 1)
+
+    def hosts(self) -> list[Host]:
+        return list(self._nodes)
+
+    def open(self, jobs: int | None, memory_bytes: int) -> int:
+        for node in self._nodes:
+            node.seat(jobs or answer(node.seats[0].jobs.remote(memory_bytes)))
+        return sum(len(node.seats) for node in self._nodes)
+
+    def reserve(self, arm: tuple[str, str]) -> str | None:
+        """No host gets more than one attempt a seat ahead of another with any arm, even if that leaves it idle."""
+        if not (alive := [node for node in self._nodes if node.seats]):
+            raise HostError("every host of the cluster was lost")
+
+        def share(node: Node) -> float:
+            return node.arms[arm] / len(node.seats)
+
+        chosen = min((node for node in alive if node.free), key=share, default=None)
+        if chosen is None or share(chosen) - min(map(share, alive)) >= 1:
+            return None
+        chosen.arms[arm] += 1
+        self._reserved = chosen
+        return chosen.name
+
+    def start(self, job: Any, function: Callable[..., Any], *args: Any) -> None:
+        node = self._reserved
+        seat = node.free.pop()
+        try:
+            self._pending[node.begin(seat, function, args)] = job, node, seat
+        except RayError:
+            self._lose(node, job)
+
+    def events(self, timeout_s: float) -> Iterator[Event]:
+        for ready in ray.wait(list(self._pending), timeout=timeout_s)[0] if self._pending else ():
+            job, node, seat = self._pending.pop(ready)
+            try:
+                kind, value = ray.get(ready)
+                node.take(seat, value)
+            except (RayError, Damaged):
+                self._lose(node, job)
+                continue
+            if kind != "report":
+                node.free.append(seat)
+            yield Event(job, kind, value)
+            if kind == "report":
+                self._pending[seat.proceed.remote()] = job, node, seat
+        while self._lost:
+            yield self._lost.pop()
+
+    def _lose(self, node: Node, job: Any) -> None:
+        """Whatever its other seats may still return is never read, so no attempt can be scored twice."""
+        others = [
+            self._pending.pop(reference)[0]
+            for reference, (_, on, _) in list(self._pending.items())
+            if on is node
+        ]
+        node.dismiss()
+        self._lost += [
+            Event(each, "failed", WorkerLost(f"the host {node.name} was lost", None))
+            for each in (job, *others)
+        ]
+
+    def close(self) -> None:
+        for node in self._nodes:
+            node.dismiss()
+
+
+def _connect(address: str) -> None:
+    name, _, port = address.rpartition(":")
+    if address != "auto" and not (name and "/" not in name and port.isdecimal() and int(port) < 65536):
+        raise InputError(f"--cluster takes HOST:PORT, as `ray start` printed it, or auto; not {address!r}")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    try:
+        if address != "auto":  # Ray itself would go on trying for many minutes
+            socket.create_connection((name.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, RuntimeError, RayError) as error:
+        raise HostError(
+            f"can't join the cluster at {address}: {error}", "ray start --head, on this host"
+        ) from None

@@ -1,0 +1,104 @@
+"""Starts and resumes episodes."""
+
+import contextlib
+import importlib.util
+from dataclasses import dataclass
+from pathlib import Path
+
+from episodes.running import plan, preflight
+from episodes.running.pool import Local, Pool
+from episodes.running.schedule import Scheduler, Stop, Watcher
+from episodes.store import Store, catalog, find, new_id, status
+from versions.errors import InputError
+from versions.objects import Json
+from versions.units import plural
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How an episode is run this time. Unlike the plan, it may differ on resuming."""
+
+    jobs: int | None = None
+    max_cost: float | None = None  # for the whole episode, with what it has spent before
+    cluster: str | None = None
+
+
+@dataclass(frozen=True)
+class Ending:
+    episode: Json
+    reason: str  # finished, unfilled, interrupted, max_cost or failed
+    error: Exception | None = None
+
+
+def start(
+    store: Store, target: str, choice: plan.Choice, pace: Pace, watcher: Watcher, purpose: str = ""
+) -> Ending:
+    with store.writing():
+        version = catalog.resolve(store, target, watcher.say)
+        manifest = store.objects.get_json(version["version"])
+        planned = plan.make(version["version"], manifest, version["roster"], choice)
+        if purpose == "rehearsal":
+            planned["agents"] = [preflight.rehearsing(store.objects, agent) for agent in planned["agents"]]
+        episode = {"episode": new_id(), "version": version["version"], "purpose": purpose or "benchmark"}
+        if (folder := Path(target).resolve()).is_relative_to("/usr") and folder.exists():
+            episode["masked"] = [str(folder if folder.is_dir() else folder.parent)]
+        watcher.say(f"version  {find.label(version)}  {version['version']}")
+        return _run(store, episode, planned, pace, watcher, new=True)
+
+
+def resume(store: Store, reference: str, pace: Pace, watcher: Watcher) -> Ending:
+    episode = find.episode(store, reference)
+    if episode["purpose"] not in ("benchmark", "validate", "rehearsal"):
+        raise InputError(f"episode {episode['episode']} was not run by Coldbench, so it can't be resumed")
+    with store.writing():
+        return _run(store, episode, store.objects.get_json(episode["plan_doc"]), pace, watcher, new=False)
+
+
+def _pool(store: Store, pace: Pace) -> Pool:
+    if pace.cluster is None:
+        return Local()
+    if not importlib.util.find_spec("ray"):
+        raise InputError(
+            "--cluster needs Ray, which is not installed",
+            'pip install ".[cluster]", in a checkout of Coldbench',
+        )
+    from episodes.running.cluster.pool import Cluster
+
+    return Cluster(store.objects, pace.cluster)
+
+
+def _run(store: Store, episode: Json, planned: Json, pace: Pace, watcher: Watcher, new: bool) -> Ending:
+    manifest = store.objects.get_json(planned["version"])
+    memory = max(manifest["tasks"][task]["limits"]["memory_bytes"] for task in planned["tasks"])
+    named = {"episode": episode["episode"]}
+    with store.running(episode["episode"]), contextlib.closing(_pool(store, pace)) as workers:
+        store.index.sync()
+        if not new and status.of(store, find.episode(store, episode["episode"]))["status"] == "finished":
+            return Ending(episode, "finished")
+        for host in workers.hosts():
+            preflight.check(store, host, manifest, planned, watcher.say, priced=pace.max_cost is not None)
+        jobs = workers.open(pace.jobs, memory)
+        if new:
+            episode |= {
+                "plan_doc": store.objects.put_json(planned),
+                "planned": len(planned["order"]),
+                "jobs": jobs,
+            }
+        store.append(
+            ("episode", episode) if new else ("progress", named | {"event": "resumed", "jobs": jobs})
+        )
+        watcher.say(
+            f"episode  {episode['episode']}  {plural(len(planned['order']), 'attempt')}, {jobs} at a time, seed {planned['seed']}"
+        )
+        scheduler = Scheduler(store, episode, planned, manifest, watcher, pace.max_cost)
+        try:
+            ending = Ending(episode, "unfilled" if scheduler.run(workers) else "finished")
+        except Stop as stop:
+            ending = Ending(episode, stop.reason)
+        except Exception as error:
+            ending = Ending(episode, "failed", error)
+        with contextlib.suppress(OSError):  # on a full disk, resuming will do this
+            scheduler.cut_off()
+            store.append(("progress", named | {"event": ending.reason}))
+        store.index.sync()
+        return ending

@@ -1,0 +1,100 @@
+"""A store: the ledger and objects, which are the truth, and the caches and locks beside them."""
+
+import errno
+import fcntl
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from episodes.store.ledger.chain import Head, Ledger
+from episodes.store.ledger.index import Index
+from versions.errors import InputError
+from versions.objects import Json, Objects
+
+_WHOLE_FILE = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+
+
+def locate(given: Path | None) -> Path:
+    data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
+    return Path(
+        os.path.abspath(os.path.expanduser(given or os.environ.get("RUNNER_STORE") or data / "coldbench"))
+    )
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def live_folder(store: Path, run: str) -> Path:
+    """Where a running attempt's output grows until it becomes objects."""
+    return store.joinpath("live", run)
+
+
+class Store:
+    def __init__(self, given: Path | None = None) -> None:
+        self.root = locate(given)
+        if self.root.exists() and not self.root.is_dir():
+            raise InputError(f"the store {self.root} is not a folder")
+        self.objects = Objects(self.root)
+        self.ledger = Ledger(self.root / "ledger.jsonl")
+        self.index = Index(self.ledger, self.root / "cache")
+
+    def append(self, *records: tuple[str, Json]) -> Head:
+        self.objects.commit()  # objects are durable before the line that names them
+        return self.ledger.append(*records)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Held while objects are made or relied on that no record names yet. It keeps `gc` away."""
+        try:
+            self.root.mkdir(0o700, parents=True, exist_ok=True)  # it holds hidden files
+            for folder in ("objects", "tmp", "locks", "cache"):
+                (self.root / folder).mkdir(exist_ok=True)
+            lock = open(self.root / "locks/writers", "a")  # noqa: SIM115
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise InputError(
+                f"can't write to the store {self.root}: {error.strerror}", "choose another --store"
+            ) from None
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            self.index.sync()
+            try:
+                yield
+            finally:
+                self.objects.discard()
+
+    @contextmanager
+    def alone(self) -> Iterator[bool]:
+        """Yields whether nothing else is writing. If so, nothing will until the block ends."""
+        (self.root / "locks").mkdir(exist_ok=True)
+        with open(self.root / "locks/writers", "a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                yield False
+            else:
+                yield True
+
+    @contextmanager
+    def running(self, episode: str) -> Iterator[None]:
+        """One runner per episode. Unlike flock, this kind of lock can be looked at without taking it."""
+        with open(self.root / "locks" / episode, "a") as lock:
+            try:
+                fcntl.fcntl(lock, fcntl.F_OFD_SETLK, _WHOLE_FILE)
+            except (BlockingIOError, PermissionError):
+                raise InputError(f"episode {episode} is already being run by another runner") from None
+            yield
+
+    def is_running(self, episode: str) -> bool:
+        try:
+            with open(self.root / "locks" / episode) as lock:
+                return bool(
+                    struct.unpack_from("h", fcntl.fcntl(lock, fcntl.F_OFD_GETLK, _WHOLE_FILE))[0]
+                    != fcntl.F_UNLCK
+                )
+        except OSError:
+            return False

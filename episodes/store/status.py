@@ -1,0 +1,38 @@
+"""How far an episode has come."""
+
+from episodes.store import Store, find
+from versions.objects import Json
+
+
+def of(store: Store, episode: Json) -> Json:
+    """`status` is running, finished, stopped (by its runner, resumably) or abandoned (its runner died)."""
+    running = store.is_running(episode["episode"])
+    if not running and not episode["progress"]:  # it may have finished since the index was read
+        store.index.sync()
+        episode = find.episode(store, episode["episode"])
+    last = episode["progress"][-1]["event"] if episode["progress"] else None
+    [(filled,)] = store.index.rows(
+        "SELECT count(*) FROM runs WHERE episode = ? AND fills", episode["episode"]
+    )
+    if filled >= episode["planned"]:
+        status = "finished"
+    else:
+        status = "running" if running else "abandoned" if last in (None, "resumed") else "stopped"
+    return {
+        "episode": episode["episode"],
+        "version": episode["version"],
+        "label": find.label(find.version(store, episode["version"])),
+        "purpose": episode["purpose"],
+        "started_at": episode["at"],
+        "status": status,
+        "stopped_by": last if status == "stopped" else None,
+        "planned": episode["planned"],
+        "filled": filled,
+        "jobs": episode["jobs"],
+        "bundled_from": episode.get("bundled_from"),
+    }
+
+
+def newest(store: Store, limit: int = -1, version: str | None = None, skip: int = 0) -> list[Json]:
+    sql = f"SELECT doc FROM episodes WHERE {'version = ?3' if version else '?3 IS NULL'} ORDER BY seq DESC LIMIT ?1 OFFSET ?2"
+    return [of(store, episode) for episode in store.index.docs(sql, limit, skip, version)]

@@ -1,0 +1,1 @@
+"""Furnishes a jail from the store, and reads it back."""
