@@ -5,10 +5,10 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING, Self
 
-from episodes.store import runs
+from episodes.records import labels
+from episodes.records.run import Run
 from runner import terminal
 from versions import units
-from versions.objects import Json
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -30,12 +30,12 @@ class Lines:
     def progress(self, filled: int, planned: int, running: int) -> None:
         self._filled, self._planned = filled, planned
 
-    def finished(self, run: Json) -> None:
+    def finished(self, run: Run) -> None:
         self._filled += run["scored"]
         what = run["outcome"] if run["scored"] else f"{run['ended']} (not scored)"
         count = f"[{self._filled}/{self._planned}] " if self._planned else ""
         fault = f": {run['fault']}" if run.get("fault") else ""
-        attempt = f"{run['task']}  {runs.arm(run)}  #{run['attempt']}"
+        attempt = f"{run['task']}  {labels.arm(run)}  #{run['attempt']}"
         self.say(f"{count}{run['run'][:8]}  {attempt}  {what}  {units.show_time(run['wall_ms'])}{fault}")
 
 
@@ -85,7 +85,7 @@ class Bar(Lines):
             self._drawn = time.monotonic()
             self._bar.refresh()
 
-    def finished(self, run: Json) -> None:
+    def finished(self, run: Run) -> None:
         self._outcomes[run["outcome"] if run["scored"] else "unscored"] += 1
         if not run["scored"]:
             super().finished(run)

@@ -3,21 +3,22 @@
 from itertools import islice
 
 from episodes.analysis import entropy
-from episodes.records import outcome
-from episodes.revisions import corrections
-from episodes.store import Store, find, runs
+from episodes.exchange import published
+from episodes.records import labels, outcome
+from episodes.records.run import Run
+from episodes.store import Store, amendments, find
 from episodes.transcript import read
 from episodes.transcript.events import Event
 from episodes.workspace import changes
 from runner import terminal
 from versions import tree, units
-from versions.objects import Json, Objects
+from versions.objects import Objects
 
 _BRIEF_BYTES, _FULL_BYTES = 4000, 1 << 30
 _BRIEF_FILES = 40
 
 
-def show(store: Store, run: Json, full: bool, raw: bool) -> None:
+def show(store: Store, run: Run, full: bool, raw: bool) -> None:
     limit = _FULL_BYTES if full else _BRIEF_BYTES
     _facts(store, run)
     _checks(store.objects, run, limit)
@@ -30,7 +31,7 @@ def _heading(text: str) -> None:
     terminal.out(f"\n{text}")
 
 
-def _facts(store: Store, run: Json) -> None:
+def _facts(store: Store, run: Run) -> None:
     measures = f"{units.show_time(run.get('wall_ms'))} wall, {units.show_time(run.get('cpu_ms'))} CPU"
     code = "" if run.get("exit_code") is None else f", code {run['exit_code']}"
     rows = [
@@ -38,8 +39,8 @@ def _facts(store: Store, run: Json) -> None:
         ("outcome", run.get("outcome")),
         ("why", outcome.why(run)),
         ("fault", run.get("fault")),
-        ("notes", " ".join(runs.marks(run))),
-        ("task", f"{run['task']}, attempt {run['attempt']} by {runs.arm(run)}"),
+        ("notes", " ".join(labels.marks(run))),
+        ("task", f"{run['task']}, attempt {run['attempt']} by {labels.arm(run)}"),
         ("version", f"{find.label(find.version(store, run['version']))}  {run['version']}"),
         ("episode", run["episode"]),
         ("retry of", run.get("retry_of")),
@@ -53,11 +54,11 @@ def _facts(store: Store, run: Json) -> None:
     terminal.table((), [row for row in rows if row[1]])
 
 
-def _model_facts(run: Json) -> list[tuple[str, str | None]]:
+def _model_facts(run: Run) -> list[tuple[str, str | None]]:
     if not (usage := run.get("usage")):
         return []
-    counts = {key: units.show_count(value) for key, value in usage.items()}
-    tokens = f"{counts['input_tokens']} tokens in ({counts['cached_tokens']} cached), {counts['output_tokens']} out"
+    tokens_in, cached = units.show_count(usage["input_tokens"]), units.show_count(usage["cached_tokens"])
+    tokens = f"{tokens_in} tokens in ({cached} cached), {units.show_count(usage['output_tokens'])} out"
     process = entropy.with_entropy(run)
     worst = ", ".join(
         f"{name} {part:.2f}" for name, part in ((process or {}).get("entropy_parts") or {}).items()
@@ -74,7 +75,10 @@ def _model_facts(run: Json) -> list[tuple[str, str | None]]:
                 filter(None, [run.get("model"), run.get("effort"), f"through {run.get('harness_kind')}"])
             ),
         ),
-        ("usage", f"{counts['requests']} requests, {tokens}, {units.show_cost(usage['cost_usd'])}"),
+        (
+            "usage",
+            f"{units.show_count(usage['requests'])} requests, {tokens}, {units.show_cost(usage['cost_usd'])}",
+        ),
         ("activity", f"{activity.get('turns')} turns, {activity.get('tool_calls')} tool calls"),
         ("time", ", ".join(parts)),
         (
@@ -84,7 +88,7 @@ def _model_facts(run: Json) -> list[tuple[str, str | None]]:
     ]
 
 
-def _checks(objects: Objects, run: Json, limit: int) -> None:
+def _checks(objects: Objects, run: Run, limit: int) -> None:
     if run.get("checks"):
         _heading("Checks")
     for check in run.get("checks", []):
@@ -92,38 +96,36 @@ def _checks(objects: Objects, run: Json, limit: int) -> None:
         notes = [check["detail"], "" if check["blocker"] else "not a blocker"]
         terminal.table((), [("", verdict, check["name"], "; ".join(filter(None, notes)))])
         if (
-            check.get("output_blob")
-            and (size := objects.size(check["output_blob"]))
+            (blob := check.get("output_blob"))
+            and (size := objects.size(blob))
             and (not check["passed"] or limit == _FULL_BYTES)
         ):
             if size > limit:
                 terminal.indented(f"(the last {limit:,} of {size:,} bytes; --full shows all)", " " * 8)
-            terminal.indented(
-                objects.text(check["output_blob"], min(size, limit), max(size - limit, 0)), " " * 8
-            )
+            terminal.indented(objects.text(blob, min(size, limit), max(size - limit, 0)), " " * 8)
 
 
-def _revisions(store: Store, run: Json) -> None:
-    if revisions := corrections.of_run(store, run["run"]):
+def _revisions(store: Store, run: Run) -> None:
+    if revisions := amendments.revisions_of(store, run["run"]):
         _heading("Revisions")
         terminal.table(
             (),
             [
-                ("", r["revision"], r["author"], corrections.summary(r), r["reason"], r.get("note") or "")
+                ("", r["revision"], r["author"], labels.summary(r), r["reason"], r.get("note") or "")
                 for r in revisions
             ],
         )
 
 
-def _files(objects: Objects, run: Json, limit: int | None) -> None:
+def _files(objects: Objects, run: Run, limit: int | None) -> None:
     if not run.get("workspace_tree"):
         return
-    made = changes.made(objects, runs.start_of(objects, run) or tree.EMPTY, run["workspace_tree"])
+    made = changes.made(objects, published.start_of(objects, run) or tree.EMPTY, run["workspace_tree"])
     rows = [
         ("", "removed" if not c.after else "changed" if c.before else "added", tree.shown(c.path))
         for c in islice(made, limit)
     ]
-    skipped = runs.skipped(objects, run)
+    skipped = published.skipped(objects, run)
     rows += [("", "skipped", f"{entry['path']} ({entry['reason']})") for entry in skipped["first"][:limit]]
     _heading("Files" if rows else "No file changed.")
     terminal.table((), rows)
@@ -131,7 +133,7 @@ def _files(objects: Objects, run: Json, limit: int | None) -> None:
         terminal.out(f"  and {more:,} more")
 
 
-def _transcript(objects: Objects, run: Json, limit: int, raw: bool) -> None:
+def _transcript(objects: Objects, run: Run, limit: int, raw: bool) -> None:
     transcript, printed = read.of(objects, run), 0
     for number, event in enumerate(transcript.printed.pieces() if raw else transcript.events()):
         if number == 0:

@@ -11,7 +11,8 @@ from typing import Any, TextIO
 
 import orjson
 
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+from versions.text import without_colours
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {
     **dict.fromkeys(("pass", "ok", "added", "held", "finished"), 32),
@@ -30,7 +31,7 @@ def prepare(wants_json: bool) -> None:
 
 
 def harmless(text: object) -> str:
-    plain = _COLOUR_CODE.sub("", str(text)).replace("\r\n", "\n")
+    plain = without_colours(str(text)).replace("\r\n", "\n")
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], plain)
 
 
@@ -68,7 +69,7 @@ def _pieces(value: Any) -> Iterator[bytes]:
     if isinstance(value, Iterator):
         yield b"["
         for number, item in enumerate(value):
-            yield b",\n"[not number :] + orjson.dumps(item)
+            yield (b",\n" if number else b"\n") + orjson.dumps(item)
         yield b"\n]"
     elif isinstance(value, dict) and any(isinstance(inner, Iterator) for inner in value.values()):
         for number, (key, inner) in enumerate(value.items()):

@@ -9,7 +9,10 @@ from pathlib import Path
 
 from sandbox.errors import SandboxError
 
-DELEGATE_CGROUP = f"start it alone in a cgroup, with no wrapper: systemd-run {'--user ' * bool(os.geteuid())}--scope -p Delegate=yes runner ..."
+_SYSTEMD_RUN = "systemd-run --user" if os.geteuid() else "systemd-run"
+DELEGATE_CGROUP = (
+    f"start it alone in a cgroup, with no wrapper: {_SYSTEMD_RUN} --scope -p Delegate=yes runner ..."
+)
 _LIBRARIES = {"libnl-route-3.so.200": "libnl-route-3-200", "libnl-3.so.200": "libnl-3-200"}
 _SWITCHES = (  # setting, the value that blocks, the value that allows
     ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),

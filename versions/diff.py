@@ -1,14 +1,14 @@
 """What differs between two versions."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
 from versions import tree
-from versions.objects import Json, Objects
+from versions.objects import Objects
 
 MAX_TEXT_BYTES = 256 << 10
 MAX_TEXT_LINES = 5000  # difflib is quadratic at worst
@@ -33,7 +33,9 @@ def of_versions(objects: Objects, before: str, after: str) -> list[Difference]:
     return of_manifests(objects, objects.get_json(before), objects.get_json(after))
 
 
-def of_manifests(objects: Objects, before: Json, after: Json) -> list[Difference]:
+def of_manifests(
+    objects: Objects, before: Mapping[str, object], after: Mapping[str, object]
+) -> list[Difference]:
     found = list(_values(objects, "", before, after))
     # A start is made from other things. It is news only when none of those explains it.
     places = [(difference, difference.path.split("/")) for difference in found]

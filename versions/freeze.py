@@ -1,41 +1,51 @@
 """Reads a benchmark folder into a manifest, whose hash names the version."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from versions import capture, git, roster, settings, spec, task_spec, text, tree, units, values
+from versions import capture, git, spec, task_spec, text, tree, units, values
+from versions.choices import suggest
 from versions.errors import InputError
-from versions.objects import Json, Objects
+from versions.freeze_roster import RosterReader
+from versions.kinds import Kinds
+from versions.manifest import (
+    FrozenHarness,
+    FrozenLimits,
+    FrozenTask,
+    FrozenToolchain,
+    Manifest,
+    Place,
+    Start,
+    place_of,
+)
+from versions.objects import Objects
 from versions.protocol import PROTOCOL
+from versions.recipes import Builds, ConditionRecipe, ToolchainRecipe
+from versions.roster import Roster
 
 MAX_PROMPT_BYTES = 16 << 20
 _TASK_FOLDER = ("prompt.md", "task.toml", "files", "hidden", "solution")
-
-type Build = Callable[[str, str, Json], Json]
-"""Given a kind of work, a label for people and a recipe, does the work that needs a network or a jail."""
 
 
 @dataclass(frozen=True)
 class Frozen:
     version: str
-    manifest: Json
-    roster: Json
+    manifest: Manifest
+    roster: Roster
 
 
-def freeze(objects: Objects, folder: Path, build: Build) -> Frozen:
+def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds) -> Frozen:
     """The objects are left pending; committing them is the caller's."""
     folder = folder.parent if folder.name == "benchmark.toml" else folder
     if not (folder / "benchmark.toml").exists():
         raise InputError(f"{folder} has no benchmark.toml", f"runner init {folder}")
-    benchmark = settings.load(folder / "benchmark.toml", spec.Benchmark)
+    benchmark = spec.load(folder / "benchmark.toml", kinds)
     tasks = {
-        name: settings.load(folder / "tasks" / name / "task.toml", task_spec.Task)
-        for name in _task_names(folder)
+        name: task_spec.load(folder / "tasks" / name / "task.toml", kinds) for name in _task_names(folder)
     }
-    episodes = roster.resolve(objects, folder, benchmark, list(tasks))
-    manifest = _Freezer(objects, folder, benchmark, build, list(tasks)).manifest(tasks)
-    return Frozen(objects.put_json(manifest), manifest, episodes)
+    roster = RosterReader(objects, folder, benchmark, kinds).roster(list(tasks))
+    manifest = _Freezer(objects, folder, benchmark, builds, tasks).manifest()
+    return Frozen(objects.put_json(manifest), manifest, roster)
 
 
 def _task_names(folder: Path) -> list[str]:
@@ -49,7 +59,7 @@ def _task_names(folder: Path) -> list[str]:
         except ValueError as error:
             raise InputError(f"{folder / 'tasks'}: the name of the task {error}") from None
         for path in (folder / "tasks" / name).iterdir():  # `Files/` would otherwise be left out in silence
-            hint = "" if path.name in _TASK_FOLDER else settings.suggest(path.name.lower(), _TASK_FOLDER)
+            hint = "" if path.name in _TASK_FOLDER else suggest(path.name.lower(), _TASK_FOLDER)
             if path.is_dir() and hint.startswith("did") and not (path.parent / hint.split("`")[1]).exists():
                 raise InputError(f"{path} is not a folder that a task has; {hint}")
     return names
@@ -60,19 +70,19 @@ class _Freezer:
     objects: Objects
     folder: Path
     benchmark: spec.Benchmark
-    build: Build
-    task_names: list[str]
+    builds: Builds
+    tasks: dict[str, task_spec.TaskFile]
     _trees: dict[Path, str] = field(default_factory=dict)
 
-    def manifest(self, tasks: dict[str, task_spec.Task]) -> Json:
-        prompts = {name: self._prompt(name) for name in tasks}  # the cheap refusals come before any build
+    def manifest(self) -> Manifest:
+        prompts = {
+            name: self._prompt(name) for name in self.tasks
+        }  # the cheap refusals come before any build
         toolchain = self._toolchain(self.benchmark.toolchain, self.folder)
         return {
             "protocol": PROTOCOL,
             "name": self.benchmark.name,
-            "harnesses": {
-                name: self._harness(name, h, tasks) for name, h in self.benchmark.harnesses.items()
-            },
+            "harnesses": {name: self._harness(name, h) for name, h in self.benchmark.harnesses.items()},
             "conditions": {
                 name: {
                     "script_blob": self._script(c),
@@ -80,7 +90,7 @@ class _Freezer:
                 }
                 for name, c in self._conditions.items()
             },
-            "tasks": {name: self._task(name, task, prompts[name], toolchain) for name, task in tasks.items()},
+            "tasks": {name: self._task(name, prompts[name], toolchain) for name in self.tasks},
         }
 
     @property
@@ -123,7 +133,7 @@ class _Freezer:
         if real not in self._trees:
             if not real.is_dir():
                 raise InputError(f"{self.folder / 'benchmark.toml'}: `{key}`: there is no folder {path}")
-            for name in self.task_names:
+            for name in self.tasks:
                 for secret in (self.folder / "tasks" / name / part for part in ("hidden", "solution")):
                     if secret.is_dir() and secret.resolve().is_relative_to(real):
                         raise InputError(
@@ -132,34 +142,37 @@ class _Freezer:
             self._trees[real] = self._optional(path, scrub=True) or tree.EMPTY
         return self._trees[real]
 
-    def _harness(self, name: str, harness: spec.Harness, tasks: dict[str, task_spec.Task]) -> Json:
+    def _harness(self, name: str, harness: spec.Harness) -> FrozenHarness:
         files = self._visible(self.folder / harness.path, f"harnesses.{name}.path") if harness.path else None
-        frozen = {
+        frozen: FrozenHarness = {
             "kind": harness.kind,
             "release": harness.release,
             "run": harness.run,
             "guarded": harness.guarded,
             "files_tree": files,
         }
-        if harness.kind == "command" and not any(task.allow_commands for task in tasks.values()):
+        restricted = next((task for task, file in self.tasks.items() if file.keys.allow_commands), None)
+        if harness.kind == "command" and not restricted:
             return frozen
-        restricted = next((task for task, keys in tasks.items() if keys.allow_commands), None)
-        return self.build(
-            "harness",
-            f"{self.folder / 'benchmark.toml'}: `harnesses.{name}`",
-            frozen | {"restricted": restricted},
+        return self.builds.harness(
+            f"{self.folder / 'benchmark.toml'}: `harnesses.{name}`", frozen, restricted
         )
 
-    def _toolchain(self, toolchain: spec.Toolchain | None, base: Path) -> Json | None:
+    def _toolchain(self, toolchain: spec.Toolchain | None, base: Path) -> FrozenToolchain | None:
         if toolchain is None or not toolchain.model_dump(exclude_defaults=True):
             return None
-        recipe = toolchain.model_dump(exclude={"rootfs", "files"})
-        recipe |= {key: recipe[key] and sorted(set(recipe[key])) for key in ("debian", "pip", "npm")}
-        recipe["files_tree"] = (
-            self._visible(base / toolchain.files, "toolchain.files") if toolchain.files else None
-        )
-        recipe["rootfs"] = str(base / toolchain.rootfs) if toolchain.rootfs else None
-        return self.build("toolchain", f"the toolchain of {base}", recipe)
+        recipe: ToolchainRecipe = {
+            "debian": None if toolchain.debian is None else sorted(set(toolchain.debian)),
+            "suite": toolchain.suite,
+            "pip": sorted(set(toolchain.pip)),
+            "npm": sorted(set(toolchain.npm)),
+            "run": toolchain.run,
+            "files_tree": self._visible(base / toolchain.files, "toolchain.files")
+            if toolchain.files
+            else None,
+            "rootfs": str(base / toolchain.rootfs) if toolchain.rootfs else None,
+        }
+        return self.builds.toolchain(f"the toolchain of {base}", recipe)
 
     def _script(self, condition: spec.Condition) -> str | None:
         return (
@@ -168,76 +181,88 @@ class _Freezer:
             else None
         )
 
-    def _limits(self, own: spec.Limits | None) -> Json:
-        limits = spec.Limits.model_construct().__dict__.copy()
-        for layer in (self.benchmark.limits, own):
-            limits |= {key: getattr(layer, key) for key in (layer.model_fields_set if layer else ())}
-        return limits | {
-            "cost_usd": None if limits["cost_usd"] is None else units.decimal(limits["cost_usd"])
+    def _limits(self, own: spec.Limits | None) -> FrozenLimits:
+        """A task's limits override the benchmark's key by key."""
+        limits = spec.Limits.model_construct()
+        for layer in filter(None, (self.benchmark.limits, own)):
+            limits = limits.model_copy(update={key: getattr(layer, key) for key in layer.model_fields_set})
+        return {
+            "time_ms": limits.time_ms,
+            "check_time_ms": limits.check_time_ms,
+            "memory_bytes": limits.memory_bytes,
+            "disk_bytes": limits.disk_bytes,
+            "processes": limits.processes,
+            "output_bytes": limits.output_bytes,
+            "requests": limits.requests,
+            "tokens": limits.tokens,
+            "cost_usd": None if limits.cost_usd is None else units.decimal(limits.cost_usd),
         }
 
-    def _task(self, name: str, task: task_spec.Task, prompt: str, toolchain: Json | None) -> Json:
-        folder = self.folder / "tasks" / name
-        frozen = {
+    def _task(self, name: str, prompt: str, toolchain: FrozenToolchain | None) -> FrozenTask:
+        folder, (task, checks) = self.folder / "tasks" / name, self.tasks[name]
+        frozen: FrozenTask = {
             "prompt_blob": prompt,
             "files_tree": self._optional(folder / "files", scrub=not task.keep_git) or tree.EMPTY,
             "hidden_tree": self._optional(folder / "hidden"),
             "solution_tree": self._optional(folder / "solution"),
-            "checks": [check.resolved(number) for number, check in enumerate(task.checks, 1)],
+            "checks": [check.frozen(number) for number, check in enumerate(checks, 1)],
             "limits": self._limits(task.limits),
             "toolchain": self._toolchain(task.toolchain, folder) if task.toolchain else toolchain,
-            "env": sorted(map(list, task.env.items())),
-            **{key: getattr(task, key) for key in _AS_WRITTEN},
+            "env": sorted([name, value] for name, value in task.env.items()),
+            "must_change": task.must_change,
+            "commit": task.commit,
+            "setup": task.setup,
+            "allow_commands": task.allow_commands,
+            "workdir": task.workdir,
+            "hidden_at": task.hidden_at,
+            "writable": task.writable,
+            "starts": {},
         }
-        for check in frozen["checks"]:
-            if check.get("script") and not tree.find(
-                self.objects, frozen["hidden_tree"], check["script"].encode()
-            ):
-                raise InputError(
-                    f"{folder / 'task.toml'}: `script`: there is no {folder / 'hidden' / check['script']}"
-                )
-        place = {key: frozen[key] for key in ("toolchain", "workdir", "writable", "env")}
+        for key, path in (needed for check in checks for needed in check.hidden_files().items()):
+            if not tree.find(self.objects, frozen["hidden_tree"], path.encode()):
+                raise InputError(f"{folder / 'task.toml'}: `{key}`: there is no {folder / 'hidden' / path}")
+        place = place_of(frozen)
         start = self._project(folder, task, frozen["files_tree"], place)
-        return frozen | {"starts": {c: self._start(name, c, start, place) for c in self._conditions}}
+        frozen["starts"] = {
+            condition: self._start(name, condition, start, place) for condition in self._conditions
+        }
+        return frozen
 
-    def _project(self, folder: Path, task: task_spec.Task, files: str, place: Json) -> str:
-        """The task's own start: its repository, then its files, then its setup."""
-        if task.repo:
+    def _project(self, folder: Path, task: task_spec.Task, files: str, place: Place) -> str:
+        """Returns the task's own start: its repository, then its files, then its setup."""
+        if task.repo and task.commit:
             source = str((folder / task.repo).resolve()) if (folder / task.repo).exists() else task.repo
-            cloned = self.build("repo", f"the repo of {folder}", {"source": source, "commit": task.commit})
-            files = tree.lay_over(self.objects, cloned["start_tree"], files).hash
+            cloned = self.builds.repo(f"the repo of {folder}", {"source": source, "commit": task.commit})
+            files = tree.lay_over(self.objects, cloned, files).hash
         if task.setup:
-            files = self.build(
-                "setup", f"the setup of {folder}", place | {"run": task.setup, "start_tree": files}
-            )["start_tree"]
+            files = self.builds.setup(
+                f"the setup of {folder}", {**place, "run": task.setup, "start_tree": files}
+            )
         return files
 
-    def _start(self, task: str, name: str, start: str, place: Json) -> Json:
-        """What one condition makes of a task's start."""
+    def _start(self, task: str, name: str, start: str, place: Place) -> Start:
         condition = self._conditions[name]
 
-        def folder(key: str) -> str | None:
-            path = getattr(condition, key)
-            return (
-                self._visible(self.folder / path.replace("{task}", task), f"conditions.{name}.{key}")
-                if path
-                else None
-            )
+        def folder(key: str, path: str | None) -> str | None:
+            if not path:
+                return None
+            return self._visible(self.folder / path.replace("{task}", task), f"conditions.{name}.{key}")
 
-        tools, files = folder("tools"), folder("files")
+        tools, files = folder("tools", condition.tools), folder("files", condition.files)
         if files:
             start = tree.lay_over(self.objects, start, files).hash
         fixtures = None
-        if condition.script:
+        if condition.script and (script := self._script(condition)):
             usual = self.folder / "fixtures" / Path(condition.script).stem
-            fixtures = folder("fixtures") or self._optional(usual)
+            fixtures = folder("fixtures", condition.fixtures) or self._optional(usual)
             fixtures = tree.subtree(tree.find(self.objects, fixtures, task.encode())) or fixtures
-            recipe = {"script_blob": self._script(condition), "fixtures_tree": fixtures, "tools_tree": tools}
-            label = f"{self.folder / condition.script} for the task {task}"
-            start = self.build("condition", label, place | recipe | {"task": task, "start_tree": start})[
-                "start_tree"
-            ]
+            recipe: ConditionRecipe = {
+                **place,
+                "script_blob": script,
+                "fixtures_tree": fixtures,
+                "tools_tree": tools,
+                "task": task,
+                "start_tree": start,
+            }
+            start = self.builds.condition(f"{self.folder / condition.script} for the task {task}", recipe)
         return {"start_tree": start, "files_tree": files, "tools_tree": tools, "fixtures_tree": fixtures}
-
-
-_AS_WRITTEN = ("must_change", "commit", "setup", "allow_commands", "workdir", "hidden_at", "writable")

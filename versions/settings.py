@@ -2,7 +2,6 @@
 
 import tomllib
 import typing
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from versions import text
+from versions.choices import suggest
 from versions.errors import InputError
+from versions.objects import Json
 
 MAX_BYTES = 1 << 20
 MAX_NESTING = 32
@@ -20,20 +21,7 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    import difflib
-
-    known = sorted(choices)
-    if close := difflib.get_close_matches(word, known, n=1):
-        return f"did you mean `{close[0]}`?"
-    return (
-        f"choose from {', '.join(known[:20])}{', ...' if len(known) > 20 else ''}"
-        if known
-        else "there is none"
-    )
-
-
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> Json:
     try:
         data = tomllib.loads(text.read(path, MAX_BYTES))
         _refuse_odd_values(data, path, "", 0)
@@ -55,17 +43,28 @@ def _refuse_odd_values(value: object, path: Path, key: str, depth: int) -> None:
 
 
 def load[T: Table](path: Path, model: type[T]) -> T:
+    return parse(read_toml(path), model, path)
+
+
+def parse[T: Table](data: Json, model: type[T], path: Path, at: tuple[int | str, ...] = ()) -> T:
+    """Reads one table of the file at `path`. `at` is the table's place in the file, for errors."""
     try:
-        return model.model_validate(read_toml(path))
+        return model.model_validate(data)
     except ValidationError as error:
         # A mistyped key also makes the right one missing; the mistyped one is the news.
         first = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
-        raise InputError(f"{path}: {_worded(first, model)}") from None
+        raise InputError(f"{path}: {_worded(first, model, at)}") from None
 
 
-def _worded(error: ErrorDetails, model: type[Table]) -> str:
+def keys_of(model: type[Table]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _worded(error: ErrorDetails, model: type[Table], at: tuple[int | str, ...]) -> str:
     location = [part for part in error["loc"] if part != "[key]"]
-    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    key = "".join(
+        f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in (*at, *location)
+    ).lstrip(".")
     match error["type"]:
         case "extra_forbidden":
             return f"unknown key `{key}`; {suggest(str(location[-1]), _keys_at(model, location[:-1]))}"

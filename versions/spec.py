@@ -1,16 +1,20 @@
 """The keys of benchmark.toml."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
-from versions import units
-from versions.settings import Table, suggest
+from versions import settings, units
+from versions.choices import suggest
+from versions.errors import InputError
+from versions.kinds import Kinds
+from versions.roster import BUILT_IN_AGENTS
+from versions.settings import Table
 from versions.values import Argv, Count, Milliseconds, Name, Size, Variable
 
-BUILT_IN_AGENTS = ("reference", "noop")
 MAX_ATTEMPTS = 10_000
 Dollars = Annotated[float, Field(ge=0, le=10**9)]
 
@@ -56,7 +60,7 @@ class Toolchain(Table):
 
 
 class Harness(Table):
-    kind: Literal["command", "claude-code", "codex", "gemini-cli", "opencode", "mini-swe-agent"]
+    kind: str
     release: str | None = None
     path: str | None = None
     run: Argv | None = None
@@ -81,7 +85,7 @@ class Agent(Table):
 
 
 class Provider(Table):
-    api: Literal["anthropic", "openai", "gemini"]
+    api: str
     url: str | None = None
     key_env: Variable | None = None
     script: str | None = None
@@ -199,3 +203,15 @@ class Benchmark(Table):
                         f"`claims[{number}]`: `{side}` is no condition or agent; {suggest(side, sides)}"
                     )
         return self
+
+
+def load(path: Path, kinds: Kinds) -> Benchmark:
+    benchmark = settings.load(path, Benchmark)
+    named = [
+        (f"harnesses.{name}.kind", h.kind, list(kinds.harnesses)) for name, h in benchmark.harnesses.items()
+    ]
+    named += [(f"providers.{name}.api", p.api, list(kinds.apis)) for name, p in benchmark.providers.items()]
+    for key, value, choices in named:
+        if value not in choices:
+            raise InputError(f"{path}: `{key}` can't be {value!r}; {suggest(value, choices)}")
+    return benchmark

@@ -1,9 +1,17 @@
-"""Reads the text files that people write, however their editor saved them."""
+"""Reads text, however an editor saved it or a program coloured it."""
 
 import codecs
+import re
 from pathlib import Path
 
 from versions.errors import InputError
+
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\(B|\x0f")  # the last two are part of `tput sgr0`
+
+
+def without_colours(text: str) -> str:
+    """Removes the codes with which programs colour their output and move the cursor."""
+    return _COLOUR.sub("", text)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

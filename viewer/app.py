@@ -12,10 +12,10 @@ from flask import Flask, Response, current_app, render_template, request, send_f
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
-from episodes.exchange.publish import PRIVATE
-from episodes.records import outcome
-from episodes.revisions import corrections
-from episodes.store import Store, runs
+from episodes.exchange.audience import OWNER, Audience
+from episodes.records import labels, outcome
+from episodes.revisions.revision import Conflict
+from episodes.store import Store
 from versions import units
 from versions.errors import InputError, NotFound, Problem
 from viewer import guard, markup, plots
@@ -49,9 +49,9 @@ def create(site: Site) -> Flask:
         link=link, site=site, csrf=guard.CSRF, policy=guard.POLICY, plots=plots, outcomes=outcome.OUTCOMES
     )
     app.jinja_env.filters.update(
-        plain=markup.plain, when=markup.when, percent=markup.percent, figure=markup.figure, arm=runs.arm, marks=runs.marks,
+        plain=markup.plain, when=markup.when, percent=markup.percent, figure=markup.figure, arm=labels.arm, marks=labels.marks,
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
-        standing=corrections.standing, why=outcome.why,
+        standing=labels.standing, why=outcome.why,
     )  # fmt: skip
     app.before_request(guard.check_request)
     app.before_request(lambda: None if site.static else site.store.index.sync())
@@ -74,7 +74,7 @@ def _failure(error: Exception) -> Response:
         status, message, fix = error.code or 500, error.description, None
     else:
         assert isinstance(error, Problem)
-        kinds = ((NotFound, 404), (corrections.Conflict, 409), (InputError, 400), (Problem, 500))
+        kinds = ((NotFound, 404), (Conflict, 409), (InputError, 400), (Problem, 500))
         status, message, fix = (
             next(code for kind, code in kinds if isinstance(error, kind)),
             error.message,
@@ -94,7 +94,7 @@ def serve(
     hosts = [] if private else [host, socket.gethostname(), *names]
     site = Site(
         store,
-        frozenset(PRIVATE if private else ()),
+        OWNER if private else Audience(),
         private or bool(token),
         token,
         frozenset(map(str.lower, hosts)),

@@ -4,14 +4,17 @@ import re
 
 from markupsafe import Markup
 
+from versions.text import without_colours
+
 MAX_HIGHLIGHTED = 100_000  # characters
-_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,2000}(\x07|\x1b\\)|[ -/]*[0-~])?")
+# Window titles, links and the other codes that are left once colours are gone.
+_ESCAPES = re.compile(r"\x1b(\][^\x07\x1b\n]{0,2000}(\x07|\x1b\\)|[ -/]*[0-~])?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def plain(text: str | None) -> str:
     """Without terminal codes, and with other control characters made visible."""
-    return _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", _ESCAPES.sub("", text or "")))
+    return _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", _ESCAPES.sub("", without_colours(text or ""))))
 
 
 def when(timestamp: str) -> str:

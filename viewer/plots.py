@@ -3,15 +3,46 @@
 import math
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
+from episodes.analysis.figures import Comparison
 from episodes.transcript.events import MAIN, Event
-from versions.objects import Json
 
 MAX_POINTS = 150  # for each arm
 
 
-def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Json | None:
+class Strip(NamedTuple):
+    arm: str
+    median: float | None
+    at: float  # where the median is drawn
+    dots: list[tuple[float, int, bool]]  # across, down, and whether the run passed
+
+
+class Strips(NamedTuple):
+    top: float
+    rows: list[Strip]
+
+
+class Lane(NamedTuple):
+    label: str
+    inner: bool  # it belongs to a sub-agent
+    ends: list[int]  # when each of its rows is free again
+    bars: list[tuple[int, Event, float, float, int]]  # the event's number, the event, left, width and row
+
+
+class Timeline(NamedTuple):
+    end_ms: int
+    lanes: list[Lane]
+
+
+class Ratios(NamedTuple):
+    reach: float  # the ratio at the right edge
+    rows: list[
+        tuple[str, float, float, float, float]
+    ]  # a label, the ratio, and where low, ratio and high are drawn
+
+
+def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Strips | None:
     """One row of dots for each arm, on one scale from zero. A value comes with whether its run passed."""
     top = max((value for points in values.values() for value, _ in points), default=0)
     if not top:
@@ -29,47 +60,52 @@ def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Json | None:
         dots = [
             (round(100 * value / top, 2), 7 + n * 7 % 15, passed) for n, (value, passed) in enumerate(drawn)
         ]
-        rows.append({"arm": arm, "median": middle, "at": round(100 * (middle or 0) / top, 2), "dots": dots})
-    return {"top": top, "rows": rows}
+        rows.append(Strip(arm, middle, round(100 * (middle or 0) / top, 2), dots))
+    return Strips(top, rows)
 
 
-def timeline(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Json | None:
+def timeline(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Timeline | None:
     """Lanes of bars from numbered events. Bars that overlap get rows of their own, so a queue is plain to see."""
     end = max([wall_ms or 0, *(event.end_ms for _, event in events), 1])
-    lanes: dict[tuple[str, str], Json] = {}
+    lanes: dict[tuple[str, str], Lane] = {}
     for number, event in events:
         thread = event.name if event.kind == "agent" else event.thread
         kind = "model" if event.kind == "error" else event.kind
         label = thread if kind == "agent" else {"model": "model", "tool": "tools"}[kind]
         lane = lanes.setdefault(
             (thread, kind),
-            {"label": label, "inner": thread != MAIN and kind != "agent", "ends": [], "bars": []},
+            Lane(label, thread != MAIN and kind != "agent", [], []),
         )
         row = next(
-            (row for row, until in enumerate(lane["ends"]) if until <= event.start_ms),
-            min(len(lane["ends"]), 11),
+            (row for row, until in enumerate(lane.ends) if until <= event.start_ms),
+            min(len(lane.ends), 11),
         )
-        lane["ends"][row : row + 1] = [event.end_ms]
+        lane.ends[row : row + 1] = [event.end_ms]
         width = max(100 * (event.duration_ms or 0) / end, 0.3)
-        lane["bars"].append(
+        lane.bars.append(
             (number, event, round(min(100 * event.start_ms / end, 99.7), 2), round(width, 2), row)
         )
     threads = list(dict.fromkeys(thread for thread, _ in lanes))
     ordered = sorted(lanes.items(), key=lambda item: (threads.index(item[0][0]), item[0][1]))
-    return {"end_ms": end, "lanes": [lane for _, lane in ordered]} if lanes else None
+    return Timeline(end, [lane for _, lane in ordered]) if lanes else None
 
 
-def ratios(comparisons: Sequence[Json]) -> Json | None:
+def ratios(comparisons: Sequence[Comparison]) -> Ratios | None:
     """Token ratios on a logarithmic scale with 1 in the middle."""
-    drawn = [row for row in comparisons if row["token_ratio"]][-60:]
-    spans: list[tuple[Any, ...]] = [
-        (row, *(row["token_ratio_ci"] or [row["token_ratio"]] * 2)) for row in drawn
-    ]
-    reach = max([1.25, *(max(high, 1 / low) for _, low, high in spans)])
-    several = len({(row["arm"], row["baseline"]) for row in drawn}) > 1
+    drawn = [(row, ratio) for row in comparisons if (ratio := row["token_ratio"])][-60:]
+    spans = [row["token_ratio_ci"] or [ratio, ratio] for row, ratio in drawn]
+    reach = max([1.25, *(max(high, 1 / low) for low, high in spans)])
+    several = len({(row["arm"], row["baseline"]) for row, _ in drawn}) > 1
+
+    def label(row: Comparison) -> str:
+        task = row["task"] or "all tasks"
+        return f"{row['arm']} ÷ {row['baseline']}: {task}" if several else task
+
+    def at(ratio: float) -> float:
+        return round(50 + 50 * math.log(ratio, reach), 2)
+
     rows = [
-        (f"{row['arm']} ÷ {row['baseline']}: " * several + (row["task"] or "all tasks"), row["token_ratio"])
-        + tuple(round(50 + 50 * math.log(value, reach), 2) for value in (low, row["token_ratio"], high))
-        for row, low, high in spans
+        (label(row), ratio, at(low), at(ratio), at(high))
+        for (row, ratio), (low, high) in zip(drawn, spans, strict=True)
     ]
-    return {"reach": reach, "rows": rows} if rows else None
+    return Ratios(reach, rows) if rows else None

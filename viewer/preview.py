@@ -13,8 +13,9 @@ from urllib.parse import unquote
 
 from flask import Response, abort
 
+from episodes.records.run import Run
 from versions import tree
-from versions.objects import Json, Objects
+from versions.objects import Objects
 from viewer.guard import PREVIEW_POLICY
 
 MAX_BYTES = 16 << 20
@@ -26,7 +27,7 @@ _REFERENCES = re.compile(
 _NO_WEBRTC = "<script>delete window.RTCPeerConnection; delete window.webkitRTCPeerConnection</script>"  # no policy covers it
 
 
-def entry(objects: Objects, run: Json) -> bytes | None:
+def entry(objects: Objects, run: Run) -> bytes | None:
     """The page that a run built, if any."""
     workspace = run.get("workspace_tree")
     named = [check["page"].encode() for check in run.get("checks", ()) if check.get("page")]
@@ -37,7 +38,7 @@ def entry(objects: Objects, run: Json) -> bytes | None:
     return None
 
 
-def response(objects: Objects, run: Json) -> Response:
+def response(objects: Objects, run: Run) -> Response:
     if not (path := entry(objects, run)):
         abort(404, "This run left no page.")
     built = _Folder(objects, run["workspace_tree"], posixpath.dirname(path)).fold(path, 0) or b""

@@ -1,5 +1,6 @@
 """What every page needs: the store, who is looking, links, and a `.json` twin."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,9 +9,13 @@ from urllib.parse import quote, urlencode
 import orjson
 from flask import Blueprint, Response, current_app, render_template, request
 
-from episodes.exchange import publish
+from episodes.exchange.audience import Audience
+from episodes.records.kinds import Episode
+from episodes.records.plan import Plan
+from episodes.records.run import Run
 from episodes.store import Store
-from versions.objects import Json
+from versions.manifest import Manifest
+from versions.objects import Objects
 
 pages = Blueprint("pages", __name__)
 
@@ -18,7 +23,7 @@ pages = Blueprint("pages", __name__)
 @dataclass
 class Site:
     store: Store
-    shows: frozenset[str]  # which of hidden, solutions and traffic its visitors may see
+    audience: Audience
     writable: bool = False
     token: str | None = None
     hosts: frozenset[str] | None = None  # None for an export
@@ -57,7 +62,7 @@ def number(name: str, default: int = 1) -> int:
 @dataclass(frozen=True)
 class Page:
     data: Callable[[], Any]  # what the twin serves
-    context: Json
+    context: dict[str, object]  # the template's variables
 
 
 def page[F: Callable[..., Page | Response]](rule: str, template: str) -> Callable[[F], F]:
@@ -88,18 +93,22 @@ def _twin(path: str) -> str:
     return "/index.json" if path == "/" else f"{path}.json"
 
 
-def visible(run: Json) -> Json:
-    """The run without what these visitors may not see: whatever `reference` left or printed is the solution."""
-    if "hidden" not in site().shows and run.get("checks"):
-        run = run | {"checks": publish.discreet(site().store.objects, run, run["checks"])}
-    if run["agent"] != "reference" or "solutions" in site().shows:
-        return run
+def visible(run: Run) -> Run:
+    return site().audience.run(site().store.objects, run)
 
-    def stripped(fields: Json) -> Json:
-        return {
-            key: value
-            for key, value in fields.items()
-            if not key.endswith(("_blob", "_tree", "_doc", "captures"))
-        }
 
-    return stripped(run) | {"checks": [stripped(check) for check in run.get("checks", [])], "withheld": True}
+@functools.lru_cache(8)
+def _parsed(objects: Objects, name: str) -> Any:
+    return objects.get_json(name)
+
+
+def manifest_of(version: str) -> Manifest:
+    """Returns a version's manifest, parsed once. It must only be read."""
+    manifest: Manifest = _parsed(site().store.objects, site().store.objects.successor(version))
+    return manifest
+
+
+def plan_of(episode: Episode) -> Plan:
+    """Returns an episode's plan, parsed once. It must only be read."""
+    plan: Plan = _parsed(site().store.objects, site().store.objects.successor(episode["plan_doc"]))
+    return plan

@@ -4,48 +4,48 @@ import statistics
 from collections import Counter
 from collections.abc import Callable
 from fractions import Fraction
+from typing import Literal
 
-from episodes.store.ledger.tables import tokens
+from episodes.analysis.figures import Verdict
+from episodes.records.plan import Plan
+from episodes.records.run import Run, cost_of, total_tokens
 from versions import units
-from versions.objects import Json
+from versions.roster import Claim, RedLine
 
-METRICS: dict[str, Callable[[Json], float | None]] = {
-    "tokens": tokens,
-    "turns": lambda run: (run.get("activity") or {}).get("turns"),
-    "tool_calls": lambda run: (run.get("activity") or {}).get("tool_calls"),
-    "longest_tool_call": lambda run: (run.get("activity") or {}).get("longest_tool_call_ms"),
+METRICS: dict[str, Callable[[Run], float | None]] = {
+    "tokens": total_tokens,
+    "turns": lambda run: run.get("activity", {}).get("turns"),
+    "tool_calls": lambda run: run.get("activity", {}).get("tool_calls"),
+    "longest_tool_call": lambda run: run.get("activity", {}).get("longest_tool_call_ms"),
     "time": lambda run: run.get("wall_ms"),
-    "cost": lambda run: (run.get("usage") or {}).get("cost_usd"),
+    "cost": cost_of,
     "passes": lambda run: int(run["outcome"] == "pass"),
     "fake_pass": lambda run: int("fake_pass" in run["flags"]),
 }
 
 
-def judge(plan: Json, runs: list[Json], finished: bool, tasks: int) -> list[Json]:
-    """Each has `kind`, `text`, `detail`, `runs` and a `verdict`: held, missed, crossed, unjudged or skipped.
-
-    `tasks` is how many the version has.
-    """
+def judge(plan: Plan, runs: list[Run], finished: bool, tasks: int) -> list[Verdict]:
+    """Returns a verdict on each claim and red line. `tasks` is how many the version has."""
     scored, voided = [run for run in runs if run.get("scored")], [run for run in runs if run["voided"]]
-    partial = f"the episode has {len(plan['tasks'])} of the {tasks} tasks" * (len(plan["tasks"]) < tasks)
-    verdicts = [
-        _claim(claim, plan, scored, partial if finished else "the episode is not finished")
-        for claim in plan["claims"]
-    ]
+    incomplete = ""
+    if not finished:
+        incomplete = "the episode is not finished"
+    elif len(plan["tasks"]) < tasks:
+        incomplete = f"the episode has {len(plan['tasks'])} of the {tasks} tasks"
+    verdicts = [_claim(claim, plan, scored, incomplete) for claim in plan["claims"]]
     for line in plan["red_lines"]:
         verdicts.append(_red_line(line, plan, scored, finished))
         if crossing := _red_line(line, plan, voided, finished)["runs"]:
             verdicts[-1]["detail"] += f"; voided runs crossed it: {' '.join(run[:8] for run in crossing)}"
     cut = sum("usage_unknown" in run["flags"] for run in scored)
     for verdict in verdicts:
-        verdict["detail"] += f"; usage is a lower bound in {units.plural(cut, 'run')}" * bool(
-            cut and verdict["metric"] in ("tokens", "cost")
-        )
+        if cut and verdict["metric"] in ("tokens", "cost"):
+            verdict["detail"] += f"; usage is a lower bound in {units.plural(cut, 'run')}"
     return verdicts
 
 
-def _claim(claim: Json, plan: Json, runs: list[Json], incomplete: str) -> Json:
-    bound = "at_most" if claim["at_most"] is not None else "at_least"
+def _claim(claim: Claim, plan: Plan, runs: list[Run], incomplete: str) -> Verdict:
+    bound: Literal["at_most", "at_least"] = "at_most" if claim["at_most"] is not None else "at_least"
     text = (
         f"{claim['metric']} of {claim['of']} {bound.replace('_', ' ')} {claim[bound]:g} of {claim['over']}'s"
     )
@@ -60,7 +60,8 @@ def _claim(claim: Json, plan: Json, runs: list[Json], incomplete: str) -> Json:
     medians = (
         statistics.median(of) / statistics.median(over) if of and over and statistics.median(over) else None
     )
-    result: Json = claim | {
+    result: Verdict = {
+        **claim,
         "kind": "claim",
         "text": text,
         "ratio": None if ratio is None else float(ratio),
@@ -81,7 +82,8 @@ def _claim(claim: Json, plan: Json, runs: list[Json], incomplete: str) -> Json:
         detail = f"ratio of totals {float(ratio):.3f}" + (
             "" if medians is None else f", of medians {medians:.3f}"
         )
-        detail += f"; only {len(of)} runs an arm" * (len(of) < 5)
+        if len(of) < 5:
+            detail += f"; only {len(of)} runs an arm"
         return result | {
             "verdict": "held" if held else "missed",
             "detail": detail,
@@ -90,17 +92,17 @@ def _claim(claim: Json, plan: Json, runs: list[Json], incomplete: str) -> Json:
     return result | {"verdict": "unjudged", "detail": obstacle}
 
 
-def _names(run: Json, is_condition: bool) -> tuple[str, ...]:
+def _names(run: Run, is_condition: bool) -> tuple[str, ...]:
     return (run["condition"],) if is_condition else (run["agent"], f"{run['agent']}/{run['condition']}")
 
 
-def _red_line(line: Json, plan: Json, runs: list[Json], finished: bool) -> Json:
+def _red_line(line: RedLine, plan: Plan, runs: list[Run], finished: bool) -> Verdict:
     metric = line["metric"]
     show = units.show_time if metric in ("time", "longest_tool_call") else units.show_count
     text = "no fake pass" if metric == "fake_pass" else f"{metric} at most {show(line['at_most'])}"
     watched = {run["run"]: METRICS[metric](run) for run in runs if line["task"] in (None, run["task"])}
     values = {run: value for run, value in watched.items() if value is not None}
-    result = line | {"kind": "red_line", "text": f"{text} in {line['task'] or 'any task'}"}
+    result: Verdict = {**line, "kind": "red_line", "text": f"{text} in {line['task'] or 'any task'}"}
     if crossing := [run for run, value in values.items() if value > line["at_most"]]:
         worst = "" if metric == "fake_pass" else f", the worst with {show(max(values.values()))}"
         return result | {

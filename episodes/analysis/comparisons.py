@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from versions.objects import Json
+from episodes.analysis.figures import Comparison, Contrast
 
 ENOUGH_RUNS = 5
 ENOUGH_TASKS = 7  # with fewer, no sign-flip test can reach half of ALPHA
@@ -26,17 +26,18 @@ class Sample:
     tokens: tuple[int, ...] = ()  # of the passing runs, sorted
 
 
+def _resampling() -> dict[str, Any]:
+    """Returns SciPy's options for drawing the same resamples every time."""
+    return {"n_resamples": DRAWS, "batch": 1000, "rng": np.random.default_rng(_SEED)}
+
+
 def _interval(statistic: Any, *data: Sequence[float], paired: bool = False) -> list[float] | None:
     if min(map(len, data)) < 2:
         return None
     with warnings.catch_warnings(action="ignore"):  # about runs that all used the same tokens
-        options: Json = {
-            "n_resamples": DRAWS,
-            "method": "percentile",
-            "batch": 1000,
-            "rng": np.random.default_rng(_SEED),
-        }
-        bounds = stats.bootstrap(data, statistic, paired=paired, **options).confidence_interval
+        bounds = stats.bootstrap(
+            data, statistic, paired=paired, method="percentile", **_resampling()
+        ).confidence_interval
     return [float(bounds.low), float(bounds.high)]
 
 
@@ -44,9 +45,9 @@ def _ratio(base: Any, arm: Any, axis: int = -1) -> Any:
     return np.mean(arm, axis=axis) / np.mean(base, axis=axis)
 
 
-def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Json:
+def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Contrast:
     table = [[side.passes, side.scored - side.passes] for side in (base, arm)]
-    row: Json = {
+    row: Contrast = {
         "baseline_passes": base.passes,
         "baseline_runs": base.scored,
         "arm_passes": arm.passes,
@@ -56,9 +57,12 @@ def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Json:
         if base.scored and arm.scored
         else None,
         "fisher_p": float(stats.fisher_exact(table).pvalue) if base.scored and arm.scored else None,
-    } | dict.fromkeys(
-        ("mann_whitney_u", "mann_whitney_p", "token_ratio", "token_ratio_ci", "variance_reduction")
-    )
+        "mann_whitney_u": None,
+        "mann_whitney_p": None,
+        "token_ratio": None,
+        "token_ratio_ci": None,
+        "variance_reduction": None,
+    }
     if base.tokens and arm.tokens:
         u, p = stats.mannwhitneyu(base.tokens, arm.tokens)
         spread = [
@@ -81,16 +85,10 @@ def _sign_flip(differences: list[float]) -> float | None:
         return None
     if len(moved := [difference for difference in differences if difference]) < 2:
         return 1.0
-    options: Json = {
-        "permutation_type": "samples",
-        "n_resamples": DRAWS,
-        "batch": 1000,
-        "rng": np.random.default_rng(_SEED),
-    }
-    return float(stats.permutation_test([moved], np.mean, **options).pvalue)
+    return float(stats.permutation_test([moved], np.mean, permutation_type="samples", **_resampling()).pvalue)
 
 
-def over_tasks(pairs: list[tuple[Sample, Sample]], intervals: bool = True) -> Json:
+def over_tasks(pairs: list[tuple[Sample, Sample]], intervals: bool = True) -> Contrast:
     """Runs of one task are alike, so the task is the unit. The pooled tests are given, but never make a claim."""
     pairs = [(base, arm) for base, arm in pairs if base.scored and arm.scored]
     pooled = [
@@ -137,43 +135,57 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def compare(
     samples: Mapping[str, Mapping[str, Sample]], pairs: Sequence[tuple[str, str]], intervals: bool = True
-) -> list[Json]:
-    """`samples` is by arm, then by task. `differs` names what a row may claim, after correcting for every test."""
+) -> list[Comparison]:
+    """Compares each pair of arms on each task and over all. `samples` is by arm, then by task."""
     tasks = sorted({task for by_task in samples.values() for task in by_task})
-    rows: list[Json] = []
+    rows: list[Comparison] = []
     for baseline, arm in pairs:
         sides = [(samples[baseline].get(task, Sample()), samples[arm].get(task, Sample())) for task in tasks]
-        named = {"baseline": baseline, "arm": arm}
+        contrasts = [*(on_task(*side, intervals) for side in sides), over_tasks(sides, intervals)]
         rows += [
-            {"task": task} | named | on_task(*side, intervals)
-            for task, side in zip(tasks, sides, strict=True)
+            {
+                "task": task,
+                "baseline": baseline,
+                "arm": arm,
+                **contrast,
+                "holm_p": None,
+                "holm_tokens_p": None,
+                "differs": [],
+            }
+            for task, contrast in zip([*tasks, None], contrasts, strict=True)
         ]
-        rows.append({"task": None} | named | over_tasks(sides, intervals))
     _correct(rows)
     return rows
 
 
-def _could_find(row: Json, key: str) -> bool:
-    """A test that could not come out small, however the runs were dealt to the arms, only blunts the others."""
+def _tests(row: Comparison) -> dict[str, float]:
+    """Returns the p-values of a row that count towards the correction, by what each is about.
+
+    A test that could not come out small, however the runs were dealt to the arms, would only blunt the others.
+    """
+    if not row["enough_runs"] or row.get("enough_tasks") is False:
+        return {}
     if row["task"] is None:
-        return bool(row["enough_tasks"])
-    return key != "fisher_p" or bool(
-        0 < row["baseline_passes"] + row["arm_passes"] < row["baseline_runs"] + row["arm_runs"]
-    )
+        p_values = {"pass_rate": row["paired_p"], "tokens": row["paired_tokens_p"]}
+    else:
+        mixed = 0 < row["baseline_passes"] + row["arm_passes"] < row["baseline_runs"] + row["arm_runs"]
+        p_values = {"pass_rate": row["fisher_p"] if mixed else None, "tokens": row["mann_whitney_p"]}
+    return {what: p for what, p in p_values.items() if p is not None}
 
 
-def _correct(rows: list[Json]) -> None:
-    """Tests of single tasks and tests over tasks are two families that share the 5%, so that many of one can't drown the other."""
-    families: dict[bool, list[tuple[Json, str, float]]] = {}
+def _correct(rows: list[Comparison]) -> None:
+    """Fills in each row's corrected p-values and `differs`.
+
+    Tests of single tasks and tests over tasks are two families that share the 5%, so that many of one kind
+    can't drown the other.
+    """
+    families: dict[bool, list[tuple[Comparison, str, float]]] = {}
     for row in rows:
-        overall = row["task"] is None
-        row |= {"holm_p": None, "holm_tokens_p": None, "differs": []}
-        keys = ("paired_p", "paired_tokens_p") if overall else ("fisher_p", "mann_whitney_p")
-        for key, target in zip(keys, ("holm_p", "holm_tokens_p"), strict=True):
-            if row["enough_runs"] and row[key] is not None and _could_find(row, key):
-                families.setdefault(overall, []).append((row, target, row[key]))
+        for what, p in _tests(row).items():
+            families.setdefault(row["task"] is None, []).append((row, what, p))
     for family in families.values():
-        for (row, target, _), adjusted in zip(family, holm([p for _, _, p in family]), strict=True):
-            row[target] = min(1.0, adjusted * len(families))
-            if row[target] <= ALPHA:
-                row["differs"].append("pass_rate" if target == "holm_p" else "tokens")
+        for (row, what, _), adjusted in zip(family, holm([p for _, _, p in family]), strict=True):
+            corrected = min(1.0, adjusted * len(families))
+            row["holm_p" if what == "pass_rate" else "holm_tokens_p"] = corrected
+            if corrected <= ALPHA:
+                row["differs"].append(what)

@@ -1,6 +1,7 @@
 """Knowledge entropy, from 0 to 10 with 10 the worst. Pure."""
 
-from versions.objects import Json
+from episodes.records.measures import Process
+from episodes.records.run import Run
 
 WEIGHTS = {"productivity": 0.35, "rework": 0.25, "conventionality": 0.20, "test_coherence": 0.20}
 
@@ -14,26 +15,25 @@ def total(scaled: dict[str, float]) -> float:
     return 10 * sum(WEIGHTS[name] * part for name, part in scaled.items())
 
 
-def with_entropy(run: Json) -> Json | None:
-    """A run's process metrics. Entropy is worked out here, from its checks, so that it follows a regrade."""
+def with_entropy(run: Run) -> Process | None:
+    """Returns a run's process metrics. Entropy is worked out here, from its checks, so that it follows a regrade."""
     if not (process := run.get("process")):
         return None
     checks = run.get("checks")
     if "productivity" not in process or not checks:
-        return dict.fromkeys(
-            ("tokens_before_edit", "tokens_after_edit", "before_after_ratio", "entropy", "entropy_parts")
-        ) | dict(process)
-    passed, failed = (
-        sum(check.get(f"tests_{word}") or 0 for check in checks) for word in ("passed", "failed")
-    )
-    pass_rate = (
-        passed / (passed + failed)
-        if passed + failed
-        else sum(check["passed"] for check in checks) / len(checks)
-    )
+        unknown: Process = {
+            "tokens_before_edit": None,
+            "tokens_after_edit": None,
+            "before_after_ratio": None,
+            "entropy": None,
+            "entropy_parts": None,
+        }
+        return unknown | process
+    passed = sum(check.get("tests_passed") or 0 for check in checks)
+    failed = sum(check.get("tests_failed") or 0 for check in checks)
+    if passed + failed:
+        pass_rate = passed / (passed + failed)
+    else:
+        pass_rate = sum(check["passed"] for check in checks) / len(checks)
     scaled = parts(process["productivity"], process["rework"], process["conventionality"], pass_rate)
-    return dict(process) | {
-        "pass_rate": pass_rate,
-        "entropy": round(total(scaled), 3),
-        "entropy_parts": scaled,
-    }
+    return process | {"pass_rate": pass_rate, "entropy": round(total(scaled), 3), "entropy_parts": scaled}

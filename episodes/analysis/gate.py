@@ -2,35 +2,61 @@
 
 import re
 from collections import Counter
+from typing import TypedDict
 from xml.etree import ElementTree
 
 from episodes.analysis import claims
-from episodes.store import Store, find, status
-from versions.objects import Json
+from episodes.analysis.figures import Verdict
+from episodes.records.kinds import Episode
+from episodes.records.plan import read_plan
+from episodes.store import Store, catalog, find, runs, status
+from episodes.store.status import Status
+from versions.manifest import read_manifest
 
 
-def verdicts(store: Store, episode: Json) -> Json:
+class Gate(Status):
+    ok: bool
+    verdicts: list[Verdict]
+
+
+class ClaimCount(TypedDict):
+    """How one claim or red line has fared over a version's episodes."""
+
+    text: str
+    held: int
+    episodes: int
+    unjudged: int
+
+
+class VersionGates(TypedDict):
+    version: str
+    label: str
+    counts: list[ClaimCount]
+    episodes: list[Gate]
+
+
+def verdicts(store: Store, episode: Episode) -> Gate:
     """What can't be judged doesn't pass, or stopping an episode or voiding a run would be a way through."""
-    state, plan = status.of(store, episode), store.objects.get_json(episode["plan_doc"])
-    runs = find.runs(store, "episode", episode["episode"]) if plan["claims"] or plan["red_lines"] else []
-    tasks = len(store.objects.get_json(episode["version"])["tasks"]) if plan["claims"] else 0
-    found = claims.judge(plan, runs, state["status"] == "finished", tasks)
+    state, plan = status.of(store, episode), read_plan(store.objects, episode["plan_doc"])
+    attempts = runs.of_episode(store, episode["episode"]) if plan["claims"] or plan["red_lines"] else []
+    tasks = len(read_manifest(store.objects, episode["version"])["tasks"]) if plan["claims"] else 0
+    found = claims.judge(plan, attempts, state["status"] == "finished", tasks)
     ok = state["status"] == "finished" and all(verdict["verdict"] in ("held", "skipped") for verdict in found)
-    return state | {"ok": ok, "verdicts": found}
+    return {**state, "ok": ok, "verdicts": found}
 
 
-def junit(gate: Json) -> bytes:
+def junit(gate: Gate) -> bytes:
     def clean(text: str) -> str:
         return re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", text)
 
-    unfinished = {
+    unfinished: Verdict = {
         "kind": "episode",
         "text": "is finished",
         "verdict": "missed",
         "detail": gate["status"],
         "runs": [],
     }
-    cases = gate["verdicts"] + [unfinished] * (gate["status"] != "finished")
+    cases = gate["verdicts"] if gate["status"] == "finished" else [*gate["verdicts"], unfinished]
     failures = sum(case["verdict"] not in ("held", "skipped") for case in cases)
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
@@ -52,22 +78,19 @@ def junit(gate: Json) -> bytes:
     return bytes(ElementTree.tostring(suites, "utf-8", xml_declaration=True))
 
 
-def history(store: Store, benchmark: str) -> list[Json]:
-    """Every episode of every version, newest first. Nothing is counted across versions."""
-    found = []
-    for version in store.index.docs(
-        "SELECT doc FROM versions WHERE name = ? ORDER BY number DESC", benchmark
-    ):
-        episodes = store.index.docs(
-            "SELECT doc FROM episodes WHERE version = ? ORDER BY seq DESC", version["version"]
-        )
-        gates = [verdicts(store, episode) for episode in episodes]
+def history(store: Store, benchmark: str) -> list[VersionGates]:
+    """Returns every episode of every version, newest first. Nothing is counted across versions."""
+    found: list[VersionGates] = []
+    for version in catalog.versions_of(store, benchmark):
+        gates = [
+            verdicts(store, episode) for episode in reversed(status.episodes_of(store, version["version"]))
+        ]
         tallies: dict[str, Counter[str]] = {}
         for gate in gates:
             for verdict in gate["verdicts"] if gate["purpose"] == "benchmark" else ():
                 tallies.setdefault(verdict["text"], Counter())[verdict["verdict"]] += 1
         counts = [
-            {"text": text, "held": n["held"], "episodes": n.total(), "unjudged": n["unjudged"] + n["skipped"]}
+            ClaimCount(text=text, held=n["held"], episodes=n.total(), unjudged=n["unjudged"] + n["skipped"])
             for text, n in tallies.items()
         ]
         found.append(

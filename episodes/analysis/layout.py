@@ -1,9 +1,10 @@
 """A report as tables of text, which the terminal, Markdown and the viewer all show. Pure."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from episodes.analysis.figures import Comparison, Findings, Report, ReportedArm, Verdict
 from versions import units
 from versions.objects import Json
 
@@ -31,7 +32,7 @@ def _span(bounds: list[float] | None, form: str) -> str:
     return f" ({bounds[0]:{form}} to {bounds[1]:{form}})" if bounds else ""
 
 
-def finding(row: Json) -> str:
+def finding(row: Comparison) -> str:
     if not row["enough_runs"]:
         return "too few runs: no claim"
     if row.get("enough_tasks") is False:
@@ -43,17 +44,17 @@ def finding(row: Json) -> str:
     return ", ".join(said[what] for what in row["differs"]) or "no difference shown"
 
 
-def tables(report: Json) -> list[Table]:
+def tables(report: Findings, judged: Sequence[Verdict] = ()) -> list[Table]:
     found = [
         _arms(report["arms"]),
         _medians(report["arms"]),
         *_comparisons(report["comparisons"]),
-        verdicts(report.get("verdicts", [])),
+        verdicts(judged),
     ]
     return [table for table in found if table.rows]
 
 
-def _arms(arms: list[Json]) -> Table:
+def _arms(arms: list[ReportedArm]) -> Table:
     k = str(min((max(map(int, arm["pass_at_k"])) for arm in arms if arm["pass_at_k"]), default=1))
     k = k if all(k in arm["pass_at_k"] for arm in arms if arm["pass_at_k"]) else "10"
     rows = [
@@ -74,7 +75,7 @@ def _arms(arms: list[Json]) -> Table:
     )
 
 
-def _medians(arms: list[Json]) -> Table:
+def _medians(arms: list[ReportedArm]) -> Table:
     rows = [
         [
             a["arm"],
@@ -108,8 +109,8 @@ def _medians(arms: list[Json]) -> Table:
     )
 
 
-def _comparisons(rows: list[Json]) -> Iterator[Table]:
-    def ratio(row: Json) -> str:
+def _comparisons(rows: list[Comparison]) -> Iterator[Table]:
+    def ratio(row: Comparison) -> str:
         return _shown(row["token_ratio"], ".3f") + _span(row["token_ratio_ci"], ".3f")
 
     overall = [
@@ -154,13 +155,13 @@ def _comparisons(rows: list[Json]) -> Iterator[Table]:
         yield Table(f"{arm} against {baseline}, by task", header, cells)
 
 
-def verdicts(found: list[Json]) -> Table:
+def verdicts(found: Sequence[Verdict]) -> Table:
     rows = [
         [
             v["verdict"],
             v["text"],
             v["detail"],
-            " ".join(run[:8] for run in v["runs"][:8]) + " …" * (len(v["runs"]) > 8),
+            " ".join(run[:8] for run in v["runs"][:8]) + (" …" if len(v["runs"]) > 8 else ""),
         ]
         for v in found
     ]
@@ -178,11 +179,11 @@ def markdown_table(table: Table) -> str:
     )
 
 
-def markdown(report: Json) -> str:
+def markdown(report: Report) -> str:
     baseline = f" baseline={report['baseline'].encode().hex()}" if report["baseline"] else ""
     parts = [
         f"<!-- coldbench report {report['episode'] or report['version']}{baseline} -->\n",
-        *map(markdown_table, tables(report)),
+        *map(markdown_table, tables(report, report["verdicts"])),
     ]
     return "\n".join(
         [*parts, *(f"{_escaped(warning)}\n" for warning in report["warnings"]), "<!-- end of report -->"]
@@ -201,8 +202,8 @@ def _read_tables(text: str) -> list[list[tuple[str, ...]]]:
     return found
 
 
-def stale(text: str, report: Json, marked: bool) -> list[str] | None:
-    """How a file's tables differ from the report's, or None if it has none of them."""
+def stale(text: str, report: Report, marked: bool) -> list[str] | None:
+    """Returns how a file's tables differ from the report's, or None if it has none of them."""
     current = {rows[0]: rows[1:] for rows in _read_tables(markdown(report))}
     theirs = [rows for rows in _read_tables(text) if marked or rows[0] in current]
     problems = []
@@ -214,11 +215,10 @@ def stale(text: str, report: Json, marked: bool) -> list[str] | None:
     return problems if theirs else None
 
 
-def csv_rows(report: Json) -> list[list[object]]:
-    """One table: a row for each arm, then one for each comparison."""
-    flat = [{"row": "arm", **arm, **arm["medians"]} for arm in report["arms"]] + [
-        {"row": "comparison", **row} for row in report["comparisons"]
-    ]
+def csv_rows(report: Report) -> list[list[object]]:
+    """Returns one table: a row for each arm, then one for each comparison."""
+    flat: list[Json] = [{"row": "arm", **arm, **arm["medians"]} for arm in report["arms"]]
+    flat += [{"row": "comparison", **row} for row in report["comparisons"]]
     for row in flat:
         for key in ("interval", "token_ratio_ci", "rate_difference_ci"):
             row |= dict(zip((f"{key}_low", f"{key}_high"), row.pop(key, None) or (None, None), strict=True))

@@ -3,9 +3,9 @@
 from collections import Counter
 from math import comb, sqrt
 
-from episodes.records import outcome
+from episodes.analysis.figures import EpisodeArm, Rate
+from episodes.records import labels, outcome
 from episodes.store import Store, runs
-from versions.objects import Json
 
 _Z = 1.959963984540054  # 95%
 
@@ -30,7 +30,7 @@ def pass_all(k: int, passes: int, total: int) -> float:
     return comb(passes, k) / comb(total, k)
 
 
-def rate(passes: int, total: int) -> Json:
+def rate(passes: int, total: int) -> Rate:
     return {
         "passes": passes,
         "scored": total,
@@ -39,30 +39,27 @@ def rate(passes: int, total: int) -> Json:
     }
 
 
-def by_arm(store: Store, episode: str) -> list[Json]:
-    """Each arm's totals as corrected, with the totals as first recorded beside them."""
-    columns = "agent, condition, by_hand, outcome, scored, voided, original"
+def by_arm(store: Store, episode: str) -> list[EpisodeArm]:
+    """Returns each arm's totals as corrected, with the totals as first recorded beside them."""
     counts: dict[tuple[str, str, str], Counter[str]] = {}
-    for row in store.index.rows(
-        f"SELECT {columns}, count(*) FROM runs WHERE episode = ? AND state = 'graded' GROUP BY {columns}",
-        episode,
-    ):
-        agent, condition, by_hand, result, scored, voided, original, count = row
-        arm = counts.setdefault(
-            (runs.arm({"agent": agent, "condition": condition, "by_hand": by_hand}), agent, condition),
-            Counter(),
-        )
-        arm[result if scored else "voided" if voided else "unscored"] += count
-        arm["first_scored"] += count * bool(original)
-        arm["first_passes"] += count * (original == "pass")
+    for row in runs.count_outcomes(store, episode):
+        name = labels.arm_name(row.agent, row.condition, row.by_hand)
+        arm = counts.setdefault((name, row.agent, row.condition), Counter())
+        arm[row.outcome if row.scored else "voided" if row.voided else "unscored"] += row.runs
+        if row.original:
+            arm["first_scored"] += row.runs
+        if row.original == "pass":
+            arm["first_passes"] += row.runs
     return [
         {
             "arm": name,
             "agent": agent,
             "condition": condition,
-            **rate(n["pass"], sum(n[o] for o in outcome.OUTCOMES)),
+            **rate(n["pass"], sum(n[word] for word in outcome.OUTCOMES)),
+            "outcomes": {word: n[word] for word in outcome.OUTCOMES},
+            "unscored": n["unscored"],
+            "voided": n["voided"],
+            "original": rate(n["first_passes"], n["first_scored"]),
         }
-        | {"outcomes": {o: n[o] for o in outcome.OUTCOMES}, "unscored": n["unscored"], "voided": n["voided"]}
-        | {"original": rate(n["first_passes"], n["first_scored"])}
         for (name, agent, condition), n in sorted(counts.items())
     ]

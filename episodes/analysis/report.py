@@ -6,59 +6,50 @@ from collections.abc import Iterable
 
 from episodes.analysis import claims, comparisons, entropy, gate, rates
 from episodes.analysis.comparisons import Sample
+from episodes.analysis.figures import Findings, Medians, Report, ReportedArm
 from episodes.records import outcome
-from episodes.running.plan import picked
+from episodes.records.kinds import Episode, Version
+from episodes.records.measures import Process
+from episodes.records.plan import Plan, read_plan
+from episodes.records.run import Run, as_first_recorded
 from episodes.store import Store, find, status
+from episodes.store import runs as stored_runs
+from episodes.store.status import Status
+from versions.choices import picked
 from versions.errors import InputError
-from versions.objects import Json
 
 _POOLED = ("benchmark", "imported")
-_PROCESS = ("tokens_before_edit", "tokens_after_edit", "before_after_ratio", "backtrack_rate", "entropy")
 
 
-def of(store: Store, target: Json, baseline: str | None = None) -> Json:
+def of(store: Store, target: Episode | Version, baseline: str | None = None) -> Report:
     version = find.version(store, target["version"])
-    everything = store.index.docs(
-        "SELECT doc FROM episodes WHERE version = ? ORDER BY seq", target["version"]
-    )
-    episodes = (
-        [target]
-        if "episode" in target
-        else [episode for episode in everything if episode["purpose"] in _POOLED]
-    )
-    runs = [
-        run
-        for episode in episodes
-        for run in find.runs(store, "episode", episode["episode"])
-        if run["state"] == "graded"
-    ]
+    everything = status.episodes_of(store, target["version"])
+    episodes = [target] if "episode" in target else [e for e in everything if e["purpose"] in _POOLED]
+    runs = [run for episode in episodes for run in stored_runs.each(store, episode["episode"])]
     if len({run.get("graded_by") or run["version"] for run in runs if run["scored"]}) > 1:
         raise InputError(
             "these runs were graded by the checks of different versions, so they can't be pooled",
             "regrade every episode alike, or report on one",
         )
-    plans = [store.objects.get_json(episode["plan_doc"]) for episode in episodes]
+    plans = [read_plan(store.objects, episode["plan_doc"]) for episode in episodes]
     arms, pairs = _arms(plans, runs, baseline)
     warnings = _warnings(runs, [status.of(store, episode) for episode in episodes])
     if "episode" not in target and len(everything) > len(episodes):
         warnings.append(
             f"Episodes that validate, rehearse or were done by hand are left out: {len(everything) - len(episodes)}."
         )
-    named = {
-        "episode": target.get("episode"),
+    return {
+        "episode": target["episode"] if "episode" in target else None,
         "version": target["version"],
         "label": find.label(version),
         "baseline": baseline,
+        "episodes": [episode["episode"] for episode in episodes],
+        "verdicts": gate.verdicts(store, target)["verdicts"] if "episode" in target else [],
+        **between(arms, pairs, warnings),
     }
-    judged = gate.verdicts(store, target)["verdicts"] if "episode" in target else []
-    return (
-        named
-        | {"episodes": [e["episode"] for e in episodes], "verdicts": judged}
-        | between(arms, pairs, warnings)
-    )
 
 
-def between(arms: dict[str, list[Json]], pairs: list[tuple[str, str]], warnings: list[str]) -> Json:
+def between(arms: dict[str, list[Run]], pairs: list[tuple[str, str]], warnings: list[str]) -> Findings:
     samples = {name: _samples(runs) for name, runs in arms.items()}
     rows = comparisons.compare(samples, pairs)
     if any(not row["enough_runs"] for row in rows):
@@ -74,19 +65,16 @@ def between(arms: dict[str, list[Json]], pairs: list[tuple[str, str]], warnings:
 
 
 def _arms(
-    plans: list[Json], runs: list[Json], baseline: str | None
-) -> tuple[dict[str, list[Json]], list[tuple[str, str]]]:
+    plans: list[Plan], runs: list[Run], baseline: str | None
+) -> tuple[dict[str, list[Run]], list[tuple[str, str]]]:
     """Arms are named by what tells them apart, and compared when they differ in one thing only."""
     setups = {(run["agent"], run.get("harness"), run.get("model"), run.get("effort")) for run in runs}
     reused = {name for name, count in Counter(setup[0] for setup in setups).items() if count > 1}
 
-    def agent(run: Json) -> str:  # one name may have stood for different models in different episodes
+    def agent(run: Run) -> str:  # one name may have stood for different models in different episodes
         detail = " ".join(filter(None, (run.get("harness"), run.get("model"), run.get("effort"))))
-        return (
-            str(run["agent"])
-            + f" ({detail})" * (run["agent"] in reused)
-            + " (by hand)" * ("by_hand" in run["flags"])
-        )
+        name = f"{run['agent']} ({detail})" if run["agent"] in reused else run["agent"]
+        return f"{name} (by hand)" if "by_hand" in run["flags"] else name
 
     listed = list(dict.fromkeys(a["name"] for plan in plans for a in plan["agents"]))
     agents = list(
@@ -102,15 +90,15 @@ def _arms(
     def name(a: str, c: str) -> str:
         return a if len(conditions) == 1 else c if len(agents) == 1 else f"{a}/{c}"
 
-    arms: dict[str, list[Json]] = {name(a, c): [] for a in agents for c in conditions}
+    arms: dict[str, list[Run]] = {name(a, c): [] for a in agents for c in conditions}
     for run in runs:
         arms[name(agent(run), run["condition"])].append(run)
     pairs = [(name(a, conditions[0]), name(a, c)) for a in agents for c in conditions[1:]]
     return arms, pairs + [(name(agents[0], c), name(a, c)) for c in conditions for a in agents[1:]]
 
 
-def _samples(runs: list[Json]) -> dict[str, Sample]:
-    by_task: dict[str, list[Json]] = {}
+def _samples(runs: list[Run]) -> dict[str, Sample]:
+    by_task: dict[str, list[Run]] = {}
     for run in runs:
         if run["scored"]:
             by_task.setdefault(run["task"], []).append(run)
@@ -127,16 +115,31 @@ def _median(values: Iterable[float | None]) -> float | None:
     return statistics.median(known) if (known := [value for value in values if value is not None]) else None
 
 
-def _arm(name: str, runs: list[Json], samples: dict[str, Sample]) -> Json:
+def _medians(scored: list[Run], process: list[Process]) -> Medians:
+    def of_metric(metric: str) -> float | None:
+        return _median(map(claims.METRICS[metric], scored))
+
+    return {
+        "time": of_metric("time"),
+        "tokens": of_metric("tokens"),
+        "cost": of_metric("cost"),
+        "turns": of_metric("turns"),
+        "tool_calls": of_metric("tool_calls"),
+        "tokens_before_edit": _median(each.get("tokens_before_edit") for each in process),
+        "tokens_after_edit": _median(each.get("tokens_after_edit") for each in process),
+        "before_after_ratio": _median(each.get("before_after_ratio") for each in process),
+        "backtrack_rate": _median(each.get("backtrack_rate") for each in process),
+        "entropy": _median(each.get("entropy") for each in process),
+    }
+
+
+def _arm(name: str, runs: list[Run], samples: dict[str, Sample]) -> ReportedArm:
     scored = [run for run in runs if run["scored"]]
-    first = [run.get("original", run) for run in runs if run.get("original", run)["scored"]]
+    first = [judgement for judgement in map(as_first_recorded, runs) if judgement["scored"]]
     most = min((sample.scored for sample in samples.values()), default=0)
     ks = sorted({*range(1, min(most, 10) + 1), most} - {0})
     process = [entropy.with_entropy(run) or {} for run in scored]
-    medians = {
-        metric: _median(map(claims.METRICS[metric], scored))
-        for metric in ("time", "tokens", "cost", "turns", "tool_calls")
-    }
+
     return {
         "arm": name,
         **rates.rate(sum(run["outcome"] == "pass" for run in scored), len(scored)),
@@ -152,7 +155,7 @@ def _arm(name: str, runs: list[Json], samples: dict[str, Sample]) -> Json:
             str(k): statistics.mean(rates.pass_all(k, s.passes, s.scored) for s in samples.values())
             for k in ks
         },
-        "medians": medians | {metric: _median(each.get(metric) for each in process) for metric in _PROCESS},
+        "medians": _medians(scored, process),
         "entropy_parts": {
             part: _median((each.get("entropy_parts") or {}).get(part) for each in process)
             for part in entropy.WEIGHTS
@@ -160,15 +163,14 @@ def _arm(name: str, runs: list[Json], samples: dict[str, Sample]) -> Json:
     }
 
 
-def _warnings(runs: list[Json], states: list[Json]) -> list[str]:
+def _warnings(runs: list[Run], states: list[Status]) -> list[str]:
     warnings = [
         f"Episode {s['episode']} is {s['status']}: {s['filled']} of {s['planned']} attempts."
         for s in states
         if s["filled"] < s["planned"]
     ]
-    warnings += ["These results were imported, not measured by Coldbench."] * any(
-        state["purpose"] == "imported" for state in states
-    )
+    if any(state["purpose"] == "imported" for state in states):
+        warnings.append("These results were imported, not measured by Coldbench.")
     if len(fingerprints := {run.get("fingerprint") for run in runs} - {None}) > 1:
         warnings.append(
             f"The toolchain is unpinned, and these runs saw {len(fingerprints)} different fingerprints of /usr."
@@ -177,7 +179,7 @@ def _warnings(runs: list[Json], states: list[Json]) -> list[str]:
         f"Regraded with the checks of version {name[:12]}."
         for name in sorted({run.get("graded_by") or "" for run in runs} - {""})
     ]
-    flags = Counter(flag for run in runs for flag in run["flags"])
-    return warnings + [
-        "Flagged runs: " + ", ".join(f"{count} {flag}" for flag, count in sorted(flags.items())) + "."
-    ] * bool(flags)
+    if flags := Counter(flag for run in runs for flag in run["flags"]):
+        counts = ", ".join(f"{count} {flag}" for flag, count in sorted(flags.items()))
+        warnings.append(f"Flagged runs: {counts}.")
+    return warnings

@@ -1,33 +1,37 @@
 """The life of an attempt. It runs in a worker, on any host, and never touches the ledger."""
 
 from episodes.attempt import execute, grade
-from episodes.running.pool import Host
+from episodes.attempt.host import Host
+from episodes.records.assignment import Assignment
+from episodes.records.run import Execution, Grading
 from episodes.workspace.room import Room
 from sandbox.workers import report
-from versions.objects import Json, Objects
+from versions.objects import Objects
 
 
-def attempt(objects: Objects, run: str, manifest: Json) -> Json:
+def attempt(objects: Objects, run: str, assignment: Assignment) -> Grading:
     """Reports the `executed` record, waits until it is on disk, and returns the `graded` one."""
-    with Room(objects, manifest) as room:
-        launch = execute.prepare(room, manifest)
-        execution = execute.execute(room, run, manifest, launch)
-        execution = execute.snapshot(room, manifest, execution)
+    with Room(objects, assignment) as room:
+        launch = execute.prepare(room, assignment)
+        execution = execute.execute(room, run, assignment, launch)
+        execution = execute.snapshot(room, assignment, execution)
     objects.commit()
     report(("executed", execution))
     execute.forget(objects, run)
-    return judge(objects, manifest, execution)
+    return judge(objects, assignment, execution)
 
 
-def judge(objects: Objects, manifest: Json, execution: Json) -> Json:
+def judge(objects: Objects, assignment: Assignment, execution: Execution) -> Grading:
     """Grades stored work, so it also serves a resumed episode and a regrade."""
-    grading = grade.grade(objects, manifest, execution)
+    grading = grade.grade(objects, assignment, execution)
     objects.commit()
     return grading
 
 
-def unrecorded(workers: Host, objects: Objects, run: str, manifest: Json) -> tuple[Json, Json]:
+def unrecorded(
+    workers: Host, objects: Objects, run: str, assignment: Assignment
+) -> tuple[Execution, Grading]:
     """An attempt that is no run, such as a trial or a replay. Returns its execution and its grading."""
-    reports: list[tuple[str, Json]] = []
-    grading = workers.call(attempt, objects, run, manifest, on_report=reports.append)
+    reports: list[tuple[str, Execution]] = []
+    grading = workers.call(attempt, objects, run, assignment, on_report=reports.append)
     return dict(reports)["executed"], grading

@@ -5,43 +5,46 @@ import shutil
 
 from episodes import harnesses
 from episodes.attempt import host
-from episodes.harnesses import Launch, guard
-from episodes.store import live_folder
+from episodes.harnesses import guard
+from episodes.harnesses.interface import FILES, RUNTIME, Launch, Setting
+from episodes.records.assignment import Assignment
+from episodes.records.run import Execution, SkippedFile, SkippedFiles
+from episodes.workspace.live import live_folder
 from episodes.workspace.room import Room, limits_of
 from sandbox import cgroups, jail
 from sandbox.errors import SandboxError
 from sandbox.output import Spool
 from versions import tree
-from versions.objects import Json, Objects
+from versions.objects import Objects
 
 
-def prepare(room: Room, manifest: Json) -> Launch:
-    launch = harnesses.of(manifest["harness"]["kind"]).launch(harnesses.Setting(room.objects, manifest))
-    room.lay(manifest["start_tree"], then=launch.workspace)
-    room.show_tools(manifest["tools_tree"])
+def prepare(room: Room, assignment: Assignment) -> Launch:
+    launch = harnesses.of(assignment["harness"]["kind"]).launch(Setting(room.objects, assignment))
+    room.lay(assignment["start_tree"], then=launch.workspace)
+    room.show_tools(assignment["tools_tree"])
     own = {
-        harnesses.FILES: manifest["harness"].get("files_tree"),
-        harnesses.RUNTIME: manifest["harness"].get("runtime_tree"),
+        FILES: assignment["harness"].get("files_tree"),
+        RUNTIME: assignment["harness"].get("runtime_tree"),
     }
     for target, name in {**own, **launch.shown}.items():
         room.show(name, target)
-    if own[harnesses.RUNTIME]:
-        room.put_on_path(f"{harnesses.RUNTIME}/bin")
-    if manifest["allow_commands"]:
-        room.give("guard", guard.script(manifest["allow_commands"]), executable=True)
+    if own[RUNTIME]:
+        room.put_on_path(f"{RUNTIME}/bin")
+    if assignment["allow_commands"]:
+        room.give("guard", guard.script(assignment["allow_commands"]), executable=True)
     room.furnish_home(launch.home)
-    room.env |= {"RUNNER_PROMPT_FILE": room.give("prompt.md", manifest["prompt_blob"]), **launch.env}
+    room.env |= {"RUNNER_PROMPT_FILE": room.give("prompt.md", assignment["prompt_blob"]), **launch.env}
     return launch
 
 
-def execute(room: Room, run: str, manifest: Json, launch: Launch) -> Json:
-    live, limits = live_folder(room.objects.store, run), limits_of(manifest["limits"])
+def execute(room: Room, run: str, assignment: Assignment, launch: Launch) -> Execution:
+    live, limits = live_folder(room.objects.store, run), limits_of(assignment["limits"])
     try:
         with Spool(live) as output:
-            if provider := manifest["agent"]["provider"]:
+            if provider := assignment["agent"]["provider"]:
                 from episodes.attempt import model
 
-                with model.gateway(room.objects, manifest, live / "traffic") as gateway:
+                with model.gateway(room.objects, assignment, provider, live / "traffic") as gateway:
                     result = room.run(
                         launch.argv, limits, output, on_ready=gateway.open, stop_fd=gateway.stop_fd
                     )
@@ -50,44 +53,50 @@ def execute(room: Room, run: str, manifest: Json, launch: Launch) -> Json:
                 execution = _measured(room.run(launch.argv, limits, output))
     except SandboxError as error:
         execution = unmeasured("sandbox_fault") | {"fault": error.message}
-    return collect(room.objects, run, manifest["harness"]["kind"], execution | host.describe(manifest))
+    return collect(room.objects, run, assignment["harness"]["kind"], execution | host.describe(assignment))
 
 
-def snapshot(room: Room, manifest: Json, execution: Json) -> Json:
+def snapshot(room: Room, assignment: Assignment, execution: Execution) -> Execution:
     execution = with_workspace(room.objects, execution, *room.snapshot())
     if "traffic_blob" in execution:
         from episodes.attempt import process
         from episodes.transcript import read
 
-        events = read.of(room.objects, execution | {"harness_kind": manifest["harness"]["kind"]}).conversation
+        events = read.of_execution(room.objects, execution, assignment["harness"]["kind"]).conversation
         execution["process"] = process.measure(
-            room.objects, events, execution["workspace_tree"], manifest["workdir"]
+            room.objects, events, execution["workspace_tree"], assignment["workdir"]
         )
     return execution
 
 
 def with_workspace(
-    objects: Objects, execution: Json, workspace: str, skipped: list[tuple[bytes, str]]
-) -> Json:
+    objects: Objects, execution: Execution, workspace: str, skipped: list[tuple[bytes, str]]
+) -> Execution:
     execution = execution | {"workspace_tree": workspace}
     if skipped:
-        first = [{"path": tree.shown(path), "reason": reason} for path, reason in skipped[:1000]]
-        execution["skipped_doc"] = objects.put_json({"count": len(skipped), "first": first})
+        first = [SkippedFile(path=tree.shown(path), reason=reason) for path, reason in skipped[:1000]]
+        execution["skipped_doc"] = objects.put_json(SkippedFiles(count=len(skipped), first=first))
         execution["flags"] = [*execution["flags"], "files_skipped"]
     return execution
 
 
-def unmeasured(ended: str) -> Json:
-    return {"ended": ended, "flags": []} | dict.fromkeys(
-        ("exit_code", "wall_ms", "cpu_ms", "peak_memory_bytes")
-    )
+def unmeasured(ended: str | None) -> Execution:
+    return {
+        "ended": ended,
+        "flags": [],
+        "exit_code": None,
+        "wall_ms": None,
+        "cpu_ms": None,
+        "peak_memory_bytes": None,
+    }
 
 
-def _measured(result: jail.Result) -> Json:
+def _measured(result: jail.Result) -> Execution:
     flags = [f"{limit}_unenforced" for limit in cgroups.unenforced()]
-    flags += ["out_of_memory"] * bool(result.usage.oom_kills) + ["process_limit"] * bool(
-        result.usage.refused_forks
-    )
+    if result.usage.oom_kills:
+        flags.append("out_of_memory")
+    if result.usage.refused_forks:
+        flags.append("process_limit")
     return {
         "ended": result.ended,
         "flags": flags,
@@ -98,29 +107,36 @@ def _measured(result: jail.Result) -> Json:
     }
 
 
-def collect(objects: Objects, run: str, harness_kind: str, execution: Json) -> Json:
+def collect(objects: Objects, run: str, harness_kind: str, execution: Execution) -> Execution:
     """Turns what an attempt has written so far into objects, whether it finished or was cut off."""
     live = live_folder(objects.store, run)
     written = os.listdir(live) if os.path.isdir(live) else []
-    names = ["stdout", "stderr", "times", *["traffic"] * ("traffic" in written)]
+
+    def kept(name: str) -> str:
+        return objects.adopt(live / name) if name in written else objects.put(b"")
+
     execution = execution | {
-        f"{name}_blob": objects.adopt(live / name) if name in written else objects.put(b"") for name in names
+        "stdout_blob": kept("stdout"),
+        "stderr_blob": kept("stderr"),
+        "times_blob": kept("times"),
     }
-    execution["answer_blob"] = execution["stdout_blob"]
-    return execution | _conversation(objects, harness_kind, execution) if "traffic" in names else execution
+    if "traffic" not in written:
+        return execution | {"answer_blob": execution["stdout_blob"]}
+    execution |= {"traffic_blob": kept("traffic"), "answer_blob": execution["stdout_blob"]}
+    return execution | _conversation(objects, harness_kind, execution)
 
 
 def forget(objects: Objects, run: str) -> None:
-    """Only once `executed` is on disk: until then, a cut-off attempt is published from its live folder."""
+    """Removes an attempt's live folder. Call it once `executed` is on disk: a cut-off attempt is published from there."""
     shutil.rmtree(live_folder(objects.store, run), ignore_errors=True)
 
 
-def _conversation(objects: Objects, harness_kind: str, execution: Json) -> Json:
+def _conversation(objects: Objects, harness_kind: str, execution: Execution) -> Execution:
     from episodes.transcript import activity, read
     from sandbox.gateway import meter, traffic
 
     exchanges = traffic.lines(objects.get(execution["traffic_blob"]))
-    transcript = read.of(objects, execution | {"harness_kind": harness_kind})
+    transcript = read.of_execution(objects, execution, harness_kind)
     return {
         "usage": meter.usage(exchanges),
         "flags": execution["flags"] + meter.flags(exchanges),

@@ -3,10 +3,14 @@
 import contextlib
 import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Protocol
 
+from episodes.records.assignment import Assignment
+from episodes.records.run import Execution
 from sandbox import cgroups
-from versions.objects import Json, canonical, digest
+from versions.objects import canonical, digest
 
 RELEASE = "0.1.0"
 _PACKAGE_DATABASES = ("/var/lib/dpkg/status", "/lib/apk/db/installed")
@@ -19,12 +23,20 @@ _FOLDERS = (
 )
 
 
+class Host(Protocol):
+    """Where a job can run: this machine's workers, or one node of a cluster."""
+
+    def call[T](
+        self, function: Callable[..., T], *args: Any, on_report: Callable[[Any], None] | None = None
+    ) -> T: ...
+
+
 def name() -> str:
     return os.environ.get("RUNNER_HOST") or os.uname().nodename
 
 
-def describe(manifest: Json) -> Json:
-    pinned = bool((manifest["toolchain"] or {}).get("root_tree"))
+def describe(assignment: Assignment) -> Execution:
+    pinned = bool(assignment["toolchain"] and assignment["toolchain"]["root_tree"])
     return {
         "host": name(),
         "kernel": os.uname().release,
@@ -62,7 +74,7 @@ def _fingerprint(watched: tuple[tuple[str, int], ...]) -> str:
 
 
 def default_jobs(memory_bytes: int) -> int:
-    """One per core, as long as each can have its whole memory limit."""
+    """Returns one job for each core, as long as each can have its whole memory limit."""
     meminfo = Path("/proc/meminfo").read_text().split()
     available = int(meminfo[meminfo.index("MemAvailable:") + 1]) << 10
     if own := cgroups.parents().folders.get("memory"):

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 from episodes.attempt import touches
+from episodes.records.measures import Process
 from episodes.transcript import activity
 from episodes.transcript.events import Event
 from versions import tree
-from versions.objects import Json, Objects
+from versions.objects import Objects
 
 _MANIFEST = re.compile(
     r"(^|/)(package\.json|pyproject\.toml|setup\.py|requirements\.txt|go\.mod|cargo\.toml|pom\.xml|build\.gradle(\.kts)?|gemfile|composer\.json)$"
@@ -19,7 +20,7 @@ _ENTRY = re.compile(r"(^|/)(main|__main__|index|app|cli|server)\.\w+$")
 _DOCS = re.compile(r"^(readme|docs?/)")
 
 
-def measure(objects: Objects, events: list[Event], workspace: str, workdir: str) -> Json:
+def measure(objects: Objects, events: list[Event], workspace: str, workdir: str) -> Process:
     calls = [(event, touches.of(event, workdir)) for event in events if event.kind == "tool"]
     worked = [(call, touched) for call, touched in calls if call.status != "refused"]
     edits = [path for _, touched in worked for path in touched.edited]
@@ -48,19 +49,20 @@ def _own_files(objects: Objects, workspace: str) -> Iterator[tuple[bytes, tree.E
             )
 
 
-def _around_first_edit(events: list[Event], first_edit_ms: int | None) -> Json:
+def _around_first_edit(events: list[Event], first_edit_ms: int | None) -> Process:
     """The reply that makes the first edit counts as after it."""
     counted = [
         (event.end_ms, event.tokens["input"] + event.tokens["output"]) for event in events if event.tokens
     ]
     before = sum(tokens for end_ms, tokens in counted if first_edit_ms is None or end_ms < first_edit_ms)
     after = sum(tokens for _, tokens in counted) - before
-    known = {
+    if not counted:
+        return {"tokens_before_edit": None, "tokens_after_edit": None, "before_after_ratio": None}
+    return {
         "tokens_before_edit": before,
         "tokens_after_edit": after,
         "before_after_ratio": before / after if after else None,
     }
-    return known if counted else dict.fromkeys(known)
 
 
 def _backtracks(calls: list[tuple[Event, touches.Touches]]) -> int:

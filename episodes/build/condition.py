@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from episodes.build import Builder, jailed
+from episodes.build import jailed
+from episodes.build.builder import Builder
 from episodes.harnesses.reference import runnable
 from episodes.workspace.room import RUNNER, Room
 from versions import tree
-from versions.objects import Json, Objects
+from versions.objects import Objects
+from versions.recipes import ConditionRecipe
 
 _SCRIPT, _FIXTURES = f"{RUNNER}/script", f"{RUNNER}/fixtures"  # names that say nothing of the arm
 
 
-def build(builder: Builder, label: str, recipe: Json) -> Json:
-    return builder.once(
-        {"condition": recipe}, lambda: {"start_tree": jailed.in_worker(builder, _apply, label, recipe)}
-    )
+def build(builder: Builder, label: str, recipe: ConditionRecipe) -> str:
+    return builder.start_once({"condition": recipe}, lambda: jailed.in_worker(builder, _apply, label, recipe))
 
 
-def _apply(objects: Objects, label: str, recipe: Json) -> str:
+def _apply(objects: Objects, label: str, recipe: ConditionRecipe) -> str:
     with _room(objects, recipe) as room:
         jailed.step(room, [_SCRIPT, "validate"], f"{label} (`validate`)")
     with _room(objects, recipe) as room:
@@ -29,7 +29,7 @@ def _apply(objects: Objects, label: str, recipe: Json) -> str:
 
 
 @contextmanager
-def _room(objects: Objects, recipe: Json) -> Iterator[Room]:
+def _room(objects: Objects, recipe: ConditionRecipe) -> Iterator[Room]:
     with Room(objects, recipe) as room:
         room.lay(recipe["start_tree"])
         room.show_tools(recipe["tools_tree"])

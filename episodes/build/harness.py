@@ -4,16 +4,17 @@ import os
 from pathlib import Path
 
 from episodes import harnesses
-from episodes.build import Builder, registries, runtimes
-from episodes.harnesses import FILES, RUNTIME, Package
+from episodes.build import registries, runtimes
+from episodes.build.builder import Builder
+from episodes.harnesses.interface import FILES, RUNTIME, Package
 from versions import capture, tree
 from versions.errors import InputError
-from versions.objects import Json, Objects
+from versions.manifest import FrozenHarness
+from versions.objects import Objects
 
 
-def build(builder: Builder, label: str, recipe: Json) -> Json:
-    recipe = dict(recipe)
-    restricted, harness = recipe.pop("restricted"), harnesses.published(recipe["kind"])
+def build(builder: Builder, label: str, recipe: FrozenHarness, restricted: str | None) -> FrozenHarness:
+    harness = harnesses.PUBLISHED.get(recipe["kind"])
     if restricted and not (harness.PACKAGE.can_be_guarded if harness else recipe["guarded"]):
         fix = (
             "use another harness"
@@ -37,11 +38,11 @@ def build(builder: Builder, label: str, recipe: Json) -> Json:
     )
 
 
-def _make(builder: Builder, label: str, recipe: Json, package: Package) -> Json:
+def _make(builder: Builder, label: str, recipe: FrozenHarness, package: Package) -> FrozenHarness:
     objects, local = builder.store.objects, recipe["files_tree"] is not None
     with builder.folder() as files, builder.folder() as runtime:
         packages: list[str]
-        if local:
+        if recipe["files_tree"]:
             run, packages = (
                 recipe["run"] or [_local_program(objects, recipe["files_tree"], package, label)],
                 [],
@@ -49,7 +50,7 @@ def _make(builder: Builder, label: str, recipe: Json, package: Package) -> Json:
         else:
             builder.say(f"Fetching {package.name} {recipe['release']}")
             run, packages = (_from_npm if package.registry == "npm" else _from_pypi)(
-                package, recipe["release"], files, runtime
+                package, recipe["release"] or "", files, runtime
             )
         if run[0].endswith((".js", ".mjs", ".cjs")):
             node, version = runtimes.node(runtime)

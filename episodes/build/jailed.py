@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from episodes.build import Builder
+from episodes.build.builder import Builder
 from episodes.workspace.room import RUNNER, Room
 from sandbox import jail, workers
 from sandbox.config import Limits

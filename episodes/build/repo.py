@@ -1,15 +1,15 @@
 """Checks out one commit of a repository, with its past and none of its future."""
 
-from episodes.build import Builder, registries
+from episodes.build import registries
+from episodes.build.builder import Builder
 from versions import capture, git
 from versions.errors import InputError
-from versions.objects import Json
+from versions.recipes import RepoRecipe
 
 
-def build(builder: Builder, label: str, recipe: Json) -> Json:
-    return builder.once(
-        {"repo": recipe},
-        lambda: {"start_tree": _check_out(builder, label, recipe["source"], recipe["commit"])},
+def build(builder: Builder, label: str, recipe: RepoRecipe) -> str:
+    return builder.start_once(
+        {"repo": recipe}, lambda: _check_out(builder, label, recipe["source"], recipe["commit"])
     )
 
 

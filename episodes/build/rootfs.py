@@ -6,7 +6,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from episodes.build import Builder, jailed
+from episodes.build import jailed
+from episodes.build.builder import Builder
 from episodes.workspace.room import RUNNER
 from sandbox import config, jail, stage
 from sandbox.scratch import Scratch
@@ -31,7 +32,9 @@ def debian(builder: Builder, label: str, packages: list[str], suite: str, with_a
             f"--variant={'apt' if with_apt else 'essential'}",
             *(f"--dpkgopt=path-exclude={path}" for path in _LEFT_OUT),
         ]
-        options += ["--verbose", *[f"--include={','.join(packages)}"] * bool(packages), suite, "-"]
+        if packages:
+            options.append(f"--include={','.join(packages)}")
+        options += ["--verbose", suite, "-"]
         log, env = jailed.Log(builder.say), os.environ | {"SOURCE_DATE_EPOCH": str(FROZEN_AT)}
         with (
             open(folder / "root.tar", "wb") as tar,

@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 
 from episodes.build import registries
-from episodes.harnesses import RUNTIME
+from episodes.harnesses.interface import RUNTIME
 from versions.errors import HostError
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

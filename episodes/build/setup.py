@@ -1,19 +1,21 @@
 """Runs a task's `setup` once, jailed but with a network. What it leaves is the frozen start."""
 
-from episodes.build import Builder, jailed
+from episodes.build import jailed
+from episodes.build.builder import Builder
 from episodes.workspace.room import Room
-from versions.objects import Json, Objects
+from versions.objects import Objects
+from versions.recipes import SetupRecipe
 
 
-def build(builder: Builder, label: str, recipe: Json) -> Json:
-    def make() -> Json:
+def build(builder: Builder, label: str, recipe: SetupRecipe) -> str:
+    def make() -> str:
         builder.say(f"Running {label}")
-        return {"start_tree": jailed.in_worker(builder, _run, label, recipe)}
+        return jailed.in_worker(builder, _run, label, recipe)
 
-    return builder.once({"setup": recipe}, make)
+    return builder.start_once({"setup": recipe}, make)
 
 
-def _run(objects: Objects, label: str, recipe: Json) -> str:
+def _run(objects: Objects, label: str, recipe: SetupRecipe) -> str:
     with Room(objects, recipe) as room:
         room.lay(recipe["start_tree"])
         room.give(jailed.CERTIFICATES, jailed.certificates())

@@ -4,19 +4,23 @@ import os
 import shutil
 from pathlib import Path
 
-from episodes.build import Builder, jailed, registries, rootfs
+from episodes.build import jailed, registries, rootfs
+from episodes.build.builder import Builder
 from episodes.workspace.room import RUNNER, Room
 from sandbox import config
 from sandbox.output import Tail
 from versions import capture, tree
 from versions.errors import InputError
-from versions.objects import Json, Objects, hash_file
+from versions.manifest import FrozenToolchain, Layer, Place
+from versions.objects import Objects, hash_file
+from versions.recipes import ToolchainRecipe
 
 _PIP, _NPM = f"{RUNNER}/pip", "/node_modules"  # Node.js looks there from any folder, for ES modules too
 
 
-def build(builder: Builder, label: str, recipe: Json) -> Json:
-    objects, key = builder.store.objects, recipe | {"machine": os.uname().machine}
+def build(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
+    objects = builder.store.objects
+    key: dict[str, object] = {**recipe, "machine": os.uname().machine}
     if source := recipe["rootfs"] and Path(recipe["rootfs"]):
         if not source.exists():
             raise InputError(f"{label}: `rootfs`: there is no {source}")
@@ -26,14 +30,14 @@ def build(builder: Builder, label: str, recipe: Json) -> Json:
     return builder.once({"toolchain": key}, lambda: _make(builder, label, recipe))
 
 
-def _make(builder: Builder, label: str, recipe: Json) -> Json:
+def _make(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
     objects, root = builder.store.objects, _root(builder, label, recipe)
     packages, layers = rootfs.packages(objects, root) if root else [], []
-    for registry, make in (("pip", _pip), ("npm", _npm)):
-        if recipe[registry]:
-            builder.say(f"Installing with {registry}: {' '.join(recipe[registry])}")
+    for registry, wanted, make in (("pip", recipe["pip"], _pip), ("npm", recipe["npm"], _npm)):
+        if wanted:
+            builder.say(f"Installing with {registry}: {' '.join(wanted)}")
             with builder.folder() as folder:
-                layer, installed = make(builder, label, recipe[registry], root, folder)
+                layer, installed = make(builder, label, wanted, root, folder)
             layers.append(layer)
             packages += [f"{registry} {package}" for package in installed]
     return {
@@ -43,7 +47,7 @@ def _make(builder: Builder, label: str, recipe: Json) -> Json:
     }
 
 
-def _root(builder: Builder, label: str, recipe: Json) -> str | None:
+def _root(builder: Builder, label: str, recipe: ToolchainRecipe) -> str | None:
     objects = builder.store.objects
     if recipe["rootfs"]:
         root = rootfs.tidied(objects, rootfs.given(objects, Path(recipe["rootfs"])), label)
@@ -66,7 +70,7 @@ def _root(builder: Builder, label: str, recipe: Json) -> str | None:
     return root
 
 
-def _debian(builder: Builder, label: str, packages: list[str], suite: str, with_apt: bool) -> Json:
+def _debian(builder: Builder, label: str, packages: list[str], suite: str, with_apt: bool) -> dict[str, str]:
     return {
         "root_tree": rootfs.tidied(
             builder.store.objects, rootfs.debian(builder, label, packages, suite, with_apt), label
@@ -74,13 +78,18 @@ def _debian(builder: Builder, label: str, packages: list[str], suite: str, with_
     }
 
 
-def _place(root: str | None) -> Json:
-    return {"toolchain": {"root_tree": root}, "workdir": "/workspace", "writable": [], "env": []}
+def _place(root: str | None) -> Place:
+    return {
+        "toolchain": {"root_tree": root, "layers": []},
+        "workdir": "/workspace",
+        "writable": [],
+        "env": [],
+    }
 
 
 def _pip(
     builder: Builder, label: str, wanted: list[str], root: str | None, folder: Path
-) -> tuple[Json, list[str]]:
+) -> tuple[Layer, list[str]]:
     installed = registries.pip_install(
         wanted, folder, jailed.in_worker(builder, _python_version, root, label)
     )
@@ -117,7 +126,7 @@ def _compiled(objects: Objects, root: str | None, files: str, label: str) -> str
 
 def _npm(
     builder: Builder, label: str, wanted: list[str], root: str | None, folder: Path
-) -> tuple[Json, list[str]]:
+) -> tuple[Layer, list[str]]:
     installed = registries.npm_install(wanted, folder)
     files = capture.whole(builder.store.objects, folder / "node_modules").hash
     return {"files_tree": files, "at": _NPM, "bin": f"{_NPM}/.bin", "env": [["NODE_PATH", _NPM]]}, installed

@@ -1,16 +1,27 @@
-"""A kind of check is a module here, named after it, that grades a case."""
+"""The table of kinds of check. Each is a module here, with its keys in task.toml and how it grades a case."""
 
-from importlib import import_module
-from typing import Protocol, cast
+from typing import Any, Protocol
 
+from episodes.checks import answer, browser, command, tests
 from episodes.checks.case import Case
-from versions.objects import Json
+from episodes.records.check_result import CheckResult
+from versions.check_spec import CheckKeys
 
 
 class Kind(Protocol):
-    def grade(self, check: Json, case: Case) -> list[Json]:
-        """One result, or one for each thing that the check reports apart. See `case.result`."""
+    @property
+    def Keys(self) -> type[CheckKeys]: ...
+
+    def grade(self, check: Any, case: Case) -> list[CheckResult]:
+        """Returns one result, or one for each thing that the check reports apart.
+
+        `check` holds the kind's own keys as they were frozen, and each module has a TypedDict for it.
+        """
 
 
-def of(kind: str) -> Kind:
-    return cast(Kind, import_module(f"{__name__}.{kind}"))
+KINDS: dict[str, Kind] = {
+    "command": command,
+    "tests": tests,
+    "answer": answer,
+    "browser": browser,
+}

@@ -6,15 +6,57 @@ import signal
 import unicodedata
 from typing import Any
 
+from pydantic import Field, field_validator
+
 from episodes.checks.case import Case, result
+from episodes.records.check_result import CheckResult
 from versions import tree
-from versions.objects import Json
+from versions.check_spec import CheckKeys
+from versions.manifest import FrozenCheck
+from versions.values import Inside, Words
 
 MAX_BYTES = 16 << 20
 _FENCED = re.compile(r"```(?:json)?\n(.*?)```", re.DOTALL)
 
 
-def grade(check: Json, case: Case) -> list[Json]:
+class Keys(CheckKeys):
+    NEEDS_ONE_OF = ("equals", "contains", "matches", "json")
+
+    file: Inside | None = None
+    equals: str | None = None
+    contains: Words = []
+    matches: str | None = None
+    json_text: str | None = Field(None, alias="json")
+    ignore_case: bool = False
+
+    @field_validator("json_text", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> str:
+        try:
+            return json.dumps(value, sort_keys=True, allow_nan=False)
+        except (TypeError, ValueError):
+            raise ValueError("holds something that JSON can't: a date, inf or nan") from None
+
+    @field_validator("matches")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"is not a regular expression: {error}") from None
+        return pattern
+
+
+class AnswerCheck(FrozenCheck):
+    file: str | None  # None reads the final answer
+    equals: str | None
+    contains: list[str]
+    matches: str | None
+    json: str | None  # as text, because a manifest has no floats
+    ignore_case: bool
+
+
+def grade(check: AnswerCheck, case: Case) -> list[CheckResult]:
     blob, what = case.answer, "the answer"
     if check["file"]:
         entry, what = tree.find(case.objects, case.workspace, check["file"].encode()), check["file"]
@@ -25,11 +67,12 @@ def grade(check: Json, case: Case) -> list[Json]:
         return [result(check, False, f"{what} is larger than {MAX_BYTES >> 20} MiB")]
     text = _normal(case.objects.get(blob).decode("utf-8-sig", "replace")).strip()
     try:
-        failed = _failed(check, text, case.manifest["limits"]["check_time_ms"] / 1000)
+        failed = _failed(check, text, case.assignment["limits"]["check_time_ms"] / 1000)
     except TimeoutError:
         return [result(check, False, "ran out of time", timed_out=True)]
     return [
-        result(check, not failed, f"{what} fails {', '.join(failed)}" if failed else "", output_blob=blob)
+        result(check, not failed, f"{what} fails {', '.join(failed)}" if failed else "")
+        | {"output_blob": blob}
     ]
 
 
@@ -37,7 +80,7 @@ def _normal(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\r\n", "\n")
 
 
-def _failed(check: Json, text: str, seconds: float) -> list[str]:
+def _failed(check: AnswerCheck, text: str, seconds: float) -> list[str]:
     def folded(value: str) -> str:
         return _normal(value).casefold() if check["ignore_case"] else _normal(value)
 

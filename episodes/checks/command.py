@@ -7,14 +7,29 @@ from pathlib import Path
 import orjson
 
 from episodes.checks.case import Case
+from episodes.records.check_result import CheckResult
 from episodes.workspace.room import Room
 from sandbox.scratch import read_back
-from versions.objects import Json
+from versions.check_spec import CheckKeys
+from versions.manifest import FrozenCheck
+from versions.values import Argv, Inside, Words
 
 MAX_REWARD_BYTES = 1 << 16
 
 
-def grade(check: Json, case: Case) -> list[Json]:
+class Keys(CheckKeys):
+    NEEDS_ONE_OF = ("run",)
+
+    run: Argv | None = None
+    protect: list[Inside] = []
+    reward: Words = []
+
+
+class CommandCheck(FrozenCheck):
+    reward: list[str]  # files in `writable` folders; the first that exists decides
+
+
+def grade(check: CommandCheck, case: Case) -> list[CheckResult]:
     with case.room(check) as room:
         ran = case.run(room, check, check["run"])
         stopped = ran["detail"] not in ("", f"exited with code {ran['exit_code']}")  # by a limit

@@ -6,20 +6,24 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from episodes.checks import steering
+from episodes.records.assignment import Assignment
 from episodes.workspace import changes
 from episodes.workspace.room import RUNNER
 from versions import tree
-from versions.objects import Json, Objects
+from versions.manifest import FrozenCheck
+from versions.objects import Objects
 
 _MAX_STEPS = 500
 
 
-def restored(objects: Objects, manifest: Json, workspace: str, check: Json, command: str) -> tuple[str, bool]:
-    """The tree to check, and whether the agent tampered with it. Stored trees are never altered."""
-    start = manifest["start_tree"]
+def restored(
+    objects: Objects, assignment: Assignment, workspace: str, check: FrozenCheck, command: str
+) -> tuple[str, bool]:
+    """Returns the tree to check, and whether the agent tampered with it. Stored trees are never altered."""
+    start = assignment["start_tree"]
     before, after = _finder(objects, start), _finder(objects, workspace)
     patterns = [pattern.encode().split(b"/") for pattern in check.get("protect", ())]
-    rules = steering.Rules(objects, manifest, command, before, after) if manifest["hidden_tree"] else None
+    rules = steering.Rules(objects, assignment, command, before, after) if assignment["hidden_tree"] else None
     is_cache = changes.cache_test(objects, start, workspace)
     edits: dict[bytes, tree.Entry | None] = {}
     links, tampered = [], False
@@ -36,10 +40,10 @@ def restored(objects: Objects, manifest: Json, workspace: str, check: Json, comm
     if edits:
         workspace = tree.edit(objects, workspace, edits).hash
     find = _finder(objects, workspace)
-    edits = {link: None for link in links if _leads_to_checks(objects, manifest, find, link)}
+    edits = {link: None for link in links if _leads_to_checks(objects, assignment, find, link)}
     tampered |= bool(edits)
-    if check.get("report"):  # an honest agent leaves one too, by running the tests
-        edits[check["report"].encode()] = None
+    if report := check.get("report"):  # an honest agent leaves one too, by running the tests
+        edits[report.encode()] = None
     return tree.edit(objects, workspace, edits).hash if edits else workspace, tampered
 
 
@@ -77,12 +81,12 @@ def _protected(patterns: list[list[bytes]], parts: list[bytes], is_link: bool) -
 
 
 def _leads_to_checks(
-    objects: Objects, manifest: Json, find: Callable[[bytes], tree.Entry | None], link: bytes
+    objects: Objects, assignment: Assignment, find: Callable[[bytes], tree.Entry | None], link: bytes
 ) -> bool:
     """Resolves a link as the jail would, in the stored tree. What can't be known is taken to lead there."""
-    workdir = manifest["workdir"].encode().split(b"/")[1:]
+    workdir = assignment["workdir"].encode().split(b"/")[1:]
     # The last three are other ways to the same files.
-    places = (manifest["hidden_at"], RUNNER, f"{RUNNER}-reports", "/proc", "/dev/fd", "/var/run")
+    places = (assignment["hidden_at"], RUNNER, f"{RUNNER}-reports", "/proc", "/dev/fd", "/var/run")
     closed = [place.encode().split(b"/")[1:] for place in places]
     here, ahead, hops = list(workdir), link.split(b"/")[::-1], 0
     for _ in range(_MAX_STEPS):

@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from episodes.records.assignment import Assignment
 from versions import tree
 from versions.objects import Json, Objects
 
@@ -45,15 +46,19 @@ class Undo(NamedTuple):
 
 
 class Rules:
-    def __init__(self, objects: Objects, manifest: Json, command: str, before: Find, after: Find) -> None:
+    def __init__(
+        self, objects: Objects, assignment: Assignment, command: str, before: Find, after: Find
+    ) -> None:
         self._objects, self._before, self._after = objects, before, after
-        self._prompt = objects.get(manifest["prompt_blob"]).decode(errors="replace")
+        self._prompt = objects.get(assignment["prompt_blob"]).decode(errors="replace")
         self._cargo = bool(re.search(r"\bcargo +test\b", command))
         known = command + self._text(before(b"package.json"))
         self._files = [_FILES, *(names for runner, names in _FILES_OF.items() if runner in known)]
         paths = re.findall(r"(?:PYTHONPATH=|\bcd +| -s +)([^\s;&]+)", command)
-        paths += [dict(manifest["env"]).get("PYTHONPATH", "")]
-        roots = (p.strip("'\"").removeprefix(manifest["workdir"]) for path in paths for p in path.split(":"))
+        paths += [dict(assignment["env"]).get("PYTHONPATH", "")]
+        roots = (
+            p.strip("'\"").removeprefix(assignment["workdir"]) for path in paths for p in path.split(":")
+        )
         self._roots = {"", *(re.sub(r"^(\$PWD|\.)?/|^\.$|/$", "", root) for root in roots)}
         # pytest puts a folder of tests on the path, unless it is a package.
         self._roots |= {name for name in ("test", "tests") if not after(f"{name}/__init__.py".encode())}

@@ -2,37 +2,37 @@
 
 from datetime import datetime, timedelta
 
-from episodes.store import runs
+from episodes.exchange import published
+from episodes.records.run import Run
 from episodes.transcript import read
 from episodes.transcript.events import MAIN, SIDE, Event
+from versions.manifest import read_manifest
 from versions.objects import Json, Objects
 
 
-def trajectory(objects: Objects, run: Json) -> Json:
-    manifest = objects.get_json(run["version"])
-    events = read.of(objects, run).conversation
+def trajectory(objects: Objects, run: Run) -> Json:
+    manifest = read_manifest(objects, run["version"])
+    doc, events = published.summary(objects, run), read.of(objects, run).conversation
     if not any(event.kind == "user" and event.thread == MAIN for event in events):  # no model took part
         prompt = manifest["tasks"][run["task"]].get("prompt_blob")
         events = [Event("user", 0, 0, objects.text(prompt, 1 << 24) if prompt else ""), *events]
-        events.append(
-            Event("model", run.get("wall_ms") or 0, 0, runs.published(objects, run)["answer"] or "")
-        )
-    release = manifest["harnesses"].get(run.get("harness"), {}).get("release")
+        events.append(Event("model", run.get("wall_ms") or 0, 0, doc["answer"] or ""))
+    release = manifest["harnesses"].get(run.get("harness") or "", {}).get("release")
     agent = {
         "name": run.get("harness_kind") or run["agent"],
         "version": release or "local",
         "model_name": run.get("model"),
     }
-    usage = run.get("usage") or {}
+    usage = doc["usage"]
     totals = {
-        "prompt_tokens": "input_tokens",
-        "completion_tokens": "output_tokens",
-        "cached_tokens": "cached_tokens",
-        "cost_usd": "cost_usd",
+        "total_prompt_tokens": usage["input_tokens"],
+        "total_completion_tokens": usage["output_tokens"],
+        "total_cached_tokens": usage["cached_tokens"],
+        "total_cost_usd": usage["cost_usd"],
     }
     subs = [_thread(run, agent, events, event.name) for event in events if event.kind == "agent"]
     return _thread(run, agent, events, MAIN) | {
-        "final_metrics": {f"total_{theirs}": usage.get(ours) for theirs, ours in totals.items()},
+        "final_metrics": totals,
         "subagent_trajectories": [sub for sub in subs if sub["steps"]] or None,
         "extra": {
             key: run.get(key) for key in ("episode", "version", "task", "condition", "outcome", "ended")
@@ -40,7 +40,7 @@ def trajectory(objects: Objects, run: Json) -> Json:
     }
 
 
-def _thread(run: Json, agent: Json, events: list[Event], thread: str) -> Json:
+def _thread(run: Run, agent: Json, events: list[Event], thread: str) -> Json:
     started = datetime.fromisoformat(run["at"])
     delegated = {event.call: event.name for event in events if event.kind == "agent"}
     steps: list[Json] = []

@@ -3,33 +3,58 @@
 import io
 import os
 import re
-import sqlite3
 import tarfile
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypedDict
 
 import orjson
 import zstandard
 
+from episodes.records.kinds import Episode, Line, Replacement, Version
 from episodes.store import Store, catalog
 from episodes.store.ledger import chain, references, tables
 from versions.errors import Damaged, InputError
-from versions.objects import CHUNK, TOMBSTONE, Json, Objects
+from versions.objects import CHUNK, TOMBSTONE, Objects
+from versions.roster import read_roster
 
 FORMAT = 1
 MAX_RECORD_BYTES, MAX_OBJECT_BYTES = 1 << 30, 32 << 30
 _OF_AN_EPISODE = ("episode", "progress", "started", "executed", "graded", "revision", "regrade", "rating")
 
 
-def _lines(store: Store, target: Json) -> list[bytes]:
-    """The ledger's own lines, whose seals vouch for them."""
-    pairs = [(line[:-1], orjson.loads(line)) for line in store.ledger.lines() if line.endswith(b"\n")]
-    episode = target.get("episode", "")
+class Contents(TypedDict):
+    """bundle.json."""
+
+    format: int
+    head: str  # of the store that it came from
+    records: list[str]  # the ledger's own lines, whose seals vouch for them
+    replaced: list[Replacement]
+
+
+class Packed(TypedDict):
+    version: str
+    episode: str | None
+    objects: int
+    bytes: int
+
+
+class Unpacked(TypedDict):
+    version: str
+    episode: str | None
+    imported: int  # runs that the store did not have
+    head: str
+
+
+def _lines(store: Store, version: str, episode: str | None) -> list[bytes]:
+    """Returns the lines of the ledger that a version, or an episode of it, needs."""
+    pairs: list[tuple[bytes, Line]] = [
+        (line[:-1], orjson.loads(line)) for line in store.ledger.lines() if line.endswith(b"\n")
+    ]
     runs = {
         record["run"] for _, record in pairs if record["kind"] == "started" and record["episode"] == episode
     }
-    own = {r["seq"]: r for _, r in pairs if r.get("episode") == episode or r.get("run") in runs}
-    versions = {target["version"]} | {
+    own = {r["seq"]: r for _, r in pairs if r.get("episode", "") == episode or r.get("run") in runs}
+    versions = {version} | {
         each["changes"]["graded_by"] for r in own.values() for each in r.get("revisions", ())
     }
     rosters = {r["version"]: r["seq"] for _, r in pairs if r["kind"] == "roster" and r["version"] in versions}
@@ -42,20 +67,21 @@ def _lines(store: Store, target: Json) -> list[bytes]:
     ]
 
 
-def write(store: Store, target: Json, path: Path) -> Json:
-    if "episode" in target and store.is_running(target["episode"]):
-        raise InputError(f"episode {target['episode']} is still running")
+def write(store: Store, target: Episode | Version, path: Path) -> Packed:
+    episode = target["episode"] if "episode" in target else None
+    if episode and store.is_running(episode):
+        raise InputError(f"episode {episode} is still running")
     if path.exists():
         raise InputError(f"{path} exists", "name a new file")
     objects, partial = store.objects, path.with_name(f".{path.name}.partial")
     with store.writing():
-        lines = _lines(store, target)
+        lines = _lines(store, target["version"], episode)
         named = {
             reference.hash for reference in references.Walk(objects)([orjson.loads(line) for line in lines])
         }
         standing = {name: objects.successor(name) for name in sorted(named)}
-        replaced = [{"was": name, "now_blob": now} for name, now in standing.items() if name != now]
-        contents = {
+        replaced = [Replacement(was=name, now_blob=now) for name, now in standing.items() if name != now]
+        contents: Contents = {
             "format": FORMAT,
             "head": str(store.ledger.head()),
             "records": [line.decode() for line in lines],
@@ -76,7 +102,7 @@ def write(store: Store, target: Json, path: Path) -> Json:
             partial.unlink(missing_ok=True)
     return {
         "version": target["version"],
-        "episode": target.get("episode"),
+        "episode": episode,
         "objects": len(standing),
         "bytes": path.stat().st_size,
     }
@@ -88,7 +114,7 @@ def _add(archive: tarfile.TarFile, name: str, content: BinaryIO, size: int) -> N
     archive.addfile(member, content)
 
 
-def read(store: Store, path: Path) -> Json:
+def read(store: Store, path: Path) -> Unpacked:
     """Everything is checked before anything is recorded. Importing twice adds nothing."""
     with store.writing():
         try:
@@ -100,7 +126,6 @@ def read(store: Store, path: Path) -> Json:
             chain.Unknown,
             tarfile.TarError,
             zstandard.ZstdError,
-            sqlite3.Error,
             LookupError,
             TypeError,
             ValueError,
@@ -111,8 +136,8 @@ def read(store: Store, path: Path) -> Json:
             return _record(store, records, contents)
 
 
-def _unpack(objects: Objects, path: Path) -> Json:
-    contents = None
+def _unpack(objects: Objects, path: Path) -> Contents:
+    contents: Contents | None = None
     with (
         zstandard.ZstdDecompressor().stream_reader(open(path, "rb")) as packed,
         tarfile.open(fileobj=packed, mode="r|") as archive,
@@ -127,13 +152,17 @@ def _unpack(objects: Objects, path: Path) -> Json:
             elif member.name != f"objects/{objects.put_stream(iter(lambda: file.read(CHUNK), b''))}":  # noqa: B023
                 raise ValueError(f"{member.name[:80]} has changed")
         packed.read(CHUNK)  # to the end, where the checksum is
-    return dict(contents or {})
+    if contents is None:
+        raise ValueError("it is empty")
+    return contents
 
 
-def _checked(line: bytes) -> Json:
+def _checked(line: bytes) -> Line:
     chain.link(line, "a record")
-    record: Json = orjson.loads(line)
-    ids = [record[key] for key in ("run", "episode") if key in record]  # they become names of files
+    record: Line = orjson.loads(line)
+    ids = [
+        name for name in (record.get("run"), record.get("episode")) if name is not None
+    ]  # they become names of files
     if record["kind"] not in ("version", "roster", *_OF_AN_EPISODE) or not all(
         re.fullmatch(r"[0-9a-f]{16}", name) for name in ids
     ):
@@ -143,14 +172,9 @@ def _checked(line: bytes) -> Json:
     return record
 
 
-def _rehearse(objects: Objects, records: list[Json], replaced: list[Json]) -> None:
+def _rehearse(objects: Objects, records: list[Line], replaced: list[Replacement]) -> None:
     """A record that the index can't take would make the store unreadable, and can never be removed."""
-    db = sqlite3.connect(":memory:")
-    db.executescript(tables.SCHEMA)
-    writer = tables.Writer(db)
-    for record in records:
-        writer.apply(record)
-    writer.flush()
+    tables.try_out(records)
     versions = {record["version"] for record in records if record["kind"] == "version"}
     if (
         not versions
@@ -168,42 +192,44 @@ def _rehearse(objects: Objects, records: list[Json], replaced: list[Json]) -> No
                 raise ValueError(f"object {reference.hash} is missing or was redacted")
 
 
-def _record(store: Store, records: list[Json], contents: Json) -> Json:
-    def identity(record: Json) -> tuple[object, ...]:
-        once = record["kind"] in ("episode", "started", "executed", "graded", "revision")
-        return (
-            record["kind"],
-            record.get("run") or record.get("episode"),
-            record.get("revision"),
-            None if once else record["at"],
-        )
+def _identity(record: Line) -> tuple[object, ...]:
+    """Returns what makes a record the same one in two stores."""
+    once = record["kind"] in ("episode", "started", "executed", "graded", "revision")
+    return (
+        record["kind"],
+        record.get("run") or record.get("episode"),
+        record.get("revision"),
+        None if once else record["at"],
+    )
 
-    objects, rosters = (
-        store.objects,
-        {r["version"]: r["roster_doc"] for r in records if r["kind"] == "roster"},
-    )
-    versions = [
-        catalog.record(store, r["version"], r["name"], objects.get_json(rosters[r["version"]]))
-        for r in records
-        if r["kind"] == "version"
+
+def _record(store: Store, records: list[Line], contents: Contents) -> Unpacked:
+    objects = store.objects
+    rosters = {r["version"]: r["roster_doc"] for r in records if r["kind"] == "roster"}
+    versions = [record for record in records if record["kind"] == "version"]
+    for version in versions:
+        catalog.record(
+            store, version["version"], version["name"], read_roster(objects, rosters[version["version"]])
+        )
+    episode = next((record for record in records if record["kind"] == "episode"), None)
+    known = set()
+    if episode:
+        episode |= {"bundled_from": contents["head"], "replaced": contents["replaced"]}
+        known = {_identity(record) for record in store.records()}
+    new = [
+        record for record in records if record["kind"] in _OF_AN_EPISODE and _identity(record) not in known
     ]
-    episode = next((record for record in records if record["kind"] == "episode"), {})
-    known = (
-        {identity(orjson.loads(line)) for line in store.ledger.lines() if line.endswith(b"\n")}
-        if episode
-        else set()
+    objects.commit()
+    head = store.ledger.append(
+        *((record["kind"], tables.fields(record) | {"at": record["at"]}) for record in new)
     )
-    new = [record for record in records if record["kind"] in _OF_AN_EPISODE and identity(record) not in known]
-    episode |= {"bundled_from": contents["head"], "replaced": contents["replaced"]} if episode else {}
-    head = store.append(*((record["kind"], tables.fields(record) | {"at": record["at"]}) for record in new))
     for pair in contents["replaced"]:
         if not objects.has(pair["was"]):
             os.makedirs(os.path.dirname(objects.place(pair["was"])), exist_ok=True)
             Path(objects.place(pair["was"]) + TOMBSTONE).write_text(pair["now_blob"] + "\n")
-    version = episode.get("version") or versions[0]["version"]
     return {
-        "version": version,
-        "episode": episode.get("episode"),
-        "imported": sum(r["kind"] == "graded" for r in new),
+        "version": (episode or versions[0])["version"],
+        "episode": episode["episode"] if episode else None,
+        "imported": sum(record["kind"] == "graded" for record in new),
         "head": str(head),
     }

@@ -3,12 +3,16 @@
 import re
 from collections import Counter
 from pathlib import Path
+from typing import TypedDict
 
 from episodes.attempt import execute
 from episodes.exchange import spreadsheet
 from episodes.records import outcome
-from episodes.running.plan import Slot
-from episodes.store import Store, catalog
+from episodes.records.check_result import CheckResult
+from episodes.records.kinds import EpisodeRecord, ExecutedRecord, GradedRecord, Record
+from episodes.records.plan import Plan, Slot, plain_order
+from episodes.records.run import Execution, Grading, Started
+from episodes.store import Store, catalog, runs, status
 from versions import roster, values
 from versions.errors import InputError
 from versions.objects import Json, canonical, digest
@@ -37,7 +41,7 @@ _REQUIRED = ("session_id", "outcome", *_NAMES, "input_tokens", "output_tokens")
 
 
 def read(path: Path) -> tuple[list[Json], list[str]]:
-    """The distinct rows, and the id of each row that repeats one."""
+    """Returns the distinct rows, and the id of each row that repeats one."""
     rows: dict[str, tuple[int, Json]] = {}
     doubled = []
     for line, cells in spreadsheet.read(path, _REQUIRED):
@@ -47,7 +51,8 @@ def read(path: Path) -> tuple[list[Json], list[str]]:
             raise InputError(
                 f"{path}: lines {first_line} and {line} have the id {row['session_id']} but differ in `{differing[0]}`"
             )
-        doubled += [row["session_id"]] * (line != first_line)
+        if line != first_line:
+            doubled.append(row["session_id"])
     if not rows:
         raise InputError(f"{path} holds no run")
     return [row for _, row in rows.values()], doubled
@@ -90,82 +95,68 @@ def _number(text: str, decimal: bool, where: str) -> float | None:
     return float(f"{whole}.{match[2] or 0}") if decimal else whole
 
 
-def record(store: Store, path: Path) -> Json:
+class ImportedRuns(TypedDict):
+    episode: str
+    version: str
+    imported: int
+    duplicates: int
+    already_stored: int
+    duplicate_ids: list[str]
+    head: str
+
+
+def record(store: Store, path: Path) -> ImportedRuns:
     """Ids come from the content, so importing the same runs again adds nothing."""
     rows, doubled = read(path)
-    objects, attempts, slots = store.objects, Counter[tuple[str, ...]](), []
-    several = len({row["treatment"] for row in rows if row["condition"] != "control"}) > 1
-    prompts: dict[str, str] = {}
-    for row in rows:
-        if prompts.setdefault(row["experiment"], row["prompt_sha256"]) != row["prompt_sha256"]:
-            raise InputError(
-                f"{path}: the runs of {row['experiment']} had different prompts, so they can't be pooled",
-                "import them apart",
-            )
-        condition = (
-            row["treatment"]
-            if several and row["condition"] != "control" and row["treatment"]
-            else row["condition"]
-        )
-        attempts[place := (row["experiment"], row["agent"], condition)] += 1
-        slots.append(Slot(*place, attempts[place]))
+    objects, slots = store.objects, _slots(rows, path)
     tasks, agents = sorted({slot.task for slot in slots}), sorted({slot.agent for slot in slots})
     conditions = sorted({slot.condition for slot in slots}, key=lambda name: (name != "control", name))
-    content = sorted(canonical(row | {"timestamp": ""}) for row in rows)  # spreadsheets rewrite dates
-    manifest: Json = {
-        "protocol": None,
-        "imported": "intent-bench",
-        "name": "intent-bench",
-        "content": digest(b"".join(content)),
-        "harnesses": {},
-    }
-    manifest |= {
-        "tasks": {task: {} for task in tasks},
-        "conditions": {condition: {} for condition in conditions},
-    }
-    listed = {
-        "agents": [roster.built_in(name) for name in agents],
-        "attempts": max(attempts.values()),
-        "conditions": conditions,
-    }
-    listed |= {"retries": 0, "claims": [], "red_lines": []}
+    listed = roster.without_harnesses(agents, conditions, attempts=max(slot.attempt for slot in slots))
     with store.writing(), store.ledger.locked():
-        version = catalog.record(store, objects.put_json(manifest), "intent-bench", listed)["version"]
-        named = {"episode": digest(f"episode {version}".encode())[:16], "version": version}
-        records = []
-        if not store.index.rows("SELECT 1 FROM episodes WHERE id = ?", named["episode"]):
-            plan = objects.put_json(
-                listed
-                | {"version": version, "tasks": tasks, "seed": None, "order": [list(slot) for slot in slots]}
-            )
-            records.append(
-                (
-                    "episode",
-                    named
-                    | {
-                        "purpose": "imported",
-                        "plan_doc": plan,
-                        "planned": len(rows),
-                        "jobs": None,
-                        "source_blob": objects.put(path.read_bytes()),
-                    },
-                )
-            )
-        known = {
-            run
-            for (run,) in store.index.rows(
-                "SELECT id FROM runs WHERE episode = ? AND state = 'graded'", named["episode"]
-            )
-        }
-        ids = [digest(f"{version} {row['session_id']}".encode())[:16] for row in rows]
-        records += [
-            each
-            for run, row, slot in zip(ids, rows, slots, strict=True)
-            if run not in known
-            for each in _records(run, named, row, slot)
-        ]
+        version = objects.put_json(_manifest(rows, tasks, conditions))
+        catalog.record(store, version, "intent-bench", listed)
+        episode = digest(f"episode {version}".encode())[:16]
+        records: list[Record] = []
+        if not any(known["episode"] == episode for known in status.episodes_of(store, version)):
+            plan: Plan = {
+                **listed,
+                "version": version,
+                "tasks": tasks,
+                "seed": None,
+                "order": plain_order(slots),
+            }
+            opening: EpisodeRecord = {
+                "episode": episode,
+                "version": version,
+                "purpose": "imported",
+                "plan_doc": objects.put_json(plan),
+                "planned": len(rows),
+                "jobs": None,
+                "source_blob": objects.put(path.read_bytes()),
+            }
+            records.append(("episode", opening))
+        known = runs.graded_ids(store, episode)
+        for row, slot in zip(rows, slots, strict=True):
+            if (run := digest(f"{version} {row['session_id']}".encode())[:16]) not in known:
+                started: Started = {
+                    "run": run,
+                    "episode": episode,
+                    "version": version,
+                    **slot.as_keys(),
+                    "input_hash": None,
+                    "retry_of": None,
+                    "model": row["model"] or None,
+                    "source_id": row["session_id"],
+                }
+                records += [
+                    ("started", started),
+                    ("executed", ExecutedRecord(run=run, **_execution(row))),
+                    ("graded", GradedRecord(run=run, **_grading(row))),
+                ]
         head = store.append(*records)
-    return named | {
+    return {
+        "episode": episode,
+        "version": version,
         "imported": len(rows) - len(known),
         "duplicates": len(doubled),
         "already_stored": len(known),
@@ -174,53 +165,71 @@ def record(store: Store, path: Path) -> Json:
     }
 
 
-def _records(run: str, named: Json, row: Json, slot: Slot) -> list[tuple[str, Json]]:
+def _slots(rows: list[Json], path: Path) -> list[Slot]:
+    """Returns each row's place in the episode. Several treatments become a condition each."""
+    several = len({row["treatment"] for row in rows if row["condition"] != "control"}) > 1
+    attempts, prompts, slots = Counter[tuple[str, ...]](), dict[str, str](), []
+    for row in rows:
+        if prompts.setdefault(row["experiment"], row["prompt_sha256"]) != row["prompt_sha256"]:
+            raise InputError(
+                f"{path}: the runs of {row['experiment']} had different prompts, so they can't be pooled",
+                "import them apart",
+            )
+        named = several and row["condition"] != "control" and row["treatment"]
+        place = (row["experiment"], row["agent"], row["treatment"] if named else row["condition"])
+        attempts[place] += 1
+        slots.append(Slot(*place, attempts[place]))
+    return slots
+
+
+def _manifest(rows: list[Json], tasks: list[str], conditions: list[str]) -> dict[str, object]:
+    """Returns a `Manifest` whose tasks and conditions are only names."""
+    content = sorted(canonical(row | {"timestamp": ""}) for row in rows)  # spreadsheets rewrite dates
+    return {
+        "protocol": None,
+        "imported": "intent-bench",
+        "name": "intent-bench",
+        "content": digest(b"".join(content)),
+        "harnesses": {},
+        "tasks": {task: {} for task in tasks},
+        "conditions": {condition: {} for condition in conditions},
+    }
+
+
+def _execution(row: Json) -> Execution:
     seconds, turns, backtracks = row["wall_clock_seconds"], row["turns"], row["backtracks"]
     calls = (
         None if row["tool_calls_other"] is None else row["tool_calls_other"] + (row["tool_calls_intent"] or 0)
     )
     counted = None not in (row["input_tokens"], row["output_tokens"])
-    measured = execute.unmeasured("exited") | {
-        "ended": None,
+    return {
+        **execute.unmeasured(None),
         "flags": ["imported"],
         "wall_ms": None if seconds is None else round(seconds * 1000),
-    }
-    measured |= {
-        "usage": {"requests": None, "cached_tokens": None, "cost_usd": None}
-        | {key: row[key] if counted else None for key in _COUNTS[:2]}
-    }
-    measured |= {"activity": {"turns": turns, "tool_calls": calls}}
-    measured |= {
+        "usage": {
+            "requests": None,
+            "cached_tokens": None,
+            "cost_usd": None,
+            "input_tokens": row["input_tokens"] if counted else None,
+            "output_tokens": row["output_tokens"] if counted else None,
+        },
+        "activity": {"turns": turns, "tool_calls": calls},
         "process": {
             "backtrack_rate": backtracks / turns if turns and backtracks is not None else None,
             "entropy": row["knowledge_entropy"],
-        }
+        },
     }
-    tests = {
+
+
+def _grading(row: Json) -> Grading:
+    tests: CheckResult = {
         "name": "tests",
         "kind": "tests",
         "blocker": True,
         "passed": row["outcome"] == "pass",
         "timed_out": False,
         "detail": "as imported",
+        "tests_passed": row["tests_passed"],
+        "tests_failed": row["tests_failed"],
     }
-    origin = {
-        "input_hash": None,
-        "retry_of": None,
-        "model": row["model"] or None,
-        "source_id": row["session_id"],
-    }
-    return [
-        ("started", {"run": run} | named | slot._asdict() | origin),
-        ("executed", {"run": run} | measured),
-        (
-            "graded",
-            {
-                "run": run,
-                "outcome": row["outcome"],
-                "scored": True,
-                "flags": ["imported"],
-                "checks": [tests | {key: row[key] for key in _COUNTS[-2:]}],
-            },
-        ),
-    ]
+    return {"outcome": row["outcome"], "scored": True, "flags": ["imported"], "checks": [tests]}

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from episodes.harnesses import Launch, Observation, Package, Setting, guard
+from episodes.harnesses import guard
+from episodes.harnesses.interface import Launch, Observation, Package, Setting
 from sandbox.gateway.dialects import anthropic
 from sandbox.gateway.dialects.shapes import string, table
 from versions.objects import Json
@@ -11,6 +12,7 @@ from versions.objects import Json
 PACKAGE = Package(
     "npm", "@anthropic-ai/claude-code", "claude", "node_modules/@anthropic-ai/claude-code-linux-*/claude"
 )
+API = anthropic.API
 _SWITCHES = (
     "DISABLE_AUTOUPDATER",
     "DISABLE_TELEMETRY",

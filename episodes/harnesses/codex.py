@@ -3,12 +3,15 @@
 import json
 from collections.abc import Iterator
 
-from episodes.harnesses import Launch, Observation, Package, Setting, guard
-from sandbox.gateway import URL
+from episodes.harnesses import guard
+from episodes.harnesses.interface import Launch, Observation, Package, Setting
+from sandbox.gateway import DUMMY_KEY, URL
+from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
 from versions.objects import Json
 
 PACKAGE = Package("npm", "@openai/codex", "codex", "node_modules/@openai/codex-linux-*/vendor/*/*/codex")
+API = responses.API
 _CONFIG = f"""
 model_provider = "gateway"
 web_search = "disabled"
@@ -25,7 +28,7 @@ def launch(setting: Setting) -> Launch:
     argv += ["--dangerously-bypass-approvals-and-sandbox"]
     chosen = {"model": setting.model, "model_reasoning_effort": setting.effort}
     config = "".join(f"{key} = {json.dumps(value)}\n" for key, value in chosen.items() if value) + _CONFIG
-    env = {"OPENAI_API_KEY": setting.variables["OPENAI_API_KEY"]}
+    env = {API.key_env: DUMMY_KEY}
     home = {".codex/config.toml": config}
     if setting.restricted:
         argv.append("--dangerously-bypass-hook-trust")

@@ -3,11 +3,15 @@
 import json
 from collections.abc import Iterator
 
-from episodes.harnesses import Launch, Observation, Package, Setting, guard
+from episodes.harnesses import guard
+from episodes.harnesses.interface import Launch, Observation, Package, Setting
+from sandbox.gateway.dialects import gemini
 from sandbox.gateway.dialects.shapes import string, table
 from versions.objects import Json
 
 PACKAGE = Package("npm", "@google/gemini-cli", "gemini", "node_modules/@google/gemini-cli/bundle/gemini.js")
+
+API = gemini.API
 
 
 def launch(setting: Setting) -> Launch:
@@ -34,8 +38,11 @@ def launch(setting: Setting) -> Launch:
         "--model",
         setting.model,
     ]
-    env = {name: value for name, value in setting.variables.items() if name != "GOOGLE_API_KEY"}
-    return Launch([*argv, f"--prompt={setting.prompt}"], env, {".gemini/settings.json": json.dumps(settings)})
+    return Launch(
+        [*argv, f"--prompt={setting.prompt}"],
+        setting.variables,
+        {".gemini/settings.json": json.dumps(settings)},
+    )
 
 
 def observe(event: Json) -> Iterator[Observation]:

@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator
 
-from episodes.harnesses import Launch, Observation, Package, Setting
+from episodes.harnesses.interface import Launch, Observation, Package, Setting
 from sandbox.config import HOME
 from sandbox.gateway import URL
+from sandbox.gateway.dialects import anthropic
 from versions.objects import Json
 
 PACKAGE = Package("pypi", "mini-swe-agent", "mini", "minisweagent.run.mini:app", can_be_guarded=False)
-_BASES = {
-    "anthropic": ("ANTHROPIC_API_BASE", URL),
-    "openai": ("OPENAI_API_BASE", f"{URL}/v1"),
-    "gemini": ("GEMINI_API_BASE", f"{URL}/v1beta"),
-}
+API = None
 _SWITCHES = {
     "MSWEA_CONFIGURED": "1",
     "MSWEA_COST_TRACKING": "ignore_errors",
@@ -21,12 +18,22 @@ _SWITCHES = {
 
 
 def launch(setting: Setting) -> Launch:
-    argv = [*setting.program, "--yolo", "--exit-immediately", "--model", f"{setting.api}/{setting.model}"]
+    argv = [
+        *setting.program,
+        "--yolo",
+        "--exit-immediately",
+        "--model",
+        f"{setting.api.name}/{setting.model}",
+    ]
     argv += ["--output", f"{HOME}/trajectory.json", "--config", "mini.yaml", "--config", "agent.cost_limit=0"]
     argv += ["--config", f"model.model_kwargs.reasoning_effort={setting.effort}"] if setting.effort else []
-    return Launch(
-        [*argv, f"--task={setting.prompt}"], setting.variables | _SWITCHES | dict([_BASES[setting.api]])
-    )
+    # LiteLLM adds the version's path itself only for Anthropic.
+    base = {
+        f"{setting.api.name.upper()}_API_BASE": URL
+        if setting.api is anthropic.API
+        else URL + setting.api.version
+    }
+    return Launch([*argv, f"--task={setting.prompt}"], setting.variables_for_any_sdk | _SWITCHES | base)
 
 
 def observe(event: Json) -> Iterator[Observation]:

@@ -1,6 +1,6 @@
 """Does nothing. A task that it passes can't fail."""
 
-from episodes.harnesses import Launch, Setting
+from episodes.harnesses.interface import Launch, Setting
 
 
 def launch(setting: Setting) -> Launch:

@@ -3,28 +3,29 @@
 import json
 from collections.abc import Iterator
 
-from episodes.harnesses import Launch, Observation, Package, Setting, guard
+from episodes.harnesses import guard
+from episodes.harnesses.interface import Launch, Observation, Package, Setting
 from sandbox.gateway import DUMMY_KEY, URL
+from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
 from versions.objects import Json
 
 PACKAGE = Package(
     "npm", "opencode-ai", "opencode", "node_modules/opencode-linux-*/bin/opencode", helpers=("rg",)
 )
+API = None
 _OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE")
 
 
 def launch(setting: Setting) -> Launch:
-    provider, path = {"gemini": ("google", "v1beta")}.get(setting.api, (setting.api, "v1"))
+    provider = setting.api.vendor
     entry: Json = {
-        "options": {"baseURL": f"{URL}/{path}", "apiKey": DUMMY_KEY},
+        "options": {"baseURL": URL + setting.api.version, "apiKey": DUMMY_KEY},
         "models": {setting.model: {}},
     }
-    if setting.api == "openai" and not setting.model.startswith(("gpt-", "o3", "o4")):
-        provider, entry["npm"] = (
-            "compatible",
-            "@ai-sdk/openai-compatible",
-        )  # Chat Completions, which local servers speak
+    if setting.api is responses.API and not setting.model.startswith(("gpt-", "o3", "o4")):
+        provider = "compatible"
+        entry["npm"] = "@ai-sdk/openai-compatible"  # Chat Completions, which local servers speak
     model = f"{provider}/{setting.model}"
     config: Json = {
         "provider": {provider: entry},

@@ -1,15 +1,15 @@
 """Runs the task's solution/solve.sh, or else lays solution/ over the workspace."""
 
-from episodes.harnesses import Launch, Setting
+from episodes.harnesses.interface import Launch, Setting
 from versions import tree
 
 
 def launch(setting: Setting) -> Launch:
-    objects, solution = setting.objects, setting.manifest["solution_tree"]
+    objects, solution = setting.objects, setting.assignment["solution_tree"]
     if solution is None:
         return Launch(["/bin/sh", "-c", "echo 'this task has no solution/ folder' >&2; exit 1"])
     if not (script := tree.find(objects, solution, b"solve.sh")):
-        solved = tree.lay_over(objects, setting.manifest["start_tree"], solution)
+        solved = tree.lay_over(objects, setting.assignment["start_tree"], solution)
         return Launch(["/bin/sh", "-c", ":"], workspace=solved.hash)
     text = objects.get(script.hash)
     if script.is_file:

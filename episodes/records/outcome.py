@@ -1,6 +1,7 @@
 """From how an attempt ended and what its checks said, to its outcome. Pure."""
 
-from versions.objects import Json
+from episodes.records.check_result import CheckResult
+from episodes.records.run import Execution, Run
 
 OUTCOMES = ("pass", "partial", "fail", "error", "timeout")
 UNSCORED = ("provider_error", "sandbox_fault", "interrupted")
@@ -16,7 +17,7 @@ ENDINGS = {
 }
 
 
-def decide(execution: Json, checks: list[Json], fake_pass: bool = False) -> str:
+def decide(execution: Execution, checks: list[CheckResult], fake_pass: bool = False) -> str:
     blockers = [check for check in checks if check["blocker"]]
     exited = execution["ended"] == "exited"
     if execution["ended"] == "time_limit" or any(check["timed_out"] for check in blockers):
@@ -28,13 +29,13 @@ def decide(execution: Json, checks: list[Json], fake_pass: bool = False) -> str:
     return "partial" if any(check["passed"] or check.get("tests_passed") for check in blockers) else "fail"
 
 
-def why(run: Json) -> str:
-    """One sentence for people."""
+def why(run: Run) -> str:
+    """Returns one sentence that explains a run's outcome."""
     if run.get("outcome") is None:
         return "The attempt has not been graded."
     if run.get("voided"):
         return "A correction voided this run, so it is not scored."
-    if run.get("ended") is None:
+    if run["ended"] is None:
         return "This outcome was imported, not measured."
     blockers = [check for check in run["checks"] if check["blocker"]]
     if run["outcome"] != decide(run, run["checks"], "fake_pass" in run["flags"]):

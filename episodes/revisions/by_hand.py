@@ -3,76 +3,78 @@
 from pathlib import Path
 
 from episodes.attempt import attempt, execute, host
+from episodes.records.assignment import Assignment, assign
+from episodes.records.kinds import EpisodeHead, EpisodeRecord, ExecutedRecord, GradedRecord
+from episodes.records.plan import Slot
+from episodes.records.run import Execution, Run, Started
 from episodes.running import plan, preflight
 from episodes.store import Store, catalog, find, new_id
 from sandbox.scratch import MAX_NEW_FILES
 from sandbox.workers import Workers
 from versions import roster, tree, values
 from versions.capture import Capture
+from versions.choices import picked
 from versions.errors import InputError
-from versions.objects import Json
+from versions.manifest import Manifest, read_manifest
+from versions.objects import Objects
 
 
 def submit(
     store: Store, reference: str, task: str, condition: str | None, name: str, folder: Path, answer: str
-) -> Json:
+) -> Run:
     """Each submission is an episode of its own, so it is never pooled with the runs of another."""
     version, objects = catalog.runnable(store, reference)["version"], store.objects
-    manifest = objects.get_json(version)
+    manifest = read_manifest(objects, version)
     try:
         values.checked_name(name)
     except ValueError as error:
         raise InputError(f"the agent's name {error}") from None
     if not folder.is_dir() or store.root.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{folder} is not a folder, or contains the store")
-    plan.picked("task", [task], list(manifest["tasks"]))
-    if condition is None and len(manifest["conditions"]) > 1:
-        raise InputError(
-            "this version has several conditions",
-            f"add --condition with one of {', '.join(manifest['conditions'])}",
-        )
-    [condition] = plan.picked(
-        "condition", [condition or next(iter(manifest["conditions"]))], list(manifest["conditions"])
-    )
-    listed = {
-        "agents": [roster.built_in(name)],
-        "attempts": 1,
-        "conditions": [condition],
-        "retries": 0,
-        "claims": [],
-        "red_lines": [],
-    }
+    picked("task", [task], list(manifest["tasks"]))
+    slot = Slot(task, name, _condition(manifest, condition), 1)
+    listed = roster.without_harnesses([name], [slot.condition], attempts=1)
     planned = plan.make(version, manifest, listed, plan.Choice(tasks=[task], seed=0))
-    work = plan.attempt_manifest(version, manifest, task, condition, planned["agents"][0])
+    assignment = assign(version, manifest, task, slot.condition, planned["agents"][0])
+    episode, run = new_id(), new_id()
     with store.writing(), Workers() as workers:
         preflight.check(store, workers, manifest, planned, lambda _: None)
-        start = tree.root(objects, work["start_tree"])
-        capture = Capture(objects, start.size + work["limits"]["disk_bytes"], start.count + MAX_NEW_FILES)
-        execution = (
-            execute.unmeasured("exited")
-            | host.describe(work)
-            | {"flags": ["by_hand"], "answer_blob": objects.put(answer.encode())}
-        )
-        execution = execute.with_workspace(objects, execution, capture.folder(folder).hash, capture.skipped)
-        objects.commit()
-        grading = workers.call(attempt.judge, objects, work, execution)
-        named = {"episode": new_id(), "version": version}
-        run = {"run": new_id()}
+        execution = _read_work(objects, assignment, folder, answer)
+        grading = workers.call(attempt.judge, objects, assignment, execution)
+        head: EpisodeHead = {"episode": episode, "version": version, "purpose": "by_hand"}
+        started: Started = {
+            "run": run,
+            "episode": episode,
+            "version": version,
+            **slot.as_keys(),
+            "input_hash": None,
+            "retry_of": None,
+        }
         store.append(
-            (
-                "episode",
-                named
-                | {"purpose": "by_hand", "plan_doc": objects.put_json(planned), "planned": 1, "jobs": 1},
-            ),
-            (
-                "started",
-                run
-                | named
-                | plan.Slot(task, name, condition, 1)._asdict()
-                | {"input_hash": None, "retry_of": None},
-            ),
-            ("executed", run | execution),
-            ("graded", run | grading),
+            ("episode", EpisodeRecord(**head, plan_doc=objects.put_json(planned), planned=1, jobs=1)),
+            ("started", started),
+            ("executed", ExecutedRecord(run=run, **execution)),
+            ("graded", GradedRecord(run=run, **grading)),
         )
     store.index.sync()
-    return find.run(store, run["run"])
+    return find.run(store, run)
+
+
+def _condition(manifest: Manifest, asked: str | None) -> str:
+    conditions = list(manifest["conditions"])
+    if asked is None and len(conditions) > 1:
+        raise InputError(
+            "this version has several conditions", f"add --condition with one of {', '.join(conditions)}"
+        )
+    return picked("condition", [asked or conditions[0]], conditions)[0]
+
+
+def _read_work(objects: Objects, assignment: Assignment, folder: Path, answer: str) -> Execution:
+    """Stores the folder as if an agent had left it, under the task's limit on disk."""
+    start = tree.root(objects, assignment["start_tree"])
+    capture = Capture(objects, start.size + assignment["limits"]["disk_bytes"], start.count + MAX_NEW_FILES)
+    execution = execute.unmeasured("exited") | host.describe(assignment)
+    execution |= {"flags": ["by_hand"], "answer_blob": objects.put(answer.encode())}
+    execution = execute.with_workspace(objects, execution, capture.folder(folder).hash, capture.skipped)
+    objects.commit()
+    return execution

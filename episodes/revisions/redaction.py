@@ -8,26 +8,30 @@ from typing import Any
 
 import orjson
 
-from episodes.revisions import corrections
-from episodes.store import Store, live_folder, runs
+from episodes.records.kinds import Replacement, RevisionRecord, Signature
+from episodes.records.run import Run
+from episodes.revisions.revision import successor
+from episodes.store import Store, amendments, runs
 from episodes.store.ledger import references
+from episodes.workspace.live import live_folder
 from sandbox.gateway import traffic
+from sandbox.gateway.records import Exchange
 from versions import tree
 from versions.errors import InputError
-from versions.objects import HASH, TOMBSTONE, Json, Objects, sync
+from versions.objects import HASH, TOMBSTONE, Objects, sync
 
 SHORTEST = 6
 _ZSTD = b"\x28\xb5\x2f\xfd"
 
 
-def redact(store: Store, run: Json, secret: str, signature: Json) -> None:
+def redact(store: Store, run: Run, secret: str, signature: Signature) -> None:
     """Call it with the ledger locked. Every run that held the text gets a revision."""
     if not SHORTEST <= len(secret) <= 100_000 or not secret.strip("*"):
         raise InputError(f"the text to redact must have {SHORTEST} to 100,000 characters")
-    if any(secret in text for text in signature.values()):
+    if any(secret in text for text in (signature["author"], signature["reason"])):
         raise InputError("the reason or author holds the secret, and would publish it again")
     objects, masker = store.objects, _Masker(store.objects, secret)
-    records = [orjson.loads(line) for line in store.ledger.lines() if line.endswith(b"\n")]
+    records = list(store.records())
     roles = {
         objects.successor(ref.hash): ref.key
         for ref in references.Walk(objects)(records)
@@ -50,13 +54,18 @@ def redact(store: Store, run: Json, secret: str, signature: Json) -> None:
     for name, new in replaced.items():  # a tombstone means nothing until its object has gone
         Path(objects.place(name) + TOMBSTONE).write_text(new + "\n")
     sync(store.root, whole_file_system=True)
-    pairs = [{"was": name, "now_blob": new} for name, new in replaced.items()]
-    revisions: list[Json] = [
-        corrections.successor(holder) | signature | {"changes": {}} for holder in holders
+    pairs = [Replacement(was=name, now_blob=new) for name, new in replaced.items()]
+    revisions: list[RevisionRecord] = [
+        {
+            **successor(holder),
+            **signature,
+            "action": "redact",
+            "changes": {},
+            "replaced": pairs if holder["run"] == run["run"] else [],
+        }
+        for holder in holders
     ]
-    store.append(
-        *(("revision", r | {"replaced": pairs if r["run"] == run["run"] else []}) for r in revisions)
-    )
+    store.append(*(("revision", revision) for revision in revisions))
     for name in replaced:
         os.unlink(objects.place(name))
     for holder in holders:  # a crash may have left these behind
@@ -67,9 +76,9 @@ def redact(store: Store, run: Json, secret: str, signature: Json) -> None:
         shutil.rmtree(trees)
 
 
-def _holds(store: Store, run: Json, replaced: dict[str, str]) -> bool:
+def _holds(store: Store, run: Run, replaced: dict[str, str]) -> bool:
     named = references.Walk(store.objects)(
-        [run, corrections.of_run(store, run["run"]) if run["revision"] else []]
+        [run, amendments.revisions_of(store, run["run"]) if run["revision"] else []]
     )
     return any(store.objects.successor(reference.hash) in replaced for reference in named)
 
@@ -125,13 +134,13 @@ class _Masker:
             else value
         )
 
-    def _exchange(self, exchange: Json) -> Json:
-        masked: Json = self._value(exchange)
+    def _exchange(self, exchange: Exchange) -> Exchange:
+        masked: Exchange = self._value(exchange)
         # A stream holds the text in pieces that no search would find, so all of it goes.
         return masked | {"body": ""} if masked.get("reply") != exchange.get("reply") else masked
 
 
-def _exchanges(data: bytes) -> list[Json]:
+def _exchanges(data: bytes) -> list[Exchange]:
     try:
         return [line for line in traffic.lines(data) if isinstance(line, dict) and "start_ms" in line]
     except orjson.JSONDecodeError:  # some other compressed file

@@ -3,20 +3,31 @@
 from collections.abc import Callable
 
 from episodes.attempt import attempt, host
+from episodes.build import freezing
 from episodes.records import outcome
-from episodes.revisions import corrections
-from episodes.running import plan, preflight
-from episodes.store import Store, catalog, find, status
+from episodes.records.assignment import assign
+from episodes.records.kinds import Amendment, Episode, RegradeRecord, Signature
+from episodes.records.plan import Plan, read_plan
+from episodes.records.run import Grading, Judgement, Run
+from episodes.revisions.revision import Conflict, successor
+from episodes.running import preflight
+from episodes.store import Store, find, status
+from episodes.store import runs as stored_runs
 from sandbox.workers import Workers
 from versions import diff
 from versions.errors import InputError
-from versions.objects import Json
+from versions.manifest import Manifest, read_manifest
 
 _UNSEEN = ("checks", "hidden_tree", "hidden_at", "solution_tree", "must_change", "files_tree")  # of a task
 
 
 def regrade(
-    store: Store, episode: Json, target: str, signature: Json, jobs: int | None, say: Callable[[str], None]
+    store: Store,
+    episode: Episode,
+    target: str,
+    signature: Signature,
+    jobs: int | None,
+    say: Callable[[str], None],
 ) -> tuple[str, dict[str, str]]:
     """Returns the grading version, and each run's outcome before. One record holds every revision, so it is all or none."""
     objects = store.objects
@@ -25,10 +36,12 @@ def regrade(
             f"episode {episode['episode']} is unfinished or has no stored work", "runner episodes"
         )
     with store.writing(), store.running(episode["episode"]), Workers() as workers:
-        version = catalog.resolve(store, target, say)["version"]
-        planned, manifest = objects.get_json(episode["plan_doc"]), objects.get_json(version)
+        version = freezing.resolve(store, target, say).version["version"]
+        planned, manifest = read_plan(objects, episode["plan_doc"]), read_manifest(objects, version)
         if seen := diff.of_manifests(
-            objects, _as_seen(objects.get_json(episode["version"]), planned), _as_seen(manifest, planned)
+            objects,
+            _as_seen(read_manifest(objects, episode["version"]), planned),
+            _as_seen(manifest, planned),
         ):
             what = ", ".join(difference.path for difference in seen[:5]) + (", ..." if len(seen) > 5 else "")
             raise InputError(
@@ -37,42 +50,39 @@ def regrade(
         preflight.check(store, workers, manifest, planned | {"version": version, "agents": []}, say)
         runs = [
             run
-            for run in find.runs(store, "episode", episode["episode"])
+            for run in stored_runs.of_episode(store, episode["episode"])
             if run["ended"] not in outcome.UNSCORED
         ]
         preflight.refuse_redacted(store, [{"workspace_tree": run["workspace_tree"]} for run in runs])
         memory = max(task["limits"]["memory_bytes"] for task in manifest["tasks"].values())
         gradings = _grade(store, workers, runs, version, manifest, planned, jobs or host.default_jobs(memory))
-        revisions = [
-            corrections.successor(run) | {"changes": gradings[run["run"]] | {"graded_by": version}}
-            for run in runs
+        revisions: list[Amendment] = [
+            {**successor(run), "changes": gradings[run["run"]] | {"graded_by": version}} for run in runs
         ]
         with store.ledger.locked():
             store.index.sync()
             if any(find.run(store, run["run"])["revision"] != run["revision"] for run in runs):
-                raise corrections.Conflict(
-                    "a run was corrected meanwhile, so none was regraded", "run it again"
-                )
-            store.append(
-                (
-                    "regrade",
-                    {"episode": episode["episode"], "action": "regrade", **signature, "revisions": revisions},
-                )
+                raise Conflict("a run was corrected meanwhile, so none was regraded", "run it again")
+            record = RegradeRecord(
+                episode=episode["episode"], action="regrade", **signature, revisions=revisions
             )
+            store.append(("regrade", record))
     store.index.sync()
     return version, {run["run"]: run["outcome"] for run in runs}
 
 
-def _as_seen(manifest: Json, planned: Json) -> Json:
-    """All that the episode's agents were given or held to."""
-    unseen = set(_UNSEEN) - (
-        {"solution_tree"} if any(agent["name"] == "reference" for agent in planned["agents"]) else set()
-    )
+def _as_seen(manifest: Manifest, planned: Plan) -> dict[str, object]:
+    """Returns the part of a manifest that the episode's agents were given or held to."""
+    unseen = set(_UNSEEN)
+    if any(agent["name"] == "reference" for agent in planned["agents"]):
+        unseen.remove("solution_tree")
     tasks = {}
     for name in manifest["tasks"].keys() & set(planned["tasks"]):
-        task = {key: value for key, value in manifest["tasks"][name].items() if key not in unseen}
-        starts = {c: start for c, start in task["starts"].items() if c in planned["conditions"]}
-        tasks[name] = task | {"limits": task["limits"] | {"check_time_ms": None}, "starts": starts}
+        task = manifest["tasks"][name]
+        tasks[name] = {key: value for key, value in task.items() if key not in unseen} | {
+            "limits": {**task["limits"], "check_time_ms": None},
+            "starts": {c: start for c, start in task["starts"].items() if c in planned["conditions"]},
+        }
     harnesses = {
         agent["harness"]: manifest["harnesses"].get(agent["harness"])
         for agent in planned["agents"]
@@ -82,23 +92,31 @@ def _as_seen(manifest: Json, planned: Json) -> Json:
 
 
 def _grade(
-    store: Store, workers: Workers, runs: list[Json], version: str, manifest: Json, planned: Json, jobs: int
-) -> dict[str, Json]:
+    store: Store,
+    workers: Workers,
+    runs: list[Run],
+    version: str,
+    manifest: Manifest,
+    planned: Plan,
+    jobs: int,
+) -> dict[str, Judgement]:
     agents = {agent["name"]: agent for agent in planned["agents"]}
-    waiting, gradings = runs[::-1], dict[str, Json]()
+    waiting, gradings = runs[::-1], dict[str, Judgement]()
     while len(gradings) < len(runs):
         while waiting and len(runs) - len(waiting) - len(gradings) < jobs:
             run = waiting.pop()
-            work = plan.attempt_manifest(
-                version, manifest, run["task"], run["condition"], agents[run["agent"]]
-            )
+            work = assign(version, manifest, run["task"], run["condition"], agents[run["agent"]])
             workers.start(
                 run["run"], attempt.judge, store.objects, work, run | {"flags": run["execution_flags"]}
             )
         for event in workers.events(60):
             if event.kind == "failed":
                 raise event.value
+            grading: Grading = event.value
+            # Without `scored`, so that a void stays void.
             gradings[event.job] = {
-                key: event.value[key] for key in ("outcome", "flags", "checks")
-            }  # a void stays void
+                "outcome": grading["outcome"],
+                "flags": grading["flags"],
+                "checks": grading["checks"],
+            }
     return gradings

@@ -2,33 +2,21 @@
 
 from itertools import islice
 
-from episodes.store import Store, find
+from episodes.records.kinds import RatingRecord
+from episodes.records.run import Run
+from episodes.store import Store, amendments, find
 from episodes.workspace import changes
 from versions import tree
 from versions.errors import InputError
-from versions.objects import Json, Objects
+from versions.manifest import read_manifest
+from versions.objects import Objects
 
 RATINGS = (1, 2, 3, 4, 5)
-_WAITING = """
-FROM runs WHERE scored AND ended IS NOT NULL AND agent NOT IN ('reference', 'noop') AND episode = coalesce(?1, episode)
-AND NOT EXISTS (SELECT 1 FROM ratings WHERE run = runs.id AND author = coalesce(?2, author))
-"""
 
 
-def draw(store: Store, episode: str | None, reviewer: str | None) -> str | None:
-    """A run, at random, that this reviewer (or with none, anyone) has not rated."""
-    return next(
-        (
-            row[0]
-            for row in store.index.rows(f"SELECT id {_WAITING} ORDER BY random() LIMIT 1", episode, reviewer)
-        ),
-        None,
-    )
-
-
-def visible_files(objects: Objects, run: Json, most: int = 12) -> list[tuple[bytes, tree.Entry]]:
-    """What the agent wrote, without any path that only some conditions have."""
-    starts = objects.get_json(run["version"])["tasks"][run["task"]]["starts"]
+def visible_files(objects: Objects, run: Run, most: int = 12) -> list[tuple[bytes, tree.Entry]]:
+    """Returns the files that the agent wrote, without any path that only some conditions have."""
+    starts = read_manifest(objects, run["version"])["tasks"][run["task"]]["starts"]
     own = starts[run["condition"]]["start_tree"]
     telling = {
         change.path for start in starts.values() for change in tree.changes(objects, own, start["start_tree"])
@@ -48,20 +36,9 @@ def rate(store: Store, run: str, author: str, rating: int, comment: str) -> None
         )
     with store.writing(), store.ledger.locked():
         store.index.sync()
-        if store.index.rows("SELECT 1 FROM ratings WHERE run = ? AND author = ?", run, author.strip()):
+        if any(earlier["author"] == author.strip() for earlier in amendments.ratings_of(store, run)):
             raise InputError(f"{author.strip()} has rated this work already, and so has seen whose it is")
-        store.append(
-            (
-                "rating",
-                {
-                    "run": find.run(store, run)["run"],
-                    "author": author.strip(),
-                    "rating": rating,
-                    "comment": comment.strip(),
-                },
-            )
+        record = RatingRecord(
+            run=find.run(store, run)["run"], author=author.strip(), rating=rating, comment=comment.strip()
         )
-
-
-def ratings(store: Store, run: str) -> list[Json]:
-    return store.index.docs("SELECT doc FROM ratings WHERE run = ? ORDER BY seq", run)
+        store.append(("rating", record))

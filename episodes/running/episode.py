@@ -5,12 +5,15 @@ import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
 
+from episodes.build import freezing
+from episodes.records.kinds import EpisodeHead, EpisodeRecord, ProgressRecord
+from episodes.records.plan import Plan, read_plan
 from episodes.running import plan, preflight
 from episodes.running.pool import Local, Pool
 from episodes.running.schedule import Scheduler, Stop, Watcher
-from episodes.store import Store, catalog, find, new_id, status
+from episodes.store import Store, find, new_id, status
 from versions.errors import InputError
-from versions.objects import Json
+from versions.manifest import read_manifest
 from versions.units import plural
 
 
@@ -25,21 +28,21 @@ class Pace:
 
 @dataclass(frozen=True)
 class Ending:
-    episode: Json
+    episode: EpisodeHead
     reason: str  # finished, unfilled, interrupted, max_cost or failed
     error: Exception | None = None
 
 
 def start(
-    store: Store, target: str, choice: plan.Choice, pace: Pace, watcher: Watcher, purpose: str = ""
+    store: Store, target: str, choice: plan.Choice, pace: Pace, watcher: Watcher, purpose: str = "benchmark"
 ) -> Ending:
     with store.writing():
-        version = catalog.resolve(store, target, watcher.say)
-        manifest = store.objects.get_json(version["version"])
-        planned = plan.make(version["version"], manifest, version["roster"], choice)
+        version, roster, _ = freezing.resolve(store, target, watcher.say)
+        manifest = read_manifest(store.objects, version["version"])
+        planned = plan.make(version["version"], manifest, roster, choice)
         if purpose == "rehearsal":
             planned["agents"] = [preflight.rehearsing(store.objects, agent) for agent in planned["agents"]]
-        episode = {"episode": new_id(), "version": version["version"], "purpose": purpose or "benchmark"}
+        episode: EpisodeHead = {"episode": new_id(), "version": version["version"], "purpose": purpose}
         if (folder := Path(target).resolve()).is_relative_to("/usr") and folder.exists():
             episode["masked"] = [str(folder if folder.is_dir() else folder.parent)]
         watcher.say(f"version  {find.label(version)}  {version['version']}")
@@ -51,7 +54,7 @@ def resume(store: Store, reference: str, pace: Pace, watcher: Watcher) -> Ending
     if episode["purpose"] not in ("benchmark", "validate", "rehearsal"):
         raise InputError(f"episode {episode['episode']} was not run by Coldbench, so it can't be resumed")
     with store.writing():
-        return _run(store, episode, store.objects.get_json(episode["plan_doc"]), pace, watcher, new=False)
+        return _run(store, episode, read_plan(store.objects, episode["plan_doc"]), pace, watcher, new=False)
 
 
 def _pool(store: Store, pace: Pace) -> Pool:
@@ -67,10 +70,11 @@ def _pool(store: Store, pace: Pace) -> Pool:
     return Cluster(store.objects, pace.cluster)
 
 
-def _run(store: Store, episode: Json, planned: Json, pace: Pace, watcher: Watcher, new: bool) -> Ending:
-    manifest = store.objects.get_json(planned["version"])
+def _run(
+    store: Store, episode: EpisodeHead, planned: Plan, pace: Pace, watcher: Watcher, new: bool
+) -> Ending:
+    manifest = read_manifest(store.objects, planned["version"])
     memory = max(manifest["tasks"][task]["limits"]["memory_bytes"] for task in planned["tasks"])
-    named = {"episode": episode["episode"]}
     with store.running(episode["episode"]), contextlib.closing(_pool(store, pace)) as workers:
         store.index.sync()
         if not new and status.of(store, find.episode(store, episode["episode"]))["status"] == "finished":
@@ -79,14 +83,15 @@ def _run(store: Store, episode: Json, planned: Json, pace: Pace, watcher: Watche
             preflight.check(store, host, manifest, planned, watcher.say, priced=pace.max_cost is not None)
         jobs = workers.open(pace.jobs, memory)
         if new:
-            episode |= {
-                "plan_doc": store.objects.put_json(planned),
-                "planned": len(planned["order"]),
-                "jobs": jobs,
-            }
-        store.append(
-            ("episode", episode) if new else ("progress", named | {"event": "resumed", "jobs": jobs})
-        )
+            saved = store.objects.put_json(planned)
+            store.append(
+                (
+                    "episode",
+                    EpisodeRecord(**episode, plan_doc=saved, planned=len(planned["order"]), jobs=jobs),
+                )
+            )
+        else:
+            store.append(("progress", ProgressRecord(episode=episode["episode"], event="resumed", jobs=jobs)))
         watcher.say(
             f"episode  {episode['episode']}  {plural(len(planned['order']), 'attempt')}, {jobs} at a time, seed {planned['seed']}"
         )
@@ -99,6 +104,6 @@ def _run(store: Store, episode: Json, planned: Json, pace: Pace, watcher: Watche
             ending = Ending(episode, "failed", error)
         with contextlib.suppress(OSError):  # on a full disk, resuming will do this
             scheduler.cut_off()
-            store.append(("progress", named | {"event": ending.reason}))
+            store.append(("progress", ProgressRecord(episode=episode["episode"], event=ending.reason)))
         store.index.sync()
         return ending

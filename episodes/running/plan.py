@@ -1,23 +1,16 @@
-"""An episode's plan: who attempts what, in which order. It is saved before the first launch."""
+"""Makes an episode's plan from a roster and the command line's choices."""
 
 import os
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
+from episodes.records.plan import Plan, Slot, plain_order
+from versions.choices import picked
 from versions.errors import InputError
-from versions.objects import Json, canonical, digest
+from versions.manifest import Manifest
+from versions.objects import canonical, digest
+from versions.roster import BUILT_IN_AGENTS, Roster, built_in
 
 MAX_SLOTS = 1_000_000
-BUILT_IN = ("reference", "noop")
-
-
-class Slot(NamedTuple):
-    """One planned attempt. It is filled by one scored run, however many unscored ones come before."""
-
-    task: str
-    agent: str
-    condition: str
-    attempt: int
 
 
 @dataclass(frozen=True)
@@ -30,11 +23,10 @@ class Choice:
     seed: int | None = None
 
 
-def make(version: str, manifest: Json, roster: Json, choice: Choice) -> Json:
-    from versions.roster import built_in
+def make(version: str, manifest: Manifest, roster: Roster, choice: Choice) -> Plan:
 
     listed = {agent["name"]: agent for agent in roster["agents"]}
-    agents = picked("agent", choice.agents, [*listed, *BUILT_IN]) or list(listed)
+    agents = picked("agent", choice.agents, [*listed, *BUILT_IN_AGENTS]) or list(listed)
     if not agents:
         raise InputError(
             "the benchmark lists no agent", "add [agents.NAME] to benchmark.toml, or use --agent reference"
@@ -50,18 +42,12 @@ def make(version: str, manifest: Json, roster: Json, choice: Choice) -> Json:
         "agents": [listed.get(name) or built_in(name) for name in agents],
         "attempts": attempts,
         "seed": seed,
-        "order": [list(slot) for slot in shuffled(tasks, agents, roster["conditions"], attempts, seed)],
-        **{key: roster[key] for key in ("conditions", "retries", "claims", "red_lines")},
+        "order": plain_order(shuffled(tasks, agents, roster["conditions"], attempts, seed)),
+        "conditions": roster["conditions"],
+        "retries": roster["retries"],
+        "claims": roster["claims"],
+        "red_lines": roster["red_lines"],
     }
-
-
-def picked(noun: str, chosen: list[str], known: list[str]) -> list[str]:
-    for name in chosen:
-        if name not in known:
-            from versions.settings import suggest
-
-            raise InputError(f"there is no {noun} `{name}`; {suggest(name, known)}")
-    return list(dict.fromkeys(chosen))
 
 
 def shuffled(
@@ -79,23 +65,3 @@ def shuffled(
         Slot(t, a, c, n) for n in range(1, attempts + 1) for t in tasks for a in agents for c in conditions
     ]
     return sorted(slots, key=lambda slot: (slot.attempt, draw(slot.attempt, slot.task), draw(*slot)))
-
-
-def attempt_manifest(version: str, manifest: Json, task: str, condition: str, agent: Json) -> Json:
-    """All that one attempt needs, beside the objects that it names."""
-    given = {"version": version, "task": task, "condition": condition}
-    given |= {
-        "harness": agent["harness"] or agent["name"],
-        "model": agent["model"],
-        "effort": agent["effort"],
-    }
-    frozen = dict(manifest["tasks"][task])
-    start = frozen.pop("starts")[condition]
-    del frozen["files_tree"]
-    return frozen | {
-        "input_hash": digest(canonical(given)),
-        "start_tree": start["start_tree"],
-        "tools_tree": start["tools_tree"],
-        "harness": manifest["harnesses"][agent["harness"]] if agent["harness"] else {"kind": agent["name"]},
-        "agent": agent,
-    }

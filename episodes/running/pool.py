@@ -4,13 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from episodes.attempt import host
+from episodes.attempt.host import Host
 from sandbox.workers import Event, Workers
-
-
-class Host(Protocol):
-    def call[T](
-        self, function: Callable[..., T], *args: Any, on_report: Callable[[Any], None] | None = None
-    ) -> T: ...
 
 
 class Pool(Protocol):

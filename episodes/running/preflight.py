@@ -1,11 +1,13 @@
 """Finds the host's faults before an episode starts, when they cost nothing and count against no one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from episodes.attempt import attempt
-from episodes.running.plan import attempt_manifest
-from episodes.running.pool import Host
-from episodes.store import Store, new_id
+from episodes.attempt.host import Host
+from episodes.checks import browser
+from episodes.records.assignment import Assignment, assign
+from episodes.records.plan import Plan
+from episodes.store import Store, amendments, new_id
 from episodes.store.ledger import references
 from episodes.workspace.room import Room
 from sandbox import cgroups, remedies
@@ -13,8 +15,10 @@ from sandbox.config import Limits
 from sandbox.output import Tail
 from versions import tree
 from versions.errors import HostError, InputError
-from versions.objects import Json, Objects, canonical
+from versions.manifest import Manifest, Place, place_of
+from versions.objects import Objects, canonical
 from versions.protocol import PROTOCOL
+from versions.roster import Agent, Provider
 
 _MARK = "written-in-the-jail"
 _TRIAL = f'[[steps]]\nsay = "A scripted trial."\nrun = "echo $((6 * 7)) > {_MARK}"\n'
@@ -24,11 +28,12 @@ _LIMITS = Limits(60_000, 1 << 30, 64 << 20, 512, 1 << 20)
 def check(
     store: Store,
     workers: Host,
-    manifest: Json,
-    plan: Json,
+    manifest: Manifest,
+    plan: Plan,
     say: Callable[[str], None],
     priced: bool = False,
 ) -> None:
+    """Raises what would otherwise go wrong during the episode. With `priced`, every model needs a known price."""
     if manifest["protocol"] != PROTOCOL:
         raise HostError(
             f"this version follows protocol {manifest['protocol']}, which this release can't run",
@@ -37,41 +42,38 @@ def check(
     refuse_redacted(store, [plan, manifest, {"manifest_doc": plan["version"]}])
     tasks = [manifest["tasks"][name] for name in plan["tasks"]]
     store.objects.commit()
-    modelled = [agent for agent in plan["agents"] if agent["provider"]]
-    for agent in modelled:
-        workers.call(_has_key, agent["provider"])
-        _provider_is_usable(
-            store.objects, agent, priced or any(task["limits"]["cost_usd"] is not None for task in tasks)
-        )
-    places = ({key: task[key] for key in ("toolchain", "workdir", "writable", "env")} for task in tasks)
-    for place in {canonical(place): place for place in places}.values():
+    priced = priced or any(task["limits"]["cost_usd"] is not None for task in tasks)
+    for agent in plan["agents"]:
+        if provider := agent["provider"]:
+            workers.call(_has_key, provider)
+            _provider_is_usable(store.objects, agent, provider, priced)
+    for place in {canonical(place): place for place in map(place_of, tasks)}.values():
         workers.call(_open_a_jail, store.objects, place)
-    one_of_each = {
-        canonical([task["toolchain"], task["workdir"]]): name
-        for name, task in zip(plan["tasks"], tasks, strict=True)
-    }
-    for agent in modelled:
-        for task in (
-            one_of_each.values() if manifest["harnesses"][agent["harness"]]["kind"] != "command" else ()
-        ):
-            say(f"Trying {agent['name']} against a scripted model, which is free")
-            _harness_works(
-                store.objects,
-                workers,
-                attempt_manifest(plan["version"], manifest, task, plan["conditions"][0], agent),
-            )
+    for assignment in _trials(manifest, plan):
+        say(f"Trying {assignment['agent']['name']} against a scripted model, which is free")
+        _harness_works(store.objects, workers, assignment)
     browsing = [task for task in tasks if any(check["kind"] == "browser" for check in task["checks"])]
     for task in {canonical([task["toolchain"], task["limits"]]): task for task in browsing}.values():
-        workers.call(_open_a_browser, store.objects, task)
+        workers.call(browser.preflight, store.objects, task)
     for limit in workers.call(cgroups.unenforced):
         say(
             f"warning: this host can't enforce the {limit} limit, and every run will be flagged; {remedies.DELEGATE_CGROUP}"
         )
 
 
+def _trials(manifest: Manifest, plan: Plan) -> Iterator[Assignment]:
+    """Yields an assignment for each agent with a published harness, in each toolchain and workdir."""
+    tasks = {name: manifest["tasks"][name] for name in plan["tasks"]}
+    one_of_each = {canonical([task["toolchain"], task["workdir"]]): name for name, task in tasks.items()}
+    for agent in plan["agents"]:
+        if agent["harness"] and manifest["harnesses"][agent["harness"]]["kind"] != "command":
+            for task in one_of_each.values():
+                yield assign(plan["version"], manifest, task, plan["conditions"][0], agent)
+
+
 def refuse_redacted(store: Store, needed: object) -> None:
     """Other bytes must never run under a version's hash."""
-    if store.index.rows("SELECT 1 FROM revisions WHERE action = 'redact' LIMIT 1"):
+    if amendments.any_redaction(store):
         for reference in references.Walk(store.objects)(needed):
             if store.objects.successor(reference.hash) != reference.hash:
                 raise InputError(
@@ -80,52 +82,48 @@ def refuse_redacted(store: Store, needed: object) -> None:
                 )
 
 
-def _open_a_jail(objects: Objects, place: Json) -> None:
+def _open_a_jail(objects: Objects, place: Place) -> None:
     with Room(objects, place) as room:
         room.lay(tree.EMPTY)
         room.run(["/bin/sh", "-c", ":"], _LIMITS, Tail())
 
 
-def _open_a_browser(objects: Objects, task: Json) -> None:
-    from episodes.checks import browser
-
-    browser.preflight(objects, task)
-
-
-def _has_key(provider: Json) -> None:
+def _has_key(provider: Provider) -> None:
     from episodes.attempt import model
 
     model.key(provider)
 
 
-def _provider_is_usable(objects: Objects, agent: Json, priced: bool) -> None:
+def _provider_is_usable(objects: Objects, agent: Agent, provider: Provider, priced: bool) -> None:
     from episodes.attempt import model
 
-    provider = agent["provider"]
     if provider["script_blob"]:
         model.script(
             objects.get(provider["script_blob"]).decode(), f"the script of the provider `{provider['name']}`"
         )
-    if not model.pricing(agent).known and priced:
+    if not model.pricing(agent, provider).known and priced:
         fix = f'add [prices."{agent["model"]}"] with `input` and `output`, in dollars for a million tokens'
         raise InputError(f"a limit on cost needs the price of {agent['model']}, which is not known", fix)
 
 
-def rehearsing(objects: Objects, agent: Json) -> Json:
-    """The agent with a scripted model in place of a real one. It runs one command and stops."""
+def rehearsing(objects: Objects, agent: Agent) -> Agent:
+    """Returns the agent with a scripted model in place of a real one. It runs one command and stops."""
     if not agent["provider"] or agent["provider"]["script_blob"]:
         return agent
     return _scripted(objects, agent)
 
 
-def _scripted(objects: Objects, agent: Json) -> Json:
-    script = {"name": "scripted", "url": None, "key_env": None, "script_blob": objects.put(_TRIAL.encode())}
-    return agent | {"provider": agent["provider"] | script}
+def _scripted(objects: Objects, agent: Agent) -> Agent:
+    assert agent["provider"]
+    script, api = objects.put(_TRIAL.encode()), agent["provider"]["api"]
+    return agent | {
+        "provider": Provider(name="scripted", api=api, url=None, key_env=None, script_blob=script)
+    }
 
 
-def _harness_works(objects: Objects, workers: Host, manifest: Json) -> None:
+def _harness_works(objects: Objects, workers: Host, assignment: Assignment) -> None:
     """A harness whose tools are broken by the jail looks just like a weak model, and often exits with 0."""
-    agent, limits = manifest["agent"], manifest["limits"]
+    agent, limits = assignment["agent"], assignment["limits"]
     limits = limits | {
         "time_ms": 180_000,
         "requests": 10,
@@ -133,15 +131,16 @@ def _harness_works(objects: Objects, workers: Host, manifest: Json) -> None:
         "cost_usd": None,
         "output_bytes": 64 << 20,
     }
-    trial = {
+    trial = assignment | {
         "agent": _scripted(objects, agent),
         "limits": limits,
         "start_tree": tree.EMPTY,
         "allow_commands": None,
+        "prompt_blob": objects.put(b"Run one command."),
+        "checks": [],
     }
-    trial["prompt_blob"] = objects.put(b"Run one command.")
     objects.commit()
-    execution, _ = attempt.unrecorded(workers, objects, new_id(), manifest | trial | {"checks": []})
+    execution, _ = attempt.unrecorded(workers, objects, new_id(), trial)
     written = tree.find(objects, execution["workspace_tree"], _MARK.encode())
     if (
         not written

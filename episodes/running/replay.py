@@ -2,19 +2,36 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import TypedDict
 
 from episodes.attempt import attempt
 from episodes.records import outcome
-from episodes.running import plan, preflight
+from episodes.records.assignment import assign
+from episodes.records.plan import read_plan
+from episodes.records.run import Execution, Grading, Run, as_first_recorded
+from episodes.running import preflight
 from episodes.store import Store, find, new_id
 from episodes.transcript import read
 from sandbox.workers import Workers
 from versions import diff
 from versions.errors import HostError, InputError
-from versions.objects import Json, Objects
+from versions.manifest import read_manifest
+from versions.objects import Objects
 
 
-def replay(store: Store, run: Json) -> Json:
+class Replayed(TypedDict):
+    run: str
+    same: bool
+    same_workspace: bool
+    same_checks: bool
+    workspace_hash: str
+    replayed_workspace_hash: str
+    ended: str | None  # the replay
+    first_difference: str | None
+    differences: list[str]
+
+
+def replay(store: Store, run: Run) -> Replayed:
     episode = find.episode(store, run["episode"])
     if (
         episode["purpose"] in ("imported", "by_hand")
@@ -24,24 +41,26 @@ def replay(store: Store, run: Json) -> Json:
         raise InputError(f"run {run['run']} can't be replayed: Coldbench did not execute it to its end")
     objects = store.objects
     with store.writing(), Workers() as workers:
-        agent = next(a for a in objects.get_json(episode["plan_doc"])["agents"] if a["name"] == run["agent"])
-        manifest = plan.attempt_manifest(
-            run["version"], objects.get_json(run["version"]), run["task"], run["condition"], agent
+        agent = next(
+            a for a in read_plan(objects, episode["plan_doc"])["agents"] if a["name"] == run["agent"]
+        )
+        assignment = assign(
+            run["version"], read_manifest(objects, run["version"]), run["task"], run["condition"], agent
         )
         if recorded := run.get("traffic_blob"):
-            manifest["replay_blob"] = recorded
-        preflight.refuse_redacted(store, [manifest, {"manifest_doc": run["version"]}])
+            assignment["replay_blob"] = recorded
+        preflight.refuse_redacted(store, [assignment, {"manifest_doc": run["version"]}])
         execution, grading = attempt.unrecorded(
-            workers, objects, new_id(), manifest | {"masked": episode.get("masked", [])}
+            workers, objects, new_id(), assignment | {"masked": episode.get("masked", [])}
         )
         if execution["ended"] == "sandbox_fault":
             raise HostError(execution["fault"], "runner doctor")
-        return _compared(objects, run, execution | grading | {"harness_kind": run["harness_kind"]})
+        return _compared(objects, run, execution, grading)
 
 
-def _compared(objects: Objects, run: Json, again: Json) -> Json:
+def _compared(objects: Objects, run: Run, again: Execution, grading: Grading) -> Replayed:
     before, after = (
-        {c["name"]: c["passed"] for c in side["checks"]} for side in (run.get("original", run), again)
+        {c["name"]: c["passed"] for c in side["checks"]} for side in (as_first_recorded(run), grading)
     )
     checks = [
         f"the check “{name}” {'passed' if after.get(name) else 'failed'} this time"
@@ -64,14 +83,15 @@ def _compared(objects: Objects, run: Json, again: Json) -> Json:
     }
 
 
-def _steps(objects: Objects, run: Json, again: Json) -> Iterator[str]:
-    """Tool calls whose results differ in more than their numbers, which hold times and process ids."""
+def _steps(objects: Objects, run: Run, again: Execution) -> Iterator[str]:
+    """Describes the tool calls whose results differ in more than their numbers, which hold times and process ids."""
     if not run.get("traffic_blob"):
         return
     from sandbox.gateway.recorded import steady
 
     first, second = (
-        [e for e in read.of(objects, side).conversation if e.kind == "tool"] for side in (run, again)
+        [e for e in read.of_execution(objects, side, run["harness_kind"]).conversation if e.kind == "tool"]
+        for side in (run, again)
     )
     replayed = {call.call: call for call in second}
     for number, call in enumerate(first, 1):

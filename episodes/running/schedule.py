@@ -3,26 +3,28 @@
 import signal
 import threading
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from episodes.attempt import attempt, execute, grade
 from episodes.records import outcome
-from episodes.running import plan
-from episodes.running.plan import Slot
+from episodes.records.assignment import Assignment, assign
+from episodes.records.kinds import EpisodeHead, ExecutedRecord, GradedRecord
+from episodes.records.plan import Plan, Slot
+from episodes.records.run import Execution, Grading, Run, cost_of
 from episodes.running.pool import Pool
-from episodes.store import Store, find, new_id
+from episodes.store import Store, new_id, runs
 from sandbox.workers import Event, WorkerLost
 from versions.errors import HostError
-from versions.objects import Json
+from versions.manifest import Manifest
 
 
 class Watcher(Protocol):
     def say(self, message: str) -> None: ...
     def progress(self, filled: int, planned: int, running: int) -> None: ...
-    def finished(self, run: Json) -> None: ...
+    def finished(self, run: Run) -> None: ...
 
 
 class Stop(Exception):
@@ -36,20 +38,20 @@ class Stop(Exception):
 class _Job:
     slot: Slot
     retry_of: str | None = None
-    executed: Json | None = None  # a run that needs only grading
+    executed: Run | None = None  # a run that needs only grading
 
 
 @dataclass
 class Scheduler:
     store: Store
-    episode: Json
-    plan: Json
-    manifest: Json
+    episode: EpisodeHead
+    plan: Plan
+    manifest: Manifest
     watcher: Watcher
     max_cost: float | None = None
     _spent: float = 0
     _queue: deque[_Job] = field(default_factory=deque)
-    _open: dict[str, Json] = field(default_factory=dict)  # runs that have started and are not graded
+    _open: dict[str, Run] = field(default_factory=dict)  # runs that have started and are not graded
     _faults: Counter[Slot] = field(default_factory=Counter)
     _filled: int = 0
 
@@ -87,8 +89,8 @@ class Scheduler:
 
     def _take_stock(self) -> None:
         self.store.index.sync()
-        earlier = find.runs(self.store, "episode", self.episode["episode"])
-        last = {_slot(run): run for run in earlier}
+        earlier = runs.of_episode(self.store, self.episode["episode"])
+        last = {Slot.of(run): run for run in earlier}
         for slot in map(Slot._make, self.plan["order"]):
             if (run := last.get(slot)) is None:
                 self._queue.append(_Job(slot))
@@ -100,39 +102,40 @@ class Scheduler:
                 self._queue.append(_Job(slot, retry_of=run["run"]))
             else:
                 self._filled += 1
-        self._spent = sum((run.get("usage") or {}).get("cost_usd") or 0 for run in earlier)
+        self._spent = sum(cost_of(run) or 0 for run in earlier)
 
     def _launch(self, workers: Pool, job: _Job, host: str) -> None:
         slot, objects = job.slot, self.store.objects
         agent = next(agent for agent in self.plan["agents"] if agent["name"] == slot.agent)
-        manifest = plan.attempt_manifest(
-            self.plan["version"], self.manifest, slot.task, slot.condition, agent
-        )
-        manifest["masked"] = self.episode.get("masked", [])
+        assignment = assign(self.plan["version"], self.manifest, slot.task, slot.condition, agent)
+        assignment["masked"] = self.episode.get("masked", [])
         if run := job.executed:
             execute.forget(objects, run["run"])
-            workers.start(run["run"], attempt.judge, objects, manifest, run)
+            workers.start(run["run"], attempt.judge, objects, assignment, run)
         else:
-            run = {
-                "run": new_id(),
-                "episode": self.episode["episode"],
-                "version": self.plan["version"],
-                **slot._asdict(),
-            }
-            run |= {
-                "input_hash": manifest["input_hash"],
-                "prompt_hash": manifest["prompt_blob"],
-                "retry_of": job.retry_of,
-                "host": host,
-            }
-            run |= {key: agent[key] for key in ("harness", "model", "effort")}
-            run |= {
-                "harness_kind": manifest["harness"]["kind"],
-                "local_build": manifest["harness"].get("local", False),
-            }
-            self.store.append(("started", run))
-            workers.start(run["run"], attempt.attempt, objects, run["run"], manifest)
+            run = self._record_start(job, assignment, host)
+            workers.start(run["run"], attempt.attempt, objects, run["run"], assignment)
         self._open[run["run"]] = run
+
+    def _record_start(self, job: _Job, assignment: Assignment, host: str) -> Run:
+        agent = assignment["agent"]
+        run: Run = {
+            "run": new_id(),
+            "episode": self.episode["episode"],
+            "version": self.plan["version"],
+            **job.slot.as_keys(),
+            "input_hash": assignment["input_hash"],
+            "prompt_hash": assignment["prompt_blob"],
+            "retry_of": job.retry_of,
+            "host": host,
+            "harness": agent["harness"],
+            "model": agent["model"],
+            "effort": agent["effort"],
+            "harness_kind": assignment["harness"]["kind"],
+            "local_build": assignment["harness"].get("local", False),
+        }
+        self.store.append(("started", run))
+        return run
 
     def _handle(self, event: Event) -> None:
         run = self._open[event.job]
@@ -141,33 +144,36 @@ class Scheduler:
             if self.max_cost is not None and self._spent > self.max_cost:
                 raise Stop("max_cost")
         elif event.kind == "report":
-            self._record(run, "executed", _believed(run, event.value[1]))
+            self._record_execution(run, _believed_execution(run, event.value[1]))
         elif event.kind == "done":
-            self._record(run, "graded", _believed(run, event.value))
+            self._record_grading(run, _believed_grading(run, event.value))
             self._settle(run)
         elif not isinstance(event.value, WorkerLost):
             raise event.value
         elif "ended" in run:
             del self._open[run["run"]]
-            self._again(_Job(_slot(run), executed=run))
+            self._again(_Job(Slot.of(run), executed=run))
         else:
             self._interrupt(run)
-            self._again(_Job(_slot(run), retry_of=run["run"]))
+            self._again(_Job(Slot.of(run), retry_of=run["run"]))
 
-    def _record(self, run: Json, kind: str, fields: Json) -> None:
-        self.store.append((kind, {"run": run["run"]} | fields))
-        run |= fields
-        if kind == "graded":
-            self._open.pop(run["run"], None)
-            self.watcher.finished(run)
+    def _record_execution(self, run: Run, execution: Execution) -> None:
+        self.store.append(("executed", ExecutedRecord(run=run["run"], **execution)))
+        run.update({**execution})
 
-    def _settle(self, run: Json) -> None:
+    def _record_grading(self, run: Run, grading: Grading) -> None:
+        self.store.append(("graded", GradedRecord(run=run["run"], **grading)))
+        run.update({**grading})
+        self._open.pop(run["run"], None)
+        self.watcher.finished(run)
+
+    def _settle(self, run: Run) -> None:
         if run["scored"]:
             self._filled += 1
         elif run.get("fatal"):
             raise HostError(run["fault"], "set a key that it accepts")
         else:
-            self._again(_Job(_slot(run), retry_of=run["run"]))
+            self._again(_Job(Slot.of(run), retry_of=run["run"]))
 
     def _again(self, job: _Job) -> None:
         """The plan's rule: at the back of the queue, at most `retries` times each time the episode is run."""
@@ -175,33 +181,36 @@ class Scheduler:
         if self._faults[job.slot] <= self.plan["retries"]:
             self._queue.append(job)
 
-    def _interrupt(self, run: Json) -> None:
+    def _interrupt(self, run: Run) -> None:
         cut = execute.unmeasured("interrupted")
         execution = execute.collect(self.store.objects, run["run"], run["harness_kind"], cut)
-        self._record(run, "executed", execution)
+        self._record_execution(run, execution)
         execute.forget(self.store.objects, run["run"])
-        self._record(run, "graded", grade.unscored(execution))
+        self._record_grading(run, grade.unscored(execution))
 
 
-def _believed(run: Json, fields: Json) -> Json:
-    """What a worker says of an attempt, which may be on another host. It can't say whose attempt it was."""
-    fields = {key: value for key, value in fields.items() if key != "host"}
-    sound = fields.keys().isdisjoint(run.keys() - {"flags"} | {"format", "kind", "seq", "prev", "seal", "at"})
-    if "ended" not in run:
-        sound &= fields["ended"] in outcome.ENDINGS
-    elif run["ended"] not in outcome.UNSCORED:
-        sound &= fields["scored"] and fields["outcome"] == outcome.decide(
-            run, fields["checks"], "fake_pass" in fields["flags"]
-        )
-    if not sound:
+def _believed_execution(run: Run, execution: Execution) -> Execution:
+    """Checks what a worker, which may be on another host, says of an attempt."""
+    execution.pop("host", None)  # the `started` record says where it ran
+    _refuse_unless_sound(run, execution, execution["ended"] in outcome.ENDINGS)
+    return execution
+
+
+def _believed_grading(run: Run, grading: Grading) -> Grading:
+    """Checks that a worker's outcome follows from its checks."""
+    decided = outcome.decide(run, grading["checks"], "fake_pass" in grading["flags"])
+    follows = run["ended"] in outcome.UNSCORED or (grading["scored"] and grading["outcome"] == decided)
+    _refuse_unless_sound(run, grading, follows)
+    return grading
+
+
+def _refuse_unless_sound(run: Run, fields: Mapping[str, object], consistent: bool) -> None:
+    """A worker may add to a run. It may not say whose attempt it was, or change what is recorded."""
+    taken = run.keys() - {"flags"} | {"format", "kind", "seq", "prev", "seal", "at"}
+    if not consistent or not taken.isdisjoint(fields):
         raise HostError(
             f"the host {run.get('host')} returned a result for run {run['run']} that contradicts itself or the plan"
         )
-    return fields
-
-
-def _slot(run: Json) -> Slot:
-    return Slot(*(run[key] for key in Slot._fields))
 
 
 @contextmanager

@@ -1,20 +1,43 @@
 """Reads an episode of `reference` and `noop` for tasks that can't pass, can't fail, or do so by chance."""
 
+from typing import TypedDict
+
 from episodes.records import outcome
-from versions.objects import Json
+from episodes.records.run import Run
+from versions.manifest import FrozenTask, Manifest
 
 
-def findings(manifest: Json, runs: list[Json]) -> Json:
-    groups: dict[tuple[str, str], list[Json]] = {}
+class Flaw(TypedDict):
+    task: str
+    condition: str
+    problem: str  # cannot_pass, cannot_fail or flaky
+    run: str  # one that shows it
+    detail: str
+
+
+class Suggestion(TypedDict):
+    task: str
+    check: str
+    min_tests: int
+
+
+class Validation(TypedDict):
+    ok: bool
+    tasks: int
+    problems: list[Flaw]
+    suggestions: list[Suggestion]
+
+
+def findings(manifest: Manifest, runs: list[Run]) -> Validation:
+    groups: dict[tuple[str, str], list[Run]] = {}
     for run in runs:
         if run.get("scored"):
             groups.setdefault((run["task"], run["condition"]), []).append(run)
-    problems: list[Json] = []
-    suggestions: list[Json] = []
-    for (task, condition), group in sorted(groups.items()):
+    problems: list[Flaw] = []
+    suggestions: list[Suggestion] = []
+    for (task, _), group in sorted(groups.items()):
         reference = [run for run in group if run["agent"] == "reference"]
-        where = {"task": task, "condition": condition}
-        problems += [where | problem for problem in _problems(manifest["tasks"][task], reference, group)]
+        problems += _problems(manifest["tasks"][task], reference, group)
         suggestions += [s for s in _floors(task, manifest["tasks"][task], reference) if s not in suggestions]
     return {
         "ok": not problems,
@@ -24,9 +47,15 @@ def findings(manifest: Json, runs: list[Json]) -> Json:
     }
 
 
-def _problems(task: Json, reference: list[Json], group: list[Json]) -> list[Json]:
-    def problem(kind: str, run: Json, detail: str) -> Json:
-        return {"problem": kind, "run": run["run"], "detail": detail}
+def _problems(task: FrozenTask, reference: list[Run], group: list[Run]) -> list[Flaw]:
+    def problem(kind: str, run: Run, detail: str) -> Flaw:
+        return {
+            "task": run["task"],
+            "condition": run["condition"],
+            "problem": kind,
+            "run": run["run"],
+            "detail": detail,
+        }
 
     found = []
     failed = [run for run in reference if run["outcome"] != "pass"]
@@ -69,8 +98,8 @@ def _problems(task: Json, reference: list[Json], group: list[Json]) -> list[Json
     return found
 
 
-def _floors(name: str, task: Json, reference: list[Json]) -> list[Json]:
-    floors = []
+def _floors(name: str, task: FrozenTask, reference: list[Run]) -> list[Suggestion]:
+    floors: list[Suggestion] = []
     for check in task["checks"]:
         counts = [
             c.get("tests_passed") or 0

@@ -8,10 +8,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import orjson
+
+from episodes.records.kinds import Line, Record
 from episodes.store.ledger.chain import Head, Ledger
 from episodes.store.ledger.index import Index
 from versions.errors import InputError
-from versions.objects import Json, Objects
+from versions.objects import Objects
 
 _WHOLE_FILE = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 
@@ -27,11 +30,6 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
-def live_folder(store: Path, run: str) -> Path:
-    """Where a running attempt's output grows until it becomes objects."""
-    return store.joinpath("live", run)
-
-
 class Store:
     def __init__(self, given: Path | None = None) -> None:
         self.root = locate(given)
@@ -41,9 +39,13 @@ class Store:
         self.ledger = Ledger(self.root / "ledger.jsonl")
         self.index = Index(self.ledger, self.root / "cache")
 
-    def append(self, *records: tuple[str, Json]) -> Head:
+    def append(self, *records: Record) -> Head:
         self.objects.commit()  # objects are durable before the line that names them
         return self.ledger.append(*records)
+
+    def records(self) -> Iterator[Line]:
+        """Yields every whole line of the ledger, oldest first."""
+        return (orjson.loads(line) for line in self.ledger.lines() if line.endswith(b"\n"))
 
     @contextmanager
     def writing(self) -> Iterator[None]:

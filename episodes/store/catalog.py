@@ -1,79 +1,86 @@
-"""Records frozen versions in the ledger, and lists them."""
+"""The frozen versions in a store, their rosters, and what was built for them."""
 
-from collections.abc import Callable
-from pathlib import Path
+from typing import NamedTuple, TypedDict
 
+from episodes.records.kinds import Record, RosterRecord, Version, VersionRecord
 from episodes.store import Store, find
-from versions.errors import InputError, NotFound
-from versions.objects import Json
-
-type Say = Callable[[str], None]
-
-
-def freeze(store: Store, folder: Path, say: Say, refresh: bool = False) -> Json:
-    """Call it inside `store.writing()`. Returns the version, with `new`, and the `roster` as the folder has it."""
-    from episodes.build import Builder
-    from versions import freeze as freezing
-
-    frozen = freezing.freeze(store.objects, folder, Builder(store, say, refresh))
-    return record(store, frozen.version, frozen.manifest["name"], frozen.roster)
+from versions.errors import InputError
+from versions.manifest import read_manifest
+from versions.roster import Roster
 
 
-def record(store: Store, version: str, name: str, roster: Json) -> Json:
+class Catalogued(NamedTuple):
+    version: Version
+    roster: Roster
+    new: bool = False  # the store did not have this version before
+
+
+class VersionSummary(TypedDict):
+    version: str
+    label: str  # as shop@3
+    name: str
+    number: int
+    frozen_at: str
+    status: str  # current for a benchmark's newest, or else superseded
+    episodes: int
+
+
+def record(store: Store, version: str, name: str, roster: Roster) -> Catalogued:
+    """Appends the version if it is new, and the roster if it differs from the version's last."""
     roster_doc = store.objects.put_json(roster)
     store.objects.commit()
     with store.ledger.locked():
         store.index.sync()
         new = not store.index.rows("SELECT 1 FROM versions WHERE id = ?", version)
-        records = []
+        records: list[Record] = []
         if new:
-            [(count,)] = store.index.rows("SELECT count(*) FROM versions WHERE name = ?", name)
+            number = len(versions_of(store, name)) + 1
             records.append(
-                ("version", {"version": version, "name": name, "number": count + 1, "manifest_doc": version})
+                ("version", VersionRecord(version=version, name=name, number=number, manifest_doc=version))
             )
         if roster_of(store, version) != roster_doc:
-            records.append(("roster", {"version": version, "roster_doc": roster_doc}))
+            records.append(("roster", RosterRecord(version=version, roster_doc=roster_doc)))
         if records:
             store.append(*records)
     store.index.sync()
-    return find.version(store, version) | {"new": new, "roster": roster}
+    return Catalogued(find.version(store, version), roster, new)
 
 
 def roster_of(store: Store, version: str) -> str | None:
+    """Returns the object that holds the roster last frozen with a version."""
     found = store.index.docs("SELECT doc FROM rosters WHERE version = ?", version)
     return found[0]["roster_doc"] if found else None
 
 
-def runnable(store: Store, reference: str) -> Json:
+def build_of(store: Store, recipe: str) -> str | None:
+    """Returns the object that holds the last result of the recipe with this hash."""
+    found = store.index.docs("SELECT doc FROM builds WHERE recipe = ?", recipe)
+    return found[0]["result_doc"] if found else None
+
+
+def runnable(store: Store, reference: str) -> Version:
     version = find.version(store, reference)
-    if store.objects.get_json(version["version"]).get("imported"):
+    if read_manifest(store.objects, version["version"]).get("imported"):
         raise InputError(f"{find.label(version)} holds imported results, and no task that could be run")
     return version
 
 
-def resolve(store: Store, target: str, say: Say) -> Json:
-    """A folder is frozen; anything else names a version, which comes with the roster last frozen with it."""
-    path = Path(target)
-    is_benchmark = path.name == "benchmark.toml" or (path / "benchmark.toml").exists()
-    if not is_benchmark:
-        try:
-            version = runnable(store, target)
-            return version | {
-                "new": False,
-                "roster": store.objects.get_json(roster_of(store, version["version"]) or ""),
-            }
-        except NotFound:
-            if not path.is_dir():
-                raise NotFound(
-                    f"`{target}` is neither a benchmark folder nor a version", "runner versions"
-                ) from None
-    return freeze(store, path, say)
+def benchmarks(store: Store) -> list[str]:
+    """Returns the name of each benchmark, the one with the newest version first."""
+    return [
+        name for (name,) in store.index.rows("SELECT name FROM versions GROUP BY name ORDER BY max(seq) DESC")
+    ]
 
 
-def history(store: Store) -> list[Json]:
-    """Every version, oldest first. The `current` one of a benchmark is its newest."""
+def versions_of(store: Store, benchmark: str) -> list[Version]:
+    """Returns a benchmark's versions, newest first."""
+    return store.index.docs("SELECT doc FROM versions WHERE name = ? ORDER BY number DESC", benchmark)
+
+
+def history(store: Store) -> list[VersionSummary]:
+    """Returns every version, oldest first."""
     counts = dict(store.index.rows("SELECT version, count(*) FROM episodes GROUP BY version"))
-    versions = store.index.docs("SELECT doc FROM versions ORDER BY seq")
+    versions: list[Version] = store.index.docs("SELECT doc FROM versions ORDER BY seq")
     newest = {version["name"]: version["number"] for version in versions}
     return [
         {

@@ -1,15 +1,17 @@
 """Finds versions, episodes and runs by any unique prefix of an id, or by `latest`."""
 
 import re
+from typing import Any
 
+from episodes.records.kinds import Episode, Version
+from episodes.records.run import Run
 from episodes.store import Store
 from versions.errors import InputError, NotFound
-from versions.objects import Json
 
 _RUN_DOCS = "runs JOIN run_docs USING (seq)"
 
 
-def _one(store: Store, noun: str, source: str, reference: str, listing: str, latest: str = "1") -> Json:
+def _one(store: Store, noun: str, source: str, reference: str, listing: str, latest: str = "1") -> Any:
     if reference == "latest":
         found = store.index.docs(f"SELECT doc FROM {source} WHERE {latest} ORDER BY seq DESC LIMIT 1")
     elif re.fullmatch(r"[0-9a-f]{1,64}", prefix := reference.lower()):
@@ -26,28 +28,32 @@ def _one(store: Store, noun: str, source: str, reference: str, listing: str, lat
     return found[0]
 
 
-def version(store: Store, reference: str) -> Json:
+def version(store: Store, reference: str) -> Version:
     """Also takes `NAME@NUMBER`, and `NAME` or `NAME@latest` for a benchmark's newest."""
     name, _, number = reference.partition("@")
     if name.isprintable():
         newest = number in ("", "latest")
         sql = "SELECT doc FROM versions WHERE name = ? AND (? OR CAST(number AS TEXT) = ?) ORDER BY number DESC LIMIT 1"
-        if found := store.index.docs(sql, name, newest, number if number.isprintable() else ""):
-            return found[0]
-    return _one(store, "version", "versions", reference, "runner versions")
+        named: list[Version] = store.index.docs(sql, name, newest, number if number.isprintable() else "")
+        if named:
+            return named[0]
+    found: Version = _one(store, "version", "versions", reference, "runner versions")
+    return found
 
 
-def episode(store: Store, reference: str) -> Json:
-    return _one(store, "episode", "episodes", reference, "runner episodes")
+def episode(store: Store, reference: str) -> Episode:
+    found: Episode = _one(store, "episode", "episodes", reference, "runner episodes")
+    return found
 
 
-def run(store: Store, reference: str) -> Json:
-    return _one(store, "run", _RUN_DOCS, reference, "runner runs", latest="state = 'graded'")
+def run(store: Store, reference: str) -> Run:
+    found: Run = _one(store, "run", _RUN_DOCS, reference, "runner runs", latest="state = 'graded'")
+    return found
 
 
-def episode_or_version(store: Store, reference: str) -> Json:
+def episode_or_version(store: Store, reference: str) -> Episode | Version:
     """An episode has the key `episode`. `latest` means the latest episode, if there is one."""
-    found = []
+    found: list[Episode | Version] = []
     for finder in (episode, version):
         try:
             found.append(finder(store, reference))
@@ -62,11 +68,5 @@ def episode_or_version(store: Store, reference: str) -> Json:
     return found[0]
 
 
-def runs(store: Store, key: str, value: str) -> list[Json]:
-    """Every attempt that started in an episode or version, finished or not, in the order of starting."""
-    assert key in ("episode", "version")
-    return store.index.docs(f"SELECT doc FROM {_RUN_DOCS} WHERE {key} = ? ORDER BY seq", value)
-
-
-def label(version: Json) -> str:
+def label(version: Version) -> str:
     return f"{version['name']}@{version['number']}"

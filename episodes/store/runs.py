@@ -1,153 +1,95 @@
-"""Runs as they are published: the JSON that commands print and pages serve."""
+"""Queries for runs."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import orjson
 
-from episodes.analysis import entropy
-from episodes.records import outcome
-from episodes.revisions import corrections, review
+from episodes.records.run import Run
 from episodes.store import Store
-from episodes.transcript import read
-from episodes.transcript.events import Event
-from versions.errors import InputError
-from versions.objects import Json, Objects
-
-MAX_ANSWER_BYTES = 64 << 10
-_AS_RECORDED = (
-    *(
-        "episode",
-        "version",
-        "task",
-        "agent",
-        "condition",
-        "attempt",
-        "input_hash",
-        "outcome",
-        "ended",
-        "exit_code",
-    ),
-    *("scored", "voided", "revision", "retry_of", "state", "wall_ms", "cpu_ms", "peak_memory_bytes"),
-    *("host", "release", "pinned", "fingerprint", "fault", "graded_by"),
-    *("harness", "harness_kind", "local_build", "model", "effort"),
-)
-_USAGE = ("requests", "input_tokens", "cached_tokens", "output_tokens", "cost_usd")
-_CHECK = (
-    "name",
-    "kind",
-    "blocker",
-    "passed",
-    "timed_out",
-    "detail",
-    "exit_code",
-    "wall_ms",
-    "tests_passed",
-    "tests_failed",
-    "tests_skipped",
-)
 
 
-def published(objects: Objects, run: Json) -> Json:
-    answer = run.get("answer_blob")
-    text = objects.text(answer, MAX_ANSWER_BYTES) if answer else None
-    return {
-        "id": run["run"],
-        **{key: run.get(key) for key in _AS_RECORDED},
-        "started_at": run["at"],
-        "workspace_hash": run.get("workspace_tree"),
-        "flags": run.get("flags", []),
-        "original_outcome": run.get("original", run).get("outcome"),
-        "why": outcome.why(run),
-        "answer": text,
-        "answer_truncated": bool(answer and text and objects.size(answer) > MAX_ANSWER_BYTES),
-        "checks": [{key: check.get(key) for key in _CHECK} for check in run.get("checks", [])],
-        **dict.fromkeys(("turns", "tool_calls", "sub_agents", "longest_tool_call_ms", "time"))
-        | (run.get("activity") or {}),
-        "process": entropy.with_entropy(run),
-        "prompt_hash": run.get("prompt_hash"),
-        "usage": dict.fromkeys(_USAGE) | (run.get("usage") or {}),
-    }
-
-
-def each(store: Store, episode: str | None = None, unfinished: bool = False) -> Iterator[Json]:
-    """Runs in the order in which they started, read one at a time."""
-    where = ["1" if unfinished else "state = 'graded'", *["episode = ?"] * bool(episode)]
-    sql = f"SELECT doc FROM run_docs WHERE seq IN (SELECT seq FROM runs WHERE {' AND '.join(where)}) ORDER BY seq"
-    for (doc,) in store.index.db.execute(sql, [episode] * bool(episode)):
+def each(store: Store, episode: str | None = None, unfinished: bool = False) -> Iterator[Run]:
+    """Yields runs in the order in which they started, reading one at a time."""
+    tests = ["1" if unfinished else "state = 'graded'", "episode = ?1" if episode else "?1 IS NULL"]
+    sql = f"SELECT doc FROM run_docs WHERE seq IN (SELECT seq FROM runs WHERE {' AND '.join(tests)}) ORDER BY seq"
+    for (doc,) in store.index.db.execute(sql, [episode or None]):
         yield orjson.loads(doc)
 
 
-def arm(run: Json) -> str:
-    """Work done by hand is an arm of its own, whatever name it was given."""
-    by_hand = run.get("by_hand") or "by_hand" in run.get("flags", ())
-    name = f"{run['agent']} (by hand)" if by_hand else str(run["agent"])
-    return name if run["condition"] == "default" else f"{name}/{run['condition']}"
+def of_episode(store: Store, episode: str) -> list[Run]:
+    """Returns every attempt that started in an episode, finished or not, in the order of starting."""
+    return list(each(store, episode, unfinished=True))
 
 
-def tally(runs: Iterable[Json]) -> dict[str, Counter[str]]:
-    """For each arm, how many scored runs had each outcome, and how many were `unscored`."""
-    counts: dict[str, Counter[str]] = {}
-    for run in runs:
-        counts.setdefault(arm(run), Counter())[run["outcome"] if run["scored"] else "unscored"] += 1
-    return dict(sorted(counts.items()))
+def at(store: Store, seq: int) -> Run:
+    """Returns the run whose `started` record has this number."""
+    run: Run = store.index.docs("SELECT doc FROM run_docs WHERE seq = ?", seq)[0]
+    return run
 
 
-def skipped(objects: Objects, run: Json) -> Json:
-    return objects.get_json(run["skipped_doc"]) if run.get("skipped_doc") else {"count": 0, "first": []}
+def ungraded(store: Store) -> list[Run]:
+    """Returns the attempts that are running or were cut off."""
+    return store.index.docs(
+        "SELECT doc FROM run_docs WHERE seq IN (SELECT seq FROM runs INDEXED BY unfinished_runs WHERE state != 'graded')"
+    )
 
 
-def brief(events: Iterable[Event], limit: int) -> Iterator[Event]:
-    """Events until their text passes `limit` characters."""
-    for event in events:
-        yield event
-        if (limit := limit - len(event.text)) < 0:
-            return
-
-
-def checkout(objects: Objects, run: Json, target: Path) -> None:
-    from versions.importers.folders import new_folder
-    from versions.unpack import Unpacker
-
-    if not run.get("workspace_tree"):
-        raise InputError(f"run {run['run']} left no files: {outcome.why(run)}")
-    with new_folder(target) as folder:
-        Unpacker(objects, time=None).apply(folder, None, run["workspace_tree"])
-
-
-def marks(run: Json) -> list[str]:
-    """Short words for whatever a reader of a list should know about a run."""
-    applies = {
-        "voided": run["voided"],
-        "unscored": run.get("scored") is False and not run["voided"],
-        "corrected": run["revision"] and not run["voided"],
-        "retry": run.get("retry_of"),
-        "local_build": run.get("local_build"),
+def graded_ids(store: Store, episode: str) -> set[str]:
+    return {
+        run
+        for (run,) in store.index.rows("SELECT id FROM runs WHERE episode = ? AND state = 'graded'", episode)
     }
-    return [*(word for word in applies if applies[word]), *run.get("flags", [])]
 
 
-def start_of(objects: Objects, run: Json) -> str | None:
-    starts = objects.get_json(run["version"])["tasks"][run["task"]].get("starts")
-    return starts[run["condition"]]["start_tree"] if starts else None
+class OutcomeCount(NamedTuple):
+    agent: str
+    condition: str
+    by_hand: bool
+    outcome: str
+    scored: bool
+    voided: bool
+    original: str | None  # the outcome as first recorded, if it was scored then
+    runs: int
 
 
-def detailed(store: Store, run: Json) -> Json:
-    """A published run, with the beginning of each thing that it printed."""
-    objects = store.objects
-    doc, transcript = published(objects, run), read.of(objects, run)
-    for shown, check in zip(doc["checks"], run.get("checks", []), strict=True):
-        shown["output"] = (
-            objects.text(check["output_blob"], MAX_ANSWER_BYTES) if check.get("output_blob") else None
-        )
-    return doc | {
-        "output": [
-            {"at_ms": e.start_ms, "stream": e.name, "text": e.text}
-            for e in brief(transcript.printed.pieces(), MAX_ANSWER_BYTES)
-        ],
-        "transcript": transcript.conversation,
-        "skipped": skipped(objects, run)["first"],
-        "revisions": corrections.of_run(store, run["run"]),
-        "ratings": review.ratings(store, run["run"]),
-    }
+def count_outcomes(store: Store, episode: str) -> list[OutcomeCount]:
+    columns = "agent, condition, by_hand, outcome, scored, voided, original"
+    sql = f"SELECT {columns}, count(*) FROM runs WHERE episode = ? AND state = 'graded' GROUP BY {columns}"
+    return [OutcomeCount(*row) for row in store.index.rows(sql, episode)]
+
+
+class Effort(NamedTuple):
+    agent: str
+    condition: str
+    wall_ms: int | None
+    tokens: int | None
+    passed: bool
+
+
+def efforts(store: Store, episode: str) -> list[Effort]:
+    """Returns what each scored run of an episode took."""
+    sql = "SELECT agent, condition, wall_ms, tokens, outcome = 'pass' FROM runs WHERE episode = ? AND scored"
+    return [Effort(*row) for row in store.index.rows(sql, episode)]
+
+
+class Brief(NamedTuple):
+    id: str
+    task: str
+    agent: str
+    condition: str
+    attempt: int
+    state: str
+    outcome: str | None
+    scored: bool | None
+    voided: bool
+    ended: str | None
+
+
+def briefs(store: Store, episode: str, first_task: str, last_task: str) -> list[Brief]:
+    """Returns an episode's runs on a range of tasks, by attempt, without reading their records."""
+    sql = (
+        f"SELECT {', '.join(Brief._fields)} FROM runs INDEXED BY runs_by_episode"
+        " WHERE episode = ? AND task BETWEEN ? AND ? ORDER BY attempt, seq"
+    )
+    return [Brief(*row) for row in store.index.rows(sql, episode, first_task, last_task)]

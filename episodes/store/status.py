@@ -1,11 +1,26 @@
-"""How far an episode has come."""
+"""The episodes in a store, and how far each has come."""
 
+from typing import TypedDict
+
+from episodes.records.kinds import Episode
 from episodes.store import Store, find
-from versions.objects import Json
 
 
-def of(store: Store, episode: Json) -> Json:
-    """`status` is running, finished, stopped (by its runner, resumably) or abandoned (its runner died)."""
+class Status(TypedDict):
+    episode: str
+    version: str
+    label: str  # of the version, as shop@3
+    purpose: str
+    started_at: str
+    status: str  # running, finished, stopped (by its runner, resumably) or abandoned (its runner died)
+    stopped_by: str | None  # why it was stopped
+    planned: int
+    filled: int  # planned attempts that have had a scored run
+    jobs: int | None
+    bundled_from: str | None
+
+
+def of(store: Store, episode: Episode) -> Status:
     running = store.is_running(episode["episode"])
     if not running and not episode["progress"]:  # it may have finished since the index was read
         store.index.sync()
@@ -33,6 +48,11 @@ def of(store: Store, episode: Json) -> Json:
     }
 
 
-def newest(store: Store, limit: int = -1, version: str | None = None, skip: int = 0) -> list[Json]:
+def newest(store: Store, limit: int = -1, version: str | None = None, skip: int = 0) -> list[Status]:
     sql = f"SELECT doc FROM episodes WHERE {'version = ?3' if version else '?3 IS NULL'} ORDER BY seq DESC LIMIT ?1 OFFSET ?2"
     return [of(store, episode) for episode in store.index.docs(sql, limit, skip, version)]
+
+
+def episodes_of(store: Store, version: str) -> list[Episode]:
+    """Returns a version's episodes, oldest first."""
+    return store.index.docs("SELECT doc FROM episodes WHERE version = ? ORDER BY seq", version)

@@ -1,7 +1,7 @@
 """Counts and times, defined once for every harness. Pure."""
 
+from episodes.records.measures import Activity
 from episodes.transcript.events import SIDE, Event
-from versions.objects import Json
 
 
 def turns(events: list[Event]) -> list[Event]:
@@ -11,7 +11,7 @@ def turns(events: list[Event]) -> list[Event]:
     ]
 
 
-def summary(events: list[Event], wall_ms: int | None) -> Json:
+def summary(events: list[Event], wall_ms: int | None) -> Activity:
     calls = [event for event in events if event.kind == "tool"]
     delegating = {event.call for event in events if event.kind == "agent"}
     return {
@@ -25,7 +25,7 @@ def summary(events: list[Event], wall_ms: int | None) -> Json:
     }
 
 
-def split(events: list[Event], wall_ms: int) -> Json:
+def split(events: list[Event], wall_ms: int) -> dict[str, int]:
     """Every millisecond goes to the first of these that was under way, so the parts add up to the wall time."""
     requests = [
         event
@@ -39,7 +39,7 @@ def split(events: list[Event], wall_ms: int) -> Json:
         "tools_ms": [(event.start_ms, event.end_ms) for event in events if event.kind == "tool"],
         "other_ms": [(0, wall_ms)],
     }
-    parts: Json = {}
+    parts: dict[str, int] = {}
     so_far: list[tuple[int, int]] = []
     for name, more in spans.items():
         so_far += more

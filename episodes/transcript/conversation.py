@@ -9,8 +9,8 @@ from episodes.transcript.events import MAIN, SIDE, Event
 from sandbox.gateway import meter
 from sandbox.gateway.dialects import DIALECTS
 from sandbox.gateway.dialects.shapes import Said, table
+from sandbox.gateway.records import Exchange
 from sandbox.gateway.traffic import Traffic
-from versions.objects import Json
 
 # Most harnesses tell the model a command's exit code only in words.
 _EXIT_CODE = re.compile(
@@ -51,11 +51,11 @@ class Reader:
             elif "dialect" in exchange and not exchange["free"]:
                 self._exchange(exchange)
 
-    def _said(self, exchange: Json, skip: int = 0, most: int | None = None) -> list[Said]:
+    def _said(self, exchange: Exchange, skip: int = 0, most: int | None = None) -> list[Said]:
         entries = islice(self._traffic.history(exchange, skip), most)
         return [said for entry in entries for said in DIALECTS[exchange["dialect"]].said(entry)]
 
-    def _thread(self, exchange: Json) -> _Thread:
+    def _thread(self, exchange: Exchange) -> _Thread:
         """A conversation is known by its sub-agent header, or else by how it opens."""
         opening = ""
         for said in self._said(exchange, most=8):
@@ -69,7 +69,7 @@ class Reader:
             )
         return self._threads[key]
 
-    def _new_thread(self, exchange: Json, prompt: str) -> _Thread:
+    def _new_thread(self, exchange: Exchange, prompt: str) -> _Thread:
         has_tools = bool(DIALECTS[exchange["dialect"]].tools(self._traffic.request(exchange)))
         if not exchange["thread"] and not self._main_has_tools and not self._waiting():
             self._main_has_tools = has_tools
@@ -103,7 +103,7 @@ class Reader:
     def _waiting(self) -> list[Event]:
         return [call for thread in self._threads.values() for call in thread.waiting]
 
-    def _exchange(self, exchange: Json) -> None:
+    def _exchange(self, exchange: Exchange) -> None:
         thread, start, end = self._thread(exchange), exchange["start_ms"], exchange["end_ms"]
         length = self._traffic.length(exchange)
         # A history that didn't grow was rewritten or continued by id, and may still bring results.
@@ -130,7 +130,7 @@ class Reader:
             )
             event.tokens, event.cost_usd = exchange["tokens"], exchange["cost_usd"]
             self.events.append(event)
-        if exchange["fault"] not in (None, meter.DROPPED):
+        if exchange["fault"] and exchange["fault"] != meter.DROPPED:
             reason = exchange.get("reason") or f"HTTP {exchange['status']}: {(exchange['body'] or '')[:500]}"
             began = start if reply is None else end
             self.events.append(

@@ -1,11 +1,12 @@
 """What a transcript is made of."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
-from versions.objects import Json
+from sandbox.gateway.records import TokenCounts
 
 MAIN, SIDE = "main", "side"  # threads; sub-agents are sub-1, sub-2, ...
 
@@ -34,7 +35,7 @@ class Event:
     reasoning: str = ""
     call: str = ""  # a tool call's id; for a sub-agent, that of the call that started it
     arguments: Any = None
-    tokens: Json | None = None
+    tokens: TokenCounts | None = None
     cost_usd: float | None = None
 
     @property
@@ -62,3 +63,11 @@ class Event:
         if self.command or isinstance(self.arguments, str | None):
             return self.command or self.arguments or ""
         return orjson.dumps(self.arguments).decode()
+
+
+def brief(events: Iterable[Event], limit: int) -> Iterator[Event]:
+    """Yields events until their text passes `limit` characters."""
+    for event in events:
+        yield event
+        if (limit := limit - len(event.text)) < 0:
+            return

@@ -6,11 +6,12 @@ import io
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import BinaryIO
 
 import orjson
 
-from episodes.store import live_folder
+from episodes.records.run import Execution
 from episodes.transcript.events import Event
 from sandbox.output import STREAMS
 from versions.objects import Json, Objects
@@ -19,14 +20,23 @@ MAX_EVENT_BYTES = 4 << 20  # a longer line is passed over
 _PIECE_BYTES = 16 << 10
 
 
-def source(objects: Objects, run: Json) -> Callable[[str], BinaryIO]:
-    """Opens a run's `stdout`, `stderr`, `times` or `traffic`, from its objects or, while it runs, as it grows."""
+def stored(objects: Objects, execution: Execution) -> Callable[[str], BinaryIO]:
+    """Returns a function that opens the `stdout`, `stderr`, `times` or `traffic` of an attempt that has ended."""
+    blobs = {
+        "stdout": execution.get("stdout_blob"),
+        "stderr": execution.get("stderr_blob"),
+        "times": execution.get("times_blob"),
+        "traffic": execution.get("traffic_blob"),
+    }
+    return lambda name: objects.open(blob) if (blob := blobs[name]) else io.BytesIO()
+
+
+def growing(folder: Path) -> Callable[[str], BinaryIO]:
+    """Like `stored`, for an attempt that is still writing to its live folder."""
 
     def opened(name: str) -> BinaryIO:
-        if "ended" in run:
-            return objects.open(run[f"{name}_blob"]) if run.get(f"{name}_blob") else io.BytesIO()
         try:
-            return open(live_folder(objects.store, run["run"]) / name, "rb", buffering=0)
+            return open(folder / name, "rb", buffering=0)
         except FileNotFoundError:
             return io.BytesIO()
 

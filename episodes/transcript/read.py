@@ -1,13 +1,16 @@
 """Puts a run's transcript together."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import BinaryIO
 
 from episodes import harnesses
+from episodes.records.run import Execution, Run
 from episodes.transcript import printed
 from episodes.transcript.events import MAIN, Event
-from versions.objects import Json, Objects
+from episodes.workspace.live import live_folder
+from versions.objects import Objects
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,20 @@ class Transcript:
         return heapq.merge(self.conversation, output, key=lambda event: event.start_ms)
 
 
-def of(objects: Objects, run: Json) -> Transcript:
-    """For a finished run, or one that is running or was cut off."""
-    source = printed.source(objects, run)
-    output, harness = printed.Printed(source), harnesses.published(run.get("harness_kind") or "command")
+def of(objects: Objects, run: Run) -> Transcript:
+    """Returns the transcript of a finished run, or of one that is running or was cut off."""
+    kind = run.get("harness_kind") or "command"
+    if "ended" in run:
+        return of_execution(objects, run, kind)
+    return _read(printed.growing(live_folder(objects.store, run["run"])), run, kind)
+
+
+def of_execution(objects: Objects, execution: Execution, harness_kind: str) -> Transcript:
+    return _read(printed.stored(objects, execution), execution, harness_kind)
+
+
+def _read(source: Callable[[str], BinaryIO], execution: Execution, harness_kind: str) -> Transcript:
+    output, harness = printed.Printed(source), harnesses.PUBLISHED.get(harness_kind)
     with source("traffic") as file:
         recorded = file.read()
     if not recorded and not harness:
@@ -50,9 +63,11 @@ def of(objects: Objects, run: Json) -> Transcript:
                     call, call.text or seen.text, seen.failed or call.status == "failed", ended
                 )
     for call in calls.values():
-        if call.duration_ms is None and run.get("wall_ms") is not None:
-            call.duration_ms = max(run["wall_ms"] - call.start_ms, 0)
-            call.status = "ok" if run.get("exit_code") == 0 else call.status  # some stop by calling a tool
+        if call.duration_ms is None and (wall_ms := execution.get("wall_ms")) is not None:
+            call.duration_ms = max(wall_ms - call.start_ms, 0)
+            call.status = (
+                "ok" if execution.get("exit_code") == 0 else call.status
+            )  # some stop by calling a tool
     events.sort(key=lambda event: event.start_ms)
     # The agent's shell can write to the harness's output, so what the model said is believed first.
     return Transcript(

@@ -5,14 +5,15 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from sandbox import config, jail, stage
 from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch
 from versions import tree
 from versions.capture import Capture
-from versions.objects import Json, Objects
+from versions.manifest import FrozenLimits, FrozenToolchain, Place
+from versions.objects import Objects
 from versions.unpack import CHANGED_AT, Unpacker
 
 RUNNER = "/run/runner"
@@ -30,9 +31,7 @@ def _private(store: Path) -> tuple[Path, Path]:
 
 
 class Room:
-    """`place` is a task's `toolchain`, `workdir`, `writable` and `env`."""
-
-    def __init__(self, objects: Objects, place: Json) -> None:
+    def __init__(self, objects: Objects, place: Place) -> None:
         self.objects = objects
         self.env: dict[str, str] = {}
         self._place = place
@@ -44,7 +43,8 @@ class Room:
         with ExitStack() as stack:
             self.scratch = stack.enter_context(Scratch())
             self._inputs = self.scratch.folder(RUNNER)
-            self._toolchain(self._place["toolchain"] or {})
+            if toolchain := self._place["toolchain"]:
+                self._toolchain(toolchain)
             self.workspace = self.scratch.folder(self._place["workdir"], writable=True)
             self.writable = {
                 target: self.scratch.folder(target, writable=True) for target in self._place["writable"]
@@ -55,10 +55,10 @@ class Room:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def _toolchain(self, toolchain: Json) -> None:
-        if toolchain.get("root_tree"):
+    def _toolchain(self, toolchain: FrozenToolchain) -> None:
+        if toolchain["root_tree"]:
             self._root = stage.reachable(self._unpacker.cached(toolchain["root_tree"]))
-        for layer in toolchain.get("layers", ()):
+        for layer in toolchain["layers"]:
             self.show(layer["files_tree"], layer["at"])
             self.put_on_path(layer["bin"])
             self.env |= dict(layer["env"])
@@ -149,7 +149,11 @@ class Room:
         return entry.hash, capture.skipped
 
 
-def limits_of(limits: Json, time: str = "time_ms") -> config.Limits:
+def limits_of(limits: FrozenLimits, time: Literal["time_ms", "check_time_ms"] = "time_ms") -> config.Limits:
     return config.Limits(
-        limits[time], *(limits[k] for k in ("memory_bytes", "disk_bytes", "processes", "output_bytes"))
+        limits[time],
+        limits["memory_bytes"],
+        limits["disk_bytes"],
+        limits["processes"],
+        limits["output_bytes"],
     )

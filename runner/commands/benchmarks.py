@@ -23,21 +23,25 @@ def freeze(
     as_json: AsJson = False,
 ) -> None:
     """Store a benchmark folder as an immutable version."""
-    from episodes.store import catalog, find
+    from episodes.build import freezing
+    from episodes.store import find
     from versions import diff as differences
 
     kept = open_store(store)
     with kept.writing():
-        before = catalog.freeze(kept, bench, terminal.note)["version"] if refresh else None
-        version = catalog.freeze(kept, bench, terminal.note, refresh)
+        before = freezing.freeze(kept, bench, terminal.note).version["version"] if refresh else None
+        version, _, new = freezing.freeze(kept, bench, terminal.note, refresh)
     moved = differences.of_versions(kept.objects, before, version["version"]) if before else []
     if as_json:
-        named = {key: version[key] for key in ("version", "name", "number", "new")}
+        named = {
+            "version": version["version"],
+            "name": version["name"],
+            "number": version["number"],
+            "new": new,
+        }
         more = {"label": find.label(version), "head": str(kept.ledger.head())}
         return terminal.emit(named | more | {"moved": [asdict(difference) for difference in moved]})
-    terminal.out(
-        f"version  {find.label(version)}  {version['version']}{'' if version['new'] else '  (unchanged)'}"
-    )
+    terminal.out(f"version  {find.label(version)}  {version['version']}{'' if new else '  (unchanged)'}")
     terminal.out(f"head     {kept.ledger.head()}")
     if refresh:
         _print_differences(kept.objects, moved, patches=True)

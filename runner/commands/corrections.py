@@ -47,8 +47,10 @@ def correct(
     """Append a revision to a run. Measurements never change."""
     import sys
 
+    from episodes.exchange import published
+    from episodes.records import labels
     from episodes.revisions import corrections
-    from episodes.store import find, runs
+    from episodes.store import amendments, find
 
     given = {
         "void": void or None,
@@ -73,8 +75,8 @@ def correct(
             "Revoke the secret too: copies that are compressed or encoded, such as git commits, were not found or changed."
         )
     if as_json:
-        return terminal.emit(runs.published(kept.objects, found) | {"head": str(kept.ledger.head())})
-    what = corrections.summary(corrections.of_run(kept, found["run"])[-1])
+        return terminal.emit({**published.summary(kept.objects, found), "head": str(kept.ledger.head())})
+    what = labels.summary(amendments.revisions_of(kept, found["run"])[-1])
     return terminal.table(
         (),
         [("run", found["run"]), ("revision", f"{found['revision']}  {what}"), ("head", kept.ledger.head())],
@@ -91,24 +93,26 @@ def regrade(
     as_json: AsJson = False,
 ) -> None:
     """Grade an episode's stored work with another version's checks. No agent runs."""
-    from episodes.revisions import corrections
+    from episodes.exchange import published
+    from episodes.records import labels
     from episodes.revisions import regrade as regrading
+    from episodes.revisions.revision import signed
     from episodes.store import find, runs
 
     kept = open_store(store)
-    found, signature = find.episode(kept, episode), corrections.signed(author_or_login(author), reason)
+    found, signature = find.episode(kept, episode), signed(author_or_login(author), reason)
     version, before = regrading.regrade(kept, found, bench, signature, jobs, terminal.note)
     after = [run for run in runs.each(kept, found["episode"]) if run["run"] in before]
     moved = [run for run in after if run["outcome"] != before[run["run"]]]
     named = {"episode": found["episode"], "version": version, "head": str(kept.ledger.head())}
     if as_json:
         return terminal.emit(
-            named | {"changed": len(moved), "runs": (runs.published(kept.objects, run) for run in after)}
+            named | {"changed": len(moved), "runs": (published.summary(kept.objects, run) for run in after)}
         )
     terminal.table(
         (),
         [
-            (run["run"][:12], run["task"], runs.arm(run), before[run["run"]], "→", run["outcome"])
+            (run["run"][:12], run["task"], labels.arm(run), before[run["run"]], "→", run["outcome"])
             for run in moved
         ],
     )
@@ -130,13 +134,13 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Record and grade work done by hand."""
+    from episodes.exchange import published
     from episodes.revisions import by_hand
-    from episodes.store import runs
     from runner import run_view
 
     kept = open_store(store)
     run = by_hand.submit(kept, version, task, condition, agent, folder, answer)
     if as_json:
-        terminal.emit(runs.published(kept.objects, run) | {"head": str(kept.ledger.head())})
+        terminal.emit({**published.summary(kept.objects, run), "head": str(kept.ledger.head())})
     else:
         run_view.show(kept, run, full=False, raw=False)

@@ -63,7 +63,7 @@ def episode(
     kept, pace = open_store(store), episodes.Pace(jobs, max_cost, cluster)
     with progress.watcher() as watcher:
         ending = (
-            episodes.start(kept, bench, choice, pace, watcher, "rehearsal" * rehearse)
+            episodes.start(kept, bench, choice, pace, watcher, "rehearsal" if rehearse else "benchmark")
             if bench
             else episodes.resume(kept, resume or "", pace, watcher)
         )
@@ -71,12 +71,17 @@ def episode(
 
 
 def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool) -> None:
+    from episodes.exchange import published
     from episodes.store import runs
 
-    named = {key: ending.episode[key] for key in ("episode", "version")} | {"head": str(kept.ledger.head())}
+    named = {
+        "episode": ending.episode["episode"],
+        "version": ending.episode["version"],
+        "head": str(kept.ledger.head()),
+    }
     if as_json:
-        published = (runs.published(kept.objects, run) for run in runs.each(kept, named["episode"]))
-        terminal.emit(named | {"ending": ending.reason, "runs": published})
+        finished = (published.summary(kept.objects, run) for run in runs.each(kept, named["episode"]))
+        terminal.emit(named | {"ending": ending.reason, "runs": finished})
     else:
         count = _print_results(kept, named["episode"])
         terminal.table(
@@ -108,31 +113,37 @@ def _raise_unless_finished(ending: "Ending", store: Path | None) -> None:
 
 
 def _print_results(kept: "Store", episode: str) -> int:
-    from episodes.records import outcome
+    """Prints passes by task and totals by arm. Returns how many runs there are."""
+    from episodes.analysis import rates
+    from episodes.records import labels, outcome
     from episodes.store import runs
 
     by_task: dict[str, dict[str, list[str]]] = {}
     for run in runs.each(kept, episode):
         if run["scored"]:
-            by_task.setdefault(run["task"], {}).setdefault(runs.arm(run), []).append(run["outcome"])
-    tally = runs.tally(runs.each(kept, episode))
+            by_task.setdefault(run["task"], {}).setdefault(labels.arm(run), []).append(run["outcome"])
+    totals = rates.by_arm(kept, episode)
+    names = [arm["arm"] for arm in totals]
     terminal.out()
     if 1 < len(by_task) <= _MAX_TASK_ROWS:
         cells = [
-            [task, *(_passes(arms.get(arm, [])) for arm in tally)] for task, arms in sorted(by_task.items())
+            [task, *(_passes(arms.get(name, [])) for name in names)] for task, arms in sorted(by_task.items())
         ]
-        terminal.table(("passes", *tally), cells, numbers=list(tally))
+        terminal.table(("passes", *names), cells, numbers=names)
         terminal.out()
-    columns = (*outcome.OUTCOMES, "unscored")
-    rows = []
-    for arm, counts in tally.items():
-        scored = counts.total() - counts["unscored"]
-        rows.append(
-            (arm, f"{counts['pass'] / scored:.0%}" if scored else None, *(counts[name] for name in columns))
+    columns = ("pass rate", *outcome.OUTCOMES, "unscored")
+    rows = [
+        (
+            arm["arm"],
+            None if arm["rate"] is None else f"{arm['rate']:.0%}",
+            *arm["outcomes"].values(),
+            arm["unscored"] + arm["voided"],
         )
-    terminal.table(("arm", "pass rate", *columns), rows, numbers=("pass rate", *columns))
+        for arm in totals
+    ]
+    terminal.table(("arm", *columns), rows, numbers=columns)
     terminal.out()
-    return sum(counts.total() for counts in tally.values())
+    return sum(arm["scored"] + arm["unscored"] + arm["voided"] for arm in totals)
 
 
 def _passes(outcomes: list[str]) -> str:
@@ -181,20 +192,22 @@ def validate(
     from episodes.running import episode as episodes
     from episodes.running import plan
     from episodes.running import validate as validation
-    from episodes.store import find
+    from episodes.store import runs
     from runner import progress
+    from versions.manifest import read_manifest
+    from versions.roster import BUILT_IN_AGENTS
     from versions.units import plural
 
-    kept, choice = open_store(store), plan.Choice(list(plan.BUILT_IN), task or [], attempts)
+    kept, choice = open_store(store), plan.Choice(list(BUILT_IN_AGENTS), task or [], attempts)
     with progress.watcher() as watcher:
         ending = episodes.start(kept, bench, choice, episodes.Pace(jobs), watcher, purpose="validate")
     _raise_unless_finished(ending, store)
-    named = {key: ending.episode[key] for key in ("episode", "version")}
+    named = {"episode": ending.episode["episode"], "version": ending.episode["version"]}
     found = validation.findings(
-        kept.objects.get_json(named["version"]), find.runs(kept, "episode", named["episode"])
+        read_manifest(kept.objects, named["version"]), runs.of_episode(kept, named["episode"])
     )
     if as_json:
-        terminal.emit(named | found)
+        terminal.emit({**named, **found})
         raise Exit(0 if found["ok"] else 1)
     for problem in found["problems"]:
         under = "" if problem["condition"] == "default" else f" under {problem['condition']}"

@@ -1,13 +1,15 @@
 """import: other tools' tasks and results."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Typer
 
 from runner import terminal
 from runner.options import AsJson, NewDir, StoreDir, open_store
+from versions.importers.imported import Imported
 
 app = Typer(help="Bring in other tools' tasks and results.", rich_markup_mode=None)
 File = Annotated[Path, Argument(metavar="FILE")]
@@ -25,17 +27,19 @@ def humaneval(file: File, folder: NewDir, store: StoreDir = None, as_json: AsJso
 @app.command()
 def exercism(source: Source, folder: NewDir, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Turn an Exercism track, or Aider's polyglot set, into a benchmark folder."""
+    from episodes.build.freezing import KINDS
     from versions.importers.exercism import convert
 
-    _converted(convert(source, folder), folder, store, as_json)
+    _converted(convert(source, folder, KINDS), folder, store, as_json)
 
 
 @app.command()
 def harbor(source: Source, folder: NewDir, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Turn Harbor or Terminal-Bench tasks into a benchmark folder."""
+    from episodes.build.freezing import KINDS
     from versions.importers.harbor import convert
 
-    _converted(convert(source, folder), folder, store, as_json)
+    _converted(convert(source, folder, KINDS), folder, store, as_json)
 
 
 @app.command()
@@ -54,18 +58,18 @@ def intent_bench(file: File, store: StoreDir = None, as_json: AsJson = False) ->
     _stored(intent_bench.record(open_store(store), file), as_json)
 
 
-def _stored(result: dict[str, Any], as_json: bool) -> None:
+def _stored(result: Mapping[str, object], as_json: bool) -> None:
     if as_json:
         terminal.emit(result)
     else:
         terminal.table((), [(key, value) for key, value in result.items() if isinstance(value, str | int)])
 
 
-def _converted(result: dict[str, Any], folder: Path, store: Path | None, as_json: bool) -> None:
+def _converted(result: Imported, folder: Path, store: Path | None, as_json: bool) -> None:
     from versions.units import plural
 
     if as_json:
-        return terminal.emit(result | {"folder": folder})
+        return terminal.emit({**result, "folder": folder})
     for skipped in result["skipped"]:
         terminal.out(f"skipped {skipped['task']}: {skipped['reason']}")
     for note in result.get("notes", ()):

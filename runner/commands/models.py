@@ -19,9 +19,8 @@ def replay(run: Run, store: StoreDir = None, as_json: AsJson = False) -> None:
     if as_json:
         terminal.emit(found)
     else:
-        verdicts = [
-            (part, "same" if found[f"same_{part}"] else "different") for part in ("workspace", "checks")
-        ]
+        parts = {"workspace": found["same_workspace"], "checks": found["same_checks"]}
+        verdicts = [(part, "same" if same else "different") for part, same in parts.items()]
         terminal.table((), [("run", found["run"]), *verdicts, ("hash", found["replayed_workspace_hash"])])
         for number, difference in enumerate(found["differences"]):
             terminal.out(f"{'then' if number else 'first difference'}: {difference}")

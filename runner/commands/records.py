@@ -17,6 +17,8 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, oldest first."""
+    from episodes.exchange import published
+    from episodes.records import labels
     from episodes.store import find
     from episodes.store import runs as recorded
     from versions import units
@@ -25,26 +27,24 @@ def runs(
     chosen = None if episode is None else find.episode(kept, episode)["episode"]
     found = recorded.each(kept, chosen, unfinished)
     if as_json:
-        return terminal.emit(recorded.published(kept.objects, run) for run in found)
+        return terminal.emit(published.summary(kept.objects, run) for run in found)
     rows = [
         (
             run["run"][:12],
             run["episode"][:8],
             run["task"],
-            recorded.arm(run),
+            labels.arm(run),
             run["attempt"],
             run.get("outcome"),
         )
-        + (run.get("ended"), units.show_time(run.get("wall_ms")), " ".join(recorded.marks(run)))
+        + (run.get("ended"), units.show_time(run.get("wall_ms")), " ".join(labels.marks(run)))
         for run in found
     ]
     if rows:
         terminal.table(
             ("run", "episode", "task", "arm", "#", "outcome", "ended", "time", "notes"), rows, ["#", "time"]
         )
-    [(open_,)] = kept.index.rows(
-        "SELECT count(*) FROM runs WHERE state != 'graded' AND episode = coalesce(?, episode)", chosen
-    )
+    open_ = sum(chosen in (None, run["episode"]) for run in recorded.ungraded(kept))
     if open_ and not unfinished:
         terminal.out(
             f"Running or cut off: {units.plural(open_, 'more attempt')}. List them with --unfinished."
@@ -65,8 +65,8 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print one run: its outcome, checks, changes and transcript."""
+    from episodes.exchange import published
     from episodes.store import find
-    from episodes.store import runs as recorded
     from runner import run_view
 
     kept = open_store(store)
@@ -76,19 +76,19 @@ def show(
 
         terminal.emit(trajectory(kept.objects, found))
     elif as_json:
-        terminal.emit(recorded.detailed(kept, found))
+        terminal.emit(published.detailed(kept, found))
     else:
         run_view.show(kept, found, full, raw)
 
 
 def checkout(run: Run, folder: NewDir, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Write the files that a run left into a folder."""
+    from episodes.exchange import published
     from episodes.store import find
-    from episodes.store import runs as recorded
 
     kept = open_store(store)
     found = find.run(kept, run)
-    recorded.checkout(kept.objects, found, folder)
+    published.checkout(kept.objects, found, folder)
     if as_json:
         terminal.emit({"run": found["run"], "workspace_hash": found["workspace_tree"], "folder": folder})
     else:
@@ -122,10 +122,9 @@ def verify(
         for line in [*(f"damaged: {p}" for p in verdict.problems), *(f"note: {n}" for n in verdict.notes)]:
             terminal.out(line)
         if not verdict.problems:
-            counts = [
-                plural(verdict.head.seq, "record"),
-                *[plural(verdict.objects, "object")] * (not chain_only),
-            ]
+            counts = [plural(verdict.head.seq, "record")]
+            if not chain_only:
+                counts.append(plural(verdict.objects, "object"))
             counts += [
                 f"{n:,} {what}"
                 for what, n in (("withheld", verdict.withheld), ("redacted", verdict.redacted))

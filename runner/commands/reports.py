@@ -53,7 +53,7 @@ def report(
         terminal.out(
             f"{found['label']}, {'episode' if found['episode'] else 'episodes'} {' '.join(found['episodes']) or 'none'}"
         )
-        for table in layout.tables(found):
+        for table in layout.tables(found, found["verdicts"]):
             terminal.out(f"\n{table.title}")
             terminal.table(table.header, table.rows)
         terminal.out("".join(f"\n{warning}" for warning in found["warnings"]))

@@ -47,14 +47,14 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the viewer's pages as a static site, with a ledger that strangers can verify."""
-    from episodes.exchange.publish import PRIVATE
+    from episodes.exchange.audience import PRIVATE, Audience
     from viewer import export as exporting
 
-    if unknown := set(include or []) - PRIVATE.keys():
+    if unknown := set(include or []) - set(PRIVATE):
         raise InputError(f"--include can't be `{min(unknown)}`; choose from {', '.join(PRIVATE)}")
-    written = exporting.export(open_store(store), folder, frozenset(include or []))
+    written = exporting.export(open_store(store), folder, Audience(frozenset(include or [])))
     if as_json:
-        return terminal.emit(written | {"folder": folder})
+        return terminal.emit({**written, "folder": folder})
     terminal.out(
         f"Wrote {written['pages']:,} pages to {folder}, and withheld {written['withheld']:,} objects. Anyone can check it:"
     )

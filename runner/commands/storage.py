@@ -25,7 +25,7 @@ def bundle(
     kept = open_store(store)
     written = bundling.write(kept, find.episode_or_version(kept, target), file)
     if as_json:
-        terminal.emit(written | {"file": file})
+        terminal.emit({**written, "file": file})
     else:
         terminal.out(
             f"Wrote {file} ({units.show_size(written['bytes'])}). Read it elsewhere with `runner import bundle FILE`."

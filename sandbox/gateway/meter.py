@@ -1,9 +1,12 @@
 """Prices exchanges, and adds them up into what a run records."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from sandbox.gateway.dialects.shapes import Json, Tokens
+from sandbox.gateway.dialects.api import Api
+from sandbox.gateway.dialects.shapes import Tokens
+from sandbox.gateway.records import Exchange, Usage
 
 # An exchange's `fault` is None, or one of these.
 PROVIDER = "provider"  # 429, 5xx, a dead connection, or a stream that it broke off
@@ -12,15 +15,13 @@ REJECTED = "rejected"  # the provider found the request wrong
 DROPPED = "dropped"  # the agent hung up or was stopped
 REFUSED = "refused"  # by the gateway
 
-_PROVIDER_IDS = {"anthropic": "anthropic", "openai": "openai", "gemini": "google"}
-
 
 @dataclass(frozen=True)
 class Pricing:
-    api: str
+    api: Api
     model: str
     url: str | None = None
-    override: Json | None = None  # dollars for a million tokens
+    override: Mapping[str, object] | None = None  # dollars for a million tokens
 
     def cost(self, tokens: Tokens) -> float | None:
         if rates := self.override:
@@ -33,10 +34,11 @@ class Pricing:
                 )
                 / 10**6
             )
-        from genai_prices import Usage, calc_price
+        from genai_prices import Usage as PricedUsage
+        from genai_prices import calc_price
 
         hourly = {"cache_write_1h_tokens": tokens.cache_write_1h} if tokens.cache_write_1h else {}
-        usage = Usage(
+        usage = PricedUsage(
             input_tokens=tokens.input,
             cache_read_tokens=tokens.cached,
             cache_write_tokens=tokens.cache_write,
@@ -49,7 +51,7 @@ class Pricing:
             try:
                 if url:
                     return float(calc_price(usage, self.model, provider_api_url=url).total_price)
-                return float(calc_price(usage, self.model, provider_id=_PROVIDER_IDS[self.api]).total_price)
+                return float(calc_price(usage, self.model, provider_id=self.api.vendor).total_price)
             except (LookupError, ValueError):
                 continue
         return None
@@ -59,28 +61,33 @@ class Pricing:
         return self.cost(Tokens(1)) is not None
 
 
-def usage(exchanges: list[Json]) -> Json:
+def usage(exchanges: list[Exchange]) -> Usage:
     """Tokens are the sum of those that the provider reported. They are null if it served some and reported none."""
-    served = [exchange for exchange in exchanges if exchange.get("reply") is not None]
-    counted = [exchange for exchange in served if exchange["tokens"]]
-    known = bool(counted) or not served
-    costs = [exchange["cost_usd"] for exchange in counted]
-    totals = {
-        f"{name}_tokens": sum(exchange["tokens"][name] for exchange in counted) if known else None
-        for name in ("input", "cached", "cache_write", "output", "reasoning")
-    }
-    return totals | {
+    served = [exchange for exchange in exchanges if "reply" in exchange]
+    counts = [exchange["tokens"] for exchange in served if exchange["tokens"]]
+    costs = [exchange["cost_usd"] for exchange in served if exchange["tokens"]]
+    known = bool(counts) or not served
+
+    def total(parts: Iterable[int]) -> int | None:
+        return sum(parts) if known else None
+
+    return {
+        "input_tokens": total(count["input"] for count in counts),
+        "cached_tokens": total(count["cached"] for count in counts),
+        "cache_write_tokens": total(count["cache_write"] for count in counts),
+        "output_tokens": total(count["output"] for count in counts),
+        "reasoning_tokens": total(count["reasoning"] for count in counts),
         "requests": len(served),
-        "cost_usd": round(sum(costs), 10) if known and None not in costs else None,
-        "unknown_requests": len(served) - len(counted),
+        "cost_usd": round(sum(cost or 0.0 for cost in costs), 10) if known and None not in costs else None,
+        "unknown_requests": len(served) - len(counts),
         "failed_requests": sum(
-            e["fault"] in (PROVIDER, KEY, REJECTED) and e.get("reply") is None for e in exchanges
+            e["fault"] in (PROVIDER, KEY, REJECTED) and "reply" not in e for e in exchanges
         ),
         "refused_requests": sum(exchange["fault"] == REFUSED for exchange in exchanges),
     }
 
 
-def flags(exchanges: list[Json]) -> list[str]:
+def flags(exchanges: list[Exchange]) -> list[str]:
     found = {f"refused_{e['refusal']}" for e in exchanges if e.get("refusal") in ("path", "model", "tool")}
     found |= {"bad_request" for e in exchanges if e["fault"] == REJECTED or e.get("refusal") == "malformed"}
     return sorted(

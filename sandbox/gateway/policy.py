@@ -7,6 +7,7 @@ from urllib.parse import unquote
 import orjson
 
 from sandbox.gateway.dialects import DIALECTS
+from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import Json, table
 
 _PASSED_ON = ("anthropic-version", "anthropic-beta", "openai-beta", "user-agent", "accept", "originator")
@@ -49,7 +50,7 @@ def history_of(dialect: str, body: Json) -> list[Json]:
 
 
 def parse(
-    method: str, target: str, headers: Mapping[str, str], data: bytes, api: str | None = None
+    method: str, target: str, headers: Mapping[str, str], data: bytes, api: Api | None = None
 ) -> Request:
     path, _, query = target.partition("?")
     routes = (
@@ -74,7 +75,7 @@ def parse(
     )
     return Request(
         dialect=name,
-        target=route[0] + f"?{kept}" * bool(kept),
+        target=f"{route[0]}?{kept}" if kept else route[0],
         headers={
             key: value
             for key, value in named.items()

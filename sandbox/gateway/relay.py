@@ -6,13 +6,13 @@ import itertools
 import re
 import time
 from collections.abc import AsyncIterator, Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from aiohttp import web
 
 from sandbox.gateway import dialects, meter, policy
-from sandbox.gateway.dialects.shapes import Json
 from sandbox.gateway.policy import Refusal, Request
+from sandbox.gateway.records import Exchange, RecordedReply
 from sandbox.gateway.traffic import Recorder
 from sandbox.gateway.upstream import Dead, Response, Upstream
 
@@ -22,7 +22,6 @@ MAX_HELD_BYTES = 128 << 20  # of all requests under way, which the runner's memo
 MAX_RECORDED_BYTES = 128 << 20  # of distinct content in all requests, which a transcript must hold in memory
 _LINGER_S = 2  # after a client hangs up, since usage comes last
 MAX_UNMETERED = 2000  # refused, failed and token-counting requests, after which an agent is flooding
-_SUMMED = ("number", "start_ms", "free", "end_ms", "status", "fault", "refusal", "tokens", "cost_usd")
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Relay:
     recorder: Recorder
     stop: Callable[[str], None]  # ends the jail, for `budget` or `key`
     spent: Callable[[float], None]
-    exchanges: list[Json] = field(
+    exchanges: list[Exchange] = field(
         default_factory=list
     )  # without their bodies, in the order in which they ended
     started: float = field(default_factory=time.monotonic)
@@ -59,13 +58,13 @@ class Relay:
             "upgrade"
         ):  # probes that harnesses make at start-up
             return web.Response(status=404 if incoming.method == "HEAD" else 426)
-        exchange: Json = {
+        exchange: Exchange = {
             "number": next(self._numbers),
             "start_ms": self._now(),
             "fault": None,
             "status": None,
         }
-        data, request = bytearray(), None
+        data, body, request = bytearray(), bytearray(), None
         try:
             await self._receive(incoming, data)
             parsed = policy.parse(
@@ -76,8 +75,13 @@ class Relay:
                 raise Refusal("tool", "`previous_response_id` must name a response of this attempt")
             self._admit(parsed, exchange)
             request = parsed
-            exchange |= {key: getattr(request, key) for key in ("dialect", "target", "free", "thread")}
-            return await self._pass_on(incoming, request, exchange)
+            exchange |= {
+                "dialect": parsed.dialect,
+                "target": parsed.target,
+                "free": parsed.free,
+                "thread": parsed.thread,
+            }
+            return await self._pass_on(incoming, request, exchange, body)
         except Refusal as refusal:
             status = 402 if refusal.kind == "budget" else 400  # the two that harnesses don't retry
             exchange |= {
@@ -95,7 +99,7 @@ class Relay:
             raise
         finally:
             self._held -= len(data)
-            self._record(exchange, request)
+            self._record(exchange, request, bytes(body))
 
     async def _receive(self, incoming: web.BaseRequest, data: bytearray) -> None:
         try:
@@ -107,7 +111,7 @@ class Relay:
         except web.RequestPayloadError:
             raise Refusal("malformed", "the body can't be decoded") from None
 
-    def _admit(self, request: Request, exchange: Json) -> None:
+    def _admit(self, request: Request, exchange: Exchange) -> None:
         budget = self.budget
         if exchange["number"] > self._requests + MAX_UNMETERED and not self._failing:
             raise Refusal("budget", f"more than {MAX_UNMETERED} requests went unanswered")
@@ -139,11 +143,10 @@ class Relay:
         return web.Response(status=status, body=body, content_type="application/json", headers=headers)
 
     async def _pass_on(
-        self, incoming: web.BaseRequest, request: Request, exchange: Json
+        self, incoming: web.BaseRequest, request: Request, exchange: Exchange, body: bytearray
     ) -> web.StreamResponse:
         unasked_usage = policy.ask_for_usage(request)
-        body, outgoing = bytearray(), web.StreamResponse()
-        exchange["body"] = body
+        outgoing = web.StreamResponse()
         try:
             async with self.upstream.send(request) as response:
                 exchange |= {"status": response.status, "first_byte_ms": self._now()}
@@ -160,25 +163,25 @@ class Relay:
                 incoming.transport.close()
         return outgoing
 
-    def _record(self, exchange: Json, request: Request | None) -> None:
+    def _record(self, exchange: Exchange, request: Request | None, body: bytes) -> None:
         exchange["end_ms"] = self._now()
         if request:
-            body = bytes(exchange["body"])
             exchange["body"] = body.decode(errors="replace")
             self._judge(exchange, request, body)
             if exchange["fault"] in (meter.PROVIDER, meter.KEY) and not request.free:
                 self._requests -= 1  # the provider's failures don't use up the agent's requests
         self.recorder.write(exchange, None if exchange.get("free") else request)
-        summary = {key: exchange.get(key) for key in _SUMMED}
-        self.exchanges.append(summary | {"reply": None if exchange.get("reply") is None else {}})
+        exchange.pop("body", None)
+        exchange.pop("reply", None)
+        self.exchanges.append(exchange)
         if exchange["fault"] == meter.KEY:
             self.stop("key")
-        if exchange.get("cost_usd"):
-            self.spent(exchange["cost_usd"])
+        if cost := exchange.get("cost_usd"):
+            self.spent(cost)
 
-    def _judge(self, exchange: Json, request: Request, body: bytes) -> None:
+    def _judge(self, exchange: Exchange, request: Request, body: bytes) -> None:
         status = exchange["status"]
-        if status == 401 or (status == 400 and request.dialect == "gemini" and b'"API_KEY_INVALID"' in body):
+        if status == 401 or (status == 400 and b'"API_KEY_INVALID"' in body):
             exchange["fault"] = meter.KEY
         elif request.free or (status is None and exchange["fault"] == meter.PROVIDER):
             exchange["fault"] = None if request.free else meter.PROVIDER
@@ -197,13 +200,19 @@ class Relay:
                 exchange["fault"] = None
             elif not exchange["fault"]:
                 exchange |= {"fault": meter.PROVIDER, "reason": "the response was cut short"}
-            cost = reply.tokens and self.pricing.cost(reply.tokens)
-            said = {
+            cost = self.pricing.cost(reply.tokens) if reply.tokens else None
+            said: RecordedReply = {
                 "text": reply.text,
                 "reasoning": reply.reasoning,
-                "calls": [vars(call) for call in reply.calls],
+                "calls": [
+                    {"id": call.id, "name": call.name, "arguments": call.arguments} for call in reply.calls
+                ],
             }
-            exchange |= {"reply": said, "tokens": reply.tokens and asdict(reply.tokens), "cost_usd": cost}
+            exchange |= {
+                "reply": said,
+                "tokens": reply.tokens.counts() if reply.tokens else None,
+                "cost_usd": cost,
+            }
             self._tokens += reply.tokens.input + reply.tokens.output if reply.tokens else 0
             self._cost += cost or 0
 

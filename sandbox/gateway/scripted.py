@@ -86,7 +86,7 @@ class Scripted:
         if not cut and reply.tokens:
             self.served.append(reply.tokens)
         events = dialect.write(reply, request.model, request.streamed)
-        sse = request.streamed and (request.dialect != "gemini" or "alt=sse" in request.target)
+        sse = request.streamed and (request.body.get("stream") is True or "alt=sse" in request.target)
         yield Response(
             200,
             {"content-type": "text/event-stream"} if sse else as_json,
@@ -115,7 +115,8 @@ async def _encoded(events: list[Json], request: Request, sse: bool, cut: bool) -
         chunks = [
             name + b"data: %s\n\n" % orjson.dumps(event) for name, event in zip(chunks, events, strict=True)
         ]
-        chunks += [b"data: [DONE]\n\n"] * (request.dialect == "chat")
+        if request.dialect == "chat":
+            chunks.append(b"data: [DONE]\n\n")
     else:
         body = orjson.dumps(events if request.streamed else events[0])
         chunks = [body[:10], body[10:]]
@@ -142,7 +143,7 @@ def _reply(step: Step, request: Request, prefix: str) -> Reply:
         step.say,
         step.think,
         calls,
-        Tokens(prompt, prompt // 2 * (len(request.history) > 2), 0, output, thought),
+        Tokens(prompt, prompt // 2 if len(request.history) > 2 else 0, 0, output, thought),
         True,
     )
 

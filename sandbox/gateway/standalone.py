@@ -3,9 +3,11 @@
 import asyncio
 from collections.abc import Callable
 
+import orjson
 from aiohttp import web
 
-from sandbox.gateway import dialects, policy
+from sandbox.gateway import policy
+from sandbox.gateway.dialects.api import typed_error
 from sandbox.gateway.scripted import Scripted
 from sandbox.gateway.upstream import Dead
 
@@ -19,7 +21,7 @@ async def serve(model: Scripted, port: int, listening: Callable[[int], None]) ->
                 incoming.method, incoming.raw_path, incoming.headers, await incoming.content.read()
             )
         except policy.Refusal as refusal:
-            return web.Response(status=400, body=dialects.error("openai", 400, refusal.reason))
+            return web.Response(status=400, body=orjson.dumps(typed_error(400, refusal.reason)))
         async with model.send(request) as response:
             outgoing = web.StreamResponse(status=response.status, headers=response.headers)
             try:

@@ -16,6 +16,7 @@ from blake3 import blake3
 from sandbox.gateway.dialects import DIALECTS
 from sandbox.gateway.dialects.shapes import Json
 from sandbox.gateway.policy import Request
+from sandbox.gateway.records import Exchange
 
 _PARAMETERS = zstandard.ZstdCompressionParameters.from_level(6, window_log=23)
 
@@ -28,7 +29,7 @@ class Recorder:
         self._numbers: dict[bytes, int] = {}
         self.part_bytes = 0
 
-    def write(self, exchange: Json, request: Request | None) -> None:
+    def write(self, exchange: Exchange, request: Request | None) -> None:
         parts: list[orjson.Fragment] = []
 
         def number(value: Any) -> int:
@@ -68,7 +69,7 @@ def _ranges(numbers: Iterable[int]) -> list[list[int]]:
     return ranges
 
 
-def lines(data: bytes) -> list[Json]:
+def lines(data: bytes) -> list[Exchange]:
     """Every whole line, even of a stream that was cut off."""
     try:
         text = zstandard.ZstdDecompressor().decompressobj().decompress(data) if data else b""
@@ -77,14 +78,14 @@ def lines(data: bytes) -> list[Json]:
     return [orjson.loads(line) for line in text.split(b"\n")[:-1]]
 
 
-def pack(exchanges: list[Json]) -> bytes:
+def pack(exchanges: list[Exchange]) -> bytes:
     text = b"".join(orjson.dumps(exchange, option=orjson.OPT_APPEND_NEWLINE) for exchange in exchanges)
     return zstandard.ZstdCompressor(compression_params=_PARAMETERS).compress(text)
 
 
 @dataclass(frozen=True)
 class Traffic:
-    exchanges: list[Json]  # in the order of arrival
+    exchanges: list[Exchange]  # in the order of arrival
     parts: list[Any]
 
     @classmethod
@@ -93,14 +94,14 @@ class Traffic:
         parts = [part for exchange in exchanges for part in exchange.pop("parts", ())]
         return cls(sorted(exchanges, key=lambda exchange: exchange["number"]), parts)
 
-    def history(self, exchange: Json, skip: int = 0) -> Iterator[Json]:
+    def history(self, exchange: Exchange, skip: int = 0) -> Iterator[Json]:
         for start, end in exchange.get("history", ()):
             yield from (self.parts[number] for number in range(start + skip, end))
             skip = max(skip - (end - start), 0)
 
-    def length(self, exchange: Json) -> int:
+    def length(self, exchange: Exchange) -> int:
         return sum(end - start for start, end in exchange.get("history", ()))
 
-    def request(self, exchange: Json) -> Json:
+    def request(self, exchange: Exchange) -> Json:
         keys = {key: self.parts[number] for key, number in exchange["keys"].items()}
         return keys | {DIALECTS[exchange["dialect"]].HISTORY: list(self.history(exchange))}

@@ -10,14 +10,10 @@ from urllib.parse import urlsplit
 import aiohttp
 import orjson
 
+from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.policy import Request
 
 SILENCE_S = 600  # a provider that sends nothing for this long is dead
-_KEY_HEADERS = {
-    "anthropic": ("x-api-key", ""),
-    "openai": ("authorization", "Bearer "),
-    "gemini": ("x-goog-api-key", ""),
-}
 _PASSED_BACK = (
     "content-type",
     "retry-after",
@@ -50,10 +46,10 @@ async def whole(data: bytes) -> AsyncIterator[bytes]:
     yield data
 
 
-class Provider:
-    """The only holder of the real key."""
+class Endpoint:
+    """A provider over HTTP. It is the only holder of the real key."""
 
-    def __init__(self, api: str, url: str, key: str | None) -> None:
+    def __init__(self, api: Api, url: str, key: str | None) -> None:
         self._url = url.rstrip("/")
         self._api = api
         self._key = key or ""
@@ -71,14 +67,15 @@ class Provider:
             timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=SILENCE_S),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
-        name, prefix = _KEY_HEADERS[self._api]
+        name, prefix = ("authorization", "Bearer ") if self._api.auth == "bearer" else (self._api.auth, "")
         headers = (
             request.headers
             | {"content-type": "application/json"}
             | ({name: prefix + self._key} if self._key else {})
         )
-        # OpenAI's SDKs take a base URL that ends in /v1; the others add it themselves.
-        url = self._url + (request.target.removeprefix("/v1") if self._api == "openai" else request.target)
+        url = self._url + (
+            request.target.removeprefix(self._api.version) if self._api.url_has_version else request.target
+        )
         body = orjson.dumps(
             request.body
         )  # what was checked, not what was sent: parsers differ on a doubled key

@@ -127,7 +127,7 @@ def test_captured_output_gives_the_answer_or_the_error(kind):
         seen = [
             o
             for line in capture.read_text().splitlines()
-            for o in harnesses.published(kind).observe(json.loads(line))
+            for o in harnesses.PUBLISHED.get(kind).observe(json.loads(line))
         ]
         if capture.stem.startswith("error-") and not expected["killed"]:
             assert any(o.kind == "notice" and o.text for o in seen), capture.name

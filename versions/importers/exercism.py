@@ -11,6 +11,8 @@ import orjson
 from versions.errors import InputError
 from versions.importers import folders
 from versions.importers import source as sources
+from versions.importers.imported import Imported
+from versions.kinds import Kinds
 from versions.objects import Json
 
 _PYTEST = ["pytest==8.4.1", "pytest-subtests==0.14.2"]  # without the second, a test stops at one subtest
@@ -24,14 +26,14 @@ _PROMPT = (
 )
 
 
-def convert(source: Path, target: Path) -> Json:
+def convert(source: Path, target: Path, kinds: Kinds) -> Imported:
     found = sources.find(
         source, lambda path: (path / ".meta/config.json").exists() and (path / ".docs").exists(), "exercise"
     )
     tracks = {path: path.parents[2].name if path.match("*/exercises/*/*") else "" for path in found}
     several = len(set(tracks.values())) > 1
     named = [(f"{tracks[path]}-{path.name}" if several else path.name, path) for path in found]
-    return sources.convert_all(named, target, "exercism", _exercise)
+    return sources.convert_all(named, target, "exercism", _exercise, kinds)
 
 
 def _exercise(path: Path, made: Path) -> list[str]:
@@ -64,11 +66,13 @@ def _exercise(path: Path, made: Path) -> list[str]:
                 f"{left} marked `.skip` stays off, as the track uses that for slow or optional tests"
             )
             count = 1 if "describe.skip(" in everything else count
-    given = [*tests, *_paths(path, listed, "editor"), *(["babel.config.js"] * (language == "javascript"))]
+    given, run = [*tests, *_paths(path, listed, "editor")], f"cp -R /hidden/. . && {command}"
+    if language == "javascript":
+        given, run = [*given, "babel.config.js"], f"{run} --verbose"
     check = {
         "name": "tests",
         "kind": "tests",
-        "run": f"cp -R /hidden/. . && {command}" + " --verbose" * (language == "javascript"),
+        "run": run,
         "protect": [name for name in given if name not in solution],
         "min_tests": max(count, 1),
     }

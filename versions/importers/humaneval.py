@@ -11,6 +11,7 @@ import orjson
 from versions import text
 from versions.errors import InputError
 from versions.importers import folders
+from versions.importers.imported import Imported
 from versions.objects import Json
 
 MAX_BYTES = 64 << 20
@@ -22,27 +23,10 @@ _TASK = (
 )
 # The tests use helpers from the prompt, so they share the solution's globals. They run in a child, whose
 # exit code is not believed: a solution that exits early with 0 has not passed.
-_CHECK = """\
-import os
-import sys
-from pathlib import Path
-
-token = os.urandom(16)
-verdict, tell = os.pipe()
-if os.fork() == 0:
-    scope = {{"__name__": "solution"}}
-    for path in ("solution.py", "/hidden/tests.py"):
-        exec(compile(Path(path).read_bytes(), path, "exec"), scope)
-    scope["check"](scope["{entry_point}"])
-    os.write(tell, token)
-    sys.exit()
-os.close(tell)
-os.wait()
-sys.exit(0 if os.read(verdict, 16) == token else "the tests did not pass")
-"""
+_CHECK = Path(__file__).parent / "injected/humaneval_check.py"
 
 
-def convert(source: Path, target: Path) -> Json:
+def convert(source: Path, target: Path) -> Imported:
     problems = _read(source)
     with folders.new_folder(target) as folder:
         folders.write(folder, {"benchmark.toml": 'name = "humaneval"\n\n[limits]\ncheck_time = "30s"\n'})
@@ -53,7 +37,7 @@ def convert(source: Path, target: Path) -> Json:
                 "files/solution.py": problem["prompt"],
                 "solution/solution.py": problem["prompt"] + problem["canonical_solution"],
                 "hidden/tests.py": problem["test"],
-                "hidden/check.py": _CHECK.format_map(problem),
+                "hidden/check.py": _CHECK.read_text().replace("ENTRY_POINT", problem["entry_point"]),
             }
             folders.write(folder / "tasks" / name, files)
     return {"imported": len(problems), "skipped": []}

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import tomli_w
 
-from versions import settings, task_spec, text
+from versions import task_spec, text
 from versions.errors import InputError
 from versions.importers import folders
+from versions.importers.imported import Imported, Note, Skipped
+from versions.kinds import Kinds
 from versions.objects import Json
 
 MAX_TEXT_BYTES = 16 << 20
@@ -31,12 +33,17 @@ def find(source: Path, is_task: Callable[[Path], bool], what: str) -> list[Path]
 
 
 def convert_all(
-    tasks: list[tuple[str, Path]], target: Path, name: str, convert: Callable[[Path, Path], list[str]]
-) -> Json:
+    tasks: list[tuple[str, Path]],
+    target: Path,
+    name: str,
+    convert: Callable[[Path, Path], list[str]],
+    kinds: Kinds,
+) -> Imported:
     """`convert` fills a task's folder and returns its notes. An InputError is the reason to skip the task."""
     if holder := next((path for _, path in tasks if target.resolve().is_relative_to(path)), None):
         raise InputError(f"{target} lies inside the task {holder}", "name a folder outside the source")
-    skipped, notes = [], []
+    skipped: list[Skipped] = []
+    notes: list[Note] = []
     taken: set[str] = set()
     with folders.new_folder(target) as folder:
         folders.write(folder, {"benchmark.toml": f'name = "{name}"\n'})
@@ -46,7 +53,7 @@ def convert_all(
             try:
                 _refuse_ways_out(path)
                 said = convert(path, made)
-                settings.load(made / "task.toml", task_spec.Task)
+                task_spec.load(made / "task.toml", kinds)
             except (InputError, OSError) as error:
                 reason = str(error).replace(f"{made}/", "").replace(f"{path}/", "")
                 skipped.append({"task": task, "reason": reason.encode(errors="replace").decode()})

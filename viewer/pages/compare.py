@@ -1,77 +1,98 @@
 """Two runs, or two arms, side by side. A side is a run's id, or `EPISODE:ARM`."""
 
+from dataclasses import dataclass
 from itertools import islice
 
 from flask import request
 
 from episodes.analysis import rates
+from episodes.analysis.figures import EpisodeArm
+from episodes.exchange import published
+from episodes.records.run import Run
 from episodes.store import find, status
+from episodes.store.runs import Effort
 from episodes.transcript import read
+from episodes.transcript.events import Event
 from versions import diff
 from versions.errors import InputError, NotFound
-from versions.objects import Json
 from viewer.pages import episode, reports, run, versions
-from viewer.site import Page, page, site
+from viewer.pages.episode import Mark
+from viewer.site import Page, page, plan_of, site
 
 
-def _side(reference: str) -> Json:
-    store = site().store
+@dataclass(frozen=True)
+class _Arm:
+    version: str
+    episode: str
+    arm: str
+    totals: EpisodeArm | None
+    cells: dict[str, list[Mark]]  # by task
+    efforts: list[Effort]
+
+
+def _side(reference: str) -> Run | _Arm:
     if ":" not in reference:
-        shown = run.found(reference)
-        events = (
-            pair for pair in enumerate(read.of(store.objects, shown).events(), 1) if pair[1].kind != "context"
-        )
-        return run.facts(shown) | {"version": shown["version"], "events": list(islice(events, 60))}
+        return run.found(reference)
+    store = site().store
     prefix, _, name = reference.partition(":")
     found = find.episode(store, prefix)
     if not (arm := {pair: label for pair, label in episode.arms_of(found).items() if label == name}):
         raise NotFound(f"episode {found['episode']} has no arm `{name}`")
     totals = next((t for t in rates.by_arm(store, found["episode"]) if t["arm"] == name), None)
-    tasks = episode.document(found["plan_doc"])["tasks"][:200]
+    tasks = plan_of(found)["tasks"][:200]
     marks = episode.cells(found, tasks, live=False)
     cells = {task: marks.get((task, *next(iter(arm))), []) for task in tasks}
-    return {
-        "version": found["version"],
-        "episode": found["episode"],
-        "arm": name,
-        "totals": totals,
-        "cells": cells,
-        "values": episode.values(found, arm),
-    }
+    return _Arm(found["version"], found["episode"], name, totals, cells, episode.efforts(found, arm)[name])
 
 
 @page("/compare", "compare.html")
 def compare() -> Page:
     store, asked = site().store, [request.args.get(name, "").strip() for name in "ab"]
     recent = [find.episode(store, state["episode"]) for state in status.newest(store, 10)]
-    context: Json = {
-        "asked": asked,
-        "choices": [f"{e['episode']}:{arm}" for e in recent for arm in episode.arms_of(e).values()],
-    }
-    if not all(asked):
-        return Page(lambda: {"arms": context["choices"]}, context)
-    a, b = sides = [_side(reference) for reference in asked]
-    if a["version"] != b["version"]:
-        context |= versions.differences(a["version"], b["version"]) | {
-            "refused": [find.version(store, side["version"]) for side in sides]
-        }
-        return Page(lambda: {"comparable": False, "differences": [d for d, _ in context["patches"]]}, context)
-    if ("arm" in a) != ("arm" in b):
-        raise InputError("compare a run with a run, or an arm with an arm")
-    if "arm" in a:
-        context |= episode.strips(
-            {f"{side['arm']} · {side['episode'][:6]}": side["values"][side["arm"]] for side in sides}
+    choices = [f"{e['episode']}:{arm}" for e in recent for arm in episode.arms_of(e).values()]
+    shown = _compared(_side(asked[0]), _side(asked[1])) if all(asked) else Page(lambda: {"arms": choices}, {})
+    return Page(shown.data, shown.context | {"asked": asked, "choices": choices})
+
+
+def _compared(a: Run | _Arm, b: Run | _Arm) -> Page:
+    before, after = (side.version if isinstance(side, _Arm) else side["version"] for side in (a, b))
+    if before != after:
+        patches, unlisted = versions.differences(before, after)
+        refused = [find.version(site().store, version) for version in (before, after)]
+        return Page(
+            lambda: {"comparable": False, "differences": [difference for difference, _ in patches]},
+            {"patches": patches, "unlisted": unlisted, "refused": refused},
         )
-        context["comparison"] = reports.of_two_arms(a, b)
-    elif all(trees := [side["run"].get("workspace_tree") for side in sides]):
-        context["patches"] = [
-            (d, diff.patch(store.objects, d))
-            for d in islice(diff.of_trees(store.objects, trees[0], trees[1]), 25)
-        ]
+    if isinstance(a, _Arm) and isinstance(b, _Arm):
+        return _arms(a, b)
+    if isinstance(a, _Arm) or isinstance(b, _Arm):
+        raise InputError("compare a run with a run, or an arm with an arm")
+    return _runs(a, b)
+
+
+def _arms(a: _Arm, b: _Arm) -> Page:
+    comparison = reports.of_two_arms((a.episode, a.arm), (b.episode, b.arm))
+    strips = episode.strips({f"{side.arm} · {side.episode[:6]}": side.efforts for side in (a, b)})
     return Page(
-        lambda: {
-            "comparable": True,
-            **{n: s.get("doc") or s["totals"] for n, s in zip("ab", sides, strict=True)},
-        },
-        context | {"sides": sides},
+        lambda: {"comparable": True, "a": a.totals, "b": b.totals},
+        {"sides": [a, b], "comparison": comparison, **strips},
+    )
+
+
+def _runs(a: Run, b: Run) -> Page:
+    objects = site().store.objects
+
+    def first_events(shown: Run) -> list[tuple[int, Event]]:
+        numbered = enumerate(read.of(objects, shown).events(), 1)
+        return list(islice((pair for pair in numbered if pair[1].kind != "context"), 60))
+
+    context: dict[str, object] = {
+        "sides": [run.facts(side) | {"events": first_events(side)} for side in (a, b)]
+    }
+    if a.get("workspace_tree") and b.get("workspace_tree"):
+        changed = islice(diff.of_trees(objects, a["workspace_tree"], b["workspace_tree"]), 25)
+        context["patches"] = [(difference, diff.patch(objects, difference)) for difference in changed]
+    return Page(
+        lambda: {"comparable": True, "a": published.summary(objects, a), "b": published.summary(objects, b)},
+        context,
     )

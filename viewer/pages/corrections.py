@@ -4,7 +4,7 @@ from flask import redirect, request
 from werkzeug import Response
 
 from episodes.revisions import corrections
-from episodes.store import find
+from episodes.store import amendments, find
 from viewer.site import Page, link, number, page, pages, site
 
 PER_PAGE = 100
@@ -13,11 +13,7 @@ PER_PAGE = 100
 @page("/corrections", "corrections.html")
 def all_corrections() -> Page:
     store, current = site().store, number("page")
-    found = store.index.docs(
-        "SELECT doc FROM revisions ORDER BY rowid DESC LIMIT ? OFFSET ?",
-        PER_PAGE + 1,
-        (current - 1) * PER_PAGE,
-    )
+    found = amendments.newest_revisions(store, PER_PAGE + 1, (current - 1) * PER_PAGE)
     rows = [(revision, find.run(store, revision["run"])) for revision in found[:PER_PAGE]]
     return Page(
         lambda: {"corrections": found[:PER_PAGE], "more": len(found) > PER_PAGE},

@@ -5,7 +5,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from episodes.store import catalog, status
+from episodes.store import catalog, runs, status
 from viewer.site import Page, number, page, site
 
 PER_PAGE = 15
@@ -16,16 +16,13 @@ def home() -> Page:
     store, current = site().store, number("page")
     history = catalog.history(store)
     benchmarks = [
-        version | {"all_episodes": sum(v["episodes"] for v in history if v["name"] == version["name"])}
+        {**version, "all_episodes": sum(v["episodes"] for v in history if v["name"] == version["name"])}
         for version in reversed(history)
         if version["status"] == "current"
     ]
     episodes = status.newest(store, PER_PAGE + 1, skip=(current - 1) * PER_PAGE)
-    unfinished = store.index.docs(
-        "SELECT doc FROM run_docs WHERE seq IN (SELECT seq FROM runs INDEXED BY unfinished_runs WHERE state != 'graded')"
-    )
-    running = [run for run in unfinished if store.is_running(run["episode"]) and not site().static]
-    data = {
+    running = [run for run in runs.ungraded(store) if store.is_running(run["episode"]) and not site().static]
+    data: dict[str, object] = {
         "benchmarks": benchmarks,
         "episodes": episodes[:PER_PAGE],
         "running": [run["run"] for run in running],

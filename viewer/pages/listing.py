@@ -1,30 +1,17 @@
 """The list of runs: filters, sorting, paging, search and CSV."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
-import orjson
 from flask import Response, request, stream_with_context
 
-from episodes.exchange import spreadsheet
-from episodes.store import find, runs
-from episodes.transcript import search
-from versions.objects import Json
+from episodes.exchange import published, search, spreadsheet
+from episodes.records.run import Run
+from episodes.store.listing import FILTERS, Selection, select
 from viewer.site import Page, number, page, pages, site, visible
 
 PER_PAGE = 50
-_BROAD = 2000  # runs; sorting more than this is slower than reading them in order
-_FILTERS = ("q", "episode", "version", "task", "agent", "condition", "outcome")
-_SORTS = {
-    "started": "seq",
-    "task": "task",
-    "agent": "agent",
-    "outcome": "outcome",
-    "time": "wall_ms",
-    "tokens": "tokens",
-    "cost": "cost_usd",
-}
-_STANDINGS = {"void": "voided", "unscored": "NOT scored AND NOT voided"}
 _CSV = (
     "id",
     "episode",
@@ -55,45 +42,17 @@ _CSV_MEASURES = (
 
 
 def _chosen() -> dict[str, str]:
-    return {name: value for name in (*_FILTERS, "sort") if (value := request.args.get(name, "").strip())}
+    return {name: value for name in ("q", *FILTERS, "sort") if (value := request.args.get(name, "").strip())}
 
 
-def _query(chosen: dict[str, str], limit: int = -1, skip: int = 0) -> tuple[Iterator[Json], int]:
-    """The matching runs, and how many the search has not read yet."""
+def _query(chosen: dict[str, str], limit: int = -1, skip: int = 0) -> tuple[Iterator[Run], int]:
+    """Returns the matching runs, and how many the search has not read yet."""
     store, unread = site().store, 0
-    where, values = ["+state = 'graded'"], []
-    for name in chosen.keys() & set(_FILTERS):
-        value, test = chosen[name], f"{name} = ?"
-        if name == "q":
-            matches, unread = search.matching(store, value)
-            test, value = "seq IN (SELECT value FROM json_each(?))", orjson.dumps(matches).decode()
-            test += "" if "solutions" in site().shows else " AND agent != 'reference'"
-        elif name in ("episode", "version"):
-            value = (find.episode if name == "episode" else find.version)(store, value)[name]
-        elif name == "outcome":
-            test = (
-                f"{_STANDINGS[value]} AND ? IS NOT NULL" if value in _STANDINGS else "outcome = ? AND scored"
-            )
-        if test.startswith(f"{name} = ") and store.index.rows(
-            f"SELECT 1 FROM runs WHERE {name} = ? LIMIT 1 OFFSET {_BROAD}", value
-        ):
-            test = f"+{test}"  # keeps SQLite off this index, and on the one that gives the order
-        where.append(test)
-        values.append(value)
-    sort = chosen.get("sort", "-started")
-    direction = "DESC" if sort.startswith("-") else "ASC"
-    order = ", ".join(
-        f"{column} {direction}" for column in dict.fromkeys([_SORTS.get(sort.lstrip("-"), "seq"), "seq"])
-    )
-    found = store.index.rows(
-        f"SELECT seq FROM runs WHERE {' AND '.join(where)} ORDER BY {order} LIMIT ? OFFSET ?",
-        *values,
-        limit,
-        skip,
-    )
-    return (
-        visible(store.index.docs("SELECT doc FROM run_docs WHERE seq = ?", seq)[0]) for (seq,) in found
-    ), unread
+    selection = Selection(chosen, chosen.get("sort", "-started"))
+    if "q" in chosen:
+        matches, unread = search.matching(store, chosen["q"])
+        selection = replace(selection, among=matches, without_agents=site().audience.withheld_agents)
+    return map(visible, select(store, selection, limit, skip)), unread
 
 
 @page("/runs", "runs.html")
@@ -108,19 +67,19 @@ def listing() -> Page:
         "more": len(rows) > PER_PAGE,
         "unread": unread,
     }
-    published = (runs.published(site().store.objects, run) for run in rows[:PER_PAGE])
+    listed = (published.summary(site().store.objects, run) for run in rows[:PER_PAGE])
     return Page(
-        lambda: {"runs": list(published), "page": current, "more": context["more"], "unread": unread}, context
+        lambda: {"runs": list(listed), "page": current, "more": context["more"], "unread": unread}, context
     )
 
 
 @pages.get("/runs.csv")
 def as_csv() -> Response:
-    def row(run: Json) -> list[object]:
-        doc = runs.published(site().store.objects, run)
-        doc |= doc["usage"]
+    def row(run: Run) -> list[object]:
+        doc = published.summary(site().store.objects, run)
+        flat = {**doc, **doc["usage"]}
         return [
-            *(doc[key] for key in (*_CSV, *_CSV_MEASURES)),
+            *(flat[key] for key in (*_CSV, *_CSV_MEASURES)),
             " ".join(doc["flags"]),
             (doc["answer"] or "")[:1000],
         ]

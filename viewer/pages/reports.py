@@ -1,18 +1,21 @@
 """An episode's report, and each benchmark's claims."""
 
+from collections.abc import Sequence
+
 from flask import abort, request
 
 from episodes.analysis import gate, layout
-from episodes.store import find, runs
-from versions.objects import Json
+from episodes.analysis.figures import Findings, Verdict
+from episodes.records import labels
+from episodes.store import catalog, find, runs
 from viewer import plots
 from viewer.site import Page, page, site
 
 
-def _shown(report: Json) -> Json:
+def _shown(report: Findings, verdicts: Sequence[Verdict] = ()) -> dict[str, object]:
     return {
         "warnings": report["warnings"],
-        "tables": layout.tables(report),
+        "tables": layout.tables(report, verdicts),
         "ratios": plots.ratios(report["comparisons"]),
     }
 
@@ -22,35 +25,30 @@ def episode_report(reference: str) -> Page:
     from episodes.analysis import report  # scipy takes a second to import
 
     made = report.of(site().store, find.episode(site().store, reference))
-    return Page(lambda: made, {"report": made, "shown": _shown(made)})
+    return Page(lambda: made, {"report": made, "shown": _shown(made, made["verdicts"])})
 
 
-def of_two_arms(baseline: Json, other: Json) -> Json:
+def of_two_arms(baseline: tuple[str, str], other: tuple[str, str]) -> dict[str, object]:
+    """Each arm is given as its episode and its name."""
     from episodes.analysis import report
 
     arms = {
-        f"{side['arm']} · {side['episode'][:6]}": [
-            run for run in runs.each(site().store, side["episode"]) if runs.arm(run) == side["arm"]
-        ]
-        for side in (baseline, other)
+        f"{arm} · {episode[:6]}": [run for run in runs.each(site().store, episode) if labels.arm(run) == arm]
+        for episode, arm in (baseline, other)
     }
-    apart = ["These arms ran in different episodes, so the host or provider may have changed between them."]
+    apart = "These arms ran in different episodes, so the host or provider may have changed between them."
     names = list(arms)
-    return _shown(
-        report.between(arms, [(names[0], names[-1])], apart * (baseline["episode"] != other["episode"]))
-    )
+    return _shown(report.between(arms, [(names[0], names[-1])], [apart] if baseline[0] != other[0] else []))
 
 
 @page("/claims", "claims.html")
 def claims() -> Page:
     store = site().store
-    names = [
-        name for (name,) in store.index.rows("SELECT name FROM versions GROUP BY name ORDER BY max(seq) DESC")
-    ]
+    names = catalog.benchmarks(store)
     chosen = request.args.get("benchmark") or next(iter(names), None)
     if chosen and chosen not in names:
         abort(404, "There is no such benchmark.")
-    data = {
+    data: dict[str, object] = {
         "benchmarks": names,
         "benchmark": chosen,
         "versions": gate.history(store, chosen) if chosen else [],

@@ -4,14 +4,14 @@ import secrets
 
 from flask import Response, abort, request
 
+from episodes.records import labels
+from episodes.records.run import Run
 from episodes.revisions import review
-from episodes.store import find, runs
-from versions.objects import Json
+from episodes.store import amendments, find
 from viewer import preview
 from viewer.pages import run as run_page
-from viewer.pages.episode import document
 from viewer.pages.source import shown_file
-from viewer.site import Page, link, page, pages, site
+from viewer.site import Page, link, manifest_of, page, pages, site
 
 MAX_TOKENS = 10_000
 
@@ -20,7 +20,7 @@ def _scope() -> dict[str, str | None]:
     return {name: request.values.get(name, "").strip() or None for name in ("episode", "reviewer")}
 
 
-def _run(token: str) -> Json:
+def _run(token: str) -> Run:
     return find.run(
         site().store,
         site().blind.get(token) or abort(404, "This token has expired. Go back to Review for another."),
@@ -31,7 +31,7 @@ def _run(token: str) -> Json:
 def next_work() -> Page:
     store, scope, blind = site().store, _scope(), site().blind
     episode = scope["episode"] and find.episode(store, scope["episode"])["episode"]
-    if not (drawn := review.draw(store, episode, scope["reviewer"])):
+    if not (drawn := amendments.draw_unrated(store, episode, scope["reviewer"])):
         return Page(lambda: {"token": None}, {"scope": scope})
     if len(blind) >= MAX_TOKENS:
         blind.pop(next(iter(blind)), None)
@@ -42,7 +42,7 @@ def next_work() -> Page:
 @page("/review/<token>", "review.html")
 def work(token: str) -> Page:
     run, objects = _run(token), site().store.objects
-    prompt = objects.text(document(run["version"])["tasks"][run["task"]]["prompt_blob"], 200_000)
+    prompt = objects.text(manifest_of(run["version"])["tasks"][run["task"]]["prompt_blob"], 200_000)
     built, captures = preview.entry(objects, run), [capture["name"] for capture in run_page.captures(run)]
     # Source can name its author, so it is shown only where there is nothing built to look at.
     files = (
@@ -50,7 +50,7 @@ def work(token: str) -> Page:
         if built or captures
         else [shown_file(objects, path, entry) for path, entry in review.visible_files(objects, run)]
     )
-    context = {
+    context: dict[str, object] = {
         "token": token,
         "scope": _scope(),
         "prompt": prompt,
@@ -87,6 +87,8 @@ def rate(token: str) -> Response:
 @page("/review/<token>/revealed", "revealed.html")
 def revealed(token: str) -> Page:
     run, scope = _run(token), _scope()
-    if not any(rating["author"] == scope["reviewer"] for rating in review.ratings(site().store, run["run"])):
+    if not any(
+        rating["author"] == scope["reviewer"] for rating in amendments.ratings_of(site().store, run["run"])
+    ):
         abort(403, "Rate the work first.")
-    return Page(lambda: {"run": run["run"], "arm": runs.arm(run)}, {"run": run, "scope": scope})
+    return Page(lambda: {"run": run["run"], "arm": labels.arm(run)}, {"run": run, "scope": scope})

@@ -2,31 +2,32 @@
 
 from collections import deque
 from itertools import islice
+from typing import TypedDict
 
 from flask import Response, abort, request
 
-from episodes.revisions import corrections, review
-from episodes.store import find, runs
+from episodes.exchange import published
+from episodes.records.check_result import CheckResult, ListedTest, Screenshot
+from episodes.records.run import Run
+from episodes.store import amendments, find
 from episodes.transcript import read
 from episodes.transcript.events import Event
 from episodes.workspace import changes
 from versions import tree
-from versions.objects import Json, Objects
+from versions.objects import Objects
 from viewer import plots, preview
-from viewer.pages.episode import document
-from viewer.site import Page, number, page, pages, site, visible
+from viewer.site import Page, manifest_of, number, page, pages, site, visible
 
 PER_PAGE = 100  # events
 MAX_BARS = 1000  # on the run's own page
 EXCERPT = 8000  # bytes of a check's output, or characters of an event
-_OUTPUTS = ("stdout", "stderr", "answer")
 
 
-def found(reference: str) -> Json:
+def found(reference: str) -> Run:
     return visible(find.run(site().store, reference))
 
 
-def tail(objects: Objects, blob: str | None) -> Json:
+def tail(objects: Objects, blob: str | None) -> dict[str, object]:
     size = objects.size(blob) if blob else 0
     return {
         "text": objects.text(blob, EXCERPT, max(size - EXCERPT, 0)) if blob else "",
@@ -35,7 +36,19 @@ def tail(objects: Objects, blob: str | None) -> Json:
     }
 
 
-def _transcript(run: Json, transcript: read.Transcript) -> Json:
+class Excerpt(TypedDict):
+    """One page of a transcript, as variables for its template."""
+
+    events: list[tuple[int, Event]]  # each with its number
+    more: bool
+    page: int
+    q: str
+    live: bool
+    per_page: int
+    excerpt: int
+
+
+def _transcript(run: Run, transcript: read.Transcript) -> Excerpt:
     current, query = number("page"), request.args.get("q", "").strip()
     live = "ended" not in run and site().store.is_running(run["episode"]) and not site().static
     numbered = (
@@ -73,10 +86,10 @@ def _bars(transcript: read.Transcript) -> list[tuple[int, Event]]:
     ]
 
 
-def facts(run: Json) -> Json:
+def facts(run: Run) -> dict[str, object]:
     """What both the run's page and the comparison show."""
     store, objects = site().store, site().store.objects
-    task = document(run["version"])["tasks"][run["task"]]
+    task = manifest_of(run["version"])["tasks"][run["task"]]
     start = task["starts"][run["condition"]]["start_tree"] if "starts" in task else None
     made = (
         list(islice(changes.made(objects, start, run["workspace_tree"]), 51))
@@ -85,12 +98,12 @@ def facts(run: Json) -> Json:
     )
     return {
         "run": run,
-        "doc": runs.published(objects, run),
+        "doc": published.summary(objects, run),
         "label": find.label(find.version(store, run["version"])),
         "task": task,
         "prompt": objects.text(task["prompt_blob"], 200_000) if task.get("prompt_blob") else None,
         "checks": [
-            check | {"output": tail(objects, check.get("output_blob")), "tests": _tests(objects, check)}
+            {**check, "output": tail(objects, check.get("output_blob")), "tests": _tests(objects, check)}
             for check in run.get("checks", [])
         ],
         "captures": captures(run),
@@ -101,9 +114,17 @@ def facts(run: Json) -> Json:
     }
 
 
-def _tests(objects: Objects, check: Json) -> list[Json]:
-    tests: list[Json] = objects.get_json(check["tests_doc"]) if check.get("tests_doc") else []
+def _tests(objects: Objects, check: CheckResult) -> list[ListedTest]:
+    tests: list[ListedTest] = objects.get_json(name) if (name := check.get("tests_doc")) else []
     return sorted(tests, key=lambda test: test["status"] != "failed")
+
+
+def _outputs(run: Run) -> dict[str, str | None]:
+    return {
+        "stdout": run.get("stdout_blob"),
+        "stderr": run.get("stderr_blob"),
+        "answer": run.get("answer_blob"),
+    }
 
 
 @page("/runs/<reference>", "run.html")
@@ -111,20 +132,22 @@ def run(reference: str) -> Page:
     store, shown = site().store, found(reference)
     transcript = read.of(store.objects, shown)
     bars = _bars(transcript)
-    context = facts(shown) | _transcript(shown, transcript)
+    context = {**facts(shown), **_transcript(shown, transcript)}
     context |= {
         "timeline": plots.timeline(bars, shown.get("wall_ms")) if len(bars) <= MAX_BARS else None,
         "bars": len(bars),
         "grading": shown["state"] != "graded" and store.is_running(shown["episode"]) and not site().static,
-        "revisions": corrections.of_run(store, shown["run"]),
-        "ratings": review.ratings(store, shown["run"]),
-        "skipped": runs.skipped(store.objects, shown),
+        "revisions": amendments.revisions_of(store, shown["run"]),
+        "ratings": amendments.ratings_of(store, shown["run"]),
+        "skipped": published.skipped(store.objects, shown),
         "built": preview.entry(store.objects, shown),
         "printed": {
-            name: store.objects.size(blob) for name in _OUTPUTS[:2] if (blob := shown.get(f"{name}_blob"))
+            name: store.objects.size(blob)
+            for name, blob in _outputs(shown).items()
+            if blob and name != "answer"
         },
     }
-    return Page(lambda: runs.detailed(store, shown), context)
+    return Page(lambda: published.detailed(store, shown), context)
 
 
 @page("/runs/<reference>/transcript", "transcript.html")
@@ -133,7 +156,7 @@ def transcript(reference: str) -> Page:
     context = _transcript(shown, read.of(site().store.objects, shown))
     return Page(
         lambda: {"events": [event for _, event in context["events"]], "more": context["more"]},
-        context | {"run": shown},
+        {**context, "run": shown},
     )
 
 
@@ -172,18 +195,20 @@ def raw(blob: str | None, mimetype: str = "text/plain") -> Response:
 
 @pages.get("/runs/<reference>/<any(stdout, stderr, answer):name>.txt")
 def output(reference: str, name: str) -> Response:
-    return raw(found(reference).get(f"{name}_blob"))
+    return raw(_outputs(found(reference))[name])
 
 
 @pages.get("/runs/<reference>/checks/<int:position>.txt")
 def check_output(reference: str, position: int) -> Response:
-    return raw(dict(enumerate(found(reference).get("checks", []))).get(position, {}).get("output_blob"))
+    checks = found(reference).get("checks", [])
+    return raw(checks[position].get("output_blob") if position < len(checks) else None)
 
 
-def captures(run: Json) -> list[Json]:
+def captures(run: Run) -> list[Screenshot]:
     return [capture for check in run.get("checks", []) for capture in check.get("captures", [])]
 
 
 @pages.get("/runs/<reference>/captures/<int:position>.png")
 def capture(reference: str, position: int) -> Response:
-    return raw(dict(enumerate(captures(found(reference)))).get(position, {}).get("image_blob"), "image/png")
+    images = captures(found(reference))
+    return raw(images[position]["image_blob"] if position < len(images) else None, "image/png")

@@ -8,10 +8,11 @@ from urllib.parse import unquote_to_bytes
 
 from flask import Response, abort, request, send_file
 
-from episodes.store import runs
+from episodes.exchange import published
+from episodes.records.run import Run
 from episodes.workspace import changes
 from versions import diff, tree, unpack
-from versions.objects import Json, Objects
+from versions.objects import Objects
 from viewer import markup, preview
 from viewer.pages.run import found, raw
 from viewer.site import Page, number, page, pages, site
@@ -28,7 +29,7 @@ def asked_path() -> bytes:
     )
 
 
-def shown_file(objects: Objects, path: bytes, entry: tree.Entry) -> Json:
+def shown_file(objects: Objects, path: bytes, entry: tree.Entry) -> dict[str, object]:
     text = objects.text(entry.hash, MAX_SHOWN)
     source = None if "\0" in text else markup.highlighted(tree.shown(path), text)
     return {"name": tree.shown(path), "entry": entry, "source": source, "cut": entry.size > MAX_SHOWN}
@@ -40,16 +41,17 @@ def browse(root: str, path: bytes) -> Page:
         404, "There is no such file."
     )
     parts = path.split(b"/") if path else []
-    context: Json = {
+    context: dict[str, object] = {
         "path": path,
         "entry": entry,
         "crumbs": [(tree.shown(part), b"/".join(parts[: n + 1])) for n, part in enumerate(parts)],
     }
+    listed = []
     if entry.kind == tree.FOLDER:
         children = sorted(
             tree.read(objects, entry.hash).items(), key=lambda item: item[1].kind != tree.FOLDER
         )
-        context["children"] = [
+        context["children"] = listed = [
             (tree.shown(name), b"/".join([*parts, name]), child) for name, child in children[:2000]
         ]
         context["unlisted"] = max(len(children) - 2000, 0)
@@ -57,11 +59,11 @@ def browse(root: str, path: bytes) -> Page:
         context["target"] = tree.shown(objects.get(entry.hash))
     else:
         context["file"] = shown_file(objects, path, entry)
-    listing = [{"name": name, **child._asdict()} for name, _, child in context.get("children", ())]
+    listing = [{"name": name, **child._asdict()} for name, _, child in listed]
     return Page(lambda: entry._asdict() | {"entries": listing}, context)
 
 
-def _workspace(run: Json) -> str:
+def _workspace(run: Run) -> str:
     return str(run.get("workspace_tree") or abort(404, "This run has no files to show."))
 
 
@@ -84,7 +86,7 @@ def raw_file(reference: str) -> Response:
 @page("/runs/<reference>/diff", "diff.html")
 def run_diff(reference: str) -> Page:
     run, objects, current = found(reference), site().store.objects, number("page")
-    made = changes.made(objects, runs.start_of(objects, run) or tree.EMPTY, _workspace(run))
+    made = changes.made(objects, published.start_of(objects, run) or tree.EMPTY, _workspace(run))
     listed = [
         diff.of_change(change) for change in islice(made, (current - 1) * PER_PAGE, current * PER_PAGE + 1)
     ]

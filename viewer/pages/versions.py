@@ -1,23 +1,39 @@
 """The history of each benchmark, what a version holds, and how it differs from the one before."""
 
+from typing import NamedTuple
+
 from flask import abort, request
 
+from episodes.records.kinds import Version
 from episodes.store import catalog, find, status
 from versions import diff
-from versions.objects import Json
-from viewer.pages.episode import document
+from versions.manifest import FrozenTask
 from viewer.pages.source import asked_path, browse
-from viewer.site import Page, page, site
+from viewer.site import Page, manifest_of, page, site
 
 MAX_DIFFERENCES = 100
-_PRIVATE = {"hidden": "hidden", "solution": "solutions"}
+
+
+class Differences(NamedTuple):
+    patches: list[tuple[diff.Difference, list[str]]]
+    unlisted: int
 
 
 def may_see(part: str) -> bool:
-    return part not in _PRIVATE or _PRIVATE[part] in site().shows
+    return site().audience.sees_key(f"{part}_tree")
 
 
-def differences(before: str, after: str) -> Json:
+def _folders(task: FrozenTask) -> dict[str, str]:
+    """Returns the trees of the folders that a task has, by the folder's name."""
+    trees = {
+        "files": task.get("files_tree"),
+        "hidden": task.get("hidden_tree"),
+        "solution": task.get("solution_tree"),
+    }
+    return {part: name for part, name in trees.items() if name}
+
+
+def differences(before: str, after: str) -> Differences:
     objects = site().store.objects
     found = []
     for difference in diff.of_versions(objects, before, after):
@@ -25,10 +41,8 @@ def differences(before: str, after: str) -> Json:
         private = parts[0] == "tasks" and len(parts) > 2 and not may_see(parts[2])
         found.append(diff.Difference("/".join(parts[:3]), "changed", "withheld") if private else difference)
     found = list(dict.fromkeys(found))
-    return {
-        "patches": [(d, diff.patch(objects, d)) for d in found[:MAX_DIFFERENCES]],
-        "unlisted": max(len(found) - MAX_DIFFERENCES, 0),
-    }
+    patches = [(d, diff.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]
+    return Differences(patches, len(found) - len(patches))
 
 
 @page("/versions", "versions.html")
@@ -42,7 +56,7 @@ def version(reference: str) -> Page:
     store = site().store
     found = find.version(store, reference)
     manifest, history = (
-        document(found["version"]),
+        manifest_of(found["version"]),
         [v for v in catalog.history(store) if v["name"] == found["name"]],
     )
     entry, earlier = (
@@ -53,34 +67,36 @@ def version(reference: str) -> Page:
     toolchains = {
         t["toolchain"]["packages_blob"]: t["toolchain"]
         for t in manifest["tasks"].values()
-        if t.get("toolchain")
+        if "toolchain" in t and t["toolchain"]
     }
     listed = [
         *toolchains,
         *(h["packages_blob"] for h in manifest["harnesses"].values() if h.get("packages_blob")),
     ]
     packages = {blob: store.objects.get(blob).decode().splitlines() for blob in listed}
-    context = {
+    patches, unlisted = differences(earlier["version"], found["version"]) if earlier else Differences([], 0)
+    context: dict[str, object] = {
         "version": entry,
         "manifest": manifest,
         "earlier": earlier,
         "episodes": episodes,
         "toolchains": toolchains,
         "packages": packages,
+        "patches": patches,
+        "unlisted": unlisted,
     }
-    context |= differences(earlier["version"], found["version"]) if earlier else {"patches": []}
     data = {
         "manifest": manifest,
         "episodes": episodes,
         "packages": packages,
-        "differences": [d for d, _ in context["patches"]],
+        "differences": [d for d, _ in patches],
     }
-    return Page(lambda: entry | data, context)
+    return Page(lambda: {**entry, **data}, context)
 
 
-def _task(reference: str) -> tuple[Json, str, Json]:
+def _task(reference: str) -> tuple[Version, str, FrozenTask]:
     found, name = find.version(site().store, reference), request.args.get("task", "")
-    tasks = document(found["version"])["tasks"]
+    tasks = manifest_of(found["version"])["tasks"]
     return found, name, tasks[name] if name in tasks else abort(404, "This version has no such task.")
 
 
@@ -88,9 +104,9 @@ def _task(reference: str) -> tuple[Json, str, Json]:
 def task(reference: str) -> Page:
     found, name, frozen = _task(reference)
     prompt = site().store.objects.text(frozen["prompt_blob"], 200_000) if frozen.get("prompt_blob") else None
-    parts = [(part, may_see(part)) for part in ("files", "hidden", "solution") if frozen.get(f"{part}_tree")]
+    parts = [(part, may_see(part)) for part in _folders(frozen)]
     return Page(
-        lambda: frozen | {"prompt": prompt},
+        lambda: {**frozen, "prompt": prompt},
         {"version": found, "name": name, "task": frozen, "prompt": prompt, "folders": parts},
     )
 
@@ -98,9 +114,9 @@ def task(reference: str) -> Page:
 @page("/versions/<reference>/files", "files.html")
 def version_files(reference: str) -> Page:
     (found, name, frozen), part = _task(reference), request.args.get("part", "")
-    if part not in ("files", *_PRIVATE) or not may_see(part) or not frozen.get(f"{part}_tree"):
+    if part not in _folders(frozen) or not may_see(part):
         abort(404, "Those files are not shown here.")
-    browsed = browse(frozen[f"{part}_tree"], asked_path())
+    browsed = browse(_folders(frozen)[part], asked_path())
     where = {
         "base": f"/versions/{found['version']}",
         "title": f"{find.label(found)} · {name} · {part}",

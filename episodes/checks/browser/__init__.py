@@ -1,16 +1,24 @@
 """Opens the build in Chromium, inside the jail. `probe.mjs` looks; this module furnishes and reports."""
 
 import json
+from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
 
 from episodes.checks.case import Case, result
+from episodes.records.check_result import CheckResult, Screenshot
 from episodes.workspace.room import RUNNER, Room, limits_of
 from sandbox.output import Tail
 from sandbox.scratch import read_back
 from versions import tree
+from versions.check_spec import CheckKeys
 from versions.errors import HostError
+from versions.manifest import FrozenCheck, FrozenTask
 from versions.objects import Json, Objects
+from versions.values import Inside
 
 CHROMIUM = "/usr/lib/chromium/chromium"  # the wrapper in /usr/bin wants /etc/chromium.d, which jails lack
 _PLAYWRIGHT, _VERDICT = f"{RUNNER}/playwright", "/run/verdict"
@@ -19,45 +27,72 @@ _INSTALL = 'run `apt-get install chromium`, or, if the task has its own root fil
 _ROOM = "give the task at least 1GiB of `memory`, 256 `processes`, 64MiB of `disk` and 30s of `check_time`"
 
 
-def grade(check: Json, case: Case) -> list[Json]:
+Expectation = Literal[
+    "self_contained", "visible_content", "animates", "toggle", "no_overflow", "frame_rate", "no_errors", "no_requests"
+]  # fmt: skip
+
+
+class Keys(CheckKeys):
+    NEEDS_ONE_OF = ("expect", "script")
+
+    page: Inside = "index.html"
+    expect: list[Expectation] = []
+    script: Inside | None = None
+    min_fps: int = Field(20, ge=1, le=60)
+    protect: list[Inside] = []
+
+    def hidden_files(self) -> dict[str, str]:
+        return {"script": self.script} if self.script else {}
+
+
+class BrowserCheck(FrozenCheck):
+    page: str
+    expect: list[str]
+    script: str | None  # a path in hidden/
+    min_fps: int
+
+
+def grade(check: BrowserCheck, case: Case) -> list[CheckResult]:
     wanted = [*dict.fromkeys(check["expect"]), *(["script"] if check["script"] else [])]
-    script = check["script"] and f"{case.manifest['hidden_at']}/{check['script']}"
+    script = check["script"] and f"{case.assignment['hidden_at']}/{check['script']}"
     job = {"page": check["page"], "wanted": wanted, "script": script, "min_fps": check["min_fps"]}
     with case.room(check) as room:
-        argv, folder = _furnish(room, job | {"root": case.manifest["workdir"]})
+        argv, folder = _furnish(room, job | {"root": case.assignment["workdir"]})
         ran = case.run(room, check, argv)
         verdict = _verdict(folder)
-        evidence = _evidence(case.objects, folder, verdict)
-    if not (verdict or ran["timed_out"]):  # the probe reports before it touches the page
-        raise _wont_start(ran["detail"], case.objects.text(ran["output_blob"], 1500))
+        if not (verdict or ran["timed_out"]):  # the probe reports before it touches the page
+            raise _wont_start(ran["detail"], case.objects.text(ran["output_blob"] or "", 1500))
+        results = [_result(check, case, name, verdict, ran) for name in wanted]
+        if verdict.get("browser"):
+            results[0] |= {
+                "captures": _screenshots(case.objects, folder),
+                "browser": verdict["browser"],
+                "fonts_blob": case.objects.put(_read(folder / "fonts.txt")),
+            }
+    results[0]["wall_ms"] = ran["wall_ms"]
+    return results
 
-    several = sum(other["kind"] == "browser" for other in case.manifest["checks"]) > 1
+
+def _result(check: BrowserCheck, case: Case, name: str, verdict: Json, ran: CheckResult) -> CheckResult:
+    """Returns what the probe found for one expectation, or why it never got that far."""
     unfinished = verdict.get("stopped") or {
         "detail": f"the browser {ran['detail'] or 'stopped early'}",
         "timed_out": ran["timed_out"],
     }
-    results = []
-    for name in wanted:
-        found = verdict.get("found", {}).get(name, unfinished)
-        one = result(
-            check | {"name": f"{check['name']}: {name}" if several else name},
-            found.get("passed", False),
-            found["detail"],
-            timed_out=found.get("timed_out", False),
-            page=check["page"],
-        )
-        if found.get("output"):
-            one["output_blob"] = case.objects.put(found["output"].encode(errors="replace"))
-        elif found is unfinished:
-            one["output_blob"] = ran["output_blob"]
-        if found.get("broken"):
-            one["flags"] = ["check_broken"]
-        results.append(one)
-    results[0] |= evidence | {"wall_ms": ran["wall_ms"]}
-    return results
+    found = verdict.get("found", {}).get(name, unfinished)
+    several = sum(other["kind"] == "browser" for other in case.assignment["checks"]) > 1
+    one = result(check, found.get("passed", False), found["detail"], found.get("timed_out", False))
+    one |= {"name": f"{check['name']}: {name}" if several else name, "page": check["page"]}
+    if found.get("output"):
+        one["output_blob"] = case.objects.put(found["output"].encode(errors="replace"))
+    elif found is unfinished:
+        one["output_blob"] = ran["output_blob"]
+    if found.get("broken"):
+        one["flags"] = ["check_broken"]
+    return one
 
 
-def preflight(objects: Objects, task: Json) -> None:
+def preflight(objects: Objects, task: FrozenTask) -> None:
     """Draws an empty page under the task's own limits, so that too little room is not blamed on an agent."""
     with Room(objects, task) as room:
         room.lay(tree.EMPTY)
@@ -73,8 +108,8 @@ def _wont_start(how: str, output: str) -> HostError:
     return HostError(f"Chromium could not start in the jail; {how}:\n{output.strip()}".rstrip(":\n"), _ROOM)
 
 
-def _furnish(room: Room, job: Json) -> tuple[list[str], Path]:
-    """The probe's command, and the folder that it reports into."""
+def _furnish(room: Room, job: Mapping[str, object]) -> tuple[list[str], Path]:
+    """Returns the probe's command, and the folder that it reports into."""
     spec = find_spec("playwright")
     driver = Path(spec.origin).parent / "driver" if spec and spec.origin else None
     if not (driver and (driver / "node").is_file()):
@@ -82,7 +117,7 @@ def _furnish(room: Room, job: Json) -> tuple[list[str], Path]:
     room.share(driver, _PLAYWRIGHT)
     for source in Path(__file__).parent.glob("*.mjs"):
         room.give(f"probe/{source.name}", source.read_bytes())
-    job = job | {"chromium": CHROMIUM, "playwright": f"{_PLAYWRIGHT}/package", "out": _VERDICT}
+    job = {**job, "chromium": CHROMIUM, "playwright": f"{_PLAYWRIGHT}/package", "out": _VERDICT}
     argv = [f"{_PLAYWRIGHT}/node", f"{RUNNER}/probe/probe.mjs", json.dumps(job)]
     return argv, room.scratch.folder(_VERDICT, writable=True)
 
@@ -98,12 +133,6 @@ def _verdict(folder: Path) -> Json:
         return {}
 
 
-def _evidence(objects: Objects, folder: Path, verdict: Json) -> Json:
-    if not verdict.get("browser"):
-        return {}
+def _screenshots(objects: Objects, folder: Path) -> list[Screenshot]:
     images = {name: _read(folder / f"{name}.png") for name in ("desktop", "phone")}
-    return {
-        "captures": [{"name": name, "image_blob": objects.put(png)} for name, png in images.items() if png],
-        "browser": verdict["browser"],
-        "fonts_blob": objects.put(_read(folder / "fonts.txt")),
-    }
+    return [{"name": name, "image_blob": objects.put(png)} for name, png in images.items() if png]

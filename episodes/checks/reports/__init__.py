@@ -1,8 +1,8 @@
 """Reads what test runners print or write. Each parser is pure, and returns None for what isn't its format."""
 
-import re
 from collections.abc import Callable, Collection
 
+from episodes.checks.report import Report, total
 from episodes.checks.reports import (
     cargo,
     go,
@@ -16,7 +16,7 @@ from episodes.checks.reports import (
     unittest,
     vitest,
 )
-from episodes.checks.reports.report import Report, total
+from versions.text import without_colours
 
 PARSERS: dict[str, Callable[[str], Report | None]] = {
     "pytest": pytest.parse,
@@ -29,12 +29,11 @@ PARSERS: dict[str, Callable[[str], Report | None]] = {
     "node": node.parse,
     "tap": tap.parse,
 }
-_COLOUR = re.compile(r"\x1b(?:\[[0-9;?]{0,40}[A-Za-z]|\(B)|\x0f")
 _MAX_LINE = 1000  # bounds the time that a pattern can spend on one line
 
 
 def plain(text: str) -> str:
-    return "\n".join(line[:_MAX_LINE].rstrip() for line in _COLOUR.sub("", text).splitlines())
+    return "\n".join(line[:_MAX_LINE].rstrip() for line in without_colours(text).splitlines())
 
 
 def read(data: bytes, formats: Collection[str] = PARSERS) -> Report | None:

@@ -2,7 +2,7 @@
 
 import re
 
-from episodes.checks.reports.report import FAILED, PASSED, SKIPPED, Report, Test, summed
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, summed
 
 _SUMMARY = re.compile(r"^test result: (?:ok|FAILED)\. (.*)$", re.M)
 _TEST = re.compile(r"^test (.+?) \.\.\. (ok|FAILED|ignored)(?:, (.*))?$", re.M)

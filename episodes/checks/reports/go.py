@@ -3,7 +3,7 @@
 import json
 import re
 
-from episodes.checks.reports.report import FAILED, PASSED, SKIPPED, Report, Test, counted
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, counted
 
 _STATUS = {"pass": PASSED, "fail": FAILED, "skip": SKIPPED}
 _RESULT = re.compile(r" *--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from episodes.checks.reports.report import FAILED, PASSED, SKIPPED, Report, Test, counted
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, counted
 
 
 def parse(text: str) -> Report | None:

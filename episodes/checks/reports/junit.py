@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from episodes.checks.reports.report import FAILED, PASSED, SKIPPED, Report, Test, counted
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, counted
 
 
 def parse(text: str) -> Report | None:

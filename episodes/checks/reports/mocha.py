@@ -2,7 +2,7 @@
 
 import re
 
-from episodes.checks.reports.report import FAILED, PASSED, SKIPPED, Report, Test, summed
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, summed
 
 _SUMMARY = re.compile(r"^  \d+ passing \(\d+\w+\)(?:\n  \d+ pending)?(?:\n  \d+ failing)?$", re.M)
 _TEST = re.compile(r"^  +([✔✓-]) (.+?)(?: \(\d+ms\))?$", re.M)

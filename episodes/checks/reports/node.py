@@ -2,7 +2,7 @@
 
 import re
 
-from episodes.checks.reports.report import FAILED, PASSED, SKIPPED, Report, Test, summed
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, summed
 
 # Node reports a file in which no test ran as one test that passed.
 FILE = re.compile(r"\S+\.[cm]?[jt]s")

@@ -2,7 +2,7 @@
 
 import re
 
-from episodes.checks.reports.report import FAILED, PASSED, SKIPPED, Report, Test, summed
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, summed
 
 _SUMMARY = re.compile(
     r"^(?:=+ )?((?:\d+ [a-z ]+, )*\d+ [a-z ]+?|no tests ran) in [\d.]+s(?: \(.*\))?(?: =+)?$", re.M

@@ -2,8 +2,8 @@
 
 import re
 
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, counted
 from episodes.checks.reports import node
-from episodes.checks.reports.report import FAILED, PASSED, SKIPPED, Report, Test, counted
 
 _POINT = re.compile(r"( *)(not )?ok(?: (\d+))?(?: -)?(?: (.*))?")
 _PLAN = re.compile(r"^1\.\.(\d{1,9})(?: .*)?$", re.M)

@@ -2,7 +2,7 @@
 
 import re
 
-from episodes.checks.reports.report import FAILED, PASSED, SKIPPED, Report, Test
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test
 
 _SUMMARY = re.compile(r"^Ran (\d{1,9}) tests? in [\d.]+s\n\n(OK|FAILED|NO TESTS RAN)(.*)$", re.M)
 _VERBOSE = re.compile(

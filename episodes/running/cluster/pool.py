@@ -10,8 +10,8 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
+from episodes.attempt.host import Host
 from episodes.running.cluster.node import Node, answer
-from episodes.running.pool import Host
 from sandbox.workers import Event, WorkerLost
 from versions.errors import Damaged, HostError, InputError
 from versions.objects import Objects
@@ -29,7 +29,8 @@ class Cluster:
             node.examine()
         names = Counter(node.name for node in self._nodes)
         for node in self._nodes:
-            node.name += f"-{node.id[:6]}" * (names[node.name] > 1)
+            if names[node.name] > 1:
+                node.name += f"-{node.id[:6]}"
 
     def hosts(self) -> list[Host]:
         return list(self._nodes)

@@ -4,7 +4,7 @@ import fcntl
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import orjson
 
 from versions.errors import Damaged, HostError, InputError
-from versions.objects import Json, digest, sync, write_all
+from versions.objects import digest, sync, write_all
 
 FORMAT = 1
 KINDS = frozenset(
@@ -57,9 +57,9 @@ class Unknown(HostError):
     """A record that a later release wrote."""
 
 
-def encode(previous: Head, kind: str, fields: Json) -> bytes:
+def encode(previous: Head, kind: str, fields: Mapping[str, object]) -> bytes:
     body = orjson.dumps(
-        {"format": FORMAT, "kind": kind, "seq": previous.seq + 1, "prev": previous.hash} | fields
+        {"format": FORMAT, "kind": kind, "seq": previous.seq + 1, "prev": previous.hash, **fields}
     )[:-1]
     return body + _seal(body)
 
@@ -138,7 +138,7 @@ class Ledger:
                 os.close(self._fd)
                 self._fd = None
 
-    def append(self, *records: tuple[str, Json]) -> Head:
+    def append(self, *records: tuple[str, Mapping[str, object]]) -> Head:
         """Returns once the records, each a kind and its fields, are on disk."""
         with self.locked() as fd:
             head, torn = _end(fd)
@@ -146,7 +146,7 @@ class Ledger:
                 self._set_aside(fd, head, torn)
             first = head == ORIGIN
             for kind, fields in records:
-                line = encode(head, kind, {"at": now()} | fields)
+                line = encode(head, kind, {"at": now(), **fields})
                 try:
                     write_all(fd, line + b"\n")
                 except OSError as error:

@@ -4,6 +4,8 @@ import contextlib
 import fcntl
 import sqlite3
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ import orjson
 from episodes.store.ledger import chain, tables
 from episodes.store.ledger.chain import Head, Ledger
 from versions.errors import Damaged
-from versions.objects import Json, digest
+from versions.objects import digest
 
 _BATCH = 20_000  # records per transaction, so that a rebuild can be interrupted and go on
 
@@ -32,8 +34,19 @@ class Index:
     def rows(self, sql: str, *parameters: Any) -> list[Any]:
         return self.db.execute(sql, parameters).fetchall()
 
-    def docs(self, sql: str, *parameters: Any) -> list[Json]:
+    def docs(self, sql: str, *parameters: Any) -> list[Any]:
         return [orjson.loads(row[0]) for row in self.db.execute(sql, parameters)]
+
+    @contextmanager
+    def held_still(self) -> Iterator[None]:
+        """Until the block ends, this thread's queries see the index as it is now."""
+        self.sync()
+        self.db.execute("BEGIN")
+        try:
+            self.rows("SELECT * FROM position")  # a transaction takes its snapshot at the first read
+            yield
+        finally:
+            self.db.execute("ROLLBACK")
 
     def sync(self) -> None:
         try:

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from episodes.records.kinds import Line
 from versions import tree
 from versions.errors import Damaged
-from versions.objects import HASH, Json, Objects
+from versions.manifest import read_manifest
+from versions.objects import HASH, Objects
 
 _SUFFIXES = ("_blob", "_tree", "_doc")
 
@@ -71,15 +73,13 @@ class Walk:
             raise Damaged(f"object {name} is not a JSON document") from None
 
 
-def fetched(objects: Objects, records: list[Json]) -> set[str]:
-    """The objects of harness releases and toolchains: other people's programs, and by far the most bytes."""
+def fetched(objects: Objects, records: list[Line]) -> set[str]:
+    """Returns the objects of harness releases and toolchains: other people's programs, and most of the bytes."""
     programs = [objects.get_json(record["result_doc"]) for record in records if record["kind"] == "build"]
-    for manifest in (
-        objects.get_json(record["manifest_doc"]) for record in records if record["kind"] == "version"
-    ):
-        programs += [
-            *manifest["harnesses"].values(),
-            *(task.get("toolchain") or {} for task in manifest["tasks"].values()),
-        ]
+    for record in records:
+        if record["kind"] == "version":
+            manifest = read_manifest(objects, record["manifest_doc"])
+            programs += manifest["harnesses"].values()
+            programs += [task.get("toolchain") or {} for task in manifest["tasks"].values()]
     programs = [program for program in programs if "packages_blob" in program or "root_tree" in program]
     return {reference.hash for reference in Walk(objects, keep=lambda key: key != "packages_blob")(programs)}

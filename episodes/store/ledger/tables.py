@@ -1,10 +1,14 @@
 """The index's tables, and what each kind of record does to them."""
 
+import contextlib
 import sqlite3
+from collections.abc import Mapping
+from typing import Any
 
 import orjson
 
-from versions.objects import Json
+from episodes.records.kinds import Episode, Line, Revision
+from episodes.records.run import Judgement, Run, as_first_recorded, cost_of, total_tokens
 
 SCHEMA_NUMBER = 1
 SCHEMA = """
@@ -46,8 +50,29 @@ def clear(db: sqlite3.Connection) -> None:
     db.execute("INSERT INTO position VALUES (0, 0, '')")
 
 
-def fields(record: Json) -> Json:
+def fields(record: Mapping[str, object]) -> Any:
+    """Returns a record without the keys that the ledger added. Its type is that of the record's kind."""
     return {key: value for key, value in record.items() if key not in _FRAME}
+
+
+def try_out(records: list[Line]) -> None:
+    """Raises ValueError or KeyError unless the index could take these records."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(SCHEMA)
+        writer = Writer(db)
+        try:
+            for record in records:
+                writer.apply(record)
+            writer.flush()
+        except sqlite3.Error as error:
+            raise ValueError(error) from None
+
+
+def _judgement(source: Mapping[str, object], whole: bool = True) -> Judgement:
+    """Returns the keys that a revision can change. With `whole`, those that are absent become None."""
+    kept: Any = {key: source.get(key) for key in JUDGEMENT if whole or key in source}
+    judgement: Judgement = kept
+    return judgement
 
 
 class Writer:
@@ -55,9 +80,9 @@ class Writer:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
-        self._runs: dict[str, Json] = {}
+        self._runs: dict[str, Run] = {}
 
-    def apply(self, record: Json) -> None:
+    def apply(self, record: Line) -> None:
         kind, seq = record["kind"], record["seq"]
         doc = fields(record) | {"at": record["at"], "seq": seq}
         match kind:
@@ -70,15 +95,16 @@ class Writer:
             case "episode":
                 self._put("episodes", doc["episode"], seq, doc["version"], doc=doc | {"progress": []})
             case "progress":
-                episode = self._get("SELECT doc FROM episodes WHERE id = ?", doc.pop("episode"))
+                episode: Episode = self._get("SELECT doc FROM episodes WHERE id = ?", doc.pop("episode"))
                 episode["progress"].append(doc)
                 self._put("episodes", episode["episode"], episode["seq"], episode["version"], doc=episode)
             case "started":
                 self._runs[doc["run"]] = doc | {"state": kind, "revision": 0, "voided": False}
             case "executed":  # grading adds flags, and grading again starts from these
-                self._run(doc["run"]).update(fields(record), state=kind, execution_flags=doc["flags"])
+                run = self._advance(record)
+                run["execution_flags"] = run["flags"]
             case "graded":
-                self._run(doc["run"]).update(fields(record), state=kind)
+                self._advance(record)
             case "revision":
                 self._revise(doc)
             case "regrade":
@@ -89,32 +115,31 @@ class Writer:
         if len(self._runs) > 1000:
             self.flush()
 
-    def _revise(self, revision: Json) -> None:
-        run = self._run(revision["run"])
-        before = {key: run.get(key) for key in JUDGEMENT}
-        run.setdefault("original", before)
-        run.update({key: value for key, value in revision["changes"].items() if key in JUDGEMENT})
-        run["revision"] = revision["revision"]
-        after = {key: run.get(key) for key in JUDGEMENT}
-        self._put(
-            "revisions",
-            revision["seq"],
-            run["run"],
-            revision["action"],
-            doc=revision | {"before": before, "after": after},
-        )
+    def _advance(self, record: Line) -> Run:
+        run = self._run(record["run"])
+        run.update(fields(record))
+        run["state"] = record["kind"]
+        return run
 
-    def _run(self, run: str) -> Json:
+    def _revise(self, revision: Revision) -> None:
+        run = self._run(revision["run"])
+        revision["before"] = _judgement(run)
+        run.setdefault("original", revision["before"])
+        run.update({**_judgement(revision["changes"], whole=False), "revision": revision["revision"]})
+        revision["after"] = _judgement(run)
+        self._put("revisions", revision["seq"], run["run"], revision["action"], doc=revision)
+
+    def _run(self, run: str) -> Run:
         if run not in self._runs:
             self._runs[run] = self._get("SELECT doc FROM runs JOIN run_docs USING (seq) WHERE id = ?", run)
         return self._runs[run]
 
-    def _get(self, sql: str, key: str) -> Json:
+    def _get(self, sql: str, key: str) -> Any:
         if not (row := self._db.execute(sql, (key,)).fetchone()):
             raise KeyError(key)
-        return orjson.loads(row[0])  # type: ignore[no-any-return]
+        return orjson.loads(row[0])
 
-    def _put(self, table: str, *columns: object, doc: Json) -> None:
+    def _put(self, table: str, *columns: object, doc: object) -> None:
         self._db.execute(
             f"REPLACE INTO {table} VALUES ({'?, ' * len(columns)}?)", (*columns, orjson.dumps(doc))
         )
@@ -128,27 +153,27 @@ class Writer:
         self._runs = {}
 
 
-def tokens(run: Json) -> int | None:
-    usage = run.get("usage") or {}
-    return None if usage.get("input_tokens") is None else int(usage["input_tokens"] + usage["output_tokens"])
-
-
-def _columns(run: Json) -> tuple[object, ...]:
-    keys = (
-        "seq",
-        "run",
-        "episode",
-        "version",
-        "task",
-        "agent",
-        "condition",
-        "state",
-        "outcome",
-        "scored",
-        "wall_ms",
-    )
-    first = run.get("original", run)
+def _columns(run: Run) -> tuple[object, ...]:
+    first = as_first_recorded(run)
     fills = run["state"] == "graded" and first["scored"]  # its place in the plan, even if it was voided later
-    spent = tokens(run), (run.get("usage") or {}).get("cost_usd")
-    since = run["attempt"], run.get("ended"), run["voided"], first["outcome"] if fills else None
-    return (*map(run.get, keys), *spent, fills, *since, "by_hand" in run.get("flags", ()))
+    return (
+        run["seq"],
+        run["run"],
+        run["episode"],
+        run["version"],
+        run["task"],
+        run["agent"],
+        run["condition"],
+        run["state"],
+        run.get("outcome"),
+        run.get("scored"),
+        run.get("wall_ms"),
+        total_tokens(run),
+        cost_of(run),
+        fills,
+        run["attempt"],
+        run.get("ended"),
+        run["voided"],
+        first["outcome"] if fills else None,
+        "by_hand" in run.get("flags", ()),
+    )

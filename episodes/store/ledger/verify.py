@@ -7,6 +7,7 @@ from pathlib import Path
 
 import orjson
 
+from episodes.records.kinds import Line
 from episodes.store.ledger import chain, references
 from episodes.store.ledger.chain import Head, Ledger
 from versions import tree
@@ -18,7 +19,7 @@ MAX_PROBLEMS = 100
 
 
 @dataclass
-class Verdict:
+class Verification:
     head: Head = chain.ORIGIN
     objects: int = 0
     withheld: int = 0
@@ -33,13 +34,13 @@ class Verdict:
             self.problems.append("and more")
 
 
-def verify(store: Path, expected: Head | None = None, chain_only: bool = False) -> Verdict:
+def verify(store: Path, expected: Head | None = None, chain_only: bool = False) -> Verification:
     ledger = Ledger(store / "ledger.jsonl")
     if not ledger.path.exists() and not (store / "objects").is_dir():
         raise InputError(
             f"there is no store at {store}", "give the folder that holds ledger.jsonl with --store"
         )
-    verdict = Verdict()
+    verdict = Verification()
     lines = _sound_lines(ledger, expected, verdict)
     if chain_only:
         for _ in lines:
@@ -49,7 +50,7 @@ def verify(store: Path, expected: Head | None = None, chain_only: bool = False) 
     return verdict
 
 
-def _sound_lines(ledger: Ledger, expected: Head | None, verdict: Verdict) -> Iterator[bytes]:
+def _sound_lines(ledger: Ledger, expected: Head | None, verdict: Verification) -> Iterator[bytes]:
     found = chain.ORIGIN if expected and expected.seq == 0 else None
     for raw in ledger.lines():
         line, previous = raw[:-1], verdict.head
@@ -81,7 +82,7 @@ def _as_it_stands(previous: Head, line: bytes) -> Head:
         return Head(previous.seq + 1, digest(line))
 
 
-def _objects(objects: Objects, lines: Iterator[bytes], verdict: Verdict) -> None:
+def _objects(objects: Objects, lines: Iterator[bytes], verdict: Verification) -> None:
     listing = objects.store / WITHHELD
     withheld = set(listing.read_text(errors="replace").split()) if listing.exists() else set()
     walk = references.Walk(objects, lenient=True)
@@ -89,7 +90,7 @@ def _objects(objects: Objects, lines: Iterator[bytes], verdict: Verdict) -> None
     replaced: dict[str, str] = {}
     for line in lines:
         try:
-            record = orjson.loads(line)
+            record: Line = orjson.loads(line)
         except orjson.JSONDecodeError:
             verdict.fault(f"record {verdict.head.seq} is not JSON")
             continue

@@ -1,4 +1,4 @@
-"""One module for each model API."""
+"""The table of model APIs. A module here is one dialect: one shape of requests and replies."""
 
 import re
 from collections.abc import Iterator
@@ -7,11 +7,12 @@ from typing import Any, Protocol
 import orjson
 
 from sandbox.gateway.dialects import anthropic, chat, gemini, responses
+from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import Json, Reply, Said, tables
 
 
 class Dialect(Protocol):
-    API: str
+    API: Api
     PATH: re.Pattern[str]  # with the groups `model` where the path names one, and `free` for counting tokens
     HISTORY: str  # the key that holds the conversation
     PROVIDER_SIDE: tuple[str, ...]  # keys that set the provider to work, or choose another model
@@ -36,6 +37,8 @@ DIALECTS: dict[str, Dialect] = {
     "gemini": gemini,
 }
 
+APIS: dict[str, Api] = {dialect.API.name: dialect.API for dialect in DIALECTS.values()}
+
 
 def events(body: bytes) -> list[Json]:
     """The JSON in a response, whether it is one document, a list of them, or server-sent events."""
@@ -55,9 +58,5 @@ def _loads(data: bytes) -> Any:
         return None
 
 
-def error(api: str, status: int, message: str) -> bytes:
-    """An error in the shape that the API's clients can show."""
-    if api == "gemini":
-        return orjson.dumps({"error": {"code": status, "message": message, "status": "FAILED_PRECONDITION"}})
-    kind = "invalid_request_error" if status < 429 else "rate_limit_error" if status == 429 else "api_error"
-    return orjson.dumps({"type": "error", "error": {"type": kind, "message": message}})
+def error(api: Api, status: int, message: str) -> bytes:
+    return orjson.dumps(api.error(status, message))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import orjson
 
+from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import (
     Call,
     Json,
@@ -21,7 +22,17 @@ from sandbox.gateway.dialects.shapes import (
     text_of,
 )
 
-API = "anthropic"
+API = Api(
+    name="anthropic",
+    vendor="anthropic",
+    url="https://api.anthropic.com",
+    key_env="ANTHROPIC_API_KEY",
+    model_prefixes=("claude",),
+    version="/v1",
+    url_has_version=False,
+    url_env="ANTHROPIC_BASE_URL",
+    auth="x-api-key",
+)
 PATH = re.compile(r"/v1/messages(?P<free>/count_tokens)?")
 HISTORY = "messages"
 PROVIDER_SIDE: tuple[str, ...] = ("mcp_servers", "container", "fallbacks", "thread")
@@ -125,9 +136,9 @@ def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
         "cache_read_input_tokens": tokens.cached,
         "output_tokens": tokens.output,
     }
-    blocks: list[Json] = [{"type": "thinking", "thinking": reply.reasoning, "signature": "scripted"}] * bool(
-        reply.reasoning
-    )
+    blocks: list[Json] = []
+    if reply.reasoning:
+        blocks.append({"type": "thinking", "thinking": reply.reasoning, "signature": "scripted"})
     blocks += [{"type": "text", "text": reply.text}]
     blocks += [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import orjson
 
+from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.responses import counted, usage_of
 from sandbox.gateway.dialects.shapes import (
     Call,
@@ -23,7 +24,7 @@ from sandbox.gateway.dialects.shapes import (
     text_of,
 )
 
-API = "openai"
+API = responses.API
 PATH = re.compile(r"/v1/chat/completions")
 HISTORY = "messages"
 PROVIDER_SIDE: tuple[str, ...] = (
@@ -106,7 +107,7 @@ def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
     )
     frame = {
         "id": f"chatcmpl-{tokens.input}",
-        "object": "chat.completion" + ".chunk" * streamed,
+        "object": "chat.completion.chunk" if streamed else "chat.completion",
         "created": 0,
         "model": model,
     }

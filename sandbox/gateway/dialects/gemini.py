@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import orjson
 
+from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import (
     Call,
     Json,
@@ -19,7 +20,21 @@ from sandbox.gateway.dialects.shapes import (
     tables,
 )
 
-API = "gemini"
+API = Api(
+    name="gemini",
+    vendor="google",
+    url="https://generativelanguage.googleapis.com",
+    key_env="GEMINI_API_KEY",
+    model_prefixes=("gemini",),
+    version="/v1beta",
+    url_has_version=False,
+    url_env="GOOGLE_GEMINI_BASE_URL",
+    auth="x-goog-api-key",
+    other_key_envs=("GOOGLE_API_KEY",),
+    error=lambda status, message: {
+        "error": {"code": status, "message": message, "status": "FAILED_PRECONDITION"}
+    },
+)
 PATH = re.compile(
     r"/v1(beta|alpha)?/models/(?P<model>[^/:]+):(generateContent|streamGenerateContent|(?P<free>countTokens))"
 )
@@ -93,7 +108,7 @@ def read(events: list[Json]) -> Reply:
 
 def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
     tokens = reply.tokens or Tokens()
-    parts: list[Json] = [{"text": reply.reasoning, "thought": True}] * bool(reply.reasoning)
+    parts: list[Json] = [{"text": reply.reasoning, "thought": True}] if reply.reasoning else []
     parts += [{"text": part} for part in halves(reply.text)]
     parts += [{"functionCall": {"name": call.name, "args": call.arguments}} for call in reply.calls]
     groups = [[part] for part in parts] if streamed else [parts]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import orjson
 
+from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import (
     Call,
     Json,
@@ -22,7 +23,17 @@ from sandbox.gateway.dialects.shapes import (
     text_of,
 )
 
-API = "openai"
+API = Api(
+    name="openai",
+    vendor="openai",
+    url="https://api.openai.com/v1",
+    key_env="OPENAI_API_KEY",
+    model_prefixes=("gpt", "o3", "o4"),
+    version="/v1",
+    url_has_version=True,
+    url_env="OPENAI_BASE_URL",
+    auth="bearer",
+)
 PATH = re.compile(r"/v1/responses(/compact|(?P<free>/input_tokens))?")
 HISTORY = "input"
 PROVIDER_SIDE: tuple[str, ...] = (
@@ -150,9 +161,9 @@ def usage_of(tokens: Tokens, input_key: str, output_key: str) -> Json:
 
 def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
     tokens = reply.tokens or Tokens()
-    items: list[Json] = [
-        {"type": "reasoning", "summary": [{"type": "summary_text", "text": reply.reasoning}]}
-    ] * bool(reply.reasoning)
+    items: list[Json] = []
+    if reply.reasoning:
+        items.append({"type": "reasoning", "summary": [{"type": "summary_text", "text": reply.reasoning}]})
     items += [
         {
             "type": "message",

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from sandbox.gateway.records import TokenCounts
+
 type Json = dict[str, Any]
 
 
@@ -17,6 +19,16 @@ class Tokens:
     output: int = 0  # reasoning included
     reasoning: int = 0
     cache_write_1h: int = 0  # the part of cache_write that is kept, and priced, for an hour
+
+    def counts(self) -> TokenCounts:
+        return {
+            "input": self.input,
+            "cached": self.cached,
+            "cache_write": self.cache_write,
+            "output": self.output,
+            "reasoning": self.reasoning,
+            "cache_write_1h": self.cache_write_1h,
+        }
 
 
 @dataclass

@@ -8,6 +8,8 @@ from pathlib import Path
 from versions.errors import InputError
 from versions.importers import source as sources
 from versions.importers.harbor import dockerfile, images, layouts, scripts
+from versions.importers.imported import Imported
+from versions.kinds import Kinds
 from versions.objects import Json
 
 _START = "/opt/imported-start"  # what the image had in its workdir, which the workspace is mounted over
@@ -15,13 +17,13 @@ _REWARDS = ["/logs/verifier/reward.json", "/logs/verifier/reward.txt"]
 _JUDGE = re.compile(r"\b(ANTHROPIC|OPENAI|GEMINI|OPENROUTER)_API_KEY\b")
 
 
-def convert(source: Path, target: Path) -> Json:
+def convert(source: Path, target: Path, kinds: Kinds) -> Imported:
     found = sources.find(
         source,
         lambda path: (path / "task.toml").exists() or (path / "task.yaml").exists(),
         "task.toml or task.yaml",
     )
-    return sources.convert_all([(path.name, path) for path in found], target, "harbor", _task)
+    return sources.convert_all([(path.name, path) for path in found], target, "harbor", _task, kinds)
 
 
 def _task(path: Path, made: Path) -> list[str]:
@@ -64,7 +66,9 @@ def _task(path: Path, made: Path) -> list[str]:
     if image.files.exists():
         task["toolchain"]["files"] = image.files.name
     variables = [f"{name}={value}" for name, value in layout.test_env.items()]
-    argv = [*["env"] * bool(variables), *variables, "bash", f"/tests/{layout.test_script.name}"]
+    argv = ["bash", f"/tests/{layout.test_script.name}"]
+    if variables:
+        argv = ["env", *variables, *argv]
     task["checks"] = [
         {"name": "tests", "run": argv} | ({"reward": _REWARDS} if layout.has_reward else {"kind": "tests"})
     ]

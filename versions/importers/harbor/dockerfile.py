@@ -128,7 +128,9 @@ class Image:
                 steps = [["mkdir", "-p", target if into else posixpath.dirname(target)]]
                 if "chmod" in options:
                     steps.append(["chmod", "-R", options["chmod"], inside])
-                steps.append(["cp", "-R", "--preserve=mode", inside + "/." * path.is_dir(), target])
+                steps.append(
+                    ["cp", "-R", "--preserve=mode", f"{inside}/." if path.is_dir() else inside, target]
+                )
                 self.command(["/bin/sh", "-c", " && ".join(map(shlex.join, steps))])
 
     def _matching(self, pattern: str) -> list[Path]:

@@ -18,7 +18,8 @@ class Base:
     packages: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"Debian {self.suite}" + f" with Python {_PYTHONS[self.suite]}" * ("python3" in self.packages)
+        python = f" with Python {_PYTHONS[self.suite]}" if "python3" in self.packages else ""
+        return f"Debian {self.suite}{python}"
 
 
 def base(image: str) -> Base:
@@ -35,7 +36,7 @@ def base(image: str) -> Base:
                 return Base(suite if suite in _PYTHONS else "trixie")
         if name == "python" and not re.match(r"2|3\.[0-8]\b", version):
             suite = "bookworm" if re.match(r"3\.(9|10|11)\b", version) else "trixie"
-            return Base(suite, _PYTHON + full + ("python3-dev",) * bool(full))
+            return Base(suite, (*_PYTHON, *full, "python3-dev") if full else _PYTHON)
         if name == "node" and (major := version.partition(".")[0]) in _NODES:
             return Base(_NODES[major], ("nodejs", "npm", *full))
     raise InputError(f"no Debian suite stands in for the image {image}")

@@ -61,7 +61,7 @@ class Installs:
             command = self._command(match["program"], re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", rest))
             if command is None:
                 return match[0]
-            return match["lead"].replace("sudo ", "") + command + " " * rest.endswith(" ")
+            return match["lead"].replace("sudo ", "") + command + (" " if rest.endswith(" ") else "")
 
         script = _COMMAND.sub(replaced, script)
         if found := _NETWORK.search(_commands(script)):
@@ -150,7 +150,11 @@ class Installs:
         """What to run at freeze, in one order whatever the script's, so that tasks share a toolchain."""
         if self.uses_uv and not self.uv:
             raise InputError("its tests run uv on packages that they don't name")
-        apt = {*self.apt, *["python3-pip"] * bool(self.pip), *["python3-venv"] * bool(self.uv)}
+        apt = set(self.apt)
+        if self.pip:
+            apt.add("python3-pip")
+        if self.uv:
+            apt.add("python3-venv")
         steps = [
             ("apt-get update && apt-get install -y --no-install-recommends", apt),
             ("python3 -m pip install", self.pip),

@@ -1,4 +1,4 @@
-"""What every parser returns."""
+"""What a test runner reported, in one shape for every parser in `reports`."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,0 +1,27 @@
+"""A mypy plugin: `.get("key")` on a TypedDict that has no such key is an error, as `["key"]` is."""
+
+from collections.abc import Callable
+
+from mypy.nodes import StrExpr
+from mypy.plugin import MethodContext, Plugin
+from mypy.plugins.default import DefaultPlugin
+from mypy.types import Type, TypedDictType, get_proper_type
+
+
+class KnownKeys(Plugin):
+    def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
+        if not fullname.endswith("TypedDict.get"):
+            return None
+        usual = DefaultPlugin(self.options).get_method_hook(fullname)  # a plugin replaces mypy's own hook
+
+        def check(context: MethodContext) -> Type:
+            table, key = get_proper_type(context.type), context.args[0][0]
+            if isinstance(table, TypedDictType) and isinstance(key, StrExpr) and key.value not in table.items:
+                context.api.fail(f'TypedDict has no key "{key.value}"', key)
+            return usual(context) if usual else context.default_return_type
+
+        return check
+
+
+def plugin(version: str) -> type[Plugin]:
+    return KnownKeys

@@ -1,0 +1,113 @@
+"""What a report holds. docs/experiments.md has the method behind each figure."""
+
+from typing import NotRequired, TypedDict
+
+
+class Rate(TypedDict):
+    passes: int
+    scored: int
+    rate: float | None
+    interval: list[float] | None  # Wilson's, at 95%
+
+
+class Totals(Rate):
+    """One arm's runs as corrected."""
+
+    arm: str
+    outcomes: dict[str, int]  # of the scored runs
+    unscored: int
+    voided: int
+    original: Rate  # as first recorded
+
+
+class EpisodeArm(Totals):
+    agent: str
+    condition: str
+
+
+class Medians(TypedDict):
+    """Over the scored runs that measured each."""
+
+    time: float | None
+    tokens: float | None
+    cost: float | None
+    turns: float | None
+    tool_calls: float | None
+    tokens_before_edit: float | None
+    tokens_after_edit: float | None
+    before_after_ratio: float | None
+    backtrack_rate: float | None
+    entropy: float | None
+
+
+class ReportedArm(Totals):
+    pass_at_k: dict[str, float]  # by k: the chance that any of k attempts passes
+    pass_hat_k: dict[str, float]  # by k: the chance that all of them do
+    medians: Medians
+    entropy_parts: dict[str, float | None]
+
+
+class Contrast(TypedDict):
+    """An arm against its baseline. The figures on tokens are of passing runs."""
+
+    baseline_passes: int
+    baseline_runs: int
+    arm_passes: int
+    arm_runs: int
+    enough_runs: bool
+    rate_difference: float | None  # arm less baseline
+    fisher_p: float | None
+    mann_whitney_u: float | None
+    mann_whitney_p: float | None
+    token_ratio: float | None  # arm over baseline
+    token_ratio_ci: list[float] | None
+    variance_reduction: float | None
+
+    # Only over all tasks, where the task is the unit.
+    tasks: NotRequired[int]
+    enough_tasks: NotRequired[bool]
+    paired_p: NotRequired[float | None]
+    paired_tokens_p: NotRequired[float | None]
+    rate_difference_ci: NotRequired[list[float] | None]
+
+
+class Comparison(Contrast):
+    task: str | None  # None is over all tasks
+    baseline: str
+    arm: str
+    holm_p: float | None  # None where the test was left out of the correction
+    holm_tokens_p: float | None
+    differs: list[str]  # what may be claimed after the correction: pass_rate, tokens
+
+
+class Verdict(TypedDict, total=False):
+    """A claim or red line with its own keys, and how it fared."""
+
+    metric: str
+    of: str
+    over: str
+    task: str | None
+    at_most: float | None
+    at_least: float | None
+    kind: str  # claim or red_line
+    text: str  # what was claimed, in words
+    ratio: float | None  # of a claim's totals
+    median_ratio: float | None
+    verdict: str  # held, missed, crossed, unjudged or skipped
+    detail: str
+    runs: list[str]  # that missed or crossed it
+
+
+class Findings(TypedDict):
+    arms: list[ReportedArm]
+    comparisons: list[Comparison]
+    warnings: list[str]
+
+
+class Report(Findings):
+    episode: str | None  # None where a version's episodes are pooled
+    version: str
+    label: str
+    baseline: str | None  # as it was asked for
+    episodes: list[str]
+    verdicts: list[Verdict]

@@ -1,0 +1,81 @@
+"""Freezes a folder into a store, with this release's harnesses, checks and APIs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from episodes import checks, harnesses
+from episodes.build.builder import Builder
+from episodes.store import Store, catalog
+from episodes.store.catalog import Catalogued
+from sandbox.gateway.dialects import APIS
+from versions.errors import NotFound
+from versions.kinds import Kinds
+from versions.manifest import FrozenHarness, FrozenToolchain
+from versions.recipes import ConditionRecipe, RepoRecipe, SetupRecipe, ToolchainRecipe
+from versions.roster import read_roster
+
+KINDS = Kinds(
+    harnesses={"command": None}
+    | {kind: h.API.name if h.API else None for kind, h in harnesses.PUBLISHED.items()},
+    checks={kind: module.Keys for kind, module in checks.KINDS.items()},
+    apis=APIS,
+)
+
+
+def freeze(store: Store, folder: Path, say: Callable[[str], None], refresh: bool = False) -> Catalogued:
+    """Call it inside `store.writing()`."""
+    from versions import freeze as reading
+
+    frozen = reading.freeze(store.objects, folder, _Builds(Builder(store, say, refresh)), KINDS)
+    return catalog.record(store, frozen.version, frozen.manifest["name"], frozen.roster)
+
+
+def resolve(store: Store, target: str, say: Callable[[str], None]) -> Catalogued:
+    """A folder is frozen; anything else names a version, which comes with the roster last frozen with it."""
+    path = Path(target)
+    is_benchmark = path.name == "benchmark.toml" or (path / "benchmark.toml").exists()
+    if not is_benchmark:
+        try:
+            version = catalog.runnable(store, target)
+            return Catalogued(
+                version, read_roster(store.objects, catalog.roster_of(store, version["version"]) or "")
+            )
+        except NotFound:
+            if not path.is_dir():
+                raise NotFound(
+                    f"`{target}` is neither a benchmark folder nor a version", "runner versions"
+                ) from None
+    return freeze(store, path, say)
+
+
+@dataclass
+class _Builds:
+    """Most benchmarks need none of this work, so each module is imported when it is needed."""
+
+    builder: Builder
+
+    def harness(self, label: str, recipe: FrozenHarness, restricted: str | None) -> FrozenHarness:
+        from episodes.build import harness
+
+        return harness.build(self.builder, label, recipe, restricted)
+
+    def toolchain(self, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
+        from episodes.build import toolchain
+
+        return toolchain.build(self.builder, label, recipe)
+
+    def repo(self, label: str, recipe: RepoRecipe) -> str:
+        from episodes.build import repo
+
+        return repo.build(self.builder, label, recipe)
+
+    def setup(self, label: str, recipe: SetupRecipe) -> str:
+        from episodes.build import setup
+
+        return setup.build(self.builder, label, recipe)
+
+    def condition(self, label: str, recipe: ConditionRecipe) -> str:
+        from episodes.build import condition
+
+        return condition.build(self.builder, label, recipe)

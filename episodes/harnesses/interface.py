@@ -1,0 +1,104 @@
+"""What a harness is given, and what it must provide."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from episodes.records.assignment import Assignment
+from sandbox.gateway import DUMMY_KEY, URL
+from sandbox.gateway.dialects import APIS
+from sandbox.gateway.dialects.api import Api
+from versions.objects import Json, Objects
+
+FILES, RUNTIME = "/harness", "/run/runner/runtime"
+
+
+@dataclass(frozen=True)
+class Setting:
+    objects: Objects
+    assignment: Assignment
+
+    @property
+    def program(self) -> list[str]:
+        return list(self.assignment["harness"]["run"] or ())
+
+    @property
+    def prompt(self) -> str:
+        return self.objects.get(self.assignment["prompt_blob"]).decode()
+
+    @property
+    def model(self) -> str:
+        return self.assignment["agent"]["model"] or ""
+
+    @property
+    def effort(self) -> str:
+        return self.assignment["agent"]["effort"] or ""
+
+    @property
+    def api(self) -> Api:
+        """The API of the agent's provider. Only an agent with a model has one."""
+        provider = self.assignment["agent"]["provider"]
+        assert provider
+        return APIS[provider["api"]]
+
+    @property
+    def restricted(self) -> bool:
+        """Whether the task has `allow_commands`, and so every command must pass the guard."""
+        return bool(self.assignment["allow_commands"])
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The API's usual variables, pointing at the gateway."""
+        api = self.api
+        return {api.url_env: URL + api.version if api.url_has_version else URL, api.key_env: DUMMY_KEY}
+
+    @property
+    def variables_for_any_sdk(self) -> dict[str, str]:
+        """The usual variables, and the other names under which some SDKs look for the key."""
+        return self.variables | dict.fromkeys(self.api.other_key_envs, DUMMY_KEY)
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    home: Mapping[str, str] = field(default_factory=dict)  # text files, by their path in the agent's home
+    shown: Mapping[str, str | None] = field(
+        default_factory=dict
+    )  # read-only trees, by their path in the jail
+    workspace: str | None = None  # a tree to start from in place of the task's
+
+
+class Harness(Protocol):
+    def launch(self, setting: Setting) -> Launch: ...
+
+
+class Package(NamedTuple):
+    registry: str  # npm or pypi
+    name: str
+    command: str  # what its program is called, in a local build too
+    entry: str  # npm: a glob for the program among the installed files; pypi: module:function
+    helpers: tuple[str, ...] = ()  # programs of the host that it needs, frozen with it
+    can_be_guarded: bool = True
+
+
+class Observation(NamedTuple):
+    """Something that a harness printed and the model traffic may not show."""
+
+    kind: str  # answer, result (of the tool call `call`) or notice
+    text: str
+    call: str = ""
+    failed: bool = False
+
+
+class Published(Harness, Protocol):
+    """A harness that comes from a registry."""
+
+    PACKAGE: Package
+
+    @property
+    def API(self) -> Api | None:
+        """The one API that it speaks, or None if it speaks any."""
+
+    def observe(self, event: Json) -> Iterator[Observation]:
+        """Reads one line of its standard output."""

@@ -1,0 +1,40 @@
+"""All that one attempt needs, beside the objects that it names. It is sent to a worker, and never stored."""
+
+from typing import Any, NotRequired
+
+from versions.manifest import FrozenHarness, Manifest, TaskRules
+from versions.objects import canonical, digest
+from versions.roster import Agent
+
+
+class Assignment(TaskRules):
+    input_hash: str
+    start_tree: str  # under its condition
+    tools_tree: str | None
+    harness: FrozenHarness
+    agent: Agent
+    replay_blob: NotRequired[str]  # recorded traffic to serve in place of the provider
+
+
+def assign(version: str, manifest: Manifest, task: str, condition: str, agent: Agent) -> Assignment:
+    given = {
+        "version": version,
+        "task": task,
+        "condition": condition,
+        "harness": agent["harness"] or agent["name"],
+        "model": agent["model"],
+        "effort": agent["effort"],
+    }
+    frozen = manifest["tasks"][task]
+    start = frozen["starts"][condition]
+    # Other conditions' starts stay behind, or a cluster would send their objects along.
+    shared: Any = {key: value for key, value in frozen.items() if key not in ("starts", "files_tree")}
+    rules: TaskRules = shared
+    return {
+        **rules,
+        "input_hash": digest(canonical(given)),
+        "start_tree": start["start_tree"],
+        "tools_tree": start["tools_tree"],
+        "harness": manifest["harnesses"][agent["harness"]] if agent["harness"] else {"kind": agent["name"]},
+        "agent": agent,
+    }

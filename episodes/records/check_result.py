@@ -1,0 +1,44 @@
+"""What a check found."""
+
+from typing import NotRequired, TypedDict
+
+
+class ListedTest(TypedDict):
+    name: str
+    status: str  # passed, failed or skipped
+    message: str
+
+
+class Screenshot(TypedDict):
+    name: str  # desktop or phone
+    image_blob: str
+
+
+class CheckResult(TypedDict):
+    name: str
+    kind: str
+    blocker: bool
+    passed: bool
+    timed_out: bool
+    detail: str  # Coldbench's own words: it stands in the ledger, where nothing can be redacted
+
+    # Of a check that ran in a jail.
+    exit_code: NotRequired[int | None]
+    wall_ms: NotRequired[int]
+    output_blob: NotRequired[str | None]
+
+    # Of a `tests` check. They are None if no results could be read.
+    tests_passed: NotRequired[int | None]
+    tests_failed: NotRequired[int | None]
+    tests_skipped: NotRequired[int | None]
+    tests_doc: NotRequired[str | None]  # a list of ListedTest, failures first
+
+    # Of a `browser` check. Only its first result has the last three.
+    page: NotRequired[str]
+    captures: NotRequired[list[Screenshot]]
+    browser: NotRequired[str]  # its name and version
+    fonts_blob: NotRequired[str]
+
+    # Never stored.
+    flags: NotRequired[list[str]]  # grading moves them to the run
+    withheld: NotRequired[bool]  # its output was taken out for a visitor

@@ -1,0 +1,168 @@
+"""The fields of each kind of record in the ledger. docs/store.md describes the line around them."""
+
+from typing import Literal, NotRequired, TypedDict, final
+
+from episodes.records.check_result import CheckResult
+from episodes.records.run import Execution, Grading, Judgement, Started
+
+
+class VersionRecord(TypedDict):
+    version: str
+    name: str  # of the benchmark
+    number: int  # counts from 1 under that name
+    manifest_doc: str  # the same hash as `version`
+
+
+class RosterRecord(TypedDict):
+    version: str
+    roster_doc: str
+
+
+class BuildRecord(TypedDict):
+    recipe: str  # the hash of what was asked for
+    result_doc: str
+
+
+class Replacement(TypedDict):
+    """An object that a redaction removed, and the one that stands for it."""
+
+    was: str
+    now_blob: str
+
+
+class EpisodeHead(TypedDict):
+    """What is known of an episode before its plan is saved."""
+
+    episode: str
+    version: str
+    purpose: str  # benchmark, validate, rehearsal, by_hand or imported
+    masked: NotRequired[list[str]]  # the benchmark's folder, if it lies in the /usr that jails borrow
+
+
+class EpisodeRecord(EpisodeHead):
+    plan_doc: str
+    planned: int  # attempts
+    jobs: int | None
+    source_blob: NotRequired[str]  # the file that it was imported from
+    bundled_from: NotRequired[str]  # the head of the store that it came from
+    replaced: NotRequired[list[Replacement]]  # what had been redacted there
+
+
+class ProgressRecord(TypedDict):
+    episode: str
+    event: str  # resumed, or why the runner stopped: finished, unfilled, interrupted, max_cost or failed
+    jobs: NotRequired[int]
+
+
+class ExecutedRecord(Execution):
+    run: str
+
+
+class GradedRecord(Grading):
+    run: str
+
+
+class Signature(TypedDict):
+    author: str
+    reason: str
+
+
+class Succession(TypedDict):
+    run: str
+    revision: int
+    supersedes: int
+
+
+class Amendment(Succession):
+    changes: Judgement  # only the keys that change
+
+
+class RevisionRecord(Amendment, Signature):
+    action: str  # void, reinstate, outcome, note or redact
+    note: NotRequired[str]
+    replaced: NotRequired[list[Replacement]]
+
+
+class RegradeRecord(Signature):
+    """A revision for every run of an episode, in one line so that it is all or none."""
+
+    episode: str
+    action: str  # regrade
+    revisions: list[Amendment]
+
+
+class RatingRecord(TypedDict):
+    run: str
+    author: str
+    rating: int  # 1 to 5
+    comment: str
+
+
+type Record = (
+    tuple[Literal["version"], VersionRecord]
+    | tuple[Literal["roster"], RosterRecord]
+    | tuple[Literal["build"], BuildRecord]
+    | tuple[Literal["episode"], EpisodeRecord]
+    | tuple[Literal["progress"], ProgressRecord]
+    | tuple[Literal["started"], Started]
+    | tuple[Literal["executed"], ExecutedRecord]
+    | tuple[Literal["graded"], GradedRecord]
+    | tuple[Literal["revision"], RevisionRecord]
+    | tuple[Literal["regrade"], RegradeRecord]
+    | tuple[Literal["rating"], RatingRecord]
+)
+
+
+class Stamp(TypedDict):
+    """What the ledger adds to a record."""
+
+    seq: int
+    at: str
+
+
+class Line(Stamp, total=False):
+    """A record of any kind, for code that walks the whole ledger. It lists the keys that such code reads."""
+
+    kind: str
+    run: str
+    episode: str
+    version: str
+    name: str
+    task: str
+    agent: str
+    revision: int
+    manifest_doc: str
+    roster_doc: str
+    result_doc: str
+    checks: list[CheckResult]
+    revisions: list[Amendment]
+    replaced: list[Replacement]
+    bundled_from: str
+
+
+# The rest are records as the index returns them.
+
+
+@final
+class Version(VersionRecord, Stamp):
+    pass
+
+
+class ProgressEvent(Stamp):
+    event: str
+
+
+@final
+class Episode(EpisodeRecord, Stamp):
+    progress: list[ProgressEvent]
+
+
+class Revision(RevisionRecord, Stamp):
+    """A `revision` record, or one run's part of a `regrade`."""
+
+    before: Judgement
+    after: Judgement
+
+
+class Rating(RatingRecord, Stamp):
+    pass

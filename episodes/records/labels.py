@@ -1,0 +1,38 @@
+"""The short words that commands and pages put on runs and revisions."""
+
+from episodes.records.kinds import Revision
+from episodes.records.run import Judgement, Run
+
+
+def arm_name(agent: str, condition: str, by_hand: bool) -> str:
+    """Work done by hand is an arm of its own, whatever name it was given."""
+    name = f"{agent} (by hand)" if by_hand else agent
+    return name if condition == "default" else f"{name}/{condition}"
+
+
+def arm(run: Run) -> str:
+    return arm_name(run["agent"], run["condition"], "by_hand" in run.get("flags", ()))
+
+
+def marks(run: Run) -> list[str]:
+    """Returns a word for each thing that a reader of a list should know about a run."""
+    applies = {
+        "voided": run["voided"],
+        "unscored": run.get("scored") is False and not run["voided"],
+        "corrected": run["revision"] and not run["voided"],
+        "retry": run.get("retry_of"),
+        "local_build": run.get("local_build"),
+    }
+    return [*(word for word in applies if applies[word]), *run.get("flags", [])]
+
+
+def standing(judgement: Judgement) -> str:
+    """Returns the outcome, or `void` or `unscored` where the outcome doesn't count."""
+    if judgement["voided"]:
+        return "void"
+    return judgement["outcome"] if judgement["scored"] else "unscored"
+
+
+def summary(revision: Revision) -> str:
+    before, after = standing(revision["before"]), standing(revision["after"])
+    return f"{revision['action']}: {before} → {after}" if before != after else revision["action"]

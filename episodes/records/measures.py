@@ -1,0 +1,28 @@
+"""What is worked out from a transcript. docs/agents.md and docs/experiments.md define each figure."""
+
+from typing import TypedDict
+
+
+class Activity(TypedDict, total=False):
+    """An imported run has only the first two."""
+
+    turns: int | None
+    tool_calls: int | None
+    sub_agents: int | None
+    longest_tool_call_ms: int | None
+    time: dict[str, int] | None  # the wall time, split by cause
+
+
+class Process(TypedDict, total=False):
+    tokens_before_edit: int | None
+    tokens_after_edit: int | None
+    before_after_ratio: float | None
+    backtrack_rate: float | None
+    productivity: float
+    rework: float
+    conventionality: float
+
+    # Added when a run is read, so that they follow a regrade. An imported run brings its own entropy.
+    pass_rate: float
+    entropy: float | None
+    entropy_parts: dict[str, float] | None

@@ -1,0 +1,48 @@
+"""An episode's plan: who attempts what, in which order. It is saved before the first launch."""
+
+from typing import NamedTuple, TypedDict
+
+from versions.objects import Objects
+from versions.roster import Roster
+
+
+class SlotKeys(TypedDict):
+    task: str
+    agent: str
+    condition: str
+    attempt: int  # counts from 1
+
+
+class Slot(NamedTuple):
+    """One planned attempt. It is filled by one scored run, however many unscored ones come before."""
+
+    task: str
+    agent: str
+    condition: str
+    attempt: int
+
+    @classmethod
+    def of(cls, run: SlotKeys) -> "Slot":
+        return cls(run["task"], run["agent"], run["condition"], run["attempt"])
+
+    def as_keys(self) -> SlotKeys:
+        return {"task": self.task, "agent": self.agent, "condition": self.condition, "attempt": self.attempt}
+
+
+class Plan(Roster):
+    """The roster, narrowed to the agents that take part, with the tasks and their order."""
+
+    version: str
+    tasks: list[str]
+    seed: int | None  # None for imported results
+    order: list[tuple[str, str, str, int]]  # the fields of each Slot
+
+
+def read_plan(objects: Objects, name: str) -> Plan:
+    plan: Plan = objects.get_json(name)
+    return plan
+
+
+def plain_order(slots: list[Slot]) -> list[tuple[str, str, str, int]]:
+    """Returns slots as plain tuples, which JSON can hold."""
+    return [(slot.task, slot.agent, slot.condition, slot.attempt) for slot in slots]

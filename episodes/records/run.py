@@ -1,0 +1,112 @@
+"""A run: its `started`, `executed` and `graded` records merged, with its revisions on top.
+
+What wasn't measured is None or absent, never 0.
+"""
+
+from typing import NotRequired, TypedDict
+
+from episodes.records.check_result import CheckResult
+from episodes.records.measures import Activity, Process
+from episodes.records.plan import SlotKeys
+from sandbox.gateway.records import Usage
+
+
+class Started(SlotKeys):
+    """An attempt, before its jail opens."""
+
+    run: str
+    episode: str
+    version: str
+    input_hash: str | None  # None where Coldbench did not run the agent; the optional keys are then absent
+    retry_of: str | None  # the unscored run that it replaces
+    prompt_hash: NotRequired[str]
+    host: NotRequired[str]
+    harness: NotRequired[str | None]  # its name in the manifest
+    model: NotRequired[str | None]
+    effort: NotRequired[str | None]
+    harness_kind: NotRequired[str]
+    local_build: NotRequired[bool]
+    source_id: NotRequired[str]  # of an imported run, in the file that it came from
+
+
+class Execution(TypedDict, total=False):
+    """What the agent did. The steps of an attempt each add their keys, so one that was cut off has fewer."""
+
+    ended: str | None  # one of `outcome.ENDINGS`; None for an imported run
+    flags: list[str]
+    exit_code: int | None  # None when the supervisor ended it
+    wall_ms: int | None
+    cpu_ms: int | None  # this and the memory are of the whole process tree
+    peak_memory_bytes: int | None
+    fault: str  # what the host or provider did wrong
+    fatal: bool  # that fault would meet every attempt, so the episode stops
+
+    host: str
+    kernel: str
+    release: str  # of Coldbench
+    pinned: bool  # whether the root file system was the version's own
+    fingerprint: str | None  # of the host's /usr, where it was not
+
+    stdout_blob: str
+    stderr_blob: str
+    times_blob: str  # when each part of the output arrived
+    answer_blob: str
+    workspace_tree: str
+    skipped_doc: str  # a SkippedFiles
+
+    # Only where a model took part.
+    traffic_blob: str
+    usage: Usage
+    activity: Activity
+    process: Process
+
+
+class SkippedFile(TypedDict):
+    path: str
+    reason: str
+
+
+class SkippedFiles(TypedDict):
+    """What the snapshot of a workspace could not keep."""
+
+    count: int
+    first: list[SkippedFile]
+
+
+class Grading(TypedDict, total=False):
+    outcome: str  # one of `outcome.OUTCOMES`
+    scored: bool
+    flags: list[str]  # the execution's, and those that the checks raised
+    checks: list[CheckResult]
+
+
+class Judgement(Grading, total=False):
+    """All that a revision can change."""
+
+    voided: bool
+    graded_by: str | None  # the version whose checks regraded it
+
+
+class Run(Started, Execution, Judgement, total=False):
+    seq: int  # this and `at` are of its `started` record
+    at: str
+    state: str  # the last of its records: started, executed or graded
+    revision: int  # 0 is as first recorded
+    execution_flags: list[str]  # the flags before grading, from which a regrade starts
+    original: Judgement  # revision 0, once there is a later one
+    withheld: bool  # never stored: its work was taken out for a visitor
+
+
+def as_first_recorded(run: Run) -> Judgement:
+    return run.get("original") or run
+
+
+def total_tokens(run: Execution) -> int | None:
+    usage = run.get("usage")
+    if not usage or usage["input_tokens"] is None or usage["output_tokens"] is None:
+        return None
+    return usage["input_tokens"] + usage["output_tokens"]
+
+
+def cost_of(run: Execution) -> float | None:
+    return run["usage"]["cost_usd"] if "usage" in run else None

@@ -1,0 +1,22 @@
+"""What every revision has: an author, a reason, and the revision that it supersedes."""
+
+from episodes.records.kinds import Signature, Succession
+from episodes.records.run import Run
+from versions.errors import InputError
+
+MAX_TEXT = 4000
+
+
+class Conflict(InputError):
+    """Someone else corrected the run first."""
+
+
+def signed(author: str, reason: str) -> Signature:
+    for name, text, limit in (("an author", author, 200), ("a reason", reason, MAX_TEXT)):
+        if not 0 < len(text.strip()) <= limit:
+            raise InputError(f"this needs {name} of 1 to {limit:,} characters")
+    return {"author": author.strip(), "reason": reason.strip()}
+
+
+def successor(run: Run) -> Succession:
+    return {"run": run["run"], "revision": run["revision"] + 1, "supersedes": run["revision"]}

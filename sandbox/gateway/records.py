@@ -1,0 +1,71 @@
+"""What the gateway records: each exchange, and their sum."""
+
+from typing import Any, NotRequired, TypedDict
+
+
+class TokenCounts(TypedDict):
+    input: int  # cached ones included
+    cached: int
+    cache_write: int
+    output: int  # reasoning included
+    reasoning: int
+    cache_write_1h: int
+
+
+class RecordedCall(TypedDict):
+    id: str
+    name: str
+    arguments: Any
+
+
+class RecordedReply(TypedDict):
+    text: str
+    reasoning: str
+    calls: list[RecordedCall]
+
+
+class Exchange(TypedDict, total=False):
+    """One request and what became of it. Times count from the start of the attempt."""
+
+    number: int  # in the order of arrival
+    start_ms: int
+    first_byte_ms: int
+    end_ms: int
+    fault: str | None  # see `meter`
+    reason: str  # the fault in words
+    status: int | None
+
+    # Of a request that the gateway refused.
+    refusal: str  # see `policy.Refusal`
+    refused_body: str  # its beginning
+
+    # Of a request that was passed on.
+    dialect: str
+    target: str  # the path and query
+    free: bool  # it only counts tokens
+    thread: str  # the sub-agent that its headers name
+    content_type: str
+    body: str  # of the response
+    reply: RecordedReply
+    tokens: TokenCounts | None
+    cost_usd: float | None
+
+    # The request itself, as `traffic` packs it.
+    keys: dict[str, int]
+    history: list[list[int]]
+    parts: list[Any]
+
+
+class Usage(TypedDict):
+    """An imported run lacks the optional keys."""
+
+    requests: int | None  # that got a reply
+    input_tokens: int | None  # cached ones included
+    cached_tokens: int | None
+    output_tokens: int | None  # reasoning included
+    cost_usd: float | None
+    cache_write_tokens: NotRequired[int | None]
+    reasoning_tokens: NotRequired[int | None]
+    unknown_requests: NotRequired[int]  # replies with no usage, which make the totals a lower bound
+    failed_requests: NotRequired[int]
+    refused_requests: NotRequired[int]

@@ -1,0 +1,19 @@
+"""What an importer reports."""
+
+from typing import NotRequired, TypedDict
+
+
+class Skipped(TypedDict):
+    task: str
+    reason: str
+
+
+class Note(TypedDict):
+    task: str
+    note: str  # how the task differs from the original
+
+
+class Imported(TypedDict):
+    imported: int
+    skipped: list[Skipped]
+    notes: NotRequired[list[Note]]

@@ -1,0 +1,28 @@
+"""The harnesses, checks and APIs that a benchmark may name. Their tables are in other packages."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from versions.check_spec import CheckKeys
+
+
+class HostedApi(Protocol):
+    """A model API, and the provider that is built in for it."""
+
+    @property
+    def url(self) -> str: ...
+
+    @property
+    def key_env(self) -> str: ...
+
+    @property
+    def model_prefixes(self) -> tuple[str, ...]: ...
+
+
+@dataclass(frozen=True)
+class Kinds:
+    harnesses: Mapping[str, str | None]  # each with the API that it speaks, or None if it speaks any
+    checks: Mapping[str, type["CheckKeys"]]
+    apis: Mapping[str, HostedApi]

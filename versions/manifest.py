@@ -1,0 +1,128 @@
+"""What a version holds. The hash of a manifest's stored bytes names the version, so it has no floats."""
+
+from typing import NotRequired, TypedDict
+
+from versions.objects import Objects
+
+
+class FrozenLimits(TypedDict):
+    time_ms: int
+    check_time_ms: int  # for each check
+    memory_bytes: int
+    disk_bytes: int
+    processes: int
+    output_bytes: int
+    requests: int
+    tokens: int | None
+    cost_usd: str | None  # a decimal number
+
+
+class Layer(TypedDict):
+    """Packages from pip or npm, shown on top of a root file system."""
+
+    files_tree: str
+    at: str  # where the jail shows them
+    bin: str  # the folder to put on PATH
+    env: list[list[str]]  # pairs of a name and a value
+
+
+class FrozenToolchain(TypedDict):
+    root_tree: str | None  # None borrows the host's /usr
+    layers: list[Layer]
+    packages_blob: NotRequired[str]  # a line for each installed package; absent while it is being built
+
+
+class FrozenHarness(TypedDict, total=False):
+    """`reference` and `noop` have only a kind. The last three keys are those of a published harness."""
+
+    kind: str
+    release: str | None
+    run: list[str] | None  # the program and its first arguments
+    guarded: bool  # a `command` harness promises to run every command through the guard
+    files_tree: str | None  # shown at /harness
+    local: bool  # a build from a folder, not a release from a registry
+    runtime_tree: str  # the Node.js or Python that it runs on
+    packages_blob: str
+
+
+class FrozenCheck(TypedDict):
+    """The keys that several kinds of check have. Each kind's module adds its own."""
+
+    kind: str
+    name: str
+    blocker: bool  # whether it decides the outcome
+    run: NotRequired[list[str]]
+    protect: NotRequired[list[str]]  # paths that are put back as they started
+    report: NotRequired[str | None]  # a file that the command writes
+    min_tests: NotRequired[int]
+
+
+class Place(TypedDict):
+    """What a jail is furnished with, before any files go in."""
+
+    toolchain: FrozenToolchain | None
+    workdir: str
+    writable: list[str]  # more folders, empty in each jail
+    env: list[list[str]]  # pairs of a name and a value
+    masked: NotRequired[list[str]]  # folders of the host to hide; added by an episode, never frozen
+
+
+class TaskRules(Place):
+    """The part of a task that is the same under every condition."""
+
+    prompt_blob: str
+    hidden_tree: str | None
+    hidden_at: str  # where the checks' jail shows the hidden files
+    solution_tree: str | None
+    checks: list[FrozenCheck]
+    limits: FrozenLimits
+    must_change: bool  # a pass that changed nothing is a fake pass
+    commit: str | None  # of the repository that it starts from
+    setup: list[str] | None  # the command that was run at freeze
+    allow_commands: list[str] | None
+
+
+class Start(TypedDict):
+    """What one condition makes of a task's start."""
+
+    start_tree: str  # the workspace that the agent gets; the other trees say what it was made from
+    files_tree: str | None
+    tools_tree: str | None  # put on the agent's PATH
+    fixtures_tree: str | None
+
+
+class FrozenTask(TaskRules):
+    files_tree: str  # the task's own files/ folder
+    starts: dict[str, Start]  # by condition
+
+
+class FrozenCondition(TypedDict):
+    script_blob: str | None
+    blind_words: list[str]
+
+
+class Manifest(TypedDict):
+    """Results that were imported have a manifest too. Its tasks and conditions are names with empty tables."""
+
+    protocol: int | None  # None for imported results
+    name: str
+    harnesses: dict[str, FrozenHarness]
+    conditions: dict[str, FrozenCondition]
+    tasks: dict[str, FrozenTask]
+    imported: NotRequired[str]  # the tool that measured them
+    content: NotRequired[str]  # the hash of what was imported
+
+
+def read_manifest(objects: Objects, version: str) -> Manifest:
+    manifest: Manifest = objects.get_json(version)
+    return manifest
+
+
+def place_of(task: Place) -> Place:
+    """Returns only the keys of a task that describe its jail."""
+    return {
+        "toolchain": task["toolchain"],
+        "workdir": task["workdir"],
+        "writable": task["writable"],
+        "env": task["env"],
+    }

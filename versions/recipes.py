@@ -1,0 +1,48 @@
+"""The work that freezing hands to its caller, because it needs a network or a jail."""
+
+from typing import Protocol, TypedDict
+
+from versions.manifest import FrozenHarness, FrozenToolchain, Place
+
+
+class ToolchainRecipe(TypedDict):
+    debian: list[str] | None
+    suite: str
+    rootfs: str | None  # a path on this host
+    pip: list[str]
+    npm: list[str]
+    run: list[list[str]]
+    files_tree: str | None
+
+
+class RepoRecipe(TypedDict):
+    source: str
+    commit: str
+
+
+class SetupRecipe(Place):
+    run: list[str]
+    start_tree: str
+
+
+class ConditionRecipe(Place):
+    script_blob: str
+    fixtures_tree: str | None
+    tools_tree: str | None
+    task: str
+    start_tree: str
+
+
+class Builds(Protocol):
+    """`label` names the work in messages. The last three methods return the tree that they made."""
+
+    def harness(self, label: str, recipe: FrozenHarness, restricted: str | None) -> FrozenHarness:
+        """`restricted` is a task with `allow_commands`, if there is one."""
+
+    def toolchain(self, label: str, recipe: ToolchainRecipe) -> FrozenToolchain: ...
+
+    def repo(self, label: str, recipe: RepoRecipe) -> str: ...
+
+    def setup(self, label: str, recipe: SetupRecipe) -> str: ...
+
+    def condition(self, label: str, recipe: ConditionRecipe) -> str: ...
