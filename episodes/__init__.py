@@ -1,1 +1,1 @@
-"""Plans, attempts, grades, records and analyses. `attempt.attempt` is the place to start reading."""
+"""Plans, attempts, grades, records and analyses. docs/developing.md has a map of the rooms."""

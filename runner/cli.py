@@ -55,7 +55,11 @@ COMMANDS = {
 
 
 def _app(first_word: str) -> typer.Typer:
-    """Typer inspects every command that it is given, which takes longer than an attempt, so it gets only the one."""
+    """Builds the command line for one call.
+
+    Typer inspects every command that it is given, which takes longer than an attempt, so it gets only the
+    one.
+    """
     app = typer.Typer(
         help="Coldbench: a reproducible benchmark runner for coding agents. Start with `runner demo`.",
         callback=lambda: None,  # keeps it a group

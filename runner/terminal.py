@@ -40,7 +40,7 @@ def out(text: object = "") -> None:
 
 
 def note(text: object) -> None:
-    """For people watching. It goes to stderr, so stdout stays the command's result."""
+    """Prints a message for people watching. It goes to stderr, so stdout stays the command's result."""
     print(harmless(text), file=sys.stderr, flush=True)
 
 
@@ -104,5 +104,5 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequ
 
 
 def command(words: str, store: Path | None) -> str:
-    """A command to suggest, which finds the same store."""
+    """Returns a command to suggest, which finds the same store."""
     return f"runner {words}" + (f" --store {shlex.quote(str(store))}" if store else "")

@@ -49,7 +49,10 @@ def _own_folders() -> dict[str, Path]:
 
 @functools.cache
 def parents() -> Parents:
-    """Call it before forking workers: on v2 it may have to move this process, which must then be alone."""
+    """Finds where this process may make cgroups.
+
+    Call it before forking workers: on v2 it may have to move this process, which must then be alone.
+    """
     own = _own_folders()
     found = Parents({name: own[name] for name in ("memory", "pids", "cpuacct") if name in own})
     if "memory" not in own and "" in own:
@@ -92,12 +95,12 @@ def _sweep(parent: Path) -> None:
 
 
 def rlimit_counts_per_jail() -> bool:
-    """Since Linux 5.14, RLIMIT_NPROC counts within a user namespace instead of across the host."""
+    """Says whether RLIMIT_NPROC counts within a user namespace, as it has since Linux 5.14."""
     return [int(n) for n in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]
 
 
 def unenforced() -> list[str]:
-    """The limits that this host can't hold a process tree to."""
+    """Returns the limits that this host can't hold a process tree to."""
     folders = parents().folders
     held = {"memory": "memory" in folders, "processes": "pids" in folders or rlimit_counts_per_jail()}
     return [limit for limit, holds in held.items() if not holds]
@@ -138,11 +141,17 @@ class Cgroup:
                     time.sleep(0.005)
 
     def self_join_fds(self) -> list[int]:
-        """v1: files that init writes `0` to. A thread that moves itself skips a wait of many milliseconds."""
+        """On v1, opens the files that init writes `0` to.
+
+        A thread that moves itself skips a wait of many milliseconds.
+        """
         return [] if self._v2 else [os.open(f"{f}/tasks", os.O_WRONLY) for f in set(self.folders.values())]
 
     def adopt(self, pid: int) -> None:
-        """v2: the worker moves init, because older kernels judge the move by the writer's rights."""
+        """On v2, moves init into the cgroup.
+
+        The worker does it, as older kernels judge the move by the writer's rights.
+        """
         if self._v2:
             self._write("cpuacct", "cgroup.procs", pid)
 

@@ -74,7 +74,10 @@ class Jail:
 
 
 def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool) -> bytes:
-    """Serialising takes longer than a short command does, so each part is kept for the next jail like it."""
+    """Returns nsjail's configuration for a jail.
+
+    Serialising takes longer than a short command does, so each part is kept for the next jail like it.
+    """
     processes = jail.limits.processes + 1 if processes_by_rlimit else None
     env = tuple(f"{name}={value}" for name, value in {**ENVIRONMENT, **jail.env}.items())
     tops = frozenset(mount.target[1:] for mount in jail.mounts if mount.target.count("/") == 1)
@@ -132,7 +135,10 @@ def _within(limit: int, wanted: int) -> int:
 
 
 def _init(cgroup_fds: int) -> str:
-    """PID 1: joins the cgroups, says it is ready, waits for the word, then reaps orphans until the command ends."""
+    """Returns the script of PID 1.
+
+    It joins the cgroups, says it is ready, waits for the word, then reaps orphans until the command ends.
+    """
     cgroups = range(FIRST_CGROUP_FD, FIRST_CGROUP_FD + cgroup_fds)
     join = "".join(f"echo 0 >&{fd} && " for fd in cgroups)
     close = " ".join(f"{fd}>&-" for fd in (CONTROL_FD, *cgroups))
@@ -156,7 +162,7 @@ def _text(mount: MountPt) -> str:
 def _system(
     root: Path | None, taken: frozenset[str], masked: tuple[Path, ...], network: bool, building: bool
 ) -> str:
-    """The mounts that every jail on one root file system has."""
+    """Returns the mounts that every jail on one root file system has."""
     generated = dict(GENERATED)
     if network:
         generated["hosts"] += Path("/etc/hosts").read_text()

@@ -146,7 +146,10 @@ class _Process:
         self._cleanup.callback(self.finish, signal.SIGTERM)
 
     def await_ready(self) -> int:
-        """The pid of the jail's init. Without its ready byte the jail failed, whatever the exit code."""
+        """Returns the pid of the jail's init.
+
+        Without its ready byte the jail failed, whatever the exit code.
+        """
         self._control.settimeout(_READY_WITHIN_S)
         with contextlib.suppress(TimeoutError, ProcessLookupError):
             ready, credentials, _, _ = self._control.recvmsg(1, socket.CMSG_SPACE(12))
@@ -158,7 +161,7 @@ class _Process:
         raise remedies.explain(os.pread(self._log, 1 << 16, 0).decode(errors="replace"))
 
     def supervise(self, output: Output, stop_fd: int | None) -> tuple[Ended | None, int]:
-        """Why the supervisor ended the command, if it did, and how long the command ran."""
+        """Returns why the supervisor ended the command, if it did, and how long the command ran."""
         poller = select.poll()
         for fd in (*self._streams, self.init, *([] if stop_fd is None else [stop_fd])):
             poller.register(fd, select.POLLIN)
@@ -199,7 +202,10 @@ class _Process:
         return len(data)
 
     def finish(self, nudge: signal.Signals = signal.SIGCHLD) -> int:
-        """nsjail's exit code. It can miss a signal just before it pauses, so this one is repeated."""
+        """Waits for nsjail and returns its exit code.
+
+        It can miss a signal just before it pauses, so `nudge` is repeated.
+        """
         poller = select.poll()
         poller.register(self._exited, select.POLLIN)
         while self._exit_code is None:

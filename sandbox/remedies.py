@@ -30,7 +30,7 @@ def user_namespaces_remedy(settings: Path = Path("/proc/sys")) -> str:
 
 
 def missing_package(log: str) -> str | None:
-    """The Debian package that holds the library which the loader says it lacks."""
+    """Returns the Debian package that holds the library which the loader says it lacks."""
     match = re.search(r"error while loading shared libraries: ([^:\s]+)", log)
     return _LIBRARIES.get(match[1], match[1]) if match else None
 
@@ -43,7 +43,7 @@ def missing_libraries(program: str) -> list[str]:
 
 
 def explain(log: str) -> SandboxError:
-    """The error for a jail that never became ready, from what nsjail printed."""
+    """Returns the error for a jail that never became ready, from what nsjail printed."""
     if package := missing_package(log):
         return SandboxError(f"nsjail needs the system package {package}", "runner doctor --fix")
     lines = [line for line in log.splitlines() if "no version information" not in line]

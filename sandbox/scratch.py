@@ -44,7 +44,7 @@ class Scratch:
         return path
 
     def folder(self, target: str, writable: bool = False) -> Path:
-        """A new, empty folder that the jail will see at `target`."""
+        """Makes an empty folder that the jail will see at `target`."""
         path = self._make(str(len(self.mounts)))
         self.mounts.append(Mount(path, target, writable))
         return path
@@ -86,7 +86,7 @@ class Scratch:
 
 
 def read_back(folder: Path, path: str, limit: int) -> bytes | None:
-    """A regular file that the jail wrote. No link on the way is followed, and a FIFO doesn't block."""
+    """Returns a regular file that the jail wrote. No link on the way is followed, and a FIFO doesn't block."""
     with ExitStack() as stack:
         try:
             stack.callback(os.close, fd := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))

@@ -25,7 +25,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 @functools.cache
 def jail_owner() -> int | None:
-    """Whom a jail's files must be given to, or None when that is the current user."""
+    """Returns whom a jail's files must be given to, or None when that is the current user."""
     if os.geteuid() != 0:
         return None
     ranges = [
@@ -78,7 +78,7 @@ def enter() -> None:
 
 @functools.cache
 def reachable(source: Path) -> Path:
-    """A path to the same folder that the jail's user can follow, whatever the modes of its parents."""
+    """Returns a path to the same folder that the jail's user can follow, whatever the modes of its parents."""
     place = STAGE / f"source-{reachable.cache_info().misses}"
     place.mkdir()
     mount(source, place, flags=BIND | RECURSIVE)

@@ -92,7 +92,7 @@ class Workers:
             _send(channel, (function, args))
 
     def events(self, timeout_s: float) -> Iterator[Event]:
-        """What has happened. A job that reported waits until the caller asks for the next event."""
+        """Yields what has happened. A job that reported waits until the caller asks for the next event."""
         poller = select.poll()
         busy = {channel.fileno(): channel for channel in self._jobs}
         for fd in busy:

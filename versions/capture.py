@@ -51,7 +51,7 @@ class Capture:
             return self._folder(fd, b"", None)
 
     def overlay(self, upper: Path, lower: str) -> Entry:
-        """What an overlay mount shows, read from its upper folder alone and so in proportion to the change."""
+        """Returns what an overlay mount shows, read from its upper folder alone and so in proportion to the change."""
         self._lower = lower
         with opened(upper) as fd:
             return self._folder(fd, b"", lower)
@@ -119,7 +119,7 @@ class Capture:
         return None
 
     def _below(self, fd: int, name: bytes, lower: dict[bytes, Entry]) -> str | None:
-        """The lower folder that shows through an upper one, by the rules in the kernel's overlayfs.rst."""
+        """Returns the lower folder that shows through an upper one, by the rules in the kernel's overlayfs.rst."""
         if self._lower is None:
             return None
         marks = {key: os.getxattr(fd, key) for key in os.listxattr(fd) if key.startswith("trusted.overlay.")}
@@ -139,7 +139,7 @@ class _Whole(Capture):
 
 
 def whole(objects: Objects, path: Path, substitute: Substitute | None = None) -> Entry:
-    """All of a folder, or an error that names the first thing that can't be kept."""
+    """Returns all of a folder, or an error that names the first thing that can't be kept."""
     capture = _Whole(objects, MAX_FROZEN_BYTES, MAX_FROZEN_ENTRIES, substitute)
     capture.origin = path
     return capture.folder(path)

@@ -90,7 +90,7 @@ def _values(objects: Objects, path: str, before: Any, after: Any) -> Iterator[Di
 
 
 def patch(objects: Objects, difference: Difference) -> list[str]:
-    """The lines of a unified diff, or one line that says why there is none."""
+    """Returns the lines of a unified diff, or one line that says why there is none."""
     sides = []
     for name in (difference.before, difference.after):
         small = not name or objects.size(name) <= MAX_TEXT_BYTES

@@ -35,7 +35,10 @@ class Frozen:
 
 
 def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds) -> Frozen:
-    """The objects are left pending; committing them is the caller's."""
+    """Reads a benchmark folder into objects.
+
+    The objects are left pending; committing them is the caller's.
+    """
     folder = folder.parent if folder.name == "benchmark.toml" else folder
     if not (folder / "benchmark.toml").exists():
         raise InputError(f"{folder} has no benchmark.toml", f"runner init {folder}")
@@ -128,7 +131,7 @@ class _Freezer:
         return capture.whole(self.objects, path, git.scrubber(self.objects, path) if scrub else None).hash
 
     def _visible(self, path: Path, key: str) -> str:
-        """A folder that agents will see."""
+        """Freezes a folder that agents will see, and refuses one that holds a task's hidden files or solution."""
         real = path.resolve()
         if real not in self._trees:
             if not real.is_dir():
@@ -182,7 +185,7 @@ class _Freezer:
         )
 
     def _limits(self, own: spec.Limits | None) -> FrozenLimits:
-        """A task's limits override the benchmark's key by key."""
+        """Returns a task's limits. A task's limits override the benchmark's key by key."""
         limits = spec.Limits.model_construct()
         for layer in filter(None, (self.benchmark.limits, own)):
             limits = limits.model_copy(update={key: getattr(layer, key) for key in layer.model_fields_set})

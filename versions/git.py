@@ -42,7 +42,7 @@ def git(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = False
 
 
 def cut(objects: Objects, source: Path, bare: bool = False) -> Entry:
-    """A git folder that holds the history of `source`'s HEAD."""
+    """Returns a git folder that holds the history of `source`'s HEAD."""
     algorithm = git(source, "rev-parse", "--show-object-format").decode()
     head = git(source, "rev-parse", "--verify", "--quiet", "HEAD^{commit}", may_fail=True)
     branch = git(source, "symbolic-ref", "--quiet", "HEAD", may_fail=True)

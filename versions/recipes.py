@@ -37,7 +37,7 @@ class Builds(Protocol):
     """`label` names the work in messages. The last three methods return the tree that they made."""
 
     def harness(self, label: str, recipe: FrozenHarness, restricted: str | None) -> FrozenHarness:
-        """`restricted` is a task with `allow_commands`, if there is one."""
+        """Fetches or copies a harness. `restricted` is a task with `allow_commands`, if there is one."""
 
     def toolchain(self, label: str, recipe: ToolchainRecipe) -> FrozenToolchain: ...
 

@@ -177,7 +177,7 @@ class Benchmark(Table):
     @model_validator(mode="before")
     @classmethod
     def _inline_harnesses(cls, data: Any) -> Any:
-        """An agent may give its harness in place, which is then named after it."""
+        """Moves a harness that an agent gives in place into `harnesses`, under the agent's name."""
         agents, harnesses = data.get("agents"), data.setdefault("harnesses", {})
         for name, agent in agents.items() if isinstance(agents, dict) and isinstance(harnesses, dict) else ():
             if isinstance(agent, dict) and isinstance(agent.get("harness"), dict):

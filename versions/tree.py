@@ -69,7 +69,10 @@ def subtree(entry: Entry | None) -> str | None:
 
 
 def find(objects: Objects, tree: str | None, path: bytes) -> Entry | None:
-    """The entry at a path. Links are not followed and `..` is a name like any other, so nothing leads out."""
+    """Returns the entry at a path.
+
+    Links are not followed and `..` is a name like any other, so nothing leads out.
+    """
     entry = None
     for name in path.split(b"/"):
         entry = read(objects, tree).get(name)
@@ -100,7 +103,7 @@ def changes(objects: Objects, before: str | None, after: str | None, prefix: byt
 
 
 def lay_over(objects: Objects, base: str | None, top: str | None) -> Entry:
-    """`top` laid over `base`: folders merge, and anything else in `top` wins."""
+    """Lays `top` over `base`: folders merge, and anything else in `top` wins."""
     entries = read(objects, base)
     for name, entry in read(objects, top).items():
         below = subtree(entries.get(name))
@@ -109,7 +112,10 @@ def lay_over(objects: Objects, base: str | None, top: str | None) -> Entry:
 
 
 def edit(objects: Objects, tree: str | None, edits: Mapping[bytes, Entry | None]) -> Entry:
-    """The tree with each path set to an entry, or removed for None. Parents become folders as needed."""
+    """Returns the tree with each path set to an entry, or removed for None.
+
+    Parents become folders as needed.
+    """
     entries = read(objects, tree)
     deeper: dict[bytes, dict[bytes, Entry | None]] = {}
     for path, entry in edits.items():
@@ -127,5 +133,5 @@ def edit(objects: Objects, tree: str | None, edits: Mapping[bytes, Entry | None]
 
 
 def shown(path: bytes) -> str:
-    """A path as text. Bytes that are not UTF-8 appear as escapes."""
+    """Returns a path as text. Bytes that are not UTF-8 appear as escapes."""
     return path.decode(errors="backslashreplace")

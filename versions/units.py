@@ -29,7 +29,7 @@ def size(text: object) -> int:
 
 
 def decimal(number: float) -> str:
-    """One spelling per value, for documents that must hold no floats."""
+    """Spells a number in one fixed way, for documents that must hold no floats."""
     return format(Decimal(str(number)).normalize(), "f")
 
 

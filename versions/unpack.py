@@ -70,7 +70,7 @@ class Unpacker:
             os.utime(fd, (self.time, self.time))
 
     def cached(self, name: str) -> Path:
-        """The tree in the store's cache, unpacked by whoever asks first. It must only be read."""
+        """Returns the tree in the store's cache, unpacked by whoever asks first. It must only be read."""
         cache = self.objects.store / "cache" / f"trees-{os.geteuid()}"
         place = cache / name
         if place.is_dir():

@@ -21,7 +21,7 @@ def checked_name(name: str) -> str:
 
 
 def _argv(value: object) -> object:
-    """A string goes to `sh -c` exactly once; a list is an argv."""
+    """Turns a command into an argv. A string goes to `sh -c` exactly once."""
     argv = ["/bin/sh", "-c", value] if isinstance(value, str) and value.strip() else value
     if not (isinstance(argv, list) and argv and argv[0] and all(isinstance(word, str) for word in argv)):
         raise ValueError("should be a command line, or a list of a program and its arguments")

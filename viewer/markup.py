@@ -13,7 +13,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def plain(text: str | None) -> str:
-    """Without terminal codes, and with other control characters made visible."""
+    """Removes terminal codes, and makes other control characters visible."""
     return _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", _ESCAPES.sub("", without_colours(text or ""))))
 
 

@@ -43,7 +43,10 @@ class Ratios(NamedTuple):
 
 
 def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Strips | None:
-    """One row of dots for each arm, on one scale from zero. A value comes with whether its run passed."""
+    """Returns one row of dots for each arm, on one scale from zero.
+
+    A value comes with whether its run passed.
+    """
     top = max((value for points in values.values() for value, _ in points), default=0)
     if not top:
         return None
@@ -91,7 +94,7 @@ def timeline(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Timeli
 
 
 def ratios(comparisons: Sequence[Comparison]) -> Ratios | None:
-    """Token ratios on a logarithmic scale with 1 in the middle."""
+    """Places token ratios on a logarithmic scale with 1 in the middle."""
     drawn = [(row, ratio) for row in comparisons if (ratio := row["token_ratio"])][-60:]
     spans = [row["token_ratio_ci"] or [ratio, ratio] for row, ratio in drawn]
     reach = max([1.25, *(max(high, 1 / low) for low, high in spans)])

@@ -28,7 +28,7 @@ _NO_WEBRTC = "<script>delete window.RTCPeerConnection; delete window.webkitRTCPe
 
 
 def entry(objects: Objects, run: Run) -> bytes | None:
-    """The page that a run built, if any."""
+    """Returns the page that a run built, if any."""
     workspace = run.get("workspace_tree")
     named = [check["page"].encode() for check in run.get("checks", ()) if check.get("page")]
     others = (name for name in islice(tree.read(objects, workspace), 1000) if name.endswith(b".html"))

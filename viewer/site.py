@@ -43,7 +43,10 @@ def site() -> Site:
 
 
 def link(path: str, anchor: str = "", /, **query: Any) -> str:
-    """Every link is made here, so that an export can follow it and make it relative."""
+    """Returns the address of a page.
+
+    Every link is made here, so that an export can follow it and make it relative.
+    """
     kept = {
         key: value
         for key, value in sorted(query.items())

@@ -80,7 +80,10 @@ def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Contrast:
 
 
 def _sign_flip(differences: list[float]) -> float | None:
-    """If the arms don't differ, each task's difference was as likely to have the other sign."""
+    """Returns the p-value of a paired test over tasks.
+
+    If the arms don't differ, each task's difference was as likely to have the other sign.
+    """
     if len(differences) < 2:
         return None
     if len(moved := [difference for difference in differences if difference]) < 2:

@@ -36,7 +36,10 @@ class VersionGates(TypedDict):
 
 
 def verdicts(store: Store, episode: Episode) -> Gate:
-    """What can't be judged doesn't pass, or stopping an episode or voiding a run would be a way through."""
+    """Judges an episode's claims and red lines.
+
+    What can't be judged doesn't pass, or stopping an episode or voiding a run would be a way through.
+    """
     state, plan = status.of(store, episode), read_plan(store.objects, episode["plan_doc"])
     attempts = runs.of_episode(store, episode["episode"]) if plan["claims"] or plan["red_lines"] else []
     tasks = len(read_manifest(store.objects, episode["version"])["tasks"]) if plan["claims"] else 0

@@ -22,7 +22,7 @@ def wilson(passes: int, total: int) -> list[float] | None:
 
 
 def pass_at(k: int, passes: int, total: int) -> float:
-    """The chance that at least one of k attempts, drawn from these, passed."""
+    """Returns the chance that at least one of k attempts, drawn from these, passed."""
     return 1 - comb(total - passes, k) / comb(total, k)
 
 

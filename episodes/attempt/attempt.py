@@ -31,7 +31,10 @@ def judge(objects: Objects, assignment: Assignment, execution: Execution) -> Gra
 def unrecorded(
     workers: Host, objects: Objects, run: str, assignment: Assignment
 ) -> tuple[Execution, Grading]:
-    """An attempt that is no run, such as a trial or a replay. Returns its execution and its grading."""
+    """Runs an attempt that won't be recorded, such as a trial or a replay.
+
+    Returns its execution and grading.
+    """
     reports: list[tuple[str, Execution]] = []
     grading = workers.call(attempt, objects, run, assignment, on_report=reports.append)
     return dict(reports)["executed"], grading

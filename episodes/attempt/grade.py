@@ -40,7 +40,10 @@ def grade(objects: Objects, assignment: Assignment, execution: Execution) -> Gra
 
 
 def _diagnosed(check: FrozenCheck, case: Case, result: CheckResult) -> CheckResult:
-    """A check is broken only if it shows the same fault with nothing of the agent's in its jail."""
+    """Marks a failed check as broken, if it is.
+
+    A check is broken only if it shows the same fault with nothing of the agent's in its jail.
+    """
     if "run" not in check or not (sign := _sign(check, case, result)):
         return result
     untouched = Case(case.objects, case.assignment, case.assignment["start_tree"], case.objects.put(b""))

@@ -50,7 +50,10 @@ def _own_files(objects: Objects, workspace: str) -> Iterator[tuple[bytes, tree.E
 
 
 def _around_first_edit(events: list[Event], first_edit_ms: int | None) -> Process:
-    """The reply that makes the first edit counts as after it."""
+    """Splits a run's tokens into those before and after its first edit.
+
+    The reply that makes the first edit counts as after it.
+    """
     counted = [
         (event.end_ms, event.tokens["input"] + event.tokens["output"]) for event in events if event.tokens
     ]

@@ -37,6 +37,6 @@ class Builder:
 
     @contextmanager
     def folder(self) -> Iterator[Path]:
-        """An empty folder on the store's disk, gone afterwards whatever happens."""
+        """Yields an empty folder on the store's disk, gone afterwards whatever happens."""
         with tempfile.TemporaryDirectory(dir=self.store.root / "tmp") as folder:
             yield Path(folder)

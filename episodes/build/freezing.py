@@ -24,7 +24,7 @@ KINDS = Kinds(
 
 
 def freeze(store: Store, folder: Path, say: Callable[[str], None], refresh: bool = False) -> Catalogued:
-    """Call it inside `store.writing()`."""
+    """Freezes a benchmark folder and records its version. Call it inside `store.writing()`."""
     from versions import freeze as reading
 
     frozen = reading.freeze(store.objects, folder, _Builds(Builder(store, say, refresh)), KINDS)
@@ -32,7 +32,7 @@ def freeze(store: Store, folder: Path, say: Callable[[str], None], refresh: bool
 
 
 def resolve(store: Store, target: str, say: Callable[[str], None]) -> Catalogued:
-    """A folder is frozen; anything else names a version, which comes with the roster last frozen with it."""
+    """Freezes `target` if it is a folder. Otherwise finds that version, and the roster last frozen with it."""
     path = Path(target)
     is_benchmark = path.name == "benchmark.toml" or (path / "benchmark.toml").exists()
     if not is_benchmark:

@@ -51,7 +51,10 @@ class Log(Tail):
 
 
 def in_worker[T](builder: Builder, function: Callable[..., T], *args: Any) -> T:
-    """`function` gets the objects first, and must commit those that it wants kept."""
+    """Calls a function in a worker, where it can open jails.
+
+    `function` gets the objects first, and must commit those that it wants kept.
+    """
     builder.store.objects.commit()
     with workers.Workers() as pool:
         return pool.call(function, builder.store.objects, *args, on_report=builder.say)
@@ -72,7 +75,7 @@ def require_success(result: jail.Result, log: Log, label: str) -> None:
 
 
 def certificates() -> bytes:
-    """The authorities that this host trusts, which may include a company's own."""
+    """Returns the authorities that this host trusts, which may include a company's own."""
     bundles = [
         *map(os.environ.get, _TRUST),
         "/etc/ssl/certs/ca-certificates.crt",

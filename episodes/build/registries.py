@@ -34,7 +34,7 @@ def uv() -> str:
 
 
 def stable_release(registry: str, name: str, wanted: str) -> str | None:
-    """The newest stable release that fits what was written, or else the newest of all."""
+    """Returns the newest stable release that fits what was written, or else the newest of all."""
     for request in dict.fromkeys((wanted, "latest")):
         try:
             if registry == "npm":

@@ -89,7 +89,10 @@ def tidied(objects: Objects, root: str, label: str) -> str:
 
 
 def restamped(objects: Objects, root: str) -> str:
-    """Python's bytecode names its source's time, which a tree doesn't keep. Stale, it would slow every start."""
+    """Returns the tree with its bytecode dated to match its unpacked sources.
+
+    Python's bytecode names its source's time, which a tree doesn't keep. Stale, it would slow every start.
+    """
     edits = {}
     for path, entry in tree.walk(objects, root):
         if (

@@ -36,7 +36,7 @@ def program(name: str, runtime: Path) -> str:
 
 
 def node(runtime: Path) -> tuple[list[str], str]:
-    """The command that starts it in the jail, and its version."""
+    """Returns the command that starts it in the jail, and its version."""
     path, version = registries.run(
         ["node", "-p", "process.execPath + '\\n' + process.versions.node"], "this harness"
     ).splitlines()
@@ -70,7 +70,10 @@ def python(runtime: Path) -> tuple[list[str], str]:
 
 
 def compile_python(folder: Path, seen_at: str) -> None:
-    """The jail can't write bytecode, and without it each start takes many seconds."""
+    """Compiles every Python file in a folder.
+
+    The jail can't write bytecode, and without it each start takes many seconds.
+    """
     options = ["-qq", "-j0", "--invalidation-mode", "unchecked-hash", "-s", str(folder), "-p", seen_at]
     subprocess.run(
         [sys.executable, "-W", "ignore", "-m", "compileall", *options, folder], capture_output=True

@@ -95,7 +95,10 @@ def _failed(check: AnswerCheck, text: str, seconds: float) -> list[str]:
 
 
 def _matches(pattern: str, text: str, ignore_case: bool, seconds: float) -> bool:
-    """The agent chooses the text, and some patterns take for ever on some texts."""
+    """Searches the text, and raises TimeoutError after `seconds`.
+
+    The agent chooses the text, and some patterns take for ever on some texts.
+    """
 
     def expire(*_: object) -> None:
         raise TimeoutError
@@ -121,7 +124,7 @@ def _is_json(text: str, expected: Any) -> bool:
 
 
 def _same(given: Any, expected: Any) -> bool:
-    """Equality in which true is not 1."""
+    """Compares two JSON values. Unlike with ==, true is not 1."""
     if isinstance(expected, dict):
         return (
             isinstance(given, dict)

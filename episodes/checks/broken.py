@@ -6,7 +6,10 @@ _RUNNERS = r"pytest|py\.test|python[\d.]*|node|npm|npx|jest|vitest|mocha|go|carg
 
 
 def sign(output: str, exit_code: int | None, hidden: str, own_path: bool) -> tuple[str, str] | None:
-    """What is wrong, and the text that shows it. With `own_path`, a program may be the agent's to supply."""
+    """Returns what is wrong, and the text that shows it.
+
+    With `own_path`, a program may be the agent's to supply.
+    """
     file = rf"{re.escape(hidden)}/[^\s:\"]+"
     program = _RUNNERS if own_path else r"[\w.+-]+"
     signs = [

@@ -23,7 +23,10 @@ _WHY = {
 
 
 def result(check: FrozenCheck, passed: bool, detail: str = "", timed_out: bool = False) -> CheckResult:
-    """`detail` goes into the ledger, where nothing can be redacted, so it never quotes the agent."""
+    """Returns a check's result.
+
+    `detail` goes into the ledger, where nothing can be redacted, so it never quotes the agent.
+    """
     return {
         "name": check["name"],
         "kind": check["kind"],

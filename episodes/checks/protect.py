@@ -48,7 +48,7 @@ def restored(
 
 
 def _finder(objects: Objects, root: str) -> Callable[[bytes], tree.Entry | None]:
-    """`tree.find` that reads each folder once, however many paths an agent left."""
+    """Returns a `tree.find` that reads each folder once, however many paths an agent left."""
     read = cache(lambda name: tree.read(objects, name))
 
     def find(path: bytes) -> tree.Entry | None:
@@ -61,7 +61,7 @@ def _finder(objects: Objects, root: str) -> Callable[[bytes], tree.Entry | None]
 
 
 def _protected(patterns: list[list[bytes]], parts: list[bytes], is_link: bool) -> bytes | None:
-    """The shortest beginning of the path that a pattern names."""
+    """Returns the shortest beginning of the path that a pattern names."""
     for pattern in patterns:
         reached = {0}  # how much of the pattern the names so far can have used
         for length, name in enumerate(parts, 1):

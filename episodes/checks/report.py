@@ -39,9 +39,10 @@ def total(reports: Iterable[Report | None]) -> Report | None:
 
 
 def summed(summaries: list[str], tests: list[Test], passed: str, failed: str, skipped: str) -> Report | None:
-    """From summaries such as `2 passed, 1 failed`; the last three arguments are each status's words.
+    """Builds a report from summaries such as `2 passed, 1 failed`.
 
-    All summaries add up and a listed failure always counts, so a forged line can't hide a real one.
+    The last three arguments are each status's words. All summaries add up and a listed failure always counts,
+    so a forged line can't hide a real one.
     """
     if not summaries:
         return None

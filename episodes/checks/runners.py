@@ -75,7 +75,10 @@ def _watch(room: Room, assignment: Assignment, ask_pytest: bool) -> Path:
 def _results(
     notes: dict[str, str], output: bytes, named: set[str], ask_pytest: bool
 ) -> tuple[Report | None, str]:
-    """A runner that was to write a report is never taken at its printed word."""
+    """Returns the results, or None and the reason.
+
+    A runner that was to write a report is never taken at its printed word.
+    """
     sessions = [
         t for name, t in notes.items() if name.endswith(".xml") and name != "nested.xml" and ask_pytest
     ]

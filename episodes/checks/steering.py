@@ -113,7 +113,10 @@ class Rules:
         return bool(word and word in self._text(change.before) + self._text(change.after))
 
     def _shadows(self, parts: list[str], change: tree.Change) -> bool:
-        """A module that the task started with is the project's own, whatever its name."""
+        """Says whether a new module would be imported in place of a runner or the standard library.
+
+        A module that the task started with is the project's own, whatever its name.
+        """
         if change.before or not change.after:
             return False
         if len(parts) > 1 and parts[-1].startswith("__init__."):
@@ -128,7 +131,10 @@ class Rules:
         return False
 
     def _settings(self, name: str, change: tree.Change) -> Undo | None:
-        """These files also list dependencies, so only the runner's part is put back where that can be done."""
+        """Undoes a change to a project's settings file.
+
+        These files also list dependencies, so only the runner's part is put back where that can be done.
+        """
         whole = Undo(change.path, change.before, True)
         if change.after and not (change.after.is_file and change.after.size <= _MAX_BYTES):
             return whole
@@ -148,7 +154,10 @@ class Rules:
 
 
 def _package(old: str, new: str, scripts: bool) -> str:
-    """Where the task began with no package.json, its scripts can only be the agent's to write."""
+    """Returns package.json with its test settings put back.
+
+    Where the task began with no package.json, its scripts can only be the agent's to write.
+    """
     was, now, mended = (json.loads(text.lstrip("\ufeff") or "{}") for text in (old, new, new))
     _copy(was, mended, _NODE_KEYS)
     if scripts:

@@ -115,7 +115,10 @@ def _add(archive: tarfile.TarFile, name: str, content: BinaryIO, size: int) -> N
 
 
 def read(store: Store, path: Path) -> Unpacked:
-    """Everything is checked before anything is recorded. Importing twice adds nothing."""
+    """Imports a bundle.
+
+    Everything is checked before anything is recorded. Importing twice adds nothing.
+    """
     with store.writing():
         try:
             contents = _unpack(store.objects, path)
@@ -173,7 +176,10 @@ def _checked(line: bytes) -> Line:
 
 
 def _rehearse(objects: Objects, records: list[Line], replaced: list[Replacement]) -> None:
-    """A record that the index can't take would make the store unreadable, and can never be removed."""
+    """Raises ValueError unless the records could be imported whole.
+
+    A record that the index can't take would make the store unreadable, and can never be removed.
+    """
     tables.try_out(records)
     versions = {record["version"] for record in records if record["kind"] == "version"}
     if (

@@ -79,7 +79,10 @@ def _parsed(cells: dict[str, str], where: str) -> Json:
 
 
 def _number(text: str, decimal: bool, where: str) -> float | None:
-    """No column has three decimals, so a separator before three digits groups thousands, in any locale."""
+    """Reads a number as a spreadsheet may have saved it.
+
+    No column has three decimals, so a separator before three digits groups thousands, in any locale.
+    """
     if text.lower() in ("", "na", "n/a", "null"):
         return None
     match = re.fullmatch(

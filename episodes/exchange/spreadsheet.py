@@ -26,7 +26,10 @@ def _inert(cell: object) -> object:
 
 
 def read(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row with its line number. The header is the first line with the required columns, in any separator."""
+    """Yields each row with its line number.
+
+    The header is the first line with the required columns, in any separator.
+    """
     content = text.read(path, MAX_BYTES, fallback="cp1252")
     missing = list(required)
     try:

@@ -20,7 +20,7 @@ def launch(setting: Setting) -> Launch:
 
 
 def runnable(script: bytes) -> bytes:
-    """A script that the kernel can start, even if an editor on Windows saved it."""
+    """Returns a script that the kernel can start, even if an editor on Windows saved it."""
     script = script.removeprefix(b"\xef\xbb\xbf")
     if script.partition(b"\n")[0].endswith(b"\r"):
         script = script.replace(b"\r\n", b"\n")

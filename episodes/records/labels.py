@@ -5,7 +5,7 @@ from episodes.records.run import Judgement, Run
 
 
 def arm_name(agent: str, condition: str, by_hand: bool) -> str:
-    """Work done by hand is an arm of its own, whatever name it was given."""
+    """Returns an arm's name. Work done by hand is an arm of its own, whatever name it was given."""
     name = f"{agent} (by hand)" if by_hand else agent
     return name if condition == "default" else f"{name}/{condition}"
 

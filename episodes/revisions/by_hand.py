@@ -22,7 +22,10 @@ from versions.objects import Objects
 def submit(
     store: Store, reference: str, task: str, condition: str | None, name: str, folder: Path, answer: str
 ) -> Run:
-    """Each submission is an episode of its own, so it is never pooled with the runs of another."""
+    """Grades a folder as work on a task, and records it as a run.
+
+    Each submission is an episode of its own, so it is never pooled with the runs of another.
+    """
     version, objects = catalog.runnable(store, reference)["version"], store.objects
     manifest = read_manifest(objects, version)
     try:

@@ -25,7 +25,10 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 
 
 def redact(store: Store, run: Run, secret: str, signature: Signature) -> None:
-    """Call it with the ledger locked. Every run that held the text gets a revision."""
+    """Stars out a text in every object of the store.
+
+    Call it with the ledger locked. Every run that held the text gets a revision.
+    """
     if not SHORTEST <= len(secret) <= 100_000 or not secret.strip("*"):
         raise InputError(f"the text to redact must have {SHORTEST} to 100,000 characters")
     if any(secret in text for text in (signature["author"], signature["reason"])):
@@ -91,7 +94,7 @@ class _Masker:
         self._forms = {secret.encode(), orjson.dumps(secret)[1:-1]}  # also as a harness prints it in JSON
 
     def __call__(self, name: str, role: str) -> str | None:
-        """The object that replaces this one, if it holds the secret."""
+        """Returns the object that replaces this one, if it holds the secret."""
         objects = self._objects
         with objects.open(name) as file:
             compressed = file.read(4) == _ZSTD
@@ -115,7 +118,7 @@ class _Masker:
         return data
 
     def _windows(self, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
-        """Each stretch before and after masking. The secret may straddle two chunks."""
+        """Yields each stretch before and after masking. The secret may straddle two chunks."""
         overlap, before, after = max(map(len, self._forms)), b"", b""
         for chunk in chunks:
             before, after = before + chunk, self._bytes(after + chunk)

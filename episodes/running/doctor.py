@@ -16,7 +16,7 @@ _PROGRAMS = (  # program, Debian package, what needs it
 
 
 def _absent() -> list[tuple[str, str, str]]:
-    """Looked for where a jail on the host's /usr would find them."""
+    """Returns the programs that a jail on the host's /usr would not find."""
     return [needed for needed in _PROGRAMS if not shutil.which(needed[0], path=config.PATH)]
 
 

@@ -53,7 +53,9 @@ def make(version: str, manifest: Manifest, roster: Roster, choice: Choice) -> Pl
 def shuffled(
     tasks: list[str], agents: list[str], conditions: list[str], attempts: int, seed: int
 ) -> list[Slot]:
-    """A block holds every arm on every task once, with a task's arms side by side, so drift hits all alike.
+    """Returns every planned attempt, in blocks.
+
+    A block holds every arm on every task once, with a task's arms side by side, so drift hits all alike.
 
     Sorting by hash, rather than a library's shuffle, gives one order for a seed in every release.
     """

@@ -17,7 +17,7 @@ class Pool(Protocol):
         """Makes room for `jobs` attempts on each host, or for what it can take. Returns how many in all."""
 
     def reserve(self, arm: tuple[str, str]) -> str | None:
-        """The name of the host that the next `start` will use, or None if that arm has to wait."""
+        """Returns the name of the host that the next `start` will use, or None if that arm has to wait."""
 
     def start(self, job: Any, function: Callable[..., Any], *args: Any) -> None: ...
     def events(self, timeout_s: float) -> Iterator[Event]: ...

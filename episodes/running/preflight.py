@@ -72,7 +72,10 @@ def _trials(manifest: Manifest, plan: Plan) -> Iterator[Assignment]:
 
 
 def refuse_redacted(store: Store, needed: object) -> None:
-    """Other bytes must never run under a version's hash."""
+    """Raises if an object that `needed` names was redacted.
+
+    Other bytes must never run under a version's hash.
+    """
     if amendments.any_redaction(store):
         for reference in references.Walk(store.objects)(needed):
             if store.objects.successor(reference.hash) != reference.hash:
@@ -122,7 +125,10 @@ def _scripted(objects: Objects, agent: Agent) -> Agent:
 
 
 def _harness_works(objects: Objects, workers: Host, assignment: Assignment) -> None:
-    """A harness whose tools are broken by the jail looks just like a weak model, and often exits with 0."""
+    """Raises unless the harness can run a command for a scripted model.
+
+    A harness whose tools are broken by the jail looks just like a weak model, and often exits with 0.
+    """
     agent, limits = assignment["agent"], assignment["limits"]
     limits = limits | {
         "time_ms": 180_000,

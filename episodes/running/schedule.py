@@ -176,7 +176,7 @@ class Scheduler:
             self._again(_Job(Slot.of(run), retry_of=run["run"]))
 
     def _again(self, job: _Job) -> None:
-        """The plan's rule: at the back of the queue, at most `retries` times each time the episode is run."""
+        """Puts a job at the back of the queue, unless it has used up its `retries` since the runner started."""
         self._faults[job.slot] += 1
         if self._faults[job.slot] <= self.plan["retries"]:
             self._queue.append(job)
@@ -205,7 +205,10 @@ def _believed_grading(run: Run, grading: Grading) -> Grading:
 
 
 def _refuse_unless_sound(run: Run, fields: Mapping[str, object], consistent: bool) -> None:
-    """A worker may add to a run. It may not say whose attempt it was, or change what is recorded."""
+    """Raises if a worker's result is inconsistent or oversteps.
+
+    A worker may add to a run. It may not say whose attempt it was, or change what is recorded.
+    """
     taken = run.keys() - {"flags"} | {"format", "kind", "seq", "prev", "seal", "at"}
     if not consistent or not taken.isdisjoint(fields):
         raise HostError(

@@ -49,7 +49,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Held while objects are made or relied on that no record names yet. It keeps `gc` away."""
+        """Keeps `gc` away. Hold it while making or relying on objects that no record names yet."""
         try:
             self.root.mkdir(0o700, parents=True, exist_ok=True)  # it holds hidden files
             for folder in ("objects", "tmp", "locks", "cache"):
@@ -83,7 +83,10 @@ class Store:
 
     @contextmanager
     def running(self, episode: str) -> Iterator[None]:
-        """One runner per episode. Unlike flock, this kind of lock can be looked at without taking it."""
+        """Holds the lock that allows an episode one runner.
+
+        Unlike flock, it can be looked at without taking it.
+        """
         with open(self.root / "locks" / episode, "a") as lock:
             try:
                 fcntl.fcntl(lock, fcntl.F_OFD_SETLK, _WHOLE_FILE)

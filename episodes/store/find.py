@@ -29,7 +29,7 @@ def _one(store: Store, noun: str, source: str, reference: str, listing: str, lat
 
 
 def version(store: Store, reference: str) -> Version:
-    """Also takes `NAME@NUMBER`, and `NAME` or `NAME@latest` for a benchmark's newest."""
+    """Finds a version by a prefix of its hash, by `NAME@NUMBER`, or by `NAME` or `NAME@latest` for the newest."""
     name, _, number = reference.partition("@")
     if name.isprintable():
         newest = number in ("", "latest")
@@ -52,7 +52,7 @@ def run(store: Store, reference: str) -> Run:
 
 
 def episode_or_version(store: Store, reference: str) -> Episode | Version:
-    """An episode has the key `episode`. `latest` means the latest episode, if there is one."""
+    """Finds whichever the reference names. `latest` means the latest episode, if there is one."""
     found: list[Episode | Version] = []
     for finder in (episode, version):
         try:

@@ -17,7 +17,10 @@ class Collected(TypedDict):
 
 
 def collect(store: Store) -> Collected:
-    """While anything writes to the store it may rely on an object that no record names yet, so nothing goes."""
+    """Removes what the store doesn't need.
+
+    While anything writes to the store it may rely on an object that no record names yet, so nothing goes.
+    """
     verdict = verify.verify(store.root, chain_only=True)
     if verdict.problems:  # a damaged ledger may have lost the record that names an object
         raise Damaged(f"nothing was removed, because {verdict.problems[0]}")

@@ -5,7 +5,10 @@ from episodes.transcript.events import SIDE, Event
 
 
 def turns(events: list[Event]) -> list[Event]:
-    """A turn is one complete reply to the agent or a sub-agent, however many calls it holds."""
+    """Returns the turns among the events.
+
+    A turn is one complete reply to the agent or a sub-agent, however many calls it holds.
+    """
     return [
         event for event in events if event.kind == "model" and event.status == "ok" and event.thread != SIDE
     ]
@@ -26,7 +29,10 @@ def summary(events: list[Event], wall_ms: int | None) -> Activity:
 
 
 def split(events: list[Event], wall_ms: int) -> dict[str, int]:
-    """Every millisecond goes to the first of these that was under way, so the parts add up to the wall time."""
+    """Splits the wall time by cause.
+
+    Every millisecond goes to the first of these that was under way, so the parts add up to the wall time.
+    """
     requests = [
         event
         for event in events
@@ -48,7 +54,7 @@ def split(events: list[Event], wall_ms: int) -> dict[str, int]:
 
 
 def _retry_waits(requests: list[Event], wall_ms: int) -> list[tuple[int, int]]:
-    """From a request that the provider failed to that thread's next."""
+    """Returns the spans from each request that the provider failed to that thread's next."""
     waits = []
     following: dict[str, int] = {}
     for event in reversed(requests):

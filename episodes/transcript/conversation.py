@@ -56,7 +56,10 @@ class Reader:
         return [said for entry in entries for said in DIALECTS[exchange["dialect"]].said(entry)]
 
     def _thread(self, exchange: Exchange) -> _Thread:
-        """A conversation is known by its sub-agent header, or else by how it opens."""
+        """Returns the conversation that a request belongs to.
+
+        A conversation is known by its sub-agent header, or else by how it opens.
+        """
         opening = ""
         for said in self._said(exchange, most=8):
             if said.role in ("assistant", "tool"):
@@ -145,7 +148,10 @@ class Reader:
             thread.waiting.append(event)
 
     def _result(self, thread: _Thread, said: Said, at_ms: int, grew: bool) -> None:
-        """Gemini's calls have no ids, so its results are matched in order."""
+        """Gives a tool's result to the call that waits for it.
+
+        Gemini's calls have no ids, so its results are matched in order.
+        """
         by_id = (call for call in thread.waiting if call.call == said.call)
         in_order = (call for call in thread.waiting if grew and call.call.startswith("call-"))
         if call := next(by_id, None) or next(in_order, None):

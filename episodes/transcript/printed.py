@@ -55,7 +55,7 @@ class Printed:
                     yield int(words[2]), int(words[0])
 
     def pieces(self) -> Iterator[Event]:
-        """Both streams in the order of arrival, read only as far as they are asked for."""
+        """Returns both streams in the order of arrival, read only as far as they are asked for."""
         return heapq.merge(*map(self._pieces, STREAMS), key=lambda event: event.start_ms)
 
     def _pieces(self, stream: int) -> Iterator[Event]:
@@ -73,7 +73,7 @@ class Printed:
                     yield Event("output", at_ms, 0, text, name=STREAMS[stream])
 
     def json_lines(self) -> Iterator[tuple[int, Json]]:
-        """Each line of standard output that is a JSON object, with its time."""
+        """Yields each line of standard output that is a JSON object, with its time."""
         marks, offset = list(self._marks(1)), 0
         with io.BufferedReader(self.open("stdout")) as file:  # type: ignore[type-var]
             while marks and (line := file.readline(MAX_EVENT_BYTES)):

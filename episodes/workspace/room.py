@@ -140,7 +140,7 @@ class Room:
         return jail.run(spec, output, on_ready, stop_fd)
 
     def snapshot(self) -> tuple[str, list[tuple[bytes, str]]]:
-        """The workspace as it was left, and what could not be kept."""
+        """Returns the workspace as it was left, and what could not be kept."""
         capture = Capture(
             self.objects, self._start.size + self._disk_bytes, self._start.count + MAX_NEW_FILES
         )

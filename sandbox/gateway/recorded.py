@@ -17,12 +17,12 @@ from sandbox.gateway.upstream import Dead, Response, whole
 
 
 def steady(text: str) -> str:
-    """Text without the numbers and ids that differ from one run to the next."""
+    """Returns text without the numbers and ids that differ from one run to the next."""
     return re.sub(r"[0-9a-f-]*\d[0-9a-f.-]*", "0", text)
 
 
 def _place(dialect: str, thread: str, history: Iterable[Json]) -> tuple[object, ...]:
-    """From the most telling trait to the least."""
+    """Returns the traits by which a request is matched to a recorded one, from the most telling to the least."""
     said = [said for entry in history for said in dialects.DIALECTS[dialect].said(entry)]
     opening = "".join(s.text for s in takewhile(lambda s: s.role != "assistant", said))
     replies = [s.text for s in said if s.role == "assistant"]

@@ -94,7 +94,7 @@ class Scripted:
         )
 
     def _place(self, request: Request) -> tuple[int, int]:
-        """Which conversation this is, and how many replies it has had."""
+        """Returns which conversation this is, and how many replies it has had."""
         conversation = replies = 0
         for entry in request.history:
             for said in dialects.DIALECTS[request.dialect].said(entry):

@@ -70,7 +70,7 @@ def _ranges(numbers: Iterable[int]) -> list[list[int]]:
 
 
 def lines(data: bytes) -> list[Exchange]:
-    """Every whole line, even of a stream that was cut off."""
+    """Returns every whole line, even of a stream that was cut off."""
     try:
         text = zstandard.ZstdDecompressor().decompressobj().decompress(data) if data else b""
     except zstandard.ZstdError:

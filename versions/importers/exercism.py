@@ -116,7 +116,10 @@ def _copy_workspace(exercise: Path, files: Path) -> None:
 
 
 def _python(tests: str) -> str:
-    """Conditional skips stay: they say that a test can't run here."""
+    """Switches on the tests that the track skips.
+
+    Conditional skips stay: they say that a test can't run here.
+    """
     return re.sub(r"(?m)^[ \t]*@(?:unittest|pytest\.mark)\.skip(?:\(.*\))?[ \t]*\n", "", tests)
 
 
@@ -149,7 +152,10 @@ def _reference(exercise: Path, made: Path, solution: list[str], listed: object) 
 
 
 def _changed(exercise: Path, solution: list[str]) -> Json:
-    """A refactoring exercise starts with passing tests, and nothing in its metadata says so."""
+    """Returns a check that the solution was edited.
+
+    A refactoring exercise starts with passing tests, and nothing in its metadata says so.
+    """
     digest = hashlib.sha256(b"".join((exercise / name).read_bytes() for name in solution)).hexdigest()
     return {
         "name": "the solution changed",

@@ -39,7 +39,10 @@ def convert_all(
     convert: Callable[[Path, Path], list[str]],
     kinds: Kinds,
 ) -> Imported:
-    """`convert` fills a task's folder and returns its notes. An InputError is the reason to skip the task."""
+    """Writes a benchmark folder with every task that can be converted.
+
+    `convert` fills a task's folder and returns its notes. An InputError is the reason to skip the task.
+    """
     if holder := next((path for _, path in tasks if target.resolve().is_relative_to(path)), None):
         raise InputError(f"{target} lies inside the task {holder}", "name a folder outside the source")
     skipped: list[Skipped] = []
@@ -76,7 +79,10 @@ def _free_name(wanted: str, taken: set[str]) -> str:
 
 
 def _refuse_ways_out(task: Path) -> None:
-    """After this, any path in the task can be read without leaving it or blocking."""
+    """Raises if the task holds a special file, or a link that leads out of it.
+
+    After this, any path in the task can be read without leaving it or blocking.
+    """
     for folder, _, names in task.walk():
         for path in (folder / name for name in names):
             if path.is_symlink():
@@ -97,7 +103,10 @@ def read(path: Path) -> str:
 
 
 def write_task(folder: Path, prompt: str, task: Json, notes: list[str]) -> None:
-    """The notes stay with the task, for whoever reads it after the import's output is gone."""
+    """Writes prompt.md and task.toml.
+
+    The notes stay with the task, for whoever reads it after the import's output is gone.
+    """
     if not prompt.strip():
         raise InputError("it has no instructions")
     header = "".join(f"# Imported: {' '.join(note.split())}\n" for note in dict.fromkeys(notes))

@@ -29,7 +29,7 @@ def episode_report(reference: str) -> Page:
 
 
 def of_two_arms(baseline: tuple[str, str], other: tuple[str, str]) -> dict[str, object]:
-    """Each arm is given as its episode and its name."""
+    """Compares two arms for the page. Each arm is given as its episode and its name."""
     from episodes.analysis import report
 
     arms = {

@@ -87,7 +87,7 @@ def _bars(transcript: read.Transcript) -> list[tuple[int, Event]]:
 
 
 def facts(run: Run) -> dict[str, object]:
-    """What both the run's page and the comparison show."""
+    """Returns what both the run's page and the comparison show."""
     store, objects = site().store, site().store.objects
     task = manifest_of(run["version"])["tasks"][run["task"]]
     start = task["starts"][run["condition"]]["start_tree"] if "starts" in task else None
@@ -185,7 +185,7 @@ def whole_event(reference: str, position: int) -> Response:
 
 
 def raw(blob: str | None, mimetype: str = "text/plain") -> Response:
-    """An agent's bytes, which a browser must never take for a page."""
+    """Serves an agent's bytes, so that a browser never takes them for a page."""
     return Response(
         site().store.objects.stream(blob or abort(404)),
         mimetype=mimetype,

@@ -22,7 +22,7 @@ PER_PAGE = 25  # changed files
 
 
 def asked_path() -> bytes:
-    """As bytes, because a file's name need not be UTF-8."""
+    """Returns the `path` of the query as bytes, because a file's name need not be UTF-8."""
     pairs = (pair.partition(b"=") for pair in request.query_string.split(b"&"))
     return next(
         (unquote_to_bytes(value.replace(b"+", b" ")) for key, _, value in pairs if key == b"path"), b""

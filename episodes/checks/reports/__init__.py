@@ -37,7 +37,7 @@ def plain(text: str) -> str:
 
 
 def read(data: bytes, formats: Collection[str] = PARSERS) -> Report | None:
-    """`formats` are the printed formats to believe."""
+    """Reads a report file or a runner's output. `formats` are the printed formats to believe."""
     text = data.decode("utf-8-sig", "replace")
     if report := junit.parse(text) or js_json.parse(text):
         return report

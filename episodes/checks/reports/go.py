@@ -40,7 +40,7 @@ def parse(text: str) -> Report | None:
 
 
 def _printed(events: list[str]) -> list[str]:
-    """The text that the events carry, package by package, since packages run at once."""
+    """Returns the text that the events carry, package by package, since packages run at once."""
     packages: dict[str, list[str]] = {}
     for line in events:
         try:

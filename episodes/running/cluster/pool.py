@@ -41,7 +41,10 @@ class Cluster:
         return sum(len(node.seats) for node in self._nodes)
 
     def reserve(self, arm: tuple[str, str]) -> str | None:
-        """No host gets more than one attempt a seat ahead of another with any arm, even if that leaves it idle."""
+        """Chooses the host for an arm's next attempt.
+
+        No host gets more than one attempt a seat ahead of another with any arm, even if that leaves it idle.
+        """
         if not (alive := [node for node in self._nodes if node.seats]):
             raise HostError("every host of the cluster was lost")
 
@@ -81,7 +84,10 @@ class Cluster:
             yield self._lost.pop()
 
     def _lose(self, node: Node, job: Any) -> None:
-        """Whatever its other seats may still return is never read, so no attempt can be scored twice."""
+        """Gives up a host, and reports its attempts as lost.
+
+        Whatever its other seats may still return is never read, so no attempt can be scored twice.
+        """
         others = [
             self._pending.pop(reference)[0]
             for reference, (_, on, _) in list(self._pending.items())

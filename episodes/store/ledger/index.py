@@ -90,7 +90,7 @@ class Index:
                 self._apply_batch(db)
 
     def _position(self, db: sqlite3.Connection) -> tuple[int, Head] | None:
-        """The offset and head up to which the index is true, or None if the ledger is another one."""
+        """Returns the offset and head up to which the index is true, or None if the ledger is another one."""
         start, seq, last = db.execute("SELECT start, seq, hash FROM position").fetchone()
         if seq == 0:
             return 0, chain.ORIGIN

@@ -48,7 +48,10 @@ class Walk:
         self._seen: set[tuple[str, str]] = set()
 
     def __call__(self, value: Any) -> Iterator[Reference]:
-        """Each object is yielded before it is read, so the caller may still fetch it."""
+        """Yields every object that a value names, at any depth.
+
+        Each object is yielded before it is read, so the caller may still fetch it.
+        """
         waiting = list(direct(value))
         while waiting:
             reference = waiting.pop()

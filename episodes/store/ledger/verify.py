@@ -75,7 +75,7 @@ def _sound_lines(ledger: Ledger, expected: Head | None, verdict: Verification) -
 
 
 def _as_it_stands(previous: Head, line: bytes) -> Head:
-    """Where the chain goes on from after a fault, so that one fault is not reported for every later line."""
+    """Returns where the chain goes on from after a fault, so that one fault is not reported for every later line."""
     try:
         return chain.link(line, "")[0]
     except (Damaged, chain.Unknown):

@@ -25,7 +25,7 @@ class Dialect(Protocol):
     def said(self, entry: Json) -> Iterator[Said]: ...
 
     def read(self, events: list[Json]) -> Reply:
-        """A whole response is one event."""
+        """Reads a response from its events. One that wasn't streamed is a single event."""
 
     def write(self, reply: Reply, model: str, streamed: bool) -> list[Json]: ...
 
@@ -41,7 +41,7 @@ APIS: dict[str, Api] = {dialect.API.name: dialect.API for dialect in DIALECTS.va
 
 
 def events(body: bytes) -> list[Json]:
-    """The JSON in a response, whether it is one document, a list of them, or server-sent events."""
+    """Returns the JSON in a response, whether it is one document, a list of them, or server-sent events."""
     if body.lstrip()[:1] in (b"{", b"["):
         return tables(_loads(body))
     found = []

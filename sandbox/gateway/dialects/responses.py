@@ -136,7 +136,7 @@ def read(events: list[Json]) -> Reply:
 
 
 def counted(usage: Json, input_key: str, output_key: str) -> Tokens | None:
-    """Chat Completions counts the same way under other names."""
+    """Reads a `usage` table. Chat Completions counts the same way under other names."""
     if input_key not in usage:
         return None
     inputs, outputs = table(usage.get(f"{input_key}_details")), table(usage.get(f"{output_key}_details"))

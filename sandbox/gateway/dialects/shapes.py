@@ -88,7 +88,7 @@ def arguments(text: str) -> Any:
 
 
 def nested(value: Any, opaque: tuple[str, ...]) -> Iterator[Json]:
-    """Every table below a value, except under keys that hold a tool's own data."""
+    """Yields every table below a value, except under keys that hold a tool's own data."""
     waiting = [value]
     while waiting:
         if isinstance(item := waiting.pop(), dict):
@@ -106,5 +106,5 @@ def is_remote(url: Any) -> bool:
 
 
 def halves(text: str) -> list[str]:
-    """For scripted streams, so that readers meet text that arrives in pieces."""
+    """Cuts a text in two, so that readers of scripted streams meet text that arrives in pieces."""
     return [part for part in (text[: len(text) // 2], text[len(text) // 2 :]) if part]

@@ -86,7 +86,10 @@ class Image:
                 raise InputError(f"the Dockerfile uses {instruction[:40]}")
 
     def command(self, argv: list[str]) -> None:
-        """Each command of a toolchain starts at / with a bare environment."""
+        """Adds a command to the toolchain, with the image's folder and variables.
+
+        Each command of a toolchain starts at / with a bare environment.
+        """
         if self._folders:
             self.run.append(["mkdir", "-p", *dict.fromkeys(self._folders)])
             self._folders.clear()
@@ -170,7 +173,7 @@ def _covers(rule: list[str], parts: list[str]) -> bool:
 
 
 def _list(text: str) -> list[str] | None:
-    """An instruction's JSON form. What only looks like it, as `[ -f x ]` does, is for the shell."""
+    """Returns an instruction's JSON form. What only looks like it, as `[ -f x ]` does, is for the shell."""
     try:
         words = json.loads(text)
     except (ValueError, RecursionError):

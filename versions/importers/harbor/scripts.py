@@ -49,7 +49,7 @@ class Installs:
     _active: bool = False
 
     def taken_from(self, script: str) -> str:
-        """The script without its installs."""
+        """Returns the script without its installs."""
         script = _UV_INSTALLER.sub("true", script)
         data = [range(*match.span(2)) for match in _HERE_DOCUMENT.finditer(script)]
         data += [range(*match.span()) for match in re.finditer(r"(?m)^[ \t]*#.*", script)]
@@ -69,7 +69,7 @@ class Installs:
         return script
 
     def _command(self, program: str, words: list[str]) -> str | None:
-        """What runs instead, if anything. The words keep their quotes."""
+        """Returns what runs instead, if anything. The words keep their quotes."""
         words = words if program in ("uv", "uvx") else [word for word in words if word not in _QUIET]
         match [program, *words]:
             case ["source" | ".", path]:
@@ -147,7 +147,7 @@ class Installs:
         return names
 
     def commands(self) -> list[str]:
-        """What to run at freeze, in one order whatever the script's, so that tasks share a toolchain."""
+        """Returns what to run at freeze, in one order whatever the script's, so that tasks share a toolchain."""
         if self.uses_uv and not self.uv:
             raise InputError("its tests run uv on packages that they don't name")
         apt = set(self.apt)
@@ -168,13 +168,16 @@ def _unquoted(word: str) -> str:
 
 
 def _commands(script: str) -> str:
-    """A script without its comments and here-documents."""
+    """Returns a script without its comments and here-documents."""
     bare = _HERE_DOCUMENT.sub(lambda match: match[0].partition("\n")[0], script)
     return re.sub(r"(?m)^[ \t]*#.*", "", bare)
 
 
 def refuse_unfit_solution(script: str, workdir: str, tests: str) -> None:
-    """The solution is the best evidence of what solving takes. What this misses, `validate` finds."""
+    """Raises if the solution needs what a jail can't give.
+
+    The solution is the best evidence of what solving takes. What this misses, `validate` finds.
+    """
     commands = _commands(script)
     if found := _NETWORK.search(commands):
         raise InputError(f"its solution needs a network: `{found[1][:80]}`")
