@@ -10,7 +10,7 @@ from mypy.types import Type, TypedDictType, get_proper_type
 
 class KnownKeys(Plugin):
     def get_method_hook(self, fullname: str) -> Callable[[MethodContext], Type] | None:
-        if not fullname.endswith("TypedDict.get"):
+        if fullname != "typing.Mapping.get":
             return None
         usual = DefaultPlugin(self.options).get_method_hook(fullname)  # a plugin replaces mypy's own hook
 
