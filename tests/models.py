@@ -35,6 +35,11 @@ MESSAGE = {
 }
 
 
+def base_url(url, api):
+    """A server's address as that API's own SDK takes it."""
+    return f"{url}/v1" if api == "openai" else url
+
+
 def client_bench(runner, url, code, api="anthropic", settings="", task='[[checks]]\nrun = "true"\n'):
     runner.env["TEST_KEY"] = KEY
     settings += f"""
@@ -48,7 +53,7 @@ def client_bench(runner, url, code, api="anthropic", settings="", task='[[checks
         provider = "p"
         [providers.p]
         api = "{api}"
-        url = "{url}{"/v1" * (api == "openai")}"
+        url = "{base_url(url, api)}"
         key_env = "TEST_KEY"
     """
     return runner.bench(settings, task, {"h/agent.py": CLIENT + code})

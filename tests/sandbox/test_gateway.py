@@ -84,7 +84,8 @@ def test_sixty_four_streams_are_passed_on_as_they_come(runner):
         everyone.wait(20)
         yield b"data: first\n\n"
         rest.wait(20)
-        yield b"data: %s\n\n" % json.dumps(MESSAGE).encode() * rest.is_set()
+        if rest.is_set():
+            yield b"data: %s\n\n" % json.dumps(MESSAGE).encode()
 
     code = """
 streams = [send() for _ in range(64)]

@@ -11,7 +11,7 @@ RUNNER = Path(sys.executable).with_name("runner")
 OFFLINE = [
     "unshare",
     "--net",
-    *["--map-current-user", "--keep-caps"] * bool(os.geteuid()),
+    *([] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]),
     sys.executable,
     "-S",
     PROJECT / "tests/loopback.py",

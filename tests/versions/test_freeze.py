@@ -1,21 +1,13 @@
 import os
 import shutil
-import subprocess
 
 import pytest
 
-from tests.driver import PASSES, agents, write
+from tests.driver import PASSES, agents, git, write
 
 SETTINGS = '[limits]\ntime = "1m"\nmemory = "1GiB"\n[harnesses.h]\nkind = "command"\npath = "h"\nrun = "sh /harness/a"\n'
 AGENT = '[agents.a]\nharness = "h"\n'
 FILES = {"h/a": "echo hi", "tasks/t/files/é x.txt": "1", "tasks/t/hidden/h": "2", "tasks/t/solution/s": "3"}
-
-
-def git(folder, *args):
-    who = ["-c", "user.name=a", "-c", "user.email=a@example.org"]
-    return subprocess.run(
-        ["git", *who, *args], cwd=folder, check=True, capture_output=True, text=True
-    ).stdout.strip()
 
 
 def test_only_content_decides_the_hash(runner):

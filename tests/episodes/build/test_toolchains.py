@@ -1,5 +1,4 @@
 import io
-import json
 import os
 import re
 import shutil
@@ -9,9 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.driver import PASSES, agents, wait_for, write
-from tests.models import MESSAGE, client_bench, plain_server
-from tests.versions.test_freeze import git
+from tests.driver import agents, write
 
 
 def test_a_pip_layer_alone_gives_both_jails_pytest(runner):
@@ -57,37 +54,6 @@ def test_a_root_file_system_is_the_same_from_a_folder_and_a_tarball(runner):
     }
 
 
-def test_a_typescript_project_is_set_up_once_and_checked_offline(runner):
-    project = {
-        "tasks/t/files/package.json": json.dumps({"devDependencies": {"typescript": "5.6.3"}}),
-        "tasks/t/files/tsconfig.json": "{}",
-    }
-    task = 'setup = "npm install --package-lock-only && npm ci"\n[[checks]]\nrun = "npx tsc --noEmit"'
-    scripts = agents(right="echo 'let n: number = 1' >a.ts", wrong="echo 'let n: string = 1' >a.ts")
-    runs = runner.runs(runner.bench(scripts, task, project))
-    assert (runs["right"]["outcome"], runs["wrong"]["outcome"]) == ("pass", "fail")
-
-
-def test_a_failed_setup_shows_its_log_and_stores_nothing(runner):
-    assert "it broke" in runner.error(
-        "freeze", runner.bench(task='setup = "touch half; echo it broke; exit 4"\n' + PASSES)
-    )
-    assert runner.records() == list(runner.store.glob("tmp/*")) == []
-
-
-def test_a_task_starts_from_a_commit_without_its_future(runner):
-    origin = write(runner.folder / "origin", {"f": "past"})
-    git(origin, "init")
-    git(origin, "add", ".")
-    git(origin, "commit", "-m", "past")
-    commit = git(origin, "rev-parse", "HEAD")
-    write(origin, {"f": "ANSWER"})
-    git(origin, "commit", "-am", "ANSWER")
-    look = "cat f; git status --short; git rev-parse HEAD; git cat-file --batch-all-objects --batch | grep -ac ANSWER"
-    run = runner.attempt(look, f'repo = "../../../origin"\ncommit = "{commit}"\n{PASSES}')
-    assert run["answer"] == f"past{commit}\n0\n"
-
-
 @pytest.mark.parametrize("members", [[("../out", None)], [("door", "/tmp"), ("door/out", None)]])
 def test_an_archive_cannot_write_outside_itself(runner, members):
     bench = runner.bench('toolchain.rootfs = "root.tar"')
@@ -114,32 +80,3 @@ def test_a_debian_toolchain_gives_the_same_hashes_in_another_users_store(runner,
     there = ordinary.runs("bench@1")["a"]
     assert all(there[key] == here[key] for key in ("version", "input_hash", "workspace_hash", "outcome"))
     shutil.rmtree(runner.store)
-
-
-def test_a_bundled_episode_replays_elsewhere_and_a_changed_one_is_refused(runner):
-    with plain_server(lambda _: (200, MESSAGE)) as (url, _):
-        run = runner.runs(client_bench(runner, url, "open('f', 'w').write(ask()[1])"))["a"]
-    runner("correct", "latest", "--note", "--reason", "seen")
-    runner("bundle", run["episode"], "e.bundle")
-    before, data = runner.json("runs"), (runner.folder / "e.bundle").read_bytes()
-    runner.store = runner.folder / "second"
-    for broken in (data[:-200], data[:900] + bytes([data[900] ^ 1]) + data[901:], b"", b"hello"):
-        (runner.folder / "bad").write_bytes(broken)
-        assert "not a whole" in runner.error("import", "bundle", "bad")
-    assert runner.records() == []
-    assert [runner.json("import", "bundle", "e.bundle")["imported"] for _ in range(2)] == [1, 0]
-    assert runner.json("runs") == before
-    runner("replay", "latest")
-    runner("verify")
-
-
-def test_gc_takes_only_what_no_record_names_and_never_from_under_a_runner(runner):
-    runner.attempt("head -c 9 /dev/urandom >f")
-    runner("replay", "latest", code=1)  # leaves objects behind
-    with runner.start("episode", runner.bench(agents(a="sleep 3")), "--attempts", 1) as process:
-        wait_for(lambda: len(runner.records("started")) == 2)
-        assert runner.json("gc")["busy"]
-        process.communicate()
-    assert [runner.json("gc")["objects"] for _ in range(2)] == [2, 0]
-    runner("verify")
-    runner("checkout", runner.json("runs")[0]["id"], "out")

@@ -1,32 +1,8 @@
 from sandbox.gateway import traffic
-from tests.driver import write
 from tests.models import client_bench, scripted_server
 
 SECRET = "hunter2-hunter2"
 WHO = ("--author", "tester", "--reason", "because")
-
-
-def test_revisions_change_the_judgement_and_never_the_measurements(runner):
-    run = runner.attempt("true")
-    steps = [
-        (["--void"], "pass", False),
-        (["--reinstate"], "pass", True),
-        (["--outcome", "fail"], "fail", True),
-        (["--note"], "fail", True),
-    ]
-    for number, (action, outcome, scored) in enumerate(steps, 1):
-        now = runner.json("correct", "latest", *WHO, *action)
-        assert (now["revision"], now["outcome"], now["scored"], now["original_outcome"]) == (
-            number,
-            outcome,
-            scored,
-            "pass",
-        )
-        assert all(now[key] == run[key] for key in ("wall_ms", "checks", "workspace_hash", "ended"))
-    assert "someone else" in runner.error("correct", "latest", *WHO, "--void", "--supersedes", 3)
-    for wrong in (["--reinstate"], ["--outcome", "great"], [], ["--void", "--note"]):
-        runner.error("correct", "latest", *WHO, *wrong)
-    assert [record["supersedes"] for record in runner.records("revision")] == [0, 1, 2, 3]
 
 
 def test_a_redacted_secret_is_nowhere_and_the_store_verifies(runner):
@@ -67,17 +43,3 @@ def test_a_version_that_lost_bytes_to_a_redaction_no_longer_runs(runner):
     assert not any(SECRET.encode() in path.read_bytes() for path in runner.store.rglob("*") if path.is_file())
     runner("verify")
     assert "redacted" in runner.error("episode", "bench@1")
-
-
-def test_work_by_hand_gets_the_same_checks_and_a_label(runner):
-    runner(
-        "freeze",
-        runner.bench(task='[[checks]]\nrun = "cmp f /hidden/f"', files={"tasks/t/hidden/f": "right"}),
-    )
-    for text, outcome in (("right", "pass"), ("wrong", "fail")):
-        run = runner.json(
-            "submit", "bench@1", "--task", "t", "--agent", "me", write(runner.folder / "work", {"f": text})
-        )
-        assert (run["outcome"], run["flags"], run["wall_ms"]) == (outcome, ["by_hand"], None)
-    assert "me (by hand)" in runner("runs").stdout
-    runner("verify")

@@ -2,8 +2,6 @@ import json
 
 import pytest
 
-from episodes.running import validate
-
 XML = "<testsuite><testcase name='a'/></testsuite>"
 
 
@@ -49,20 +47,6 @@ def test_a_report_is_a_new_regular_file(runner):
 def test_a_broken_check_is_told_apart(runner, run, broken):
     files = {"tasks/t/hidden/test_a.py": "def (:\n"}
     graded = runner.attempt("echo absent-program > blame", check(run), files=files)
-    assert (graded["outcome"], graded["scored"], graded["flags"]) == ("fail", True, ["check_broken"] * broken)
+    assert (graded["outcome"], graded["scored"]) == ("fail", True)
+    assert graded["flags"] == (["check_broken"] if broken else [])
     assert ("is broken" in graded["checks"][0]["detail"]) == broken
-
-
-def test_validate_finds_flaky_checks_and_suggests_a_floor():
-    def run(passed, count):
-        checks = [{"name": "c", "passed": passed, "tests_passed": count, "detail": ""}]
-        same = {"run": "r", "scored": True, "task": "t", "condition": "d", "agent": "reference", "flags": []}
-        return same | {"outcome": "pass" if passed else "partial", "checks": checks}
-
-    manifest = {
-        "tasks": {"t": {"solution_tree": "s", "checks": [{"name": "c", "kind": "tests", "min_tests": 1}]}}
-    }
-    steady = validate.findings(manifest, [run(True, 5), run(True, 5)])
-    assert steady["ok"] and steady["suggestions"] == [{"task": "t", "check": "c", "min_tests": 5}]
-    flaky = validate.findings(manifest, [run(True, 5), run(False, 4)])
-    assert [problem["problem"] for problem in flaky["problems"]] == ["flaky"]

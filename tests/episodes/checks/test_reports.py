@@ -1,14 +1,13 @@
 """The fixtures are the tools' real output, with this machine's paths replaced."""
 
-from pathlib import Path
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from episodes.checks import reports, witness
+from tests.driver import PROJECT
 
-FIXTURES = Path(__file__).parent.parent / "fixtures/reports"
+FIXTURES = PROJECT / "tests/fixtures/reports"
 USUAL = """pytest.txt pytest-quiet.txt pytest.xml unittest.txt unittest-quiet.txt cargo.txt cargo-quiet.txt go.txt
 go-json.txt node-tap.txt node-spec.txt node.xml jest.txt jest.json vitest.txt vitest-tap.txt mocha.txt mocha.json
 mocha-tap.txt tape.txt"""

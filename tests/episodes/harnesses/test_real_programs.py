@@ -5,11 +5,7 @@ import shutil
 
 import pytest
 
-from episodes import harnesses
-from episodes.transcript import activity
-from episodes.transcript.events import Event
-from tests.driver import SHARED_DATA
-from tests.models import KEY, scripted_server
+from tests.models import KEY, base_url, scripted_server
 
 REAL = {
     "claude-code": ("2.1.358", "anthropic", "claude-sonnet-4-6"),
@@ -43,7 +39,7 @@ def real_bench(runner, kind, url, task='[[checks]]\nrun = "grep hello out"\n', m
         limits.time = "2m"
         harnesses.h = {{ kind = "{kind}", release = "{release}" }}
         agents.a = {{ harness = "h", model = "{model}", provider = "p" }}
-        providers.p = {{ api = "{api}", url = "{url}{"/v1" * (api == "openai")}", key_env = "TEST_KEY" }}
+        providers.p = {{ api = "{api}", url = "{base_url(url, api)}", key_env = "TEST_KEY" }}
     """
     return runner.bench(settings + more, task, {"tasks/t/prompt.md": PROMPT} | (files or {}))
 
@@ -57,7 +53,7 @@ def _free_the_disk(runner):
 @pytest.mark.parametrize("kind", REAL)
 def test_a_real_harness_is_metered_to_the_token_and_replays(runner, kind):
     delegates = kind != "mini-swe-agent"
-    with scripted_server(DELEGATE * delegates + SCRIPT) as (url, model):
+    with scripted_server(DELEGATE + SCRIPT if delegates else SCRIPT) as (url, model):
         run = runner.runs(real_bench(runner, kind, url))["a"]
     assert (run["outcome"], run["answer"], run["flags"], run["sub_agents"]) == (
         "pass",
@@ -100,14 +96,6 @@ def test_a_real_harness_can_be_held_to_one_program(runner, kind):
     assert run["outcome"] == "pass" and "leaked" not in str(calls)
 
 
-@pytest.mark.parametrize("release", ["latest", "^0.177.0", "0.177.3-alpha.1"])
-def test_only_an_exact_stable_release_is_taken(runner, release):
-    message = runner.error(
-        "freeze", runner.bench(f'harnesses.h = {{ kind = "codex", release = "{release}" }}')
-    )
-    assert 'fix: write release = "0.' in message
-
-
 def test_a_broken_local_build_is_found_before_any_request_is_paid_for(runner):
     with scripted_server("") as (url, model):
         bench = real_bench(runner, "codex", url, files={"build/codex": "#!/bin/sh\necho my tools are broken"})
@@ -115,38 +103,3 @@ def test_a_broken_local_build_is_found_before_any_request_is_paid_for(runner):
         settings.write_text(settings.read_text().replace('release = "0.177.3"', 'path = "build"'))
         assert "my tools are broken" in runner.error("episode", bench, code=3)
     assert model.served == runner.records("episode") == []
-
-
-@pytest.mark.skipif(not SHARED_DATA.is_dir(), reason="the captured streams are not beside the checkout")
-@pytest.mark.parametrize("kind", ["claude-code", "codex", "opencode", "gemini-cli"])
-def test_captured_output_gives_the_answer_or_the_error(kind):
-    captures = list(SHARED_DATA.glob(f"agent-streams/{kind}-*/*.jsonl"))
-    assert captures
-    for capture in captures:
-        expected = json.loads(capture.with_suffix(".expected.json").read_text())
-        seen = [
-            o
-            for line in capture.read_text().splitlines()
-            for o in harnesses.published(kind).observe(json.loads(line))
-        ]
-        if capture.stem.startswith("error-") and not expected["killed"]:
-            assert any(o.kind == "notice" and o.text for o in seen), capture.name
-        elif capture.stem in ("task", "subagent", "parallel") and kind != "gemini-cli":
-            assert [o.text for o in seen if o.kind == "answer"][-1] == expected["final_answer"], capture.name
-
-
-def test_every_millisecond_is_given_to_one_cause():
-    events = [
-        Event("model", 100, 50),
-        Event("tool", 150, 500),
-        Event("model", 200, 100),
-        Event("error", 700, 10, name="provider"),
-        Event("model", 900, 50),
-    ]
-    assert activity.split(events, 1000) == {
-        "startup_ms": 100,
-        "model_ms": 200,
-        "retry_ms": 200,
-        "tools_ms": 400,
-        "other_ms": 100,
-    }

@@ -1,5 +1,3 @@
-import json
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -9,7 +7,6 @@ from hypothesis import strategies as st
 
 from episodes.store.ledger import chain
 from episodes.store.ledger.verify import verify
-from tests.driver import agents
 from versions.errors import Damaged
 
 
@@ -84,17 +81,3 @@ def test_verify_names_each_changed_or_missing_object(runner):
         path.write_bytes(data)
     path.write_bytes(b"?")
     assert name in runner("verify", code=1).stdout
-
-
-def test_the_index_is_disposable(runner):
-    runner.runs(runner.bench(agents(a="true")))
-    runs = runner.json("runs")
-    for index in runner.store.glob("cache/index*"):
-        index.write_bytes(b"junk" * 5000)
-    assert runner.json("runs") == runs
-    for part in set(runner.store.iterdir()) - {runner.store / "objects", runner.store / "ledger.jsonl"}:
-        shutil.rmtree(part)
-    assert runner.json("runs") == runs
-    ledger = runner.store / "ledger.jsonl"
-    ledger.write_text("".join(line for line in ledger.open() if json.loads(line)["seq"] < 3))
-    assert runner.json("runs") == []

@@ -1,0 +1,26 @@
+from episodes.running import plan
+from tests.driver import agents
+
+
+def test_the_order_is_shuffled_in_blocks_and_fixed_by_the_seed():
+    order = plan.shuffled(list("abcd"), ["x", "y"], ["c"], 3, seed=1)
+    assert (
+        order
+        == plan.shuffled(list("dcba"), ["y", "x"], ["c"], 3, seed=1)
+        != plan.shuffled(list("abcd"), ["x", "y"], ["c"], 3, 2)
+    )
+    for block in range(3):
+        slots = order[8 * block : 8 * block + 8]
+        assert {slot.attempt for slot in slots} == {block + 1} and len(set(slots)) == 8
+
+
+def test_the_plan_is_saved_first_and_followed(runner):
+    result = runner.json("episode", runner.bench(agents(a="true", b="true")), "--jobs", 2, "--seed", 5)
+    kinds = [record["kind"] for record in runner.records()]
+    assert kinds.index("episode") < kinds.index("started") and runner.records("episode")[0]["jobs"] == 2
+    assert [(r["task"], r["agent"], r["condition"], r["attempt"]) for r in result["runs"]] == plan.shuffled(
+        ["t"], ["a", "b"], ["default"], 3, 5
+    )
+    assert len({run["input_hash"] for run in result["runs"]}) == 2
+    assert result["runs"][0]["usage"]["requests"] is None
+    assert runner.json("verify", "--head", result["head"])["ok"]

@@ -1,0 +1,13 @@
+from tests.driver import agents, wait_for
+
+
+def test_gc_takes_only_what_no_record_names_and_never_from_under_a_runner(runner):
+    runner.attempt("head -c 9 /dev/urandom >f")
+    runner("replay", "latest", code=1)  # leaves objects behind
+    with runner.start("episode", runner.bench(agents(a="sleep 3")), "--attempts", 1) as process:
+        wait_for(lambda: len(runner.records("started")) == 2)
+        assert runner.json("gc")["busy"]
+        process.communicate()
+    assert [runner.json("gc")["objects"] for _ in range(2)] == [2, 0]
+    runner("verify")
+    runner("checkout", runner.json("runs")[0]["id"], "out")
