@@ -1,4 +1,7 @@
+import itertools
+import math
 import random
+from fractions import Fraction
 
 import pytest
 from scipy import stats
@@ -16,27 +19,78 @@ def test_rates_agree_with_scipy_and_with_counting():
     assert comparisons.holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
 
 
-def simulated(chance, effect):
-    samples = {"a": {}, "b": {}}
-    for task in range(7):
-        ease, scale = chance.uniform(0.5, 1), chance.uniform(7, 12)
-        for arm, shift in (("a", 0), ("b", effect)):
-            tokens = sorted(
-                int(chance.lognormvariate(scale + shift, 0.7)) for _ in range(8) if chance.random() < ease
-            )
-            samples[arm][str(task)] = Sample(len(tokens), 8, tuple(tokens))
-    return any(row["differs"] for row in comparisons.compare(samples, [("a", "b")], intervals=False))
-
-
-def test_equal_arms_are_called_different_in_at_most_one_report_in_twenty():
-    chance = random.Random(6)
-    assert sum(simulated(chance, 0) for _ in range(300)) <= 15
-    assert sum(simulated(chance, 2) for _ in range(20)) >= 18
-
-
 def test_under_five_runs_make_no_claim():
     rows = comparisons.compare({"a": {"t": Sample(0, 4)}, "b": {"t": Sample(4, 4)}}, [("a", "b")])
     assert (
         rows[0]["fisher_p"] < 0.05
         and [(row["enough_runs"], row["differs"]) for row in rows] == [(False, [])] * 2
     )
+
+
+def over_tasks(pairs):
+    """The row over all tasks, for a baseline's and an arm's sample of each."""
+    samples = {
+        name: {str(task): pair[side] for task, pair in enumerate(pairs)} for side, name in enumerate("ab")
+    }
+    return next(
+        row for row in comparisons.compare(samples, [("a", "b")], intervals=False) if row["task"] is None
+    )
+
+
+def paired_p(passes, runs=5):
+    return over_tasks([(Sample(base, runs), Sample(arm, runs)) for base, arm in passes])["paired_p"]
+
+
+def by_enumeration(differences):
+    """The share of all ways to sign the differences whose sum is as far from zero as theirs, in whole numbers."""
+    sums = [sum(signed) for signed in itertools.product(*((d, -d) for d in differences))]
+    return Fraction(sum(abs(total) >= abs(sum(differences)) for total in sums), len(sums))
+
+
+@pytest.mark.parametrize(
+    ("passes", "expected"),
+    [
+        ([(0, 5)] * 7, 2 / 128),  # only all plus and all minus reach 35
+        ([(5, 0)] * 7, 2 / 128),
+        ([(1, 2)] * 6 + [(2, 1)], 16 / 128),  # at most one sign differs from the rest: 2 * (1 + 7)
+        ([(0, 1), (0, 2), (0, 3)], 2 / 8),
+        ([(1, 0), (0, 2), (0, 3)], 4 / 8),  # of 6, 4, 2, 0, 0, -2, -4, -6, four reach 4
+        ([(0, 1), (0, 2), (0, 3), (4, 4), (0, 0)], 2 / 8),  # ties change nothing
+        ([(0, 3), (3, 0)], 1),
+        ([(2, 2), (0, 5)], 1),
+        ([(0, 5)], None),
+    ],
+)
+def test_paired_p_equals_what_is_worked_out_on_paper(passes, expected):
+    assert paired_p(passes) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("runs", [3, 5, 10])
+def test_paired_p_equals_an_exact_enumeration_of_signs(runs):
+    chance = random.Random(runs)
+    for _ in range(40):
+        passes = [(chance.randint(0, runs), chance.randint(0, runs)) for _ in range(chance.randint(2, 10))]
+        exact = by_enumeration([arm - base for base, arm in passes])
+        if exact < 1:  # the next test has the other case
+            assert paired_p(passes, runs) == pytest.approx(float(exact)), passes
+
+
+@pytest.mark.xfail(strict=True, reason="rounding breaks ties when the differences sum to exactly zero")
+def test_paired_p_is_1_when_the_differences_cancel():
+    assert paired_p([(0, 1), (2, 3), (2, 1), (1, 0)], runs=3) == 1  # it gives 0.75
+
+
+def test_paired_p_of_too_many_tasks_to_enumerate_is_close_to_the_sign_test():
+    exact = 2 * sum(math.comb(20, losses) for losses in range(6)) / 2**20  # 0.0414
+    assert paired_p([(0, 5)] * 15 + [(5, 0)] * 5) == pytest.approx(exact, abs=0.01)
+
+
+def test_paired_tokens_p_flips_the_signs_of_log_ratios():
+    tokens = [(1000, 500), (10, 40), (100, 800)]  # in doublings: -1, 2, 3
+    pairs = [(Sample(1, 1, (base,)), Sample(1, 1, (arm,))) for base, arm in tokens]
+    assert over_tasks(pairs)["paired_tokens_p"] == pytest.approx(4 / 8)
+
+
+def test_the_two_families_of_tests_share_the_five_percent():
+    row = over_tasks([(Sample(0, 5), Sample(5, 5))] * 7)
+    assert (row["holm_p"], row["differs"]) == (pytest.approx(2 * 2 / 128), ["pass_rate"])

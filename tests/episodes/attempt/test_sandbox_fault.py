@@ -1,0 +1,51 @@
+"""A fault of the host is never scored against an agent. Here the host kills the attempt's nsjail."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+from tests.driver import agents, wait_for
+
+WORKS = "echo so far; sleep 3; touch done"
+CHECK = '[[checks]]\nrun = "test -f done"'
+
+
+def children(pid):
+    tasks = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for task in tasks for child in task.read_text().split()]
+
+
+def episode_whose_first_jail_is_killed(runner, retries):
+    """Returns the exit code and the JSON of the episode."""
+    bench = runner.bench(f"retries = {retries}\n" + agents(a=WORKS), CHECK)
+    with runner.start("episode", bench, "--attempts", 1, "--jobs", 1, "--json") as process:
+        wait_for(lambda: list(runner.store.glob("live/*/stdout")))
+        # The worker also keeps a spare nsjail, which has no child yet.
+        [nsjail] = [pid for worker in children(process.pid) for pid in children(worker) if children(pid)]
+        assert Path(f"/proc/{nsjail}/cmdline").read_bytes().startswith(b"nsjail\0")
+        os.kill(nsjail, signal.SIGKILL)
+        stdout, _ = process.communicate(timeout=60)
+    return process.returncode, json.loads(stdout)
+
+
+def test_the_attempt_is_published_unscored_then_retried_and_linked(runner):
+    code, result = episode_whose_first_jail_is_killed(runner, retries=1)
+    failed, retry = result["runs"]
+    assert code == 0
+    assert (failed["ended"], failed["outcome"], failed["scored"]) == ("sandbox_fault", "error", False)
+    assert (failed["answer"], failed["checks"], failed["wall_ms"]) == ("so far\n", [], None)
+    assert "killed by signal 9" in failed["fault"]
+    assert (retry["retry_of"], retry["outcome"], retry["scored"]) == (failed["id"], "pass", True)
+    assert (retry["attempt"], retry["input_hash"]) == (failed["attempt"], failed["input_hash"])
+    [arm] = runner.json("report", "latest")["arms"]
+    assert (arm["passes"], arm["scored"]) == (1, 1)
+    assert runner.json("verify")["ok"]
+
+
+def test_with_no_retry_left_the_episode_exits_3_and_can_be_resumed(runner):
+    code, _ = episode_whose_first_jail_is_killed(runner, retries=0)
+    [failed] = runner.json("runs")
+    assert (code, failed["ended"], failed["scored"]) == (3, "sandbox_fault", False)
+    retry = runner.json("episode", "--resume", "latest")["runs"][-1]
+    assert (retry["retry_of"], retry["outcome"]) == (failed["id"], "pass")
