@@ -1,0 +1,77 @@
+"""Follows docs/tutorial.md as it is written, with the real harness in the real jail. Only the model is scripted."""
+
+import re
+import shlex
+import shutil
+import tomllib
+
+import tomli_w
+
+from tests.driver import PROJECT
+from tests.models import KEY, scripted_server
+
+PAGE = (PROJECT / "docs/tutorial.md").read_text()
+SOLVES = """
+[[steps]]
+run = '''echo 'echo "Hello, $1!"' > greet.sh'''
+[[steps]]
+say = "It greets by name."
+"""
+
+
+def blocks():
+    """Each fenced block's language and text, with the prose that leads up to it."""
+    return re.findall(r"(.*?)^```(\w*)\n(.*?)^```\n", PAGE, re.DOTALL | re.MULTILINE)
+
+
+def keep_on_loopback(settings, url):
+    """Gives every agent with a model the scripted server as its provider, so that no real one is ever asked."""
+    benchmark = tomllib.loads(settings.read_text())
+    benchmark["providers"] = {"loopback": {"api": "anthropic", "url": url, "key_env": "ANTHROPIC_API_KEY"}}
+    for agent in benchmark["agents"].values():
+        if "model" in agent:
+            agent["provider"] = "loopback"
+    settings.write_text(tomli_w.dumps(benchmark))
+
+
+def follow(runner, url, model):
+    """Does what the page says. Returns what the commands printed, by their verb."""
+    printed = {}
+    for prose, language, text in blocks():
+        if "$ANTHROPIC_API_KEY" in prose:
+            assert model.served == [], "the steps before the key must be free"
+            runner.env["ANTHROPIC_API_KEY"] = KEY
+        if language == "toml":
+            settings = runner.folder / re.findall(r"to the end of `([^`]+)`", prose)[-1]
+            settings.write_text(f"{settings.read_text()}\n{text}")
+            keep_on_loopback(settings, url)
+            continue
+        assert language == "sh"
+        for line in text.splitlines():
+            program, verb, *args = shlex.split(line)
+            assert program == "runner"
+            printed.setdefault(verb, []).append(runner(verb, *args).stdout)
+    return printed
+
+
+def test_the_tutorial_gives_what_it_says(runner):
+    with scripted_server(SOLVES) as (url, model):
+        printed = follow(runner, url, model)
+    episodes = runner.json("episodes")
+    assert [episode["label"] for episode in episodes] == ["shop@1"] * 2 + ["shop@2"] * 3
+    scripted, rehearsed, real, compared = (
+        runner.json("runs", "--episode", episode["episode"]) for episode in episodes[1:]
+    )
+    assert [run["outcome"] for run in scripted + real + compared] == ["pass"] * 12
+    assert [(run["outcome"], run["flags"]) for run in rehearsed] == [("fail", ["scripted_model"])]
+    assert all(
+        run["harness_kind"] == "claude-code" and run["usage"]["cost_usd"] > 0 for run in real + compared
+    )
+    assert "It greets by name." in printed["show"][-1]
+    report = runner.json("report", "latest")
+    assert {(row["baseline"], row["arm"], row["enough_runs"]) for row in report["comparisons"]} == {
+        ("sonnet", "haiku", False)
+    }
+    assert sorted(arm["scored"] for arm in report["arms"]) == [2, 3]
+    assert printed["report"][0] != printed["report"][1]
+    shutil.rmtree(runner.store)  # the harness is large
