@@ -1,5 +1,6 @@
 """Writes benchmarks and drives the real `runner` command, as a user would."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -67,7 +68,7 @@ class Runner:
 
     def start(self, *args, **popen):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
-        env = os.environ | {"RUNNER_STORE": str(self.store)} | self.env
+        env = os.environ | {"RUNNER_STORE": str(self.store), "PYTHONPATH": str(PROJECT)} | self.env
         options = pipes | {"cwd": self.folder, "env": env, "text": True} | self._popen | popen
         return subprocess.Popen([*self.program, *map(str, args)], **options)
 
@@ -83,6 +84,15 @@ class Runner:
             f"exit {process.returncode}\n{stdout[-3000:]}\n{stderr}"
         )
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+
+    @contextlib.contextmanager
+    def serving(self, *args):
+        """Yields the address of a command that serves, such as `view`, on a free port."""
+        with self.start(*args, "--port", 0, "--json", stderr=None) as process:
+            try:
+                yield json.loads("".join(process.stdout.readline() for _ in range(3)))["url"]
+            finally:
+                process.kill()
 
     def json(self, *args, code=0):
         return json.loads(self(*args, "--json", code=code).stdout)

@@ -1,5 +1,4 @@
 import contextlib
-import json
 import shutil
 
 import pytest
@@ -21,10 +20,4 @@ def page():
 def view(runner):
     """Starts `runner view` and returns its address."""
     with contextlib.ExitStack() as stack:
-
-        def start(*args):
-            process = stack.enter_context(runner.start("view", "--port", 0, "--json", *args, stderr=None))
-            stack.callback(process.kill)
-            return json.loads("".join(process.stdout.readline() for _ in range(3)))["url"]
-
-        yield start
+        yield lambda *args: stack.enter_context(runner.serving("view", *args))

@@ -1,0 +1,52 @@
+"""A program written against the first release keeps working. Later releases may add, but never take away."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.promises import observe
+from versions import settings, spec, task_spec
+
+FIRST = json.loads(observe.RECORDED.read_text())
+EVERY_KEY = Path(__file__).with_name("every_key")
+
+
+def lost(before, now):
+    """What an answer had and has no more: its exit code or content type, and the fields of its JSON."""
+    changed = {key for key in before.keys() - {"json"} if before[key] != now[key]}
+    return sorted(changed | (observe.fields(before.get("json")) - observe.fields(now.get("json"))))
+
+
+def test_every_command_keeps_its_flags(runner):
+    for command, flags in FIRST["flags"].items():
+        assert set(flags) <= set(observe.flags(runner, command)), command
+
+
+def test_calls_and_routes_keep_their_exit_codes_types_and_fields(runner):
+    now = {"calls": observe.tour(runner), "routes": observe.routes(runner)}
+    losses = {name: lost(before, now[part][name]) for part in now for name, before in FIRST[part].items()}
+    assert {name: loss for name, loss in losses.items() if loss} == {}
+
+
+def test_a_removed_or_retyped_field_is_a_loss_and_a_new_one_is_not():
+    before = {"exit": 0, "json": {"runs": [{"id": "", "scored": False}]}}
+    assert lost(before, {"exit": 0, "json": {"runs": [{"id": "a", "scored": True, "new": 1}]}}) == []
+    assert lost(before, {"exit": 1, "json": {"runs": [{"scored": 1}]}}) == [
+        ".runs[].id",
+        ".runs[].id:str",
+        ".runs[].scored:bool",
+        "exit",
+    ]
+
+
+def test_every_key_is_still_accepted():
+    benchmark = settings.load(EVERY_KEY / "benchmark.toml", spec.Benchmark)
+    task = settings.load(EVERY_KEY / "task.toml", task_spec.Task)
+    assert list(benchmark.agents) == ["named", "inline"]
+    assert [check.kind for check in task.checks] == ["command", "tests", "answer", "browser"]
+
+
+@pytest.mark.parametrize("name", FIRST["examples"])
+def test_a_shipped_example_keeps_its_version_and_input_hashes(runner, name):
+    assert observe.hashes(runner, name) == FIRST["examples"][name]
