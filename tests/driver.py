@@ -1,5 +1,6 @@
 """Writes benchmarks and drives the real `runner` command, as a user would."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -31,6 +32,13 @@ def agents(**scripts):
     )
 
 
+def git(folder, *args):
+    who = ["-c", "user.name=a", "-c", "user.email=a@example.org"]
+    return subprocess.run(
+        ["git", *who, *args], cwd=folder, check=True, capture_output=True, text=True
+    ).stdout.strip()
+
+
 def wait_for(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -43,7 +51,8 @@ def processes_with(mark):
     found = []
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         try:
-            found += [int(path.parent.name)] * (mark.encode() in path.read_bytes())
+            if mark.encode() in path.read_bytes():
+                found.append(int(path.parent.name))
         except OSError:
             continue
     return found
@@ -59,7 +68,7 @@ class Runner:
 
     def start(self, *args, **popen):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
-        env = os.environ | {"RUNNER_STORE": str(self.store)} | self.env
+        env = os.environ | {"RUNNER_STORE": str(self.store), "PYTHONPATH": str(PROJECT)} | self.env
         options = pipes | {"cwd": self.folder, "env": env, "text": True} | self._popen | popen
         return subprocess.Popen([*self.program, *map(str, args)], **options)
 
@@ -75,6 +84,15 @@ class Runner:
             f"exit {process.returncode}\n{stdout[-3000:]}\n{stderr}"
         )
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
+
+    @contextlib.contextmanager
+    def serving(self, *args):
+        """Yields the address of a command that serves, such as `view`, on a free port."""
+        with self.start(*args, "--port", 0, "--json", stderr=None) as process:
+            try:
+                yield json.loads("".join(process.stdout.readline() for _ in range(3)))["url"]
+            finally:
+                process.kill()
 
     def json(self, *args, code=0):
         return json.loads(self(*args, "--json", code=code).stdout)
