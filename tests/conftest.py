@@ -63,8 +63,3 @@ def ordinary():
                 "runner",
             ],
         )
-
-
-def pytest_ignore_collect(collection_path):
-    """pytest skips every folder named `build`, which would silently leave out that room's tests."""
-    return False if collection_path == PROJECT / "tests/episodes/build" else None

@@ -86,7 +86,8 @@ def _sign_flip(differences: list[float]) -> float | None:
     """
     if len(differences) < 2:
         return None
-    if len(moved := [difference for difference in differences if difference]) < 2:
+    moved = [difference for difference in differences if difference]
+    if len(moved) < 2 or abs(sum(moved)) < 1e-9:  # SciPy's tolerance for ties is relative, and fails at 0
         return 1.0
     return float(stats.permutation_test([moved], np.mean, permutation_type="samples", **_resampling()).pvalue)
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from episodes.build.freezing import KINDS
 from tests.promises import observe
-from versions import settings, spec, task_spec
+from versions import spec, task_spec
 
 FIRST = json.loads(observe.RECORDED.read_text())
 EVERY_KEY = Path(__file__).with_name("every_key")
@@ -41,8 +42,8 @@ def test_a_removed_or_retyped_field_is_a_loss_and_a_new_one_is_not():
 
 
 def test_every_key_is_still_accepted():
-    benchmark = settings.load(EVERY_KEY / "benchmark.toml", spec.Benchmark)
-    task = settings.load(EVERY_KEY / "task.toml", task_spec.Task)
+    benchmark = spec.load(EVERY_KEY / "benchmark.toml", KINDS)
+    task = task_spec.load(EVERY_KEY / "task.toml", KINDS)
     assert list(benchmark.agents) == ["named", "inline"]
     assert [check.kind for check in task.checks] == ["command", "tests", "answer", "browser"]
 

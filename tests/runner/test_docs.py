@@ -1,5 +1,6 @@
 import re
 
+from episodes import checks
 from runner import cli
 from tests.driver import PROJECT
 from versions import spec, task_spec
@@ -12,7 +13,7 @@ MANUAL = "".join(page.read_text() for page in PAGES)
 def test_every_key_and_command_is_documented():
     tables = [
         kind
-        for module in (spec, task_spec)
+        for module in (spec, task_spec, *checks.KINDS.values())
         for kind in vars(module).values()
         if isinstance(kind, type) and issubclass(kind, Table)
     ]

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sandbox.gateway import dialects, meter, policy, traffic
+from sandbox.gateway.dialects import APIS
 from sandbox.gateway.dialects.shapes import Call, Reply, Tokens
 
 KEYS = [
@@ -156,10 +157,10 @@ def test_two_hundred_requests_cost_less_than_the_last(tmp_path):
 
 def test_cached_tokens_are_priced_once_and_an_unknown_price_is_null():
     tokens = Tokens(input=1000, cached=100, cache_write=10, output=10)
-    assert meter.Pricing("anthropic", "claude-sonnet-4-6").cost(tokens) == pytest.approx(
+    assert meter.Pricing(APIS["anthropic"], "claude-sonnet-4-6").cost(tokens) == pytest.approx(
         (890 * 3 + 100 * 0.3 + 10 * 3.75 + 10 * 15) / 1e6
     )
-    assert meter.Pricing("anthropic", "claude-sonnet-4-6").cost(
+    assert meter.Pricing(APIS["anthropic"], "claude-sonnet-4-6").cost(
         Tokens(10, 0, 10, cache_write_1h=10)
     ) == pytest.approx(60 / 1e6)
-    assert meter.Pricing("openai", "my-own", "http://127.0.0.1:1/v1").cost(tokens) is None
+    assert meter.Pricing(APIS["openai"], "my-own", "http://127.0.0.1:1/v1").cost(tokens) is None

@@ -3,6 +3,7 @@ import tomllib
 
 import pytest
 
+from episodes.build.freezing import KINDS
 from tests.driver import write
 from versions.errors import InputError
 from versions.importers import exercism
@@ -42,7 +43,7 @@ def exercise(folder, name="two", track="python", files=None):
 
 
 def test_answers_stay_out_and_tests_are_switched_on(tmp_path):
-    assert exercism.convert(exercise(tmp_path), tmp_path / "out") == {
+    assert exercism.convert(exercise(tmp_path), tmp_path / "out", KINDS) == {
         "imported": 1,
         "skipped": [],
         "notes": [],
@@ -73,7 +74,7 @@ def test_javascript_and_other_tracks(tmp_path):
     }
     exercise(tmp_path, track="javascript", files=files)
     exercise(tmp_path, track="go", files={".meta/config.json": config("two.go")})
-    result = exercism.convert(tmp_path / "a source", tmp_path / "out")
+    result = exercism.convert(tmp_path / "a source", tmp_path / "out", KINDS)
     assert [(s["task"], "two.go" in s["reason"]) for s in result["skipped"]] == [("go-two", True)]
     assert ".skip" in result["notes"][0]["note"]
     task = tmp_path / "out/tasks/javascript-two"
@@ -97,7 +98,7 @@ def test_javascript_and_other_tracks(tmp_path):
 )
 def test_a_bad_config_is_named(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
-        exercism.convert(exercise(tmp_path, files={".meta/config.json": text}), tmp_path / "out")
+        exercism.convert(exercise(tmp_path, files={".meta/config.json": text}), tmp_path / "out", KINDS)
     assert not (tmp_path / "out").exists()
 
 
@@ -106,7 +107,7 @@ def test_links_bring_in_nothing(tmp_path, target):
     write(tmp_path, {"private": "mine"})
     (exercise(tmp_path) / "link").symlink_to(target)
     with pytest.raises(InputError, match="link is a link"):
-        exercism.convert(tmp_path / "a source", tmp_path / "out")
+        exercism.convert(tmp_path / "a source", tmp_path / "out", KINDS)
 
 
 def test_a_source_without_exercises(runner):

@@ -3,6 +3,7 @@ import tomllib
 
 import pytest
 
+from episodes.build.freezing import KINDS
 from tests.driver import agents, write
 from versions.errors import InputError
 from versions.importers import harbor
@@ -20,7 +21,7 @@ TASK = {
 
 
 def imported(folder, files, usual=TASK):
-    harbor.convert(write(folder / "a source/t", usual | files), folder / "out")
+    harbor.convert(write(folder / "a source/t", usual | files), folder / "out", KINDS)
     return tomllib.loads((folder / "out/tasks/t/task.toml").read_text()), folder / "out/tasks/t"
 
 
@@ -116,7 +117,7 @@ def test_the_older_layout(tmp_path):
 def test_what_does_not_carry_over_is_skipped(tmp_path, name, text, reason):
     write(tmp_path / "in/good", TASK)
     write(tmp_path / "in/odd", TASK | {name: text})
-    result = harbor.convert(tmp_path / "in", tmp_path / "out")
+    result = harbor.convert(tmp_path / "in", tmp_path / "out", KINDS)
     assert [(s["task"], reason in s["reason"]) for s in result["skipped"]] == [("odd", True)], result
     assert [path.name for path in (tmp_path / "out/tasks").iterdir()] == ["good"]
 
@@ -125,7 +126,7 @@ def test_a_link_is_not_followed_out(tmp_path):
     write(tmp_path, {"private": "mine"})
     (write(tmp_path / "t", TASK) / "tests/data").symlink_to(tmp_path / "private")
     with pytest.raises(InputError, match="tests/data is a link"):
-        harbor.convert(tmp_path / "t", tmp_path / "out")
+        harbor.convert(tmp_path / "t", tmp_path / "out", KINDS)
 
 
 def test_rewards(runner):

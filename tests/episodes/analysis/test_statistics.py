@@ -75,9 +75,8 @@ def test_paired_p_equals_an_exact_enumeration_of_signs(runs):
             assert paired_p(passes, runs) == pytest.approx(float(exact)), passes
 
 
-@pytest.mark.xfail(strict=True, reason="rounding breaks ties when the differences sum to exactly zero")
 def test_paired_p_is_1_when_the_differences_cancel():
-    assert paired_p([(0, 1), (2, 3), (2, 1), (1, 0)], runs=3) == 1  # it gives 0.75
+    assert paired_p([(0, 1), (2, 3), (2, 1), (1, 0)], runs=3) == 1
 
 
 def test_paired_p_of_too_many_tasks_to_enumerate_is_close_to_the_sign_test():
