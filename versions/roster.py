@@ -1,6 +1,6 @@
 """What benchmark.toml says about episodes. It stays out of the version, so a new model joins an old one."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from versions.objects import Objects
 
@@ -8,11 +8,18 @@ BUILT_IN_AGENTS = ("reference", "noop")
 
 
 class Provider(TypedDict):
+    """A key that benchmark.toml doesn't set is absent, so that it adds no bytes."""
+
     name: str
     api: str
     url: str | None  # None for a scripted model
     key_env: str | None  # the variable that holds the key
     script_blob: str | None  # the script of a scripted model
+    auth: NotRequired[str]  # `bearer`, or the header that carries the key
+    headers: NotRequired[list[list[str]]]  # pairs of a name and a value
+    headers_env: NotRequired[list[list[str]]]  # pairs of a name and the variable that holds its value
+    query: NotRequired[list[list[str]]]
+    subscription: NotRequired[bool]  # the key is the token of a subscription to the harness's vendor
 
 
 class Price(TypedDict):
@@ -24,6 +31,11 @@ class Price(TypedDict):
     cache_write: float | None
 
 
+class OtherModel(TypedDict):
+    model: str
+    price: Price | None
+
+
 class Agent(TypedDict):
     name: str
     harness: str | None  # a name in the manifest; None for a built-in agent
@@ -31,6 +43,7 @@ class Agent(TypedDict):
     effort: str | None
     provider: Provider | None
     price: Price | None  # replaces the installed table's
+    other_models: NotRequired[list[OtherModel]]  # what the gateway also lets through
 
 
 class Claim(TypedDict):

@@ -4,13 +4,18 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import Launch, Observation, Package, Setting
+from episodes.harnesses.interface import Launch, Observation, Package, Setting, Subscription
 from sandbox.gateway.dialects import anthropic
 from sandbox.gateway.dialects.shapes import string, table
 from versions.objects import Json
 
+SUBSCRIPTION = Subscription("CLAUDE_CODE_OAUTH_TOKEN", anthropic.API.url)
 PACKAGE = Package(
-    "npm", "@anthropic-ai/claude-code", "claude", "node_modules/@anthropic-ai/claude-code-linux-*/claude"
+    "npm",
+    "@anthropic-ai/claude-code",
+    "claude",
+    "node_modules/@anthropic-ai/claude-code-linux-*/claude",
+    subscription=SUBSCRIPTION,
 )
 API = anthropic.API
 _SWITCHES = (
@@ -46,6 +51,8 @@ def launch(setting: Setting) -> Launch:
             json.dumps({"disableAllHooks": False} | guard.hooks("PreToolUse")),
         ]
     env = setting.variables | dict.fromkeys(_SWITCHES, "1") | dict.fromkeys(_MODELS, setting.model)
+    if setting.subscribed:  # with a token, it sends the headers that a subscription needs
+        env[SUBSCRIPTION.token_env] = env.pop(API.key_env)
     return Launch([*argv, "--", setting.prompt], env)
 
 

@@ -4,13 +4,19 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import Launch, Observation, Package, Setting
+from episodes.harnesses.interface import Launch, Observation, Package, Setting, Subscription
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
 from versions.objects import Json
 
-PACKAGE = Package("npm", "@openai/codex", "codex", "node_modules/@openai/codex-linux-*/vendor/*/*/codex")
+PACKAGE = Package(
+    "npm",
+    "@openai/codex",
+    "codex",
+    "node_modules/@openai/codex-linux-*/vendor/*/*/codex",
+    subscription=Subscription("CODEX_ACCESS_TOKEN", "https://chatgpt.com/backend-api/codex"),
+)
 API = responses.API
 _CONFIG = f"""
 model_provider = "gateway"

@@ -42,6 +42,12 @@ class Setting:
         return APIS[provider["api"]]
 
     @property
+    def subscribed(self) -> bool:
+        """Whether the gateway holds a subscription's token in place of a key."""
+        provider = self.assignment["agent"]["provider"]
+        return bool(provider and provider.get("subscription"))
+
+    @property
     def restricted(self) -> bool:
         """Whether the task has `allow_commands`, and so every command must pass the guard."""
         return bool(self.assignment["allow_commands"])
@@ -73,6 +79,13 @@ class Harness(Protocol):
     def launch(self, setting: Setting) -> Launch: ...
 
 
+class Subscription(NamedTuple):
+    """The token that a vendor documents for running its own harness unattended on a subscription."""
+
+    token_env: str
+    url: str  # where requests with that token go
+
+
 class Package(NamedTuple):
     registry: str  # npm or pypi
     name: str
@@ -80,6 +93,7 @@ class Package(NamedTuple):
     entry: str  # npm: a glob for the program among the installed files; pypi: module:function
     helpers: tuple[str, ...] = ()  # programs of the host that it needs, frozen with it
     can_be_guarded: bool = True
+    subscription: Subscription | None = None
 
 
 class Observation(NamedTuple):

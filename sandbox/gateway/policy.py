@@ -1,102 +1,33 @@
 """Decides whether a request may leave the jail. The agent's shell shares the gateway, so each one is checked."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from urllib.parse import unquote
-
-import orjson
-
 from sandbox.gateway.dialects import DIALECTS
-from sandbox.gateway.dialects.api import Api
-from sandbox.gateway.dialects.shapes import Json, table
+from sandbox.gateway.dialects.shapes import table
+from sandbox.gateway.request import Refusal, Request
 
-_PASSED_ON = ("anthropic-version", "anthropic-beta", "openai-beta", "user-agent", "accept", "originator")
-_PASSED_ON_BY_PREFIX = ("x-codex-", "x-openai-")
-_QUERIES = ("alt=sse", "beta=true")
-
-
-class Refusal(Exception):
-    """`kind` is path, model, tool, malformed or budget."""
-
-    def __init__(self, kind: str, reason: str) -> None:
-        self.kind, self.reason = kind, reason[:300]
-
-
-@dataclass(frozen=True)
-class Request:
-    dialect: str
-    target: str  # the path, with what is kept of the query
-    headers: dict[str, str]
-    body: Json
-    model: str
-    free: bool  # it only counts tokens
-    streamed: bool
-    thread: str  # what the headers say about the sub-agent that sent it
-
-    @property
-    def history(self) -> list[Json]:
-        return history_of(self.dialect, self.body)
+# With these, OpenRouter, LiteLLM, Groq and Azure search the web or use another model, whatever the dialect.
+_OF_ROUTERS = (
+    "compound_custom",
+    "content_policy_fallbacks",
+    "context_window_fallbacks",
+    "data_sources",
+    "extra_body",
+    "fallbacks",
+    "models",
+    "plugins",
+    "preset",
+    "router_settings_override",
+    "search_settings",
+)
 
 
-def history_of(dialect: str, body: Json) -> list[Json]:
-    history = body.get(DIALECTS[dialect].HISTORY) or []
-    return (
-        [{"role": "user", "content": history}]
-        if isinstance(history, str)
-        else history
-        if isinstance(history, list)
-        else [history]
-    )
-
-
-def parse(
-    method: str, target: str, headers: Mapping[str, str], data: bytes, api: Api | None = None
-) -> Request:
-    path, _, query = target.partition("?")
-    routes = (
-        (name, d.PATH.fullmatch(path.replace("%3A", ":")))
-        for name, d in DIALECTS.items()
-        if api in (None, d.API)
-    )
-    name, route = next(((name, route) for name, route in routes if route), ("", None))
-    if method != "POST" or not route:
-        raise Refusal("path", f"{method} {path} is not a model path of this API")
-    try:
-        body = orjson.loads(data)
-        orjson.dumps([[[[body]]]])  # it will be written again, a few levels down
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
-        raise Refusal("malformed", f"the body is not usable JSON: {error}") from None
-    if not isinstance(body, dict) or not all(isinstance(entry, dict) for entry in history_of(name, body)):
-        raise Refusal("malformed", "the body is not a request of this API")
-    kept = "&".join(part for part in query.split("&") if part in _QUERIES)
-    named = {key.lower(): value for key, value in headers.items() if value.isascii()}
-    codex_thread = "x-openai-subagent" in named and (
-        named.get("thread-id") or named.get("session_id") or "sub"
-    )
-    return Request(
-        dialect=name,
-        target=f"{route[0]}?{kept}" if kept else route[0],
-        headers={
-            key: value
-            for key, value in named.items()
-            if key in _PASSED_ON or key.startswith(_PASSED_ON_BY_PREFIX)
-        },
-        body=body,
-        model=unquote(route["model"]) if "model" in route.groupdict() else str(body.get("model")),
-        free=bool(route.groupdict().get("free")),
-        streamed=body.get("stream") is True or ":stream" in route[0],
-        thread=(named.get("x-claude-code-agent-id") or codex_thread or "")[:100],
-    )
-
-
-def check(request: Request, model: str) -> None:
+def check(request: Request, model: str, *other_models: str) -> None:
+    """Raises Refusal unless the request is for one of these models, and makes the provider do nothing else."""
     dialect, body = DIALECTS[request.dialect], request.body
-    if request.model != model or str(body.get("model", model)).removeprefix("models/") != model.removeprefix(
-        "models/"
-    ):
+    in_body = str(body.get("model", request.model)).removeprefix("models/")
+    if request.model not in (model, *other_models) or in_body != request.model.removeprefix("models/"):
         raise Refusal("model", f"this agent's model is {model}, not {request.model}")
     for key, value in body.items():  # some servers ignore the case of a key
-        if key.casefold() in dialect.PROVIDER_SIDE and value not in (None, False, []):
+        if key.casefold() in (*dialect.PROVIDER_SIDE, *_OF_ROUTERS) and value not in (None, False, []):
             raise Refusal("tool", f"`{key}` is not allowed: only tools that run in the jail are")
         if key != key.casefold() and key.casefold() in ("model", "tools", dialect.HISTORY):
             raise Refusal("malformed", f"`{key}` is not a key of this API")

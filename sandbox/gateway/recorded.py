@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from sandbox.gateway import dialects, meter
 from sandbox.gateway.dialects.shapes import Json
-from sandbox.gateway.policy import Request
+from sandbox.gateway.request import Request
 from sandbox.gateway.traffic import Traffic
 from sandbox.gateway.upstream import Dead, Response, whole
 

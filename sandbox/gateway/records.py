@@ -22,6 +22,7 @@ class RecordedReply(TypedDict):
     text: str
     reasoning: str
     calls: list[RecordedCall]
+    commentary: NotRequired[str]  # said on the way, and no part of the answer
 
 
 class Exchange(TypedDict, total=False):
@@ -44,6 +45,11 @@ class Exchange(TypedDict, total=False):
     target: str  # the path and query
     free: bool  # it only counts tokens
     thread: str  # the sub-agent that its headers name
+    compacting: bool  # its headers say that it asks for a summary to go on from
+    model: str  # that it asked for
+    served_model: str  # that the provider says answered
+    content_ms: int  # when the first content arrived; absent if none did
+    hung_up_ms: int  # when the agent closed the connection, if that was before the end
     content_type: str
     body: str  # of the response
     reply: RecordedReply

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 from sandbox.gateway import dialects, meter, policy
-from sandbox.gateway.policy import Refusal, Request
 from sandbox.gateway.records import Exchange, RecordedReply
+from sandbox.gateway.request import Refusal, Request, parse
 from sandbox.gateway.traffic import Recorder
 from sandbox.gateway.upstream import Dead, Response, Upstream
 
@@ -67,7 +67,7 @@ class Relay:
         data, body, request = bytearray(), bytearray(), None
         try:
             await self._receive(incoming, data)
-            parsed = policy.parse(
+            parsed = parse(
                 incoming.method, incoming.raw_path, incoming.headers, bytes(data), self.pricing.api
             )
             policy.check(parsed, self.pricing.model)
@@ -80,6 +80,8 @@ class Relay:
                 "target": parsed.target,
                 "free": parsed.free,
                 "thread": parsed.thread,
+                "compacting": parsed.compacting,
+                "model": parsed.model,
             }
             return await self._pass_on(incoming, request, exchange, body)
         except Refusal as refusal:
@@ -194,7 +196,7 @@ class Relay:
         else:
             reply = dialects.DIALECTS[request.dialect].read(dialects.events(body))
             if reply.error:
-                fault = meter.REJECTED if reply.error_is_the_agents else meter.PROVIDER
+                fault = meter.REJECTED if "invalid" in str(reply.error) else meter.PROVIDER
                 exchange |= {"fault": fault, "reason": f"the stream ended in {reply.error}"}
             elif reply.complete:
                 exchange["fault"] = None
@@ -208,6 +210,8 @@ class Relay:
                     {"id": call.id, "name": call.name, "arguments": call.arguments} for call in reply.calls
                 ],
             }
+            if reply.commentary:
+                said["commentary"] = reply.commentary
             exchange |= {
                 "reply": said,
                 "tokens": reply.tokens.counts() if reply.tokens else None,

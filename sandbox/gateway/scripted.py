@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from sandbox.gateway import dialects
 from sandbox.gateway.dialects.shapes import Call, Json, Reply, Tokens
-from sandbox.gateway.policy import Request
+from sandbox.gateway.request import Request
 from sandbox.gateway.upstream import Dead, Response, whole
 
 _Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]

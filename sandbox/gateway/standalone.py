@@ -6,8 +6,8 @@ from collections.abc import Callable
 import orjson
 from aiohttp import web
 
-from sandbox.gateway import policy
 from sandbox.gateway.dialects.api import typed_error
+from sandbox.gateway.request import Refusal, parse
 from sandbox.gateway.scripted import Scripted
 from sandbox.gateway.upstream import Dead
 
@@ -17,10 +17,10 @@ async def serve(model: Scripted, port: int, listening: Callable[[int], None]) ->
 
     async def handle(incoming: web.BaseRequest) -> web.StreamResponse:
         try:
-            request = policy.parse(
+            request = parse(
                 incoming.method, incoming.raw_path, incoming.headers, await incoming.content.read()
             )
-        except policy.Refusal as refusal:
+        except Refusal as refusal:
             return web.Response(status=400, body=orjson.dumps(typed_error(400, refusal.reason)))
         async with model.send(request) as response:
             outgoing = web.StreamResponse(status=response.status, headers=response.headers)

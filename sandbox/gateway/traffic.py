@@ -15,8 +15,8 @@ from blake3 import blake3
 
 from sandbox.gateway.dialects import DIALECTS
 from sandbox.gateway.dialects.shapes import Json
-from sandbox.gateway.policy import Request
 from sandbox.gateway.records import Exchange
+from sandbox.gateway.request import Request
 
 _PARAMETERS = zstandard.ZstdCompressionParameters.from_level(6, window_log=23)
 

@@ -11,7 +11,7 @@ import aiohttp
 import orjson
 
 from sandbox.gateway.dialects.api import Api
-from sandbox.gateway.policy import Request
+from sandbox.gateway.request import Request
 
 SILENCE_S = 600  # a provider that sends nothing for this long is dead
 _PASSED_BACK = (

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sandbox.gateway import dialects, meter, policy, traffic
 from sandbox.gateway.dialects import APIS
 from sandbox.gateway.dialects.shapes import Call, Reply, Tokens
+from sandbox.gateway.request import Refusal, parse
 
 KEYS = [
     "type",
@@ -52,7 +53,12 @@ GEMINI = "/v1beta/models/m:generateContent"
 def test_what_is_written_is_read_back(name, text, reasoning, command, streamed):
     calls = [Call("" if name == "gemini" else f"c{n}", "bash", {"command": command}) for n in range(2)]
     reply = Reply(
-        text, reasoning, calls, Tokens(100, 40, 0, 20, 0 if name == "anthropic" else 5), complete=True
+        text,
+        reasoning,
+        calls,
+        Tokens(100, 40, 0, 20, 0 if name == "anthropic" else 5),
+        complete=True,
+        model="m",
     )
     events = dialects.DIALECTS[name].write(reply, "m", streamed)
     body = (
@@ -121,9 +127,9 @@ def test_readers_take_any_json(dialect, documents):
 def test_only_the_agents_model_and_client_side_tools_get_through(path, body, kind):
     try:
         policy.check(
-            policy.parse("POST", path, {}, json.dumps({"model": "m", "messages": USER} | body).encode()), "m"
+            parse("POST", path, {}, json.dumps({"model": "m", "messages": USER} | body).encode()), "m"
         )
-    except policy.Refusal as refusal:
+    except Refusal as refusal:
         assert refusal.kind == kind
     else:
         assert kind is None
@@ -147,7 +153,7 @@ def test_two_hundred_requests_cost_less_than_the_last(tmp_path):
         body["messages"].append({"role": "user", "content": chance.randbytes(1000).hex()})
         recorder.write(
             {"number": number, "dialect": "anthropic"},
-            policy.parse("POST", "/v1/messages", {}, json.dumps(body).encode()),
+            parse("POST", "/v1/messages", {}, json.dumps(body).encode()),
         )
     data = (tmp_path / "traffic").read_bytes()  # not closed, as after a crash
     recorded = traffic.Traffic.read(data)

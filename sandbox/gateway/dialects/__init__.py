@@ -8,7 +8,7 @@ import orjson
 
 from sandbox.gateway.dialects import anthropic, chat, gemini, responses
 from sandbox.gateway.dialects.api import Api
-from sandbox.gateway.dialects.shapes import Json, Reply, Said, tables
+from sandbox.gateway.dialects.shapes import END_OF_STREAM, Json, Reply, Said, tables
 
 
 class Dialect(Protocol):
@@ -22,7 +22,13 @@ class Dialect(Protocol):
 
     def tools(self, body: Json) -> list[str]: ...
 
+    def effort(self, body: Json) -> str:
+        """Returns the effort that a request asks for, in lower case, or "" if it names none."""
+
     def said(self, entry: Json) -> Iterator[Said]: ...
+
+    def has_content(self, event: Json) -> bool:
+        """Says whether an event shows the model at work, unlike a keep-alive or the opening of a stream."""
 
     def read(self, events: list[Json]) -> Reply:
         """Reads a response from its events. One that wasn't streamed is a single event."""
@@ -46,8 +52,10 @@ def events(body: bytes) -> list[Json]:
         return tables(_loads(body))
     found = []
     for block in body.replace(b"\r\n", b"\n").split(b"\n\n"):
-        data = b"\n".join(line[5:] for line in block.split(b"\n") if line.startswith(b"data:"))
-        found += tables(_loads(data))
+        lines = (line.partition(b":") for line in block.split(b"\n"))
+        data = b"\n".join(value for name, _, value in lines if name in (b"data", b"error"))
+        # Gemini may end a stream with an error that is bare JSON.
+        found += [END_OF_STREAM] if data.strip() == b"[DONE]" else tables(_loads(data or block))
     return found
 
 

@@ -13,6 +13,7 @@ from sandbox.gateway.dialects.shapes import (
     Said,
     Tokens,
     arguments,
+    charged,
     halves,
     nested,
     number,
@@ -35,9 +36,10 @@ API = Api(
 )
 PATH = re.compile(r"/v1/messages(?P<free>/count_tokens)?")
 HISTORY = "messages"
-PROVIDER_SIDE: tuple[str, ...] = ("mcp_servers", "container", "fallbacks", "thread")
+PROVIDER_SIDE: tuple[str, ...] = ("mcp_servers", "container", "thread")
 _CLIENT_SIDE = re.compile(
     r"custom|(bash|text_editor|computer|computer_toolset|browser_toolset|memory|wait)_\d+"
+    r"|tool_search_tool_(bm25|regex)(_\d+)?"  # these search only the request's own list of tools
 )
 
 
@@ -55,6 +57,15 @@ def provider_side(body: Json) -> Iterator[str]:
 
 def tools(body: Json) -> list[str]:
     return [string(tool.get("name")) for tool in tables(body.get("tools"))]
+
+
+def effort(body: Json) -> str:
+    return string(table(body.get("output_config")).get("effort")).lower()
+
+
+def has_content(event: Json) -> bool:
+    """A block of thinking counts from its start: only pings may follow it for minutes."""
+    return event.get("type") in ("message", "content_block_start", "content_block_delta", "message_stop")
 
 
 def said(entry: Json) -> Iterator[Said]:
@@ -78,6 +89,7 @@ def read(events: list[Json]) -> Reply:
     reply, usage = Reply(), {}
     blocks: dict[int, Json] = {}
     for event in events:
+        reply.model = string(table(event.get("message", event)).get("model")) or reply.model
         match event.get("type"):
             case "message":
                 blocks, usage, reply.complete = (
@@ -99,9 +111,8 @@ def read(events: list[Json]) -> Reply:
                 }
             case "message_stop":
                 reply.complete = True
-            case "error":
-                reply.error = string(table(event.get("error")).get("type")) or "error"
-                reply.error_is_the_agents = reply.error == "invalid_request_error"
+        if event.get("type") == "error" or event.get("error"):
+            reply.error = event
     for block in blocks.values():
         reply.text += string(block.get("text"))
         reply.reasoning += string(block.get("thinking"))
@@ -118,6 +129,7 @@ def read(events: list[Json]) -> Reply:
             number(usage.get("cache_read_input_tokens")),
             number(usage.get("cache_creation_input_tokens")),
         )
+        reply.cost_usd = charged(usage)
         reply.tokens = Tokens(
             number(usage.get("input_tokens")) + cached + written,
             cached,

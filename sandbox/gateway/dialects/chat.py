@@ -8,14 +8,16 @@ import orjson
 from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.responses import counted, usage_of
 from sandbox.gateway.dialects.shapes import (
+    END_OF_STREAM,
     Call,
     Json,
     Reply,
     Said,
     Tokens,
     arguments,
+    charged,
     halves,
-    is_remote,
+    names_an_address,
     nested,
     number,
     string,
@@ -31,18 +33,20 @@ PROVIDER_SIDE: tuple[str, ...] = (
     "web_search_options",
     "search_parameters",
     "enable_search",
-    "plugins",
-    "models",
     "moderation",
 )
 
 
 def provider_side(body: Json) -> Iterator[str]:
     for tool in tables(body.get("tools")):
-        if tool.get("type") not in ("function", "custom"):
+        untyped_function = tool.get("type") is None and tool.keys() <= {
+            "type",
+            "function",
+        }  # as Mistral takes them
+        if tool.get("type") not in ("function", "custom") and not untyped_function:
             yield f"the tool {tool.get('type')}"
     for part in nested(body.get("messages"), opaque=("tool_calls",)):
-        if any(is_remote(value) for key, value in part.items() if key.endswith("_url")) or "file_id" in part:
+        if names_an_address(part) or "file_id" in part:
             yield "an address that the provider would fetch"
 
 
@@ -51,6 +55,23 @@ def tools(body: Json) -> list[str]:
         string(table(tool.get("function") or tool.get("custom")).get("name"))
         for tool in tables(body.get("tools"))
     ]
+
+
+def effort(body: Json) -> str:
+    return string(body.get("reasoning_effort")).lower() or responses.effort(body)
+
+
+def has_content(event: Json) -> bool:
+    return any(
+        choice.get("finish_reason") or any(value for key, value in _message(choice).items() if key != "role")
+        for choice in tables(event.get("choices"))
+    )
+
+
+def _message(choice: Json) -> Json:
+    """Returns a choice's new part. Perplexity sends an empty `delta` beside a whole `message`."""
+    delta = table(choice.get("delta"))
+    return delta if delta.get("content") or "message" not in choice else table(choice["message"])
 
 
 def said(entry: Json) -> Iterator[Said]:
@@ -63,32 +84,51 @@ def said(entry: Json) -> Iterator[Said]:
 
 
 def read(events: list[Json]) -> Reply:
-    reply = Reply()
+    reply, began = Reply(), False
     calls: dict[int, Call] = {}
     for event in events:
-        if error := event.get("error"):
-            reply.error = string(table(error).get("type")) or "error"
-            reply.error_is_the_agents = reply.error == "invalid_request_error"
-        reply.tokens = (
-            counted(table(event.get("usage")), "prompt_tokens", "completion_tokens") or reply.tokens
-        )
+        reply.model = string(event.get("model")) or reply.model
+        reply.complete |= began and event is END_OF_STREAM  # some servers never give a finish_reason
+        if event.get("error") or event.get("object") == "error":
+            reply.error = event
+        usage = table(event.get("usage") or table(event.get("x_groq")).get("usage"))
+        if tokens := counted(usage, "prompt_tokens", "completion_tokens"):
+            reply.tokens, reply.cost_usd = tokens, charged(usage)
         for choice in tables(event.get("choices"))[:1]:
-            message = table(choice.get("delta") or choice.get("message"))
-            reply.complete |= bool(choice.get("finish_reason")) or "message" in choice
-            reply.text += string(message.get("content") or message.get("refusal"))
-            reply.reasoning += string(message.get("reasoning_content") or message.get("reasoning"))
-            for position, part in enumerate(tables(message.get("tool_calls"))):
-                call, function = (
-                    calls.setdefault(number(part.get("index", position)), Call("", "", "")),
-                    table(part.get("function")),
-                )
-                call.id, call.name = (
-                    call.id or string(part.get("id")),
-                    call.name or string(function.get("name")),
-                )
-                call.arguments += string(function.get("arguments"))
+            began |= has_content(event)
+            reply.complete |= bool(choice.get("finish_reason")) or (
+                "message" in choice and "delta" not in choice
+            )
+            if choice.get("error") or choice.get("finish_reason") in (
+                "error",
+                "insufficient_system_resource",
+            ):
+                reply.error = reply.error or {"error": choice.get("error") or choice["finish_reason"]}
+            if (
+                reply.text
+                and "delta" in choice
+                and "message" in choice
+                and not table(choice["delta"]).get("content")
+            ):
+                continue  # the whole message again, after its pieces
+            _add(reply, calls, _message(choice))
     reply.calls = [Call(call.id, call.name, arguments(call.arguments)) for call in calls.values()]
     return reply
+
+
+def _add(reply: Reply, calls: dict[int, Call], message: Json) -> None:
+    content = message.get("content") or message.get("refusal")
+    reply.text += string(content)
+    reply.reasoning += string(message.get("reasoning_content") or message.get("reasoning"))
+    for part in tables(content):  # Mistral's reasoning models answer in parts
+        reply.text += string(part.get("text"))
+        reply.reasoning += text_of(part.get("thinking"))
+    for position, part in enumerate(tables(message.get("tool_calls"))):
+        call = calls.setdefault(number(part.get("index", position)), Call("", "", ""))
+        function = table(part.get("function"))
+        call.id = call.id or string(part.get("id"))
+        call.name = call.name or string(function.get("name"))
+        call.arguments += string(function.get("arguments"))
 
 
 def write(reply: Reply, model: str, streamed: bool) -> list[Json]:

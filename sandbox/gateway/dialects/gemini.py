@@ -47,7 +47,12 @@ def provider_side(body: Json) -> Iterator[str]:
     for part in nested(body, opaque=("args", "response", "functionDeclarations", "function_declarations")):
         for tool in tables(part.get("tools")):
             yield from (f"the tool {key}" for key in tool if key not in _CLIENT_SIDE)
-        if "routingConfig" in part or "routing_config" in part:
+        if part.keys() & {
+            "routingConfig",
+            "routing_config",
+            "modelSelectionConfig",
+            "model_selection_config",
+        }:
             yield "routing to another model"
         if "fileData" in part or "file_data" in part:
             yield "a file that the provider would fetch"
@@ -59,6 +64,16 @@ def tools(body: Json) -> list[str]:
         for tool in tables(body.get("tools"))
         for each in tables(next(iter(tool.values()), None))
     ]
+
+
+def effort(body: Json) -> str:
+    config = table(body.get("generationConfig") or body.get("generation_config"))
+    thinking = table(config.get("thinkingConfig") or config.get("thinking_config"))
+    return string(thinking.get("thinkingLevel") or thinking.get("thinking_level")).lower()
+
+
+def has_content(event: Json) -> bool:
+    return bool(event.get("candidates") or event.get("promptFeedback"))
 
 
 def said(entry: Json) -> Iterator[Said]:
@@ -79,11 +94,9 @@ def read(events: list[Json]) -> Reply:
     reply = Reply()
     usage: Json = {}
     for event in events:
-        if error := table(event.get("error")):
-            reply.error, reply.error_is_the_agents = (
-                string(error.get("status")) or "error",
-                error.get("code") == 400,
-            )
+        reply.model = string(event.get("modelVersion")) or reply.model
+        if event.get("error"):
+            reply.error = event
         usage = table(event.get("usageMetadata")) or usage  # each is the total so far
         reply.complete |= bool(table(event.get("promptFeedback")).get("blockReason"))
         for candidate in tables(event.get("candidates"))[:1]:

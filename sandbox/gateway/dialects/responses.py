@@ -13,8 +13,9 @@ from sandbox.gateway.dialects.shapes import (
     Said,
     Tokens,
     arguments,
+    charged,
     halves,
-    is_remote,
+    names_an_address,
     nested,
     number,
     string,
@@ -40,8 +41,6 @@ PROVIDER_SIDE: tuple[str, ...] = (
     "background",
     "conversation",
     "prompt",
-    "plugins",
-    "models",
     "multi_agent",
     "moderation",
 )
@@ -53,8 +52,15 @@ _CLIENT_SIDE = (
     "apply_patch",
     "computer",
     "computer_use_preview",
+    "tool_search",  # even when the provider runs it, it searches only the request's own list of tools
 )
 _OPAQUE = ("parameters", "arguments", "output_schema")
+
+_OTHER_CACHE_KEYS = (
+    "num_cached_tokens",
+    "prompt_cache_hit_tokens",
+    "cached_tokens",
+)  # Mistral, DeepSeek, Together
 
 
 def _declared(body: Json) -> Iterator[Json]:
@@ -66,17 +72,16 @@ def _declared(body: Json) -> Iterator[Json]:
 
 def provider_side(body: Json) -> Iterator[str]:
     for tool in _declared(body):
-        local = tool.get("execution") == "client" if tool.get("type") == "tool_search" else False
-        local |= (
-            tool.get("type") == "shell" and table(tool.get("environment")).get("type", "local") == "local"
-        )
+        local = tool.get("type") == "shell" and table(tool.get("environment")).get("type", "local") == "local"
         if not local and tool.get("type") not in _CLIENT_SIDE:
             yield f"the tool {tool.get('type')}"
     for part in nested(body.get("input"), _OPAQUE):
-        if is_remote(part.get("image_url")) or is_remote(part.get("file_url")):
+        if names_an_address(part):
             yield "an address that the provider would fetch"
         elif part.get("file_id") or part.get("type") == "item_reference":
             yield "something that the provider has stored"
+    if any(item.get("id") and item.keys() <= {"id", "type"} for item in tables(body.get("input"))):
+        yield "something that the provider has stored"  # a reference may leave out its type
     if table(body.get("tool_choice")).get("type", "function") not in (
         *_CLIENT_SIDE,
         "allowed_tools",
@@ -89,6 +94,16 @@ def tools(body: Json) -> list[str]:
     return [string(tool.get("name") or tool.get("type")) for tool in _declared(body)]
 
 
+def effort(body: Json) -> str:
+    return string(table(body.get("reasoning")).get("effort")).lower()
+
+
+def has_content(event: Json) -> bool:
+    kind = string(event.get("type"))
+    preamble = kind in ("response.created", "response.queued", "response.in_progress")
+    return "output" in event or (kind.startswith("response.") and not preamble)
+
+
 def said(entry: Json) -> Iterator[Said]:
     if string(entry.get("type")).endswith("_output"):
         yield Said("tool", text_of(entry.get("output")), string(entry.get("call_id")))
@@ -98,41 +113,47 @@ def said(entry: Json) -> Iterator[Said]:
 
 
 def read(events: list[Json]) -> Reply:
-    reply, partial = Reply(), ""
+    reply, partial, phase = Reply(), "", None
     items: list[Json] = []
     for event in events:
-        kind = event.get("type")
-        if kind == "response.output_item.done":
+        kind, response = event.get("type"), table(event.get("response", event))
+        reply.model = string(response.get("model")) or reply.model
+        if kind == "response.output_item.added":
+            phase = table(event.get("item")).get("phase")
+        elif kind == "response.output_item.done":
             items, partial = [*items, table(event.get("item"))], ""
         elif kind == "response.output_text.delta":
             partial += string(event.get("delta"))
-        elif kind in ("response.failed", "error") or event.get("error"):
-            error = table(table(event.get("response", event)).get("error")) or event
-            reply.error = string(error.get("code") or error.get("type")) or "error"
-            reply.error_is_the_agents = reply.error.startswith(("invalid", "context_length"))
+        elif kind in ("response.failed", "response.error", "error") or response.get("error"):
+            reply.error = reply.error or response
         elif kind in ("response.completed", "response.incomplete") or "output" in event:
-            response = table(event.get("response", event))
             items, partial, reply.complete = tables(response.get("output")) or items, "", True
-            reply.tokens = counted(table(response.get("usage")), "input_tokens", "output_tokens")
-    for item in items:
-        if item.get("type") == "message":
-            reply.text += "".join(
-                string(part.get("text") or part.get("refusal")) for part in tables(item.get("content"))
-            )
-        elif item.get("type") == "reasoning":
-            reply.reasoning += text_of(item.get("summary") or item.get("content"))
-        elif "call_id" in item:
-            given = (
-                item.get("input")
-                or item.get("action")
-                or item.get("operation")
-                or arguments(string(item.get("arguments")))
-            )
-            reply.calls.append(
-                Call(string(item["call_id"]), string(item.get("name") or item.get("type")), given)
-            )
-    reply.text += partial
+            usage = table(response.get("usage"))
+            reply.tokens, reply.cost_usd = counted(usage, "input_tokens", "output_tokens"), charged(usage)
+    for item in [*items, {"type": "message", "phase": phase, "content": [{"text": partial}]}]:
+        _add(reply, item)
     return reply
+
+
+def _add(reply: Reply, item: Json) -> None:
+    if item.get("type") == "message":
+        text = "".join(
+            string(part.get("text") or part.get("refusal")) for part in tables(item.get("content"))
+        )
+        if item.get("phase") == "commentary":
+            reply.commentary = "\n\n".join(filter(None, (reply.commentary, text)))
+        else:
+            reply.text += text
+    elif item.get("type") == "reasoning":
+        reply.reasoning += text_of(item.get("summary") or item.get("content"))
+    elif item.get("call_id"):  # what the provider ran itself has none
+        given = (
+            item.get("input")
+            or item.get("action")
+            or item.get("operation")
+            or arguments(string(item.get("arguments")))
+        )
+        reply.calls.append(Call(string(item["call_id"]), string(item.get("name") or item.get("type")), given))
 
 
 def counted(usage: Json, input_key: str, output_key: str) -> Tokens | None:
@@ -140,13 +161,22 @@ def counted(usage: Json, input_key: str, output_key: str) -> Tokens | None:
     if input_key not in usage:
         return None
     inputs, outputs = table(usage.get(f"{input_key}_details")), table(usage.get(f"{output_key}_details"))
-    cache = number(inputs.get("cached_tokens")), number(inputs.get("cache_write_tokens"))
-    return Tokens(
-        number(usage[input_key]),
-        *cache,
-        number(usage.get(output_key)),
-        number(outputs.get("reasoning_tokens")),
+    tokens = Tokens(
+        input=number(usage[input_key]),
+        cached=number(inputs.get("cached_tokens"))
+        or max(number(usage.get(key)) for key in _OTHER_CACHE_KEYS),
+        cache_write=number(inputs.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")),
+        output=number(usage.get(output_key)),
+        reasoning=number(outputs.get("reasoning_tokens") or usage.get("reasoning_tokens")),
     )
+    # Some servers count reasoning only in the total. Mistral does that with audio, which is input.
+    if (unlisted := number(usage.get("total_tokens")) - tokens.input - tokens.output) > 0:
+        if unlisted == inputs.get("audio_tokens"):
+            tokens.input += unlisted
+        else:
+            tokens.output += unlisted
+            tokens.reasoning = tokens.reasoning or unlisted
+    return tokens
 
 
 def usage_of(tokens: Tokens, input_key: str, output_key: str) -> Json:

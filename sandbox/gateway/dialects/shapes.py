@@ -1,5 +1,6 @@
 """What every model API says, in one vocabulary. Both sides are untrusted, so readers accept any JSON."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -45,8 +46,13 @@ class Reply:
     calls: list[Call] = field(default_factory=list)
     tokens: Tokens | None = None
     complete: bool = False
-    error: str | None = None  # reported inside a stream that began well
-    error_is_the_agents: bool = False
+    commentary: str = ""  # what the model said on the way, where it marks that apart from its answer
+    model: str = ""  # that the provider says it served
+    cost_usd: float | None = None  # that the provider says it charged
+    error: Json | None = None  # the event that reported one, inside a response that began well
+
+
+END_OF_STREAM: Json = {"data": "[DONE]"}  # stands for that line among a stream's events
 
 
 class Said(NamedTuple):
@@ -72,6 +78,16 @@ def string(value: Any) -> str:
 
 def number(value: Any) -> int:
     return value if isinstance(value, int) and 0 <= value < 1 << 40 else 0
+
+
+def charged(usage: Json) -> float | None:
+    """Returns the dollars that a reseller such as OpenRouter reports beside the tokens."""
+    costs = [table(usage.get("cost")).get("total_cost", usage.get("cost"))]
+    if usage.get("is_byok"):  # with the user's own key, `cost` is only the reseller's fee
+        costs.append(table(usage.get("cost_details")).get("upstream_inference_cost"))
+    return (
+        float(sum(costs)) if all(type(cost) in (int, float) and 0 <= cost < 1e6 for cost in costs) else None
+    )
 
 
 def text_of(content: Any) -> str:
@@ -108,3 +124,13 @@ def is_remote(url: Any) -> bool:
 def halves(text: str) -> list[str]:
     """Cuts a text in two, so that readers of scripted streams meet text that arrives in pieces."""
     return [part for part in (text[: len(text) // 2], text[len(text) // 2 :]) if part]
+
+
+def names_an_address(part: Json) -> bool:
+    """Says whether part of a message gives an address in place of its data."""
+    in_place_of_data = re.match(
+        r"\s*(?!data:)[a-z][a-z0-9+.-]*:", string(part.get("file_data")), re.IGNORECASE
+    )
+    return bool(in_place_of_data) or any(
+        is_remote(value) for key, value in part.items() if key.endswith("_url")
+    )
