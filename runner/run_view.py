@@ -157,7 +157,12 @@ def _event(event: Event, clock: str, limit: int) -> None:
     tokens = f"{event.tokens['input']:,} in, {event.tokens['output']:,} out" if event.tokens else ""
     notes = ", ".join(filter(None, ["" if event.status == "ok" else event.status, took, tokens]))
     terminal.out(f"{clock}{margin}{event.kind} {event.name}".rstrip() + (f"  ({notes})" if notes else ""))
-    parts = (("~ ", event.reasoning), ("$ ", event.brief_arguments), ("", event.text))
+    parts = (
+        ("~ ", event.reasoning),
+        ("> ", event.commentary),
+        ("$ ", event.brief_arguments),
+        ("", event.text),
+    )
     for sign, text in parts:
         if text:
             more = f"… ({len(text) - limit:,} more characters)" if len(text) > limit else ""

@@ -9,6 +9,7 @@ from episodes.analysis.figures import Comparison
 from episodes.transcript.events import MAIN, Event
 
 MAX_POINTS = 150  # for each arm
+_LANES = {"model": "model", "tool": "tools", "compaction": "compaction"}  # labels by kind of event, in order
 
 
 class Strip(NamedTuple):
@@ -74,7 +75,7 @@ def timeline(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Timeli
     for number, event in events:
         thread = event.name if event.kind == "agent" else event.thread
         kind = "model" if event.kind == "error" else event.kind
-        label = thread if kind == "agent" else {"model": "model", "tool": "tools"}[kind]
+        label = thread if kind == "agent" else _LANES[kind]
         lane = lanes.setdefault(
             (thread, kind),
             Lane(label, thread != MAIN and kind != "agent", [], []),
@@ -89,7 +90,8 @@ def timeline(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Timeli
             (number, event, round(min(100 * event.start_ms / end, 99.7), 2), round(width, 2), row)
         )
     threads = list(dict.fromkeys(thread for thread, _ in lanes))
-    ordered = sorted(lanes.items(), key=lambda item: (threads.index(item[0][0]), item[0][1]))
+    kinds = ["agent", *_LANES]
+    ordered = sorted(lanes.items(), key=lambda item: (threads.index(item[0][0]), kinds.index(item[0][1])))
     return Timeline(end, [lane for _, lane in ordered]) if lanes else None
 
 

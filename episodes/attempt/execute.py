@@ -53,7 +53,8 @@ def execute(room: Room, run: str, assignment: Assignment, launch: Launch) -> Exe
                 execution = _measured(room.run(launch.argv, limits, output))
     except SandboxError as error:
         execution = unmeasured("sandbox_fault") | {"fault": error.message}
-    return collect(room.objects, run, assignment["harness"]["kind"], execution | host.describe(assignment))
+    execution |= host.describe(assignment)
+    return collect(room.objects, run, assignment["harness"]["kind"], execution, assignment["agent"]["model"])
 
 
 def snapshot(room: Room, assignment: Assignment, execution: Execution) -> Execution:
@@ -62,7 +63,8 @@ def snapshot(room: Room, assignment: Assignment, execution: Execution) -> Execut
         from episodes.attempt import process
         from episodes.transcript import read
 
-        events = read.of_execution(room.objects, execution, assignment["harness"]["kind"]).conversation
+        kind, model = assignment["harness"]["kind"], assignment["agent"]["model"]
+        events = read.of_execution(room.objects, execution, kind, model).conversation
         execution["process"] = process.measure(
             room.objects, events, execution["workspace_tree"], assignment["workdir"]
         )
@@ -107,7 +109,9 @@ def _measured(result: jail.Result) -> Execution:
     }
 
 
-def collect(objects: Objects, run: str, harness_kind: str, execution: Execution) -> Execution:
+def collect(
+    objects: Objects, run: str, harness_kind: str, execution: Execution, model: str | None = None
+) -> Execution:
     """Turns what an attempt has written so far into objects, whether it finished or was cut off."""
     live = live_folder(objects.store, run)
     written = os.listdir(live) if os.path.isdir(live) else []
@@ -123,7 +127,7 @@ def collect(objects: Objects, run: str, harness_kind: str, execution: Execution)
     if "traffic" not in written:
         return execution | {"answer_blob": execution["stdout_blob"]}
     execution |= {"traffic_blob": kept("traffic"), "answer_blob": execution["stdout_blob"]}
-    return execution | _conversation(objects, harness_kind, execution)
+    return execution | _conversation(objects, harness_kind, execution, model)
 
 
 def forget(objects: Objects, run: str) -> None:
@@ -131,12 +135,12 @@ def forget(objects: Objects, run: str) -> None:
     shutil.rmtree(live_folder(objects.store, run), ignore_errors=True)
 
 
-def _conversation(objects: Objects, harness_kind: str, execution: Execution) -> Execution:
+def _conversation(objects: Objects, harness_kind: str, execution: Execution, model: str | None) -> Execution:
     from episodes.transcript import activity, read
     from sandbox.gateway import meter, traffic
 
     exchanges = traffic.lines(objects.get(execution["traffic_blob"]))
-    transcript = read.of_execution(objects, execution, harness_kind)
+    transcript = read.of_execution(objects, execution, harness_kind, model)
     return {
         "usage": meter.usage(exchanges),
         "flags": execution["flags"] + meter.flags(exchanges),

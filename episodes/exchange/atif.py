@@ -48,7 +48,7 @@ def _thread(run: Run, agent: Json, events: list[Event], thread: str) -> Json:
     for event in events:
         if event.thread != thread and (event.thread, thread) != (SIDE, MAIN):
             continue
-        if event.kind == "tool":
+        if event.kind == "tool" and event.thread == thread:
             given = event.arguments if isinstance(event.arguments, dict) else {"input": event.arguments}
             reply.setdefault("tool_calls", []).append(
                 {"tool_call_id": event.call, "function_name": event.name, "arguments": given}
@@ -63,25 +63,43 @@ def _thread(run: Run, agent: Json, events: list[Event], thread: str) -> Json:
                     {"trajectory_id": f"{run['run']}-{delegated[event.call]}"}
                 ]
             reply.setdefault("observation", {"results": []})["results"].append(result)
-        elif event.kind != "agent":
-            source = (
-                "system"
-                if event.thread == SIDE
-                else {"user": "user", "model": "agent"}.get(event.kind, "system")
-            )
+        elif event.kind not in ("tool", "agent"):
             at = (started + timedelta(milliseconds=event.start_ms)).isoformat(timespec="milliseconds")
-            steps.append(
-                {"step_id": len(steps) + 1, "timestamp": at, "source": source, "message": event.text}
-            )
-            if source == "agent":
+            steps.append({"step_id": len(steps) + 1, "timestamp": at} | _step(event))
+            if steps[-1]["source"] == "agent":
                 reply = steps[-1]
-                reply |= {"reasoning_content": event.reasoning or None, "metrics": _metrics(event)}
     return {
         "schema_version": "ATIF-v1.7",
         "session_id": run["run"],
         "trajectory_id": f"{run['run']}-{thread}",
         "agent": agent,
         "steps": steps,
+    }
+
+
+def _step(event: Event) -> Json:
+    if event.kind == "compaction":  # ATIF allows metrics only on an agent's steps
+        return {
+            "source": "system",
+            "message": "The context was compacted.",
+            "observation": {"results": [{"content": event.text}]},
+            "extra": {
+                "context_management": {"type": "compaction", "boundary": "replace"},
+                "metrics": _metrics(event),
+            },
+        }
+    if event.kind == "model" and event.thread != SIDE:
+        step = {"source": "agent", "message": event.text}
+        step_extra = {"extra": {"commentary": event.commentary}} if event.commentary else {}
+        return {
+            **step,
+            "reasoning_content": event.reasoning or None,
+            "metrics": _metrics(event),
+            **step_extra,
+        }
+    return {
+        "source": "user" if event.kind == "user" and event.thread != SIDE else "system",
+        "message": event.text,
     }
 
 

@@ -17,7 +17,9 @@ def _text(store: Store, run: Run) -> str:
     try:
         events = brief(read.of(store.objects, run).events(), MAX_CHARACTERS)
         return "".join(
-            e.text if e.kind == "output" else f"\n{e.reasoning}\n{e.brief_arguments}\n{e.text}\n"
+            e.text
+            if e.kind == "output"
+            else f"\n{e.reasoning}\n{e.commentary}\n{e.brief_arguments}\n{e.text}\n"
             for e in events
         )
     except Damaged:  # withheld from an export

@@ -36,11 +36,11 @@ def split(events: list[Event], wall_ms: int) -> dict[str, int]:
     requests = [
         event
         for event in events
-        if event.kind == "model" or (event.kind == "error" and event.name != "harness")
+        if event.kind in ("model", "compaction") or (event.kind == "error" and event.name != "harness")
     ]
     spans = {
         "startup_ms": [(0, min((event.start_ms for event in requests), default=wall_ms))],
-        "model_ms": [(event.start_ms, event.end_ms) for event in requests if event.kind == "model"],
+        "model_ms": [(event.start_ms, event.end_ms) for event in requests if event.kind != "error"],
         "retry_ms": _retry_waits(requests, wall_ms),
         "tools_ms": [(event.start_ms, event.end_ms) for event in events if event.kind == "tool"],
         "other_ms": [(0, wall_ms)],

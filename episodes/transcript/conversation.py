@@ -1,15 +1,16 @@
 """Turns recorded exchanges into events. Each request repeats its history, so only what is new in it counts."""
 
 import re
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import astuple, dataclass, field
+from itertools import takewhile
 
 from episodes.harnesses import guard
+from episodes.transcript import placing
 from episodes.transcript.events import MAIN, SIDE, Event
+from episodes.transcript.placing import Conversation, Placed
 from sandbox.gateway import meter
-from sandbox.gateway.dialects import DIALECTS
-from sandbox.gateway.dialects.shapes import Said, table
-from sandbox.gateway.records import Exchange
+from sandbox.gateway.dialects.shapes import Said, Tokens, table
+from sandbox.gateway.records import Exchange, RecordedReply
 from sandbox.gateway.traffic import Traffic
 
 # Most harnesses tell the model a command's exit code only in words.
@@ -28,6 +29,7 @@ class _Thread:
     seen: int = 0  # entries of its history
     waiting: list[Event] = field(default_factory=list)  # calls with no result yet
     span: Event | None = None
+    compaction: Event | None = None  # one that is under way
 
 
 def settle(call: Event, text: str, failed: bool, at_ms: int) -> None:
@@ -37,61 +39,64 @@ def settle(call: Event, text: str, failed: bool, at_ms: int) -> None:
     call.status = "refused" if guard.REFUSAL in text[:1000] else "failed" if failed else "ok"
 
 
+def _has_no_id(call: Event) -> bool:
+    return call.call.startswith("call-")  # the reader's own numbering
+
+
+def _answered(kind: str, thread: _Thread, exchange: Exchange, reply: RecordedReply) -> Event:
+    return Event(
+        kind,
+        exchange["start_ms"],
+        exchange["end_ms"] - exchange["start_ms"],
+        reply["text"],
+        thread.name,
+        status="unfinished" if exchange["fault"] else "ok",
+        reasoning=reply["reasoning"],
+        tokens=exchange["tokens"],
+        cost_usd=exchange["cost_usd"],
+        commentary=reply.get("commentary", ""),
+    )
+
+
+def _merge(compaction: Event, later: Event) -> None:
+    """Extends a compaction by a further request, whose summary replaces the one before."""
+    compaction.duration_ms, compaction.status = later.end_ms - compaction.start_ms, later.status
+    if later.text:
+        compaction.text, compaction.reasoning = later.text, later.reasoning
+    if counts := [astuple(Tokens(**event.tokens)) for event in (compaction, later) if event.tokens]:
+        compaction.tokens = Tokens(*map(sum, zip(*counts, strict=True))).counts()
+    if later.cost_usd is not None:
+        compaction.cost_usd = (compaction.cost_usd or 0) + later.cost_usd
+
+
 class Reader:
-    def __init__(self, traffic: Traffic) -> None:
+    def __init__(self, traffic: Traffic, model: str | None = None) -> None:
+        """`model` is the agent's own. If it isn't given, it is that of the first request with tools."""
         self._traffic = traffic
-        self._threads: dict[tuple[str, str], _Thread] = {}
+        self._threads: dict[Conversation, _Thread] = {}
         self._main_has_tools = False
         self.events: list[Event] = []
+        placed = {each.exchange["number"]: each for each in placing.place(traffic)}
+        with_tools = (each.conversation.model for each in placed.values() if each.conversation.has_tools)
+        self._model = model or next(with_tools, None)
         for exchange in traffic.exchanges:
             if exchange["fault"] == meter.REFUSED:
                 self.events.append(
                     Event("refusal", exchange["start_ms"], 0, exchange["reason"], status="refused")
                 )
-            elif "dialect" in exchange and not exchange["free"]:
-                self._exchange(exchange)
+            elif exchange["number"] in placed:
+                self._exchange(placed[exchange["number"]])
 
-    def _said(self, exchange: Exchange, skip: int = 0, most: int | None = None) -> list[Said]:
-        entries = islice(self._traffic.history(exchange, skip), most)
-        return [said for entry in entries for said in DIALECTS[exchange["dialect"]].said(entry)]
-
-    def _thread(self, exchange: Exchange) -> _Thread:
-        """Returns the conversation that a request belongs to.
-
-        A conversation is known by its sub-agent header, or else by how it opens.
-        """
-        opening = ""
-        for said in self._said(exchange, most=8):
-            if said.role in ("assistant", "tool"):
-                break
-            opening += said.text if said.role == "user" else ""
-        key = exchange["thread"], "" if exchange["thread"] else opening
-        if key not in self._threads:
-            self._threads[key] = self._new_thread(
-                exchange, "\n".join(s.text for s in self._said(exchange) if s.role == "user")
-            )
-        return self._threads[key]
-
-    def _new_thread(self, exchange: Exchange, prompt: str) -> _Thread:
-        has_tools = bool(DIALECTS[exchange["dialect"]].tools(self._traffic.request(exchange)))
-        if not exchange["thread"] and not self._main_has_tools and not self._waiting():
-            self._main_has_tools = has_tools
+    def _new_thread(self, conversation: Conversation, exchange: Exchange) -> _Thread:
+        own_model = not self._model or conversation.model in (None, self._model)
+        if own_model and not conversation.header and not self._main_has_tools and not self._waiting():
+            self._main_has_tools = conversation.has_tools
             return _Thread(MAIN)
-        if not has_tools and not exchange["thread"]:
-            return _Thread(SIDE)  # titles, summaries and the like
-        taken = {thread.span.call for thread in self._threads.values() if thread.span}
-        calls = [event for event in self.events[-200:] if event.kind == "tool" and event.call not in taken]
-        lengths = {
-            c.call: max(
-                (len(v) for v in table(c.arguments).values() if isinstance(v, str) and v in prompt), default=0
-            )
-            for c in calls
-        }
-        parent = max(calls, key=lambda call: lengths[call.call], default=None)
-        if not parent or lengths[parent.call] < 8:
-            parent = next((call for call in self._waiting() if call.call not in taken), None)
-        if not parent and not exchange["thread"]:
-            return _Thread(MAIN)  # it goes on from a compacted history
+        if conversation.aside or not (conversation.has_tools or conversation.header):
+            return _Thread(SIDE)  # titles and the like
+        parent = self._parent(exchange)
+        if not parent and not conversation.header:
+            return _Thread(MAIN if own_model else SIDE)  # the harness began a new history without a summary
         name = f"sub-{1 + sum(thread.span is not None for thread in self._threads.values())}"
         span = Event(
             "agent",
@@ -103,49 +108,101 @@ class Reader:
         self.events.append(span)
         return _Thread(name, span=span)
 
+    def _parent(self, exchange: Exchange) -> Event | None:
+        """Returns the call that started a sub-agent: the one that holds its prompt, or else one that waits."""
+        prompt = "\n".join(s.text for s in placing.said(self._traffic, exchange) if s.role == "user")
+        taken = {thread.span.call for thread in self._threads.values() if thread.span}
+        calls = [event for event in self.events[-200:] if event.kind == "tool" and event.call not in taken]
+        lengths = {
+            c.call: max(
+                (len(v) for v in table(c.arguments).values() if isinstance(v, str) and v in prompt), default=0
+            )
+            for c in calls
+        }
+        parent = max(calls, key=lambda call: lengths[call.call], default=None)
+        if not parent or lengths[parent.call] < 8:
+            parent = next((call for call in self._waiting() if call.call not in taken), None)
+        return parent
+
     def _waiting(self) -> list[Event]:
         return [call for thread in self._threads.values() for call in thread.waiting]
 
-    def _exchange(self, exchange: Exchange) -> None:
-        thread, start, end = self._thread(exchange), exchange["start_ms"], exchange["end_ms"]
-        length = self._traffic.length(exchange)
-        # A history that didn't grow was rewritten or continued by id, and may still bring results.
-        for said in self._said(exchange, thread.seen if length > thread.seen else 0):
+    def _exchange(self, placed: Placed) -> None:
+        exchange, conversation = placed.exchange, placed.conversation
+        if conversation not in self._threads:
+            self._threads[conversation] = self._new_thread(conversation, exchange)
+        thread = self._threads[conversation]
+        if thread.span:
+            thread.span.duration_ms = exchange["end_ms"] - thread.span.start_ms
+        if placed.summarises:
+            self._summary(thread, exchange)
+        else:
+            (self._resume if placed.resumes else self._news)(thread, exchange)
+            thread.seen, thread.compaction = self._traffic.length(exchange), None
+            self._reply(thread, exchange)
+        self._fault(thread, exchange)
+
+    def _news(self, thread: _Thread, exchange: Exchange) -> None:
+        """Reads what a request adds to its history.
+
+        One that didn't grow was rewritten or continued by id, and may still bring results.
+        """
+        start, grew = exchange["start_ms"], self._traffic.length(exchange) > thread.seen
+        for said in placing.said(self._traffic, exchange, thread.seen if grew else 0):
             if said.role == "tool":
-                self._result(thread, said, start, grew=length > thread.seen)
-            elif said.role == "user" and length > thread.seen:
+                self._result(thread, said, start, grew)
+            elif said.role == "user" and grew:
                 kind = "context" if _WRAPPED.fullmatch(said.text.strip()) else "user"
                 self.events.append(Event(kind, start, 0, said.text, thread.name))
-        thread.seen = length
-        if thread.span:
-            thread.span.duration_ms = end - thread.span.start_ms
-        reply = exchange.get("reply")
-        if reply is not None:
-            status = "unfinished" if exchange["fault"] else "ok"
-            event = Event(
-                "model",
-                start,
-                end - start,
-                reply["text"],
-                thread.name,
-                status=status,
-                reasoning=reply["reasoning"],
-            )
-            event.tokens, event.cost_usd = exchange["tokens"], exchange["cost_usd"]
+        # A call that the harness dropped, as Gemini CLI does in a loop, must not get the next one's result.
+        for call in [call for call in thread.waiting if grew and _has_no_id(call)]:
+            thread.waiting.remove(call)
+            call.duration_ms = max(start - call.start_ms, 0)
+
+    def _summary(self, thread: _Thread, exchange: Exchange) -> None:
+        """Adds a request for a summary to the compaction that is under way, or begins one."""
+        for said in placing.said(self._traffic, exchange, thread.seen):
+            if said.role == "tool":
+                self._result(thread, said, exchange["start_ms"], grew=False)
+        if (reply := exchange.get("reply")) is None:
+            return
+        event = _answered("compaction", thread, exchange, reply)
+        if thread.compaction:
+            _merge(thread.compaction, event)
+        else:
+            thread.compaction = event
             self.events.append(event)
-        if exchange["fault"] and exchange["fault"] != meter.DROPPED:
-            reason = exchange.get("reason") or f"HTTP {exchange['status']}: {(exchange['body'] or '')[:500]}"
-            began = start if reply is None else end
-            self.events.append(
-                Event("error", began, end - began, reason, thread.name, exchange["fault"], "failed")
+
+    def _resume(self, thread: _Thread, exchange: Exchange) -> None:
+        """Reads a history that starts from a summary. Only the results at its end are new."""
+        at_ms = thread.compaction.start_ms if thread.compaction else exchange["start_ms"]
+        history = placing.said(self._traffic, exchange)
+        for said in reversed(list(takewhile(lambda said: said.role != "assistant", reversed(history)))):
+            if said.role == "tool":
+                self._result(thread, said, at_ms, grew=True)
+        for call in thread.waiting:  # their results went into the summary
+            settle(call, "", False, at_ms)
+        thread.waiting.clear()
+
+    def _reply(self, thread: _Thread, exchange: Exchange) -> None:
+        if (reply := exchange.get("reply")) is None:
+            return
+        self.events.append(_answered("model", thread, exchange, reply))
+        for number, call in enumerate(() if exchange["fault"] else reply["calls"]):
+            event = Event("tool", exchange["end_ms"], None, "", thread.name, call["name"], "unfinished")
+            event.call, event.arguments = (
+                call["id"] or f"call-{exchange['number']}-{number}",
+                call["arguments"],
             )
-        for number, call in enumerate(reply["calls"] if reply and not exchange["fault"] else ()):
-            event = Event(
-                "tool", end, None, "", thread.name, call["name"], "unfinished", arguments=call["arguments"]
-            )
-            event.call = call["id"] or f"call-{exchange['number']}-{number}"
             self.events.append(event)
             thread.waiting.append(event)
+
+    def _fault(self, thread: _Thread, exchange: Exchange) -> None:
+        if (fault := exchange["fault"]) and fault != meter.DROPPED:
+            reason = exchange.get("reason") or f"HTTP {exchange['status']}: {(exchange['body'] or '')[:500]}"
+            end = exchange["end_ms"]
+            began = end if "reply" in exchange else exchange["start_ms"]
+            self.events.append(Event("error", began, end - began, reason, thread.name, fault, "failed"))
 
     def _result(self, thread: _Thread, said: Said, at_ms: int, grew: bool) -> None:
         """Gives a tool's result to the call that waits for it.
@@ -153,7 +210,7 @@ class Reader:
         Gemini's calls have no ids, so its results are matched in order.
         """
         by_id = (call for call in thread.waiting if call.call == said.call)
-        in_order = (call for call in thread.waiting if grew and call.call.startswith("call-"))
+        in_order = (call for call in thread.waiting if grew and _has_no_id(call))
         if call := next(by_id, None) or next(in_order, None):
             thread.waiting.remove(call)
             settle(call, said.text, said.failed, at_ms)

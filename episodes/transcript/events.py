@@ -15,14 +15,15 @@ MAIN, SIDE = "main", "side"  # threads; sub-agents are sub-1, sub-2, ...
 class Event:
     """`kind` is one of:
 
-    user     a message to the model, such as the prompt
-    context  a message that the harness marked as its own, such as the date
-    model    a reply, with its text, reasoning and tokens
-    tool     a call that the model made, with its result in `text`
-    agent    a sub-agent, from its first request to its last
-    error    a request that the provider failed or rejected, or an error that the harness reported
-    refusal  a request that the gateway refused
-    output   what a harness with no events of its own printed
+    user        a message to the model, such as the prompt
+    context     a message that the harness marked as its own, such as the date
+    model       a reply, with its text, commentary, reasoning and tokens
+    tool        a call that the model made, with its result in `text`
+    agent       a sub-agent, from its first request to its last
+    compaction  the requests for a summary from which the same agent goes on, with the summary in `text`
+    error       a request that the provider failed or rejected, or an error that the harness reported
+    refusal     a request that the gateway refused
+    output      what a harness with no events of its own printed
     """
 
     kind: str
@@ -37,6 +38,7 @@ class Event:
     arguments: Any = None
     tokens: TokenCounts | None = None
     cost_usd: float | None = None
+    commentary: str = ""  # what the model said on the way, where it marks that apart from its answer
 
     @property
     def end_ms(self) -> int:

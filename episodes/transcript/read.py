@@ -29,15 +29,31 @@ def of(objects: Objects, run: Run) -> Transcript:
     """Returns the transcript of a finished run, or of one that is running or was cut off."""
     kind = run.get("harness_kind") or "command"
     if "ended" in run:
-        return of_execution(objects, run, kind)
-    return _read(printed.growing(live_folder(objects.store, run["run"])), run, kind)
+        return of_execution(objects, run, kind, run.get("model"))
+    return _read(printed.growing(live_folder(objects.store, run["run"])), run, kind, run.get("model"))
 
 
-def of_execution(objects: Objects, execution: Execution, harness_kind: str) -> Transcript:
-    return _read(printed.stored(objects, execution), execution, harness_kind)
+def of_execution(
+    objects: Objects, execution: Execution, harness_kind: str, model: str | None = None
+) -> Transcript:
+    return _read(printed.stored(objects, execution), execution, harness_kind, model)
 
 
-def _read(source: Callable[[str], BinaryIO], execution: Execution, harness_kind: str) -> Transcript:
+def answer_of(events: list[Event], printed_answer: str) -> str:
+    """Returns the last thing that the model said to the main agent, or else its last commentary.
+
+    The agent's shell can write to the harness's output, and opencode prints a summary just as it does an answer.
+    So what was printed counts only if no model said anything.
+    """
+    replies = [event for event in reversed(events) if event.kind == "model" and event.thread == MAIN]
+    texts = [*(event.text for event in replies), *(event.commentary for event in replies)]
+    anything = any(event.text for event in events if event.kind in ("model", "compaction"))
+    return next(filter(None, texts), "" if anything else printed_answer)
+
+
+def _read(
+    source: Callable[[str], BinaryIO], execution: Execution, harness_kind: str, model: str | None
+) -> Transcript:
     output, harness = printed.Printed(source), harnesses.PUBLISHED.get(harness_kind)
     with source("traffic") as file:
         recorded = file.read()
@@ -46,10 +62,7 @@ def _read(source: Callable[[str], BinaryIO], execution: Execution, harness_kind:
     from episodes.transcript import conversation
     from sandbox.gateway.traffic import Traffic
 
-    events = conversation.Reader(Traffic.read(recorded)).events
-    replies = [
-        event.text for event in events if event.kind == "model" and event.thread == MAIN and event.text
-    ]
+    events = conversation.Reader(Traffic.read(recorded), model).events
     answer, calls = "", {event.call: event for event in events if event.kind == "tool"}
     for at_ms, line in output.json_lines() if harness else ():
         for seen in harness.observe(line) if harness else ():
@@ -69,7 +82,7 @@ def _read(source: Callable[[str], BinaryIO], execution: Execution, harness_kind:
                 "ok" if execution.get("exit_code") == 0 else call.status
             )  # some stop by calling a tool
     events.sort(key=lambda event: event.start_ms)
-    # The agent's shell can write to the harness's output, so what the model said is believed first.
+    spoke = any(e.text or e.commentary for e in events if e.kind == "model" and e.thread == MAIN)
     return Transcript(
-        events, output, not harness or not replies, (replies[-1] if replies else answer) if harness else None
+        events, output, not harness or not spoke, answer_of(events, answer) if harness else None
     )

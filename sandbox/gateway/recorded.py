@@ -11,6 +11,7 @@ from itertools import takewhile
 
 from sandbox.gateway import dialects, meter
 from sandbox.gateway.dialects.shapes import Json
+from sandbox.gateway.records import Exchange
 from sandbox.gateway.request import Request
 from sandbox.gateway.traffic import Traffic
 from sandbox.gateway.upstream import Dead, Response, whole
@@ -21,12 +22,16 @@ def steady(text: str) -> str:
     return re.sub(r"[0-9a-f-]*\d[0-9a-f.-]*", "0", text)
 
 
-def _place(dialect: str, thread: str, history: Iterable[Json]) -> tuple[object, ...]:
+def _place(
+    dialect: str, thread: str, model: str | None, compacting: bool, history: Iterable[Json]
+) -> tuple[object, ...]:
     """Returns the traits by which a request is matched to a recorded one, from the most telling to the least."""
     said = [said for entry in history for said in dialects.DIALECTS[dialect].said(entry)]
     opening = "".join(s.text for s in takewhile(lambda s: s.role != "assistant", said))
     replies = [s.text for s in said if s.role == "assistant"]
     return (
+        model,
+        compacting,
         bool(thread),
         len(replies),
         steady(opening),
@@ -36,11 +41,19 @@ def _place(dialect: str, thread: str, history: Iterable[Json]) -> tuple[object, 
     )
 
 
+def _recorded_place(traffic: Traffic, exchange: Exchange) -> tuple[object, ...]:
+    model, compacting = (
+        exchange.get("model"),
+        exchange.get("compacting", False),
+    )  # the first release had neither
+    return _place(exchange["dialect"], exchange["thread"], model, compacting, traffic.history(exchange))
+
+
 class Recorded:
     def __init__(self, traffic: Traffic, exhausted: Callable[[], None]) -> None:
         self._exhausted = exhausted
         self.unused = [
-            (exchange, _place(exchange["dialect"], exchange["thread"], traffic.history(exchange)))
+            (exchange, _recorded_place(traffic, exchange))
             for exchange in traffic.exchanges
             if exchange["fault"]
             in (None, meter.REJECTED)  # waiting out the provider's failures again tells nothing
@@ -51,7 +64,7 @@ class Recorded:
 
     @asynccontextmanager
     async def send(self, request: Request) -> AsyncIterator[Response]:
-        place = _place(request.dialect, request.thread, request.history)
+        place = _place(request.dialect, request.thread, request.model, request.compacting, request.history)
         fitting = [pair for pair in self.unused if pair[0]["target"] == request.target]
         if not fitting:
             if not request.free:

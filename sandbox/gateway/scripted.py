@@ -1,6 +1,7 @@
 """A scripted model: it follows a list of steps in any of the four APIs. No real model takes part."""
 
 import asyncio
+import re
 import tomllib
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -11,12 +12,13 @@ import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from sandbox.gateway import dialects
-from sandbox.gateway.dialects.shapes import Call, Json, Reply, Tokens
+from sandbox.gateway.dialects.shapes import Call, Json, Reply, Said, Tokens
 from sandbox.gateway.request import Request
 from sandbox.gateway.upstream import Dead, Response, whole
 
 _Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _MINI_FINISH = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"  # mini-swe-agent stops only on this command
+_SUMMARY = re.compile(r"Scripted summary \d+: conversation (\d+) has had (\d+) replies\.")
 
 
 class _Table(BaseModel):
@@ -31,12 +33,15 @@ class ToolCall(_Table):
 class Step(_Table):
     say: str = Field(default="Working.", min_length=1)
     think: str = ""
+    commentary: str = ""  # said before `say`, in an API that marks it apart
     run: _Texts = []  # shell commands, called in parallel
     delegate: _Texts = []  # prompts for sub-agents
     calls: list[ToolCall] = []
     fail: list[Annotated[int, Field(ge=400, le=599)]] = []  # statuses to answer with first
+    error: str = "a scripted failure"  # the message that comes with them
     cut: int = 0  # streams to break off first
     delay_ms: int = Field(default=0, ge=0, le=10**8)
+    input_tokens: int | None = Field(default=None, ge=1, le=10**8)  # to report; enough make a harness compact
 
 
 class Conversation(_Table):
@@ -60,6 +65,9 @@ class Scripted:
     def __init__(self, script: Script) -> None:
         self._conversations = [Conversation(steps=script.steps), *script.conversations]
         self._asked: Counter[tuple[int, int]] = Counter()
+        self._filled: list[tuple[int, int]] = []  # the places of the steps with `input_tokens` served so far
+        self._summaries = 0
+        self._kept: dict[str, int] = {}  # for each summary, the replies that the harness kept beside it
         self.served: list[Tokens] = []
 
     async def close(self) -> None:
@@ -71,14 +79,12 @@ class Scripted:
         if request.free:
             yield Response(200, as_json, whole(b'{"input_tokens": 100, "totalTokens": 100}'))
             return
-        place = self._place(request)
-        steps = self._conversations[place[0]].steps
-        step = steps[place[1]] if place[1] < len(steps) else Step(say="Done.")
+        place, step = self._step(request)
         asked = self._asked[place] % (len(step.fail) + step.cut + 1)
         self._asked[place] += 1
         await asyncio.sleep(step.delay_ms / 1000)
         if asked < len(step.fail):
-            failure = dialects.error(dialect.API, step.fail[asked], "a scripted failure")
+            failure = dialects.error(dialect.API, step.fail[asked], step.error)
             yield Response(step.fail[asked], as_json | {"retry-after": "1"}, whole(failure))
             return
         reply = _reply(step, request, f"call_{place[0]}_{place[1]}_{len(self.served)}")
@@ -93,20 +99,68 @@ class Scripted:
             _encoded(events, request, sse, cut),
         )
 
+    def _step(self, request: Request) -> tuple[tuple[int, int], Step]:
+        """Returns the step that answers a request, and its place in the script."""
+        has_tools = bool(dialects.DIALECTS[request.dialect].tools(request.body))
+        if (request.compacting or not has_tools) and (filled := self._to_summarise(request)):
+            self._summaries += 1
+            text = f"Scripted summary {self._summaries}: conversation {filled[0]} has had {filled[1] + 1} replies."
+            return (filled[0], -1), Step(say=f"<summary>\n{text}\n</summary>")
+        place = self._place(request)
+        steps = self._conversations[place[0]].steps
+        step = steps[place[1]] if place[1] < len(steps) else Step(say="Done.")
+        if step.input_tokens and has_tools:
+            self._filled.append(place)
+        return place, step
+
     def _place(self, request: Request) -> tuple[int, int]:
         """Returns which conversation this is, and how many replies it has had."""
         conversation = replies = 0
+        summary, after_commentary = None, False
         for entry in request.history:
             for said in dialects.DIALECTS[request.dialect].said(entry):
-                replies += said.role == "assistant"
+                replies += said.role == "assistant" and not after_commentary  # the two are one reply
+                after_commentary = entry.get("phase") == "commentary"
+                summary = _SUMMARY.search(said.text) or summary
                 for number, candidate in enumerate(self._conversations):
                     if (
                         said.role == "user"
                         and number > conversation
-                        and candidate.when in said.text + str(entry.get("content"))
+                        and candidate.when in _searched(entry, said)
                     ):
                         conversation, replies = number, 0
+        if summary and conversation in (0, int(summary[1])) and int(summary[1]) < len(self._conversations):
+            # Some harnesses keep their last replies too. The first request after a summary shows how many.
+            kept = self._kept.setdefault(summary[0], replies)
+            return int(summary[1]), int(summary[2]) + max(replies - kept, 0)
         return conversation, replies
+
+    def _to_summarise(self, request: Request) -> tuple[int, int] | None:
+        """Returns the place of the step that filled the context which a request asks to sum up, if one did.
+
+        Counting replies won't do: a harness may leave out the last, or send its whole history as one text.
+        """
+        if not self._filled:
+            return None
+        text = "\n".join(
+            _searched(entry, said)
+            for entry in request.history
+            for said in dialects.DIALECTS[request.dialect].said(entry)
+            if said.role == "user"
+        )
+        done = {int(conversation): int(replies) for conversation, replies in _SUMMARY.findall(text)}
+        due = [
+            (conversation, step)
+            for conversation, step in self._filled
+            if step >= done.get(conversation, 0)
+            and (conversation in done or self._conversations[conversation].when in text)
+        ]
+        return min((place for place in due if place[0] == due[-1][0]), default=None)
+
+
+def _searched(entry: Json, said: Said) -> str:
+    """Returns the text in which `when` is looked for. Codex sends a sub-agent's prompt in a part of its own kind."""
+    return said.text + str(entry.get("content"))
 
 
 async def _encoded(events: list[Json], request: Request, sse: bool, cut: bool) -> AsyncIterator[bytes]:
@@ -138,6 +192,7 @@ def _reply(step: Step, request: Request, prefix: str) -> Reply:
         wanted = [("complete_task", {"result": {"response": step.say}})]
     calls = [Call(f"{prefix}_{n}", name, given) for n, (name, given) in enumerate(wanted)]
     prompt, thought = len(orjson.dumps(request.body)) // 4, len(step.think) // 4  # about four bytes a token
+    prompt = step.input_tokens or prompt
     output = thought + 1 + (len(step.say) + len(repr(wanted))) // 4
     return Reply(
         step.say,
@@ -145,6 +200,7 @@ def _reply(step: Step, request: Request, prefix: str) -> Reply:
         calls,
         Tokens(prompt, prompt // 2 if len(request.history) > 2 else 0, 0, output, thought),
         True,
+        step.commentary,
     )
 
 

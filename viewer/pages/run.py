@@ -71,7 +71,8 @@ def _transcript(run: Run, transcript: read.Transcript) -> Excerpt:
 
 def _has(event: Event, query: str) -> bool:
     return any(
-        query in text.casefold() for text in (event.text, event.reasoning, event.brief_arguments, event.name)
+        query in text.casefold()
+        for text in (event.text, event.commentary, event.reasoning, event.brief_arguments, event.name)
     )
 
 
@@ -82,7 +83,7 @@ def _bars(transcript: read.Transcript) -> list[tuple[int, Event]]:
     return [
         (n, e)
         for n, e in islice(timed, len(transcript.conversation))
-        if e.kind in ("model", "tool", "agent", "error") and e.name != "harness"
+        if e.kind in ("model", "compaction", "tool", "agent", "error") and e.name != "harness"
     ]
 
 
@@ -180,7 +181,8 @@ def whole_event(reference: str, position: int) -> Response:
         islice(read.of(site().store.objects, found(reference)).events(), position - 1, None), None
     ) or abort(404)
     return Response(
-        "\n\n".join(filter(None, (event.reasoning, event.brief_arguments, event.text))), mimetype="text/plain"
+        "\n\n".join(filter(None, (event.reasoning, event.commentary, event.brief_arguments, event.text))),
+        mimetype="text/plain",
     )
 
 

@@ -189,21 +189,22 @@ def usage_of(tokens: Tokens, input_key: str, output_key: str) -> Json:
     }
 
 
+def _message(text: str) -> Json:
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "role": "assistant", "content": content}
+
+
 def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
     tokens = reply.tokens or Tokens()
     items: list[Json] = []
     if reply.reasoning:
         items.append({"type": "reasoning", "summary": [{"type": "summary_text", "text": reply.reasoning}]})
-    items += [
-        {
-            "type": "message",
-            "role": "assistant",
-            "content": [{"type": "output_text", "text": reply.text, "annotations": []}],
-        }
-    ]
+    if reply.commentary:
+        items.append(_message(reply.commentary) | {"phase": "commentary"})
+    items.append(_message(reply.text) | ({"phase": "final_answer"} if reply.commentary else {}))
     for call in reply.calls:
         space, _, name = call.name.rpartition(".")
-        item = {"call_id": call.id, "name": name} | ({"namespace": space} if space else {})
+        item: Json = {"call_id": call.id, "name": name} | ({"namespace": space} if space else {})
         if isinstance(call.arguments, str):
             items.append(item | {"type": "custom_tool_call", "input": call.arguments})
         else:
@@ -236,7 +237,7 @@ def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
                 "part": {"type": "output_text", "text": "", "annotations": []},
             }
             events.append(at | part_added | {"item_id": item["id"], "content_index": 0})
-        for part in halves(reply.text) if is_text else ():
+        for part in halves(item["content"][0]["text"]) if is_text else ():
             events.append(
                 at
                 | {
