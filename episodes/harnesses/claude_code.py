@@ -23,10 +23,11 @@ _SWITCHES = (
     "DISABLE_TELEMETRY",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
     "CLAUDE_CODE_NO_MODEL_FALLBACK",
+    "CLAUDE_CODE_GATEWAY_HINT_HEADERS",  # marks the request for a summary
 )
 # Side requests and sub-agents would go to other models, which the gateway refuses.
 _MODELS = (
-    *(f"ANTHROPIC_DEFAULT_{size}_MODEL" for size in ("HAIKU", "SONNET", "OPUS")),
+    *(f"ANTHROPIC_DEFAULT_{size}_MODEL" for size in ("HAIKU", "SONNET", "OPUS", "FABLE")),
     "CLAUDE_CODE_SUBAGENT_MODEL",
 )
 
@@ -41,15 +42,15 @@ def launch(setting: Setting) -> Launch:
         "--model",
         setting.model,
     ]
-    argv += ["--effort", setting.effort] if setting.effort else []
     argv += ["--dangerously-skip-permissions", "--disallowedTools", "WebSearch,WebFetch"]
+    settings: Json = {}
+    if setting.effort:  # the variable beats the flag, and a settings file in the task could set it
+        argv += ["--effort", setting.effort]
+        settings["env"] = {"CLAUDE_CODE_EFFORT_LEVEL": setting.effort}
     if setting.restricted:  # with --allowedTools alone, commands that only read still run
-        argv += [
-            "--tools",
-            "Bash",
-            "--settings",
-            json.dumps({"disableAllHooks": False} | guard.hooks("PreToolUse")),
-        ]
+        argv += ["--tools", "Bash"]
+        settings |= {"disableAllHooks": False} | guard.hooks("PreToolUse")
+    argv += ["--settings", json.dumps(settings)] if settings else []
     env = setting.variables | dict.fromkeys(_SWITCHES, "1") | dict.fromkeys(_MODELS, setting.model)
     if setting.subscribed:  # with a token, it sends the headers that a subscription needs
         env[SUBSCRIPTION.token_env] = env.pop(API.key_env)

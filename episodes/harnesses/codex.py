@@ -25,6 +25,7 @@ check_for_update_on_startup = false
 analytics.enabled = false
 features.plugins = false
 features.apps = false
+features.multi_agent_v2.expose_spawn_agent_model_overrides = false
 model_providers.gateway = {{ name = "gateway", base_url = "{URL}/v1", env_key = "OPENAI_API_KEY", wire_api = "responses" }}
 """
 

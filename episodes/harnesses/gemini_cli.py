@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from episodes.harnesses import guard
+from episodes.harnesses import effort, guard
 from episodes.harnesses.interface import Launch, Observation, Package, Setting
 from sandbox.gateway.dialects import gemini
 from sandbox.gateway.dialects.shapes import string, table
@@ -12,20 +12,21 @@ from versions.objects import Json
 PACKAGE = Package("npm", "@google/gemini-cli", "gemini", "node_modules/@google/gemini-cli/bundle/gemini.js")
 
 API = gemini.API
+_SUB_AGENTS = ("generalist", "codebase_investigator", "cli_help")
+_SCOPES = ("core", *_SUB_AGENTS)  # `core` is the agent itself, and its helpers
+_UNTHINKING = ("edit-corrector", "fast-ack-helper", "prompt-completion")  # their budget of 0 suits only Flash
+_BUDGETS = {"low": 1024, "medium": 8192, "high": 24576}
 
 
 def launch(setting: Setting) -> Launch:
-    # Its side requests and sub-agents name other models, which the gateway would refuse.
-    overrides: list[Json] = [{"match": {"model": "base"}, "modelConfig": {"model": setting.model}}]
-    if setting.effort:
-        thinking = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": setting.effort.upper()}}}
-        overrides.append({"match": {"model": setting.model}, "modelConfig": thinking})
     settings: Json = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "general": {"enableAutoUpdate": False},
         "privacy": {"usageStatisticsEnabled": False},
         "tools": {"exclude": ["google_web_search", "web_fetch"]},
-        "modelConfigs": {"customOverrides": overrides},
+        "experimental": {"dynamicModelConfiguration": True},
+        "modelConfigs": _model_configs(setting),
+        "agents": {"overrides": {name: {"modelConfig": {"model": setting.model}} for name in _SUB_AGENTS}},
     }
     if setting.restricted:
         settings |= guard.hooks("BeforeTool")
@@ -43,6 +44,43 @@ def launch(setting: Setting) -> Launch:
         setting.variables,
         {".gemini/settings.json": json.dumps(settings)},
     )
+
+
+def _model_configs(setting: Setting) -> Json:
+    """Returns settings that hold the agent, its helpers and its sub-agents to one model and effort.
+
+    Left alone, helpers name other models, and some names are swapped for newer ones.
+    """
+    model = setting.model
+    configs: list[Json] = [{"model": model}]
+    if (
+        setting.effort
+    ):  # tables are merged, so the default is cleared first: a budget and a level can't go together
+        configs += [
+            {"generateContentConfig": {"thinkingConfig": each}} for each in (None, _thinking(setting))
+        ]
+    actions = dict.fromkeys(("terminal", "transient", "not_found", "unknown"), "prompt")
+    chain = [{"model": model, "isLastResort": True, "actions": actions, "stateTransitions": {}}]
+    return {
+        "customOverrides": [
+            {"match": {"overrideScope": scope}, "modelConfig": each} for scope in _SCOPES for each in configs
+        ],
+        "customAliases": {name: {"extends": "base", "modelConfig": {}} for name in _UNTHINKING},
+        "modelIdResolutions": {model: {"default": model, "contexts": []}},
+        "modelChains": dict.fromkeys(("preview", "default", "lite"), chain),
+    }
+
+
+def _thinking(setting: Setting) -> Json:
+    """Returns a level or a budget. A word that stands for no budget gets neither, which the trial refuses."""
+    config: Json = {"includeThoughts": True}
+    if setting.effort.isdecimal():
+        config["thinkingBudget"] = int(setting.effort)
+    elif not effort.is_budgeted(setting.model):
+        config["thinkingLevel"] = setting.effort.upper()
+    elif budget := _BUDGETS.get(setting.effort.lower()):
+        config["thinkingBudget"] = budget
+    return config
 
 
 def observe(event: Json) -> Iterator[Observation]:

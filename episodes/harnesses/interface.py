@@ -48,6 +48,11 @@ class Setting:
         return bool(provider and provider.get("subscription"))
 
     @property
+    def on_trial(self) -> bool:
+        """Whether the harness is only being tried, against a scripted model that never fails."""
+        return self.assignment.get("trial", False)
+
+    @property
     def restricted(self) -> bool:
         """Whether the task has `allow_commands`, and so every command must pass the guard."""
         return bool(self.assignment["allow_commands"])

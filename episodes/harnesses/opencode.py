@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from episodes.harnesses import guard
+from episodes.harnesses import effort, guard
 from episodes.harnesses.interface import Launch, Observation, Package, Setting
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import responses
@@ -26,6 +26,8 @@ def launch(setting: Setting) -> Launch:
     if setting.api is responses.API and not setting.model.startswith(("gpt-", "o3", "o4")):
         provider = "compatible"
         entry["npm"] = "@ai-sdk/openai-compatible"  # Chat Completions, which local servers speak
+    if setting.effort and not effort.is_budgeted(setting.model):
+        entry["models"][setting.model]["options"] = _effort_options(provider, setting.effort)
     model = f"{provider}/{setting.model}"
     config: Json = {
         "provider": {provider: entry},
@@ -53,9 +55,18 @@ def launch(setting: Setting) -> Launch:
     return Launch([*from_file, *argv], env, {".config/opencode/opencode.json": json.dumps(config)})
 
 
+def _effort_options(provider: str, level: str) -> Json:
+    """Returns the options that send an effort. `--variant` is dropped unless opencode's table lists it."""
+    options: dict[str, Json] = {
+        "anthropic": {"thinking": {"type": "adaptive"}, "effort": level},
+        "google": {"thinkingConfig": {"includeThoughts": True, "thinkingLevel": level}},
+    }
+    return options.get(provider, {"reasoningEffort": level})
+
+
 def observe(event: Json) -> Iterator[Observation]:
     part = table(event.get("part"))
-    if event.get("type") == "text":
+    if event.get("type") == "text" and not part.get("synthetic"):
         yield Observation("answer", string(part.get("text")))
     elif event.get("type") == "tool_use":  # it calls a failed command "completed"
         state = table(part.get("state"))

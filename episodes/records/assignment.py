@@ -14,6 +14,7 @@ class Assignment(TaskRules):
     harness: FrozenHarness
     agent: Agent
     replay_blob: NotRequired[str]  # recorded traffic to serve in place of the provider
+    trial: NotRequired[bool]  # it only tries the harness, before an episode
 
 
 def assign(version: str, manifest: Manifest, task: str, condition: str, agent: Agent) -> Assignment:

@@ -1,13 +1,12 @@
 """Finds the host's faults before an episode starts, when they cost nothing and count against no one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from episodes.attempt import attempt
 from episodes.attempt.host import Host
 from episodes.checks import browser
-from episodes.records.assignment import Assignment, assign
 from episodes.records.plan import Plan
-from episodes.store import Store, amendments, new_id
+from episodes.running import trial
+from episodes.store import Store, amendments
 from episodes.store.ledger import references
 from episodes.workspace.room import Room
 from sandbox import cgroups, remedies
@@ -20,8 +19,6 @@ from versions.objects import Objects, canonical
 from versions.protocol import PROTOCOL
 from versions.roster import Agent, Provider
 
-_MARK = "written-in-the-jail"
-_TRIAL = f'[[steps]]\nsay = "A scripted trial."\nrun = "echo $((6 * 7)) > {_MARK}"\n'
 _LIMITS = Limits(60_000, 1 << 30, 64 << 20, 512, 1 << 20)
 
 
@@ -49,9 +46,9 @@ def check(
             _provider_is_usable(store.objects, agent, provider, priced)
     for place in {canonical(place): place for place in map(place_of, tasks)}.values():
         workers.call(_open_a_jail, store.objects, place)
-    for assignment in _trials(manifest, plan):
+    for assignment in trial.assignments(manifest, plan):
         say(f"Trying {assignment['agent']['name']} against a scripted model, which is free")
-        _harness_works(store.objects, workers, assignment)
+        trial.check(store.objects, workers, assignment)
     browsing = [task for task in tasks if any(check["kind"] == "browser" for check in task["checks"])]
     for task in {canonical([task["toolchain"], task["limits"]]): task for task in browsing}.values():
         workers.call(browser.preflight, store.objects, task)
@@ -59,16 +56,6 @@ def check(
         say(
             f"warning: this host can't enforce the {limit} limit, and every run will be flagged; {remedies.DELEGATE_CGROUP}"
         )
-
-
-def _trials(manifest: Manifest, plan: Plan) -> Iterator[Assignment]:
-    """Yields an assignment for each agent with a published harness, in each toolchain and workdir."""
-    tasks = {name: manifest["tasks"][name] for name in plan["tasks"]}
-    one_of_each = {canonical([task["toolchain"], task["workdir"]]): name for name, task in tasks.items()}
-    for agent in plan["agents"]:
-        if agent["harness"] and manifest["harnesses"][agent["harness"]]["kind"] != "command":
-            for task in one_of_each.values():
-                yield assign(plan["version"], manifest, task, plan["conditions"][0], agent)
 
 
 def refuse_redacted(store: Store, needed: object) -> None:
@@ -113,52 +100,4 @@ def rehearsing(objects: Objects, agent: Agent) -> Agent:
     """Returns the agent with a scripted model in place of a real one. It runs one command and stops."""
     if not agent["provider"] or agent["provider"]["script_blob"]:
         return agent
-    return _scripted(objects, agent)
-
-
-def _scripted(objects: Objects, agent: Agent) -> Agent:
-    assert agent["provider"]
-    script, api = objects.put(_TRIAL.encode()), agent["provider"]["api"]
-    return agent | {
-        "provider": Provider(name="scripted", api=api, url=None, key_env=None, script_blob=script)
-    }
-
-
-def _harness_works(objects: Objects, workers: Host, assignment: Assignment) -> None:
-    """Raises unless the harness can run a command for a scripted model.
-
-    A harness whose tools are broken by the jail looks just like a weak model, and often exits with 0.
-    """
-    agent, limits = assignment["agent"], assignment["limits"]
-    limits = limits | {
-        "time_ms": 180_000,
-        "requests": 10,
-        "tokens": None,
-        "cost_usd": None,
-        "output_bytes": 64 << 20,
-    }
-    trial = assignment | {
-        "agent": _scripted(objects, agent),
-        "limits": limits,
-        "start_tree": tree.EMPTY,
-        "allow_commands": None,
-        "prompt_blob": objects.put(b"Run one command."),
-        "checks": [],
-    }
-    objects.commit()
-    execution, _ = attempt.unrecorded(workers, objects, new_id(), trial)
-    written = tree.find(objects, execution["workspace_tree"], _MARK.encode())
-    if (
-        not written
-        or objects.get(written.hash) != b"42\n"
-        or (execution["ended"], execution["exit_code"]) != ("exited", 0)
-    ):
-        how = f"it ended as {execution['ended']} with code {execution['exit_code']} and flags {execution['flags']}"
-        tails = (
-            objects.text(blob, 1500, max(objects.size(blob) - 1500, 0))
-            for blob in (execution["stdout_blob"], execution["stderr_blob"])
-        )
-        raise HostError(
-            f"the agent `{agent['name']}` could not run a command and write a file in the jail; {how}:\n{''.join(tails).strip()}",
-            "check its release, its full model name, its effort, the memory limit, and that the toolchain has bash",
-        )
+    return trial.scripted(objects, agent)
