@@ -1,11 +1,13 @@
 """The five real programs, fetched from their registries, in the real jail. Only the model is scripted."""
 
 import json
-import shutil
 
 import pytest
 
-from tests.models import KEY, base_url, scripted_server
+from episodes.store import Store, find
+from sandbox.gateway.dialects import DIALECTS
+from sandbox.gateway.traffic import Traffic
+from tests.models import KEY, base_url, plain_server, scripted_server
 
 REAL = {
     "claude-code": ("2.1.358", "anthropic", "claude-sonnet-4-6"),
@@ -16,82 +18,180 @@ REAL = {
 }
 PROMPT = '-Write "hello" into $out.\n'
 DELEGATE = '[[steps]]\ndelegate = "Please run the errand."\n'
-SCRIPT = """
+WORK = """
 [[steps]]
 think = "Both at once."
-run = ["for i in $(seq 99); do test -f errand && break; sleep 0.05; done; sleep 0.5", "exit 3"]
+run = ["for i in $(seq 299); do test -f errand && break; sleep 0.05; done; sleep 0.5", "exit 3"]
 [[steps]]
 fail = [500]
 run = "echo hello > out"
-[[steps]]
-say = "All done."
-[[conversations]]
-when = "run the errand"
-[[conversations.steps]]
-run = "touch errand"
 """
+FINISH = '[[steps]]\ncommentary = "Nearly there."\nsay = "All done."\n'
+ERRAND = '[[conversations]]\nwhen = "run the errand"\n'
 
 
-def real_bench(runner, kind, url, task='[[checks]]\nrun = "grep hello out"\n', more="", files=None):
+def steps(*commands, table="steps"):
+    return "".join(f"[[{table}]]\nrun = {json.dumps(command)}\n" for command in commands)
+
+
+def filling(kind, table):
+    """Steps whose last fills the context."""
+    if kind == "gemini-cli":  # it compacts only up to a user's message, such as its own warning of a loop
+        return steps(*["seq 3000"] * 5, "echo on", "echo full", table=table) + "input_tokens = 600000\n"
+    return steps("seq 3000", "seq 2 2000", "echo full", table=table) + "input_tokens = 990000\n"
+
+
+def long_run(kind):
+    """A script in which the agent compacts once, and so does its sub-agent, if the harness lets it."""
+    if kind == "mini-swe-agent":
+        return steps("touch errand") + WORK + filling(kind, "steps") + steps("echo after") + FINISH
+    inner = "conversations.steps"
+    errand = ("" if kind == "gemini-cli" else filling(kind, inner)) + steps("touch errand", table=inner)
+    return DELEGATE + WORK + filling(kind, "steps") + steps("echo after") + FINISH + ERRAND + errand
+
+
+def real_bench(runner, kind, url, task='[[checks]]\nrun = "grep hello out"\n', more="", files=None, **agent):
     release, api, model = REAL[kind]
+    api, agent = agent.pop("api", api), {"harness": "h", "model": model, "provider": "p"} | agent
     runner.env["TEST_KEY"] = KEY
     settings = f"""
-        limits.time = "2m"
+        limits.time = "3m"
         harnesses.h = {{ kind = "{kind}", release = "{release}" }}
-        agents.a = {{ harness = "h", model = "{model}", provider = "p" }}
+        agents.a = {{ {", ".join(f"{key} = {json.dumps(value)}" for key, value in agent.items())} }}
         providers.p = {{ api = "{api}", url = "{base_url(url, api)}", key_env = "TEST_KEY" }}
     """
     return runner.bench(settings + more, task, {"tasks/t/prompt.md": PROMPT} | (files or {}))
 
 
-@pytest.fixture(autouse=True)
-def _free_the_disk(runner):
-    yield
-    shutil.rmtree(runner.store, ignore_errors=True)
+def requests_of(runner, run):
+    """The model, effort and body of each request that reached the provider."""
+    store = Store(runner.store)
+    traffic = Traffic.read(store.objects.get(find.run(store, run["id"])["traffic_blob"]))
+    sent = [(e, traffic.request(e)) for e in traffic.exchanges if "dialect" in e and not e["free"]]
+    return [(e["model"], DIALECTS[e["dialect"]].effort(body), body) for e, body in sent]
 
 
 @pytest.mark.parametrize("kind", REAL)
-def test_a_real_harness_is_metered_to_the_token_and_replays(runner, kind):
+def test_a_long_run_keeps_its_answer_and_effort_is_metered_to_the_token_and_replays(real, kind):
     delegates = kind != "mini-swe-agent"
-    with scripted_server(DELEGATE + SCRIPT if delegates else SCRIPT) as (url, model):
-        run = runner.runs(real_bench(runner, kind, url))["a"]
-    assert (run["outcome"], run["answer"], run["flags"], run["sub_agents"]) == (
-        "pass",
-        "All done.",
-        [],
-        delegates,
-    )
-    assert (run["usage"]["requests"], run["turns"], run["usage"]["failed_requests"]) == (
-        len(model.served),
-        len(model.served),
-        1,
-    )
+    with scripted_server(long_run(kind)) as (url, model):
+        run = real.runs(real_bench(real, kind, url, effort="medium"))["a"]
+    assert (run["outcome"], run["answer"], run["flags"]) == ("pass", "All done.", [])
+    assert run["sub_agents"] == delegates
+    assert {sent[:2] for sent in requests_of(real, run)} == {(REAL[kind][2], "medium")}
+    assert not any("thinkingBudget" in str(body) for *_, body in requests_of(real, run))
+    events = real.json("show", run["id"])["transcript"]
+    summaries = assert_compacted(real, run, events, kind)
+    assert (run["usage"]["requests"], run["turns"] + summaries) == (len(model.served), len(model.served))
+    assert run["usage"]["failed_requests"] == 1
     for name in ("input", "cached", "output"):
-        assert run["usage"][f"{name}_tokens"] == sum(getattr(tokens, name) for tokens in model.served)
+        served = sum(getattr(tokens, name) for tokens in model.served)
+        assert (
+            run["usage"][f"{name}_tokens"] == sum(e["tokens"][name] for e in events if e["tokens"]) == served
+        )
     assert sum(run["time"].values()) == run["wall_ms"] and run["time"]["retry_ms"] > 0
-    events = runner.json("show", run["id"])["transcript"]
     assert any(PROMPT.strip() in event["text"] for event in events if event["kind"] == "user")
+    assert [e["commentary"] for e in events if e["commentary"]] == (
+        ["Nearly there."] if kind == "codex" else []
+    )
     calls = [event for event in events if event["kind"] == "tool"]
     assert ["exit 3" in str(call["arguments"]) for call in calls] == [
         call["status"] == "failed" for call in calls
     ]
+    last = [c for c in calls if c["thread"] == "main" and "echo full" in str(c["arguments"])]
+    assert ["full" in call["text"] for call in last] == [True]
+    del real.env["TEST_KEY"]
+    replay = real.json("replay", run["id"])
+    assert replay["same"] and replay["replayed_workspace_hash"] == run["workspace_hash"]
+
+
+def assert_compacted(runner, run, events, kind):
+    """Checks that each compaction shows once, and returns the number of requests that they took."""
+    threads, requests = {"mini-swe-agent": ([], 0), "gemini-cli": (["main"], 2)}.get(
+        kind, (["main", "sub-1"], 2)
+    )
+    compactions = [event for event in events if event["kind"] == "compaction"]
+    assert sorted(event["thread"] for event in compactions) == threads
+    assert [event for event in events if "Scripted summary" in event["text"]] == compactions
+    assert not any(event["thread"] == "side" for event in events)
+    assert runner("show", run["id"]).stdout.count(" compaction  (") == len(threads)
     atif = json.loads(runner("show", run["id"], "--atif").stdout)
-    assert len(atif["subagent_trajectories"] or []) == delegates
-    del runner.env["TEST_KEY"]
-    assert runner.json("replay", run["id"])["replayed_workspace_hash"] == run["workspace_hash"]
+    subs = atif["subagent_trajectories"] or []
+    assert len(subs) == run["sub_agents"]
+    marked = [
+        s for each in (atif, *subs) for s in each["steps"] if "context_management" in s.get("extra", {})
+    ]
+    assert [step["source"] for step in marked] == ["system"] * len(threads)
+    return requests
+
+
+@pytest.mark.parametrize("kind", ["mini-swe-agent"])
+def test_mini_swe_agent_stops_at_a_full_context_and_its_work_is_scored(real, kind):
+    overflow = '[[steps]]\nfail = [400]\nerror = "prompt is too long: 1000001 tokens > 1000000 maximum"\n'
+    with scripted_server(steps("echo hello > out") + overflow) as (url, model):
+        run = real.runs(real_bench(real, kind, url))["a"]
+    assert (run["outcome"], run["ended"], run["exit_code"], len(model.served)) == ("pass", "exited", 1, 1)
+    assert "ContextWindowExceededError" in real("show", run["id"], "--raw", "--full").stdout
+
+
+@pytest.mark.parametrize(
+    ("kind", "agent", "seen"),
+    [
+        ("claude-code", {"effort": "lwo"}, "for the effort `lwo`, claude-code sends `high`"),
+        ("claude-code", {"effort": "low", "model": "claude-haiku-4-5"}, "only a budget of 31,999 tokens"),
+        ("codex", {"effort": "ultra"}, "codex sends `xhigh`"),
+        ("gemini-cli", {"model": "gemini-3.5-flash"}, "gemini-3.8-flash"),
+        ("gemini-cli", {"effort": "lwo", "model": "gemini-2.5-pro"}, "gemini-cli sends no effort"),
+        ("opencode", {"effort": "low", "model": "claude-haiku-4-5"}, "opencode sends no effort"),
+        ("mini-swe-agent", {"effort": "lwo"}, "not with `lwo`; it ended as exited with code 1"),
+    ],
+)
+def test_a_model_or_effort_that_would_not_be_sent_is_refused_for_free(real, kind, agent, seen):
+    episodes = real.records("episode")
+    with scripted_server("") as (url, model):
+        assert seen in real.error("episode", real_bench(real, kind, url, **agent), code=2)
+    assert (model.served, real.records("episode")) == ([], episodes)
+
+
+@pytest.mark.parametrize(
+    ("kind", "agent", "sent"),
+    [
+        ("gemini-cli", {"model": "gemini-2.5-pro"}, '{"includeThoughts": true, "thinkingBudget": 8192}'),
+        ("opencode", {"api": "openai", "model": "qwen3-coder"}, '"reasoning_effort": "medium"'),
+        ("mini-swe-agent", {"api": "openai", "model": "qwen3-coder"}, '"reasoning_effort": "medium"'),
+    ],
+)
+def test_an_effort_reaches_a_model_that_takes_a_budget_or_is_new_to_the_harness(real, kind, agent, sent):
+    with scripted_server(steps("echo hello > out")) as (url, _):
+        run = real.runs(real_bench(real, kind, url, effort="medium", **agent))["a"]
+    assert run["outcome"] == "pass"
+    assert [sent in json.dumps(body) for *_, body in requests_of(real, run)] == [True, True]
+
+
+@pytest.mark.parametrize("kind", ["claude-code", "codex"])
+def test_a_harness_on_a_subscription_passes_its_trial_and_sends_the_token(real, kind):
+    with plain_server(lambda _: (401, {"error": {"message": "a made-up token"}})) as (url, seen):
+        bench = real_bench(real, kind, url, effort="low")
+        settings = bench / "benchmark.toml"
+        settings.write_text(settings.read_text().replace("key_env =", "subscription = true, key_env ="))
+        assert "a made-up token" in real.error("episode", bench, "--attempts", 1, code=3)
+    _, headers, body = seen[0]
+    assert (headers["authorization"], headers["x-api-key"], body["model"]) == (
+        f"Bearer {KEY}",
+        None,
+        REAL[kind][2],
+    )
+    assert ("oauth" in headers.get("anthropic-beta", "")) == (kind == "claude-code")
 
 
 @pytest.mark.parametrize("kind", [kind for kind in REAL if kind != "mini-swe-agent"])
-def test_a_real_harness_can_be_held_to_one_program(runner, kind):
-    script = "".join(
-        f"[[steps]]\nrun = {json.dumps(command)}\n"
-        for command in ("demo 'a; b'", "cat secret", "demo && touch chained")
-    )
+def test_a_real_harness_can_be_held_to_one_program(real, kind):
+    script = steps("demo 'a; b'", "cat secret", "demo && touch chained")
     task = 'allow_commands = ["demo"]\n[[checks]]\nrun = "test -f ran -a ! -f chained"'
     files = {"tools/demo": "#!/bin/sh\ntouch ran", "tasks/t/files/secret": "leaked"}
     with scripted_server(script) as (url, _):
-        run = runner.runs(real_bench(runner, kind, url, task, 'conditions.c.tools = "tools"', files))["a"]
-    calls = [event for event in runner.json("show", "latest")["transcript"] if event["kind"] == "tool"]
+        run = real.runs(real_bench(real, kind, url, task, 'conditions.c.tools = "tools"', files))["a"]
+    calls = [event for event in real.json("show", run["id"])["transcript"] if event["kind"] == "tool"]
     assert [call["status"] for call in calls] == ["ok", "refused", "refused"], calls
     assert run["outcome"] == "pass" and "leaked" not in str(calls)
 
