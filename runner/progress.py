@@ -27,7 +27,7 @@ class Lines:
     def say(self, message: str) -> None:
         terminal.note(message)
 
-    def progress(self, filled: int, planned: int, running: int) -> None:
+    def progress(self, filled: int, planned: int, running: int, notes: list[str]) -> None:
         self._filled, self._planned = filled, planned
 
     def finished(self, run: Run) -> None:
@@ -73,12 +73,13 @@ class Bar(Lines):
         bar.start()
         return bar
 
-    def progress(self, filled: int, planned: int, running: int) -> None:
-        super().progress(filled, planned, running)
+    def progress(self, filled: int, planned: int, running: int, notes: list[str]) -> None:
+        super().progress(filled, planned, running, notes)
         self._bar = self._bar or self._start(filled, planned)
         counts = [
             f"{running} running",
             *(f"{count} {name}" for name, count in sorted(self._outcomes.items())),
+            *notes,
         ]
         self._bar.update(self._bar.task_ids[0], completed=filled, description=" · ".join(counts))
         if time.monotonic() - self._drawn > 0.1:

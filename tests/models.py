@@ -40,7 +40,9 @@ def base_url(url, api):
     return f"{url}/v1" if api == "openai" else url
 
 
-def client_bench(runner, url, code, api="anthropic", settings="", task='[[checks]]\nrun = "true"\n'):
+def client_bench(
+    runner, url, code, api="anthropic", settings="", task='[[checks]]\nrun = "true"\n', agent="", provider=""
+):
     runner.env["TEST_KEY"] = KEY
     settings += f"""
         [harnesses.h]
@@ -51,10 +53,12 @@ def client_bench(runner, url, code, api="anthropic", settings="", task='[[checks
         harness = "h"
         model = "m"
         provider = "p"
+        {agent}
         [providers.p]
         api = "{api}"
         url = "{base_url(url, api)}"
         key_env = "TEST_KEY"
+        {provider}
     """
     return runner.bench(settings, task, {"h/agent.py": CLIENT + code})
 
@@ -75,7 +79,7 @@ def scripted_server(script):
 
 @contextlib.contextmanager
 def plain_server(respond):
-    """`respond` gets the request's number and returns a status and a body, or an iterator of chunks."""
+    """`respond` gets the request's number. It returns a status, a body or an iterator of chunks, and maybe headers."""
     seen = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -83,10 +87,12 @@ def plain_server(respond):
             seen.append(
                 (self.path, self.headers, json.loads(self.rfile.read(int(self.headers["content-length"]))))
             )
-            status, body = respond(len(seen))
-            self.send_response(status)
-            self.end_headers()
+            status, body, *headers = respond(len(seen))
             with contextlib.suppress(ConnectionError):
+                self.send_response(status)
+                for name, value in (headers[0] if headers else {}).items():
+                    self.send_header(name, value)
+                self.end_headers()
                 for chunk in [json.dumps(body).encode()] if isinstance(body, dict) else body:
                     self.wfile.write(chunk)
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from versions import spec, text
 from versions.choices import suggest
 from versions.errors import InputError
-from versions.kinds import Kinds
+from versions.kinds import Kinds, Subscription
 from versions.objects import Objects
+from versions.provider_spec import ProviderKeys
 from versions.roster import Agent, Claim, Price, Provider, RedLine, Roster, built_in
 
 
@@ -44,21 +45,27 @@ class RosterReader:
         where = f"{self.folder / 'benchmark.toml'}: `agents.{name}`"
         resolved = built_in(name) | {"harness": agent.harness, "model": agent.model, "effort": agent.effort}
         if agent.model is None:
-            if kind != "command" or agent.provider:
+            if kind != "command" or agent.provider or agent.other_models:
                 raise InputError(f"{where} needs a `model`")
             return resolved
         resolved["provider"] = self._provider(
-            *self._chosen_provider(where, kind, agent.model, agent.provider)
+            where, kind, *self._chosen_provider(where, kind, agent.model, agent.provider)
         )
-        if price := self.benchmark.prices.get(agent.model):
-            resolved["price"] = Price(
+        resolved["price"] = self._price(agent.model)
+        if others := sorted(set(agent.other_models) - {agent.model}):
+            resolved["other_models"] = [{"model": model, "price": self._price(model)} for model in others]
+        return resolved
+
+    def _price(self, model: str) -> Price | None:
+        if price := self.benchmark.prices.get(model):
+            return Price(
                 input=price.input, output=price.output, cached=price.cached, cache_write=price.cache_write
             )
-        return resolved
+        return None
 
     def _chosen_provider(
         self, where: str, kind: str, model: str, named: str | None
-    ) -> tuple[str, spec.Provider]:
+    ) -> tuple[str, ProviderKeys]:
         """Returns the provider that the agent names, or else the one that its harness or its model implies."""
         apis, spoken = self.kinds.apis, self.kinds.harnesses[kind]
         of_the_model = next(
@@ -66,7 +73,7 @@ class RosterReader:
         )
         chosen = named or spoken or of_the_model
         providers = {
-            api: spec.Provider.model_validate({"api": api}) for api in apis
+            api: ProviderKeys.model_validate({"api": api}) for api in apis
         } | self.benchmark.providers
         if chosen is None:
             raise InputError(f"{where} needs a `provider` for its model; {suggest('', providers)}")
@@ -79,18 +86,51 @@ class RosterReader:
             )
         return chosen, provider
 
-    def _provider(self, name: str, provider: spec.Provider) -> Provider:
-        resolved: Provider = {
+    def _provider(self, where: str, kind: str, name: str, keys: ProviderKeys) -> Provider:
+        provider: Provider = {
             "name": name,
-            "api": provider.api,
-            "url": provider.url,
-            "key_env": provider.key_env,
+            "api": keys.api,
+            "url": keys.url,
+            "key_env": keys.key_env,
             "script_blob": None,
         }
-        if provider.script:
-            script = text.read(self.folder / provider.script, 1 << 20)
-            resolved["script_blob"] = self.objects.put(script.encode())
-        elif provider.url is None:  # a key is never sent to another address unless the benchmark names it
-            hosted = self.kinds.apis[provider.api]
-            resolved |= {"url": hosted.url, "key_env": provider.key_env or hosted.key_env}
-        return resolved
+        hosted = self.kinds.apis[keys.api]
+        url, key_env = hosted.url, hosted.key_env
+        if subscription := self._subscription(where, kind, keys):
+            url, key_env = subscription.url, subscription.token_env
+            provider |= {"subscription": True, "auth": "bearer"}
+        if keys.script:
+            provider["script_blob"] = self.objects.put(text.read(self.folder / keys.script, 1 << 20).encode())
+        elif keys.url is None:  # a key is never sent to another address unless the benchmark names it
+            provider |= {"url": url, "key_env": keys.key_env or key_env}
+        if keys.auth:
+            provider["auth"] = keys.auth
+        if keys.headers:
+            provider["headers"] = _pairs(keys.headers)
+        if keys.headers_env:
+            provider["headers_env"] = _pairs(keys.headers_env)
+        if keys.query:
+            provider["query"] = _pairs(keys.query)
+        return provider
+
+    def _subscription(self, where: str, kind: str, keys: ProviderKeys) -> Subscription | None:
+        """Returns the subscription that a provider uses. Its token goes only with the vendor's own harness."""
+        variables = (keys.key_env, *keys.headers_env.values())
+        owner = next(
+            (k for k, known in self.kinds.subscriptions.items() if known.token_env in variables), None
+        )
+        if owner not in (None, kind):
+            raise InputError(
+                f"{where}: ${self.kinds.subscriptions[owner].token_env} is only for {owner}, not for {kind}"
+            )
+        if keys.subscription and kind not in self.kinds.subscriptions:
+            raise InputError(
+                f"{where}: {kind} can't use a subscription; only {' and '.join(self.kinds.subscriptions)} can",
+                "give it a provider with an API key",
+            )
+        return self.kinds.subscriptions[kind] if keys.subscription or owner else None
+
+
+def _pairs(table: dict[str, str]) -> list[list[str]]:
+    """Returns a table as pairs, so that no name of the user's can pass for the key of an object."""
+    return sorted([name, value] for name, value in table.items())

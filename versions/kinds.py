@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from versions.check_spec import CheckKeys
@@ -21,8 +21,16 @@ class HostedApi(Protocol):
     def model_prefixes(self) -> tuple[str, ...]: ...
 
 
+class Subscription(NamedTuple):
+    """The token that a vendor documents for running its own harness unattended on a subscription."""
+
+    token_env: str
+    url: str  # where requests with that token go
+
+
 @dataclass(frozen=True)
 class Kinds:
     harnesses: Mapping[str, str | None]  # each with the API that it speaks, or None if it speaks any
     checks: Mapping[str, type["CheckKeys"]]
     apis: Mapping[str, HostedApi]
+    subscriptions: Mapping[str, Subscription]  # by harness

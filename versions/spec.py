@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
 
@@ -11,11 +10,13 @@ from versions import settings, units
 from versions.choices import suggest
 from versions.errors import InputError
 from versions.kinds import Kinds
+from versions.provider_spec import ProviderKeys
 from versions.roster import BUILT_IN_AGENTS
 from versions.settings import Table
-from versions.values import Argv, Count, Milliseconds, Name, Size, Variable
+from versions.values import Argv, Count, Milliseconds, Name, Size
 
 MAX_ATTEMPTS = 10_000
+Model = Annotated[str, Field(pattern=r"^[^\s-]\S*$")]
 Dollars = Annotated[float, Field(ge=0, le=10**9)]
 
 
@@ -79,28 +80,10 @@ class Harness(Table):
 
 class Agent(Table):
     harness: str
-    model: str | None = Field(None, pattern=r"^[^\s-]\S*$")
+    model: Model | None = None
     effort: str | None = Field(None, pattern=r"^\w+$")
     provider: str | None = None
-
-
-class Provider(Table):
-    api: str
-    url: str | None = None
-    key_env: Variable | None = None
-    script: str | None = None
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.script and (self.url or self.key_env):
-            raise ValueError("a scripted provider has no `url` or `key_env`")
-        if self.url is not None:
-            parts = urlsplit(self.url)
-            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-                raise ValueError("`url` should start with http:// or https:// and name a host")
-            if "@" in parts.netloc or parts.query:
-                raise ValueError("`url` is published, so it can't hold a password or a query; use `key_env`")
-        return self
+    other_models: list[Model] = []
 
 
 class Price(Table):
@@ -167,7 +150,7 @@ class Benchmark(Table):
     toolchain: Toolchain | None = None
     harnesses: dict[Name, Harness] = {}
     agents: dict[Name, Agent] = {}
-    providers: dict[Name, Provider] = {}
+    providers: dict[Name, ProviderKeys] = {}
     prices: dict[str, Price] = {}
     conditions: dict[Name, Condition] = {}
     blind_words: list[Annotated[str, Field(min_length=1)]] = []

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from episodes.analysis import claims, comparisons, entropy, gate, rates
 from episodes.analysis.comparisons import Sample
 from episodes.analysis.figures import Findings, Medians, Report, ReportedArm
-from episodes.records import outcome
+from episodes.records import labels, outcome
 from episodes.records.kinds import Episode, Version
 from episodes.records.measures import Process
 from episodes.records.plan import Plan, read_plan
@@ -17,6 +17,7 @@ from episodes.store import runs as stored_runs
 from episodes.store.status import Status
 from versions.choices import picked
 from versions.errors import InputError
+from versions.units import plural
 
 _POOLED = ("benchmark", "imported")
 
@@ -33,7 +34,7 @@ def of(store: Store, target: Episode | Version, baseline: str | None = None) -> 
         )
     plans = [read_plan(store.objects, episode["plan_doc"]) for episode in episodes]
     arms, pairs = _arms(plans, runs, baseline)
-    warnings = _warnings(runs, [status.of(store, episode) for episode in episodes])
+    warnings = _warnings(runs, [status.of(store, episode) for episode in episodes]) + _changes_of_model(arms)
     if "episode" not in target and len(everything) > len(episodes):
         warnings.append(
             f"Episodes that validate, rehearse or were done by hand are left out: {len(everything) - len(episodes)}."
@@ -74,7 +75,7 @@ def _arms(
     def agent(run: Run) -> str:  # one name may have stood for different models in different episodes
         detail = " ".join(filter(None, (run.get("harness"), run.get("model"), run.get("effort"))))
         name = f"{run['agent']} ({detail})" if run["agent"] in reused else run["agent"]
-        return f"{name} (by hand)" if "by_hand" in run["flags"] else name
+        return labels.arm_name(name, "default", "by_hand" in run["flags"])
 
     listed = list(dict.fromkeys(a["name"] for plan in plans for a in plan["agents"]))
     agents = list(
@@ -182,4 +183,16 @@ def _warnings(runs: list[Run], states: list[Status]) -> list[str]:
     if flags := Counter(flag for run in runs for flag in run["flags"]):
         counts = ", ".join(f"{count} {flag}" for flag, count in sorted(flags.items()))
         warnings.append(f"Flagged runs: {counts}.")
+    return warnings
+
+
+def _changes_of_model(arms: dict[str, list[Run]]) -> list[str]:
+    warnings = []
+    for name, runs in arms.items():
+        served = Counter(model for run in runs if run["scored"] for model in run.get("served_models", ()))
+        if len(served) > 1:
+            counts = ", ".join(
+                f"{model} in {plural(count, 'run')}" for model, count in sorted(served.items())
+            )
+            warnings.append(f"The model that the provider says it served changed within {name}: {counts}.")
     return warnings

@@ -3,36 +3,53 @@
 import os
 from pathlib import Path
 
+from episodes.attempt import blame
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution
 from sandbox.gateway import meter, scripted
+from sandbox.gateway.budget import Budget
 from sandbox.gateway.dialects import APIS
 from sandbox.gateway.recorded import Recorded
-from sandbox.gateway.relay import Budget
+from sandbox.gateway.relay import Terms
 from sandbox.gateway.server import Gateway
 from sandbox.gateway.traffic import Traffic
-from sandbox.gateway.upstream import Endpoint, Upstream
+from sandbox.gateway.upstream import Access, Endpoint, Upstream
 from versions.errors import HostError, InputError
 from versions.objects import Objects
-from versions.roster import Agent, Provider
-
-_SHUTDOWN_MS = 600  # that the gateway waits for requests after the jail has gone
-_LONGEST_BACK_OFF_MS = 120_000  # an agent that is silent for longer after a failure is not waiting to retry
+from versions.roster import Agent, OtherModel, Provider
 
 
-def pricing(agent: Agent, provider: Provider) -> meter.Pricing:
-    return meter.Pricing(APIS[provider["api"]], agent["model"] or "", provider["url"], agent["price"])
+def prices(agent: Agent, provider: Provider) -> dict[str, meter.Pricing]:
+    """Returns the pricing of each model that an agent may use."""
+    own: OtherModel = {"model": agent["model"] or "", "price": agent["price"]}
+    return {
+        each["model"]: meter.Pricing(APIS[provider["api"]], each["model"], provider["url"], each["price"])
+        for each in (own, *agent.get("other_models", ()))
+    }
 
 
-def key(provider: Provider) -> str | None:
-    if not (name := provider["key_env"]):
-        return None
-    value = os.environ.get(name, "").strip()
+def access(provider: Provider) -> Access:
+    """Returns how to reach a provider, with its secrets read from this host's variables."""
+    return Access(
+        url=provider["url"] or "",
+        auth=provider.get("auth", APIS[provider["api"]].auth),
+        key=_secret(provider, "a key", provider["key_env"]) if provider["key_env"] else None,
+        headers=dict(provider.get("headers", ())),
+        secret_headers={
+            name: _secret(provider, f"the header {name}", variable)
+            for name, variable in provider.get("headers_env", ())
+        },
+        query=dict(provider.get("query", ())),
+    )
+
+
+def _secret(provider: Provider, what: str, variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
     if not value or not (value.isascii() and value.isprintable()):
         problem = "holds characters that no key has" if value else "is not set"
         raise HostError(
-            f"the provider `{provider['name']}` needs a key, and ${name} {problem}",
-            f"export {name}=..., or try it for free with --rehearse",
+            f"the provider `{provider['name']}` needs {what}, and ${variable} {problem}",
+            f"export {variable}=..., or try it for free with --rehearse",
         )
     return value
 
@@ -50,7 +67,7 @@ def script(text: str, origin: str) -> scripted.Script:
 
 
 def gateway(objects: Objects, assignment: Assignment, provider: Provider, record: Path) -> Gateway:
-    limits = assignment["limits"]
+    agent, limits, api = assignment["agent"], assignment["limits"], APIS[provider["api"]]
     upstream: Upstream
     if "replay_blob" in assignment:
         upstream = Recorded(
@@ -59,52 +76,30 @@ def gateway(objects: Objects, assignment: Assignment, provider: Provider, record
     elif provider["script_blob"]:
         upstream = scripted.Scripted(script(objects.get(provider["script_blob"]).decode(), provider["name"]))
     else:
-        upstream = Endpoint(APIS[provider["api"]], provider["url"] or "", key(provider))
+        upstream = Endpoint(api, access(provider))
     budget = Budget(
         limits["requests"],
         limits["tokens"],
         None if limits["cost_usd"] is None else float(limits["cost_usd"]),
     )
-    opened = Gateway(upstream, pricing(assignment["agent"], provider), budget, record)
+    terms = Terms(api, agent["model"] or "", (agent["effort"] or "").lower(), prices(agent, provider), budget)
+    opened = Gateway(upstream, terms, record)
     return opened
 
 
 def amend(execution: Execution, opened: Gateway, provider: Provider) -> Execution:
-    """Adds the gateway's faults and flags to an execution."""
+    """Adds what only the gateway knows to an execution: its flags, the models served, and the provider's fault."""
     exchanges = opened.relay.exchanges
-    wall_ms = execution["wall_ms"] or 0
+    execution = execution | {"served_models": meter.served_models(exchanges, opened.relay.terms.model)}
     if provider["script_blob"]:
-        execution = execution | {"flags": [*execution["flags"], "scripted_model"]}
-    if opened.stopped_for == "key":
-        where = f" in ${provider['key_env']}" if provider["key_env"] else ""
-        fault = f"the provider `{provider['name']}` did not accept the key{where}"
-        return execution | {"ended": "provider_error", "fault": fault, "fatal": True}
+        execution["flags"] = [*execution["flags"], "scripted_model"]
     if opened.stopped_for == "budget" and execution["ended"] in ("stopped", "exited"):
-        return execution | {"ended": "budget"}
-    silence = max(
-        (
-            e["end_ms"] - e["start_ms"]
-            for e in exchanges
-            if e["fault"] == meter.DROPPED and e["status"] is None and e.get("free") is False
-        ),
-        default=0,
-    )
-    if execution["ended"] == "time_limit" and silence > wall_ms / 2 + _SHUTDOWN_MS:
-        return execution | {
-            "ended": "provider_error",
-            "fault": f"the provider `{provider['name']}` sent nothing for over half of the time limit",
-        }
-    last = next(
-        (
-            e
-            for e in reversed(exchanges)
-            if e["fault"] not in (meter.REFUSED, meter.DROPPED) and not e["free"]
-        ),
-        None,
-    )
-    if not last or last["fault"] != meter.PROVIDER or execution["ended"] not in ("exited", "time_limit"):
-        return execution
-    if execution["ended"] == "time_limit" and wall_ms - last["end_ms"] > _LONGEST_BACK_OFF_MS:
-        return execution
-    what = "broke the connection" if last["status"] in (None, 200) else f"answered {last['status']}"
-    return execution | {"ended": "provider_error", "fault": f"the provider `{provider['name']}` {what}"}
+        execution["ended"] = "budget"
+    if fault := blame.providers_fault(execution["ended"] or "", execution["wall_ms"] or 0, exchanges):
+        what = fault.what
+        if provider["key_env"]:
+            what = what.replace("accept the key", f"accept the key in ${provider['key_env']}", 1)
+        execution |= {"ended": "provider_error", "fault": f"the provider `{provider['name']}` {what}"}
+        if fault.remedy:
+            execution |= {"fatal": True, "remedy": fault.remedy}
+    return execution

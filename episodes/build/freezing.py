@@ -20,6 +20,9 @@ KINDS = Kinds(
     | {kind: h.API.name if h.API else None for kind, h in harnesses.PUBLISHED.items()},
     checks={kind: module.Keys for kind, module in checks.KINDS.items()},
     apis=APIS,
+    subscriptions={
+        kind: h.PACKAGE.subscription for kind, h in harnesses.PUBLISHED.items() if h.PACKAGE.subscription
+    },
 )
 
 

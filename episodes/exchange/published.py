@@ -11,7 +11,6 @@ from episodes.records.measures import Activity, Process
 from episodes.records.plan import Slot, SlotKeys
 from episodes.records.run import Run, SkippedFile, SkippedFiles, as_first_recorded
 from episodes.store import Store, amendments
-from episodes.transcript import read
 from episodes.transcript.events import Event, brief
 from sandbox.gateway.records import Usage
 from versions.errors import InputError
@@ -79,6 +78,7 @@ class PublishedRun(SlotKeys, Activity):
     local_build: bool | None
     model: str | None
     effort: str | None
+    served_models: list[str] | None
     started_at: str
     workspace_hash: str | None
     flags: list[str]
@@ -137,6 +137,7 @@ def summary(objects: Objects, run: Run) -> PublishedRun:
         "local_build": run.get("local_build"),
         "model": run.get("model"),
         "effort": run.get("effort"),
+        "served_models": run.get("served_models"),
         "started_at": run["at"],
         "workspace_hash": run.get("workspace_tree"),
         "flags": run.get("flags", []),
@@ -170,6 +171,8 @@ def _check(check: CheckResult) -> PublishedCheck:
 
 def detailed(store: Store, run: Run) -> DetailedRun:
     """Returns a published run, with its transcript and the beginning of each thing that it printed."""
+    from episodes.transcript import read  # it loads every harness
+
     objects = store.objects
     doc, transcript = summary(objects, run), read.of(objects, run)
     for shown, check in zip(doc["checks"], run.get("checks", []), strict=True):

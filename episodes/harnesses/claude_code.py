@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import Launch, Observation, Package, Setting, Subscription
+from episodes.harnesses.interface import Launch, Observation, Package, Setting
 from sandbox.gateway.dialects import anthropic
 from sandbox.gateway.dialects.shapes import string, table
+from versions.kinds import Subscription
 from versions.objects import Json
 
 SUBSCRIPTION = Subscription("CLAUDE_CODE_OAUTH_TOKEN", anthropic.API.url)

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import Launch, Observation, Package, Setting, Subscription
+from episodes.harnesses.interface import Launch, Observation, Package, Setting
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
+from versions.kinds import Subscription
 from versions.objects import Json
 
 PACKAGE = Package(

@@ -8,6 +8,7 @@ from episodes.records.assignment import Assignment
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import APIS
 from sandbox.gateway.dialects.api import Api
+from versions.kinds import Subscription
 from versions.objects import Json, Objects
 
 FILES, RUNTIME = "/harness", "/run/runner/runtime"
@@ -77,13 +78,6 @@ class Launch:
 
 class Harness(Protocol):
     def launch(self, setting: Setting) -> Launch: ...
-
-
-class Subscription(NamedTuple):
-    """The token that a vendor documents for running its own harness unattended on a subscription."""
-
-    token_env: str
-    url: str  # where requests with that token go
 
 
 class Package(NamedTuple):

@@ -17,7 +17,7 @@ class Assignment(TaskRules):
 
 
 def assign(version: str, manifest: Manifest, task: str, condition: str, agent: Agent) -> Assignment:
-    given = {
+    given: dict[str, object] = {
         "version": version,
         "task": task,
         "condition": condition,
@@ -25,6 +25,8 @@ def assign(version: str, manifest: Manifest, task: str, condition: str, agent: A
         "model": agent["model"],
         "effort": agent["effort"],
     }
+    if others := agent.get("other_models"):
+        given["other_models"] = [other["model"] for other in others]
     frozen = manifest["tasks"][task]
     start = frozen["starts"][condition]
     # Other conditions' starts stay behind, or a cluster would send their objects along.

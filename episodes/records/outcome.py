@@ -1,9 +1,9 @@
 """From how an attempt ended and what its checks said, to its outcome. Pure."""
 
 from episodes.records.check_result import CheckResult
-from episodes.records.run import Execution, Run
+from episodes.records.run import Execution, Outcome, Run
 
-OUTCOMES = ("pass", "partial", "fail", "error", "timeout")
+OUTCOMES: tuple[Outcome, ...] = ("pass", "partial", "fail", "error", "timeout")
 UNSCORED = ("provider_error", "sandbox_fault", "interrupted")
 ENDINGS = {
     "exited": "exited by itself",
@@ -17,7 +17,7 @@ ENDINGS = {
 }
 
 
-def decide(execution: Execution, checks: list[CheckResult], fake_pass: bool = False) -> str:
+def decide(execution: Execution, checks: list[CheckResult], fake_pass: bool = False) -> Outcome:
     blockers = [check for check in checks if check["blocker"]]
     exited = execution["ended"] == "exited"
     if execution["ended"] == "time_limit" or any(check["timed_out"] for check in blockers):

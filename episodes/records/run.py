@@ -3,12 +3,14 @@
 What wasn't measured is None or absent, never 0.
 """
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from episodes.records.check_result import CheckResult
 from episodes.records.measures import Activity, Process
 from episodes.records.plan import SlotKeys
 from sandbox.gateway.records import Usage
+
+type Outcome = Literal["pass", "partial", "fail", "error", "timeout"]
 
 
 class Started(SlotKeys):
@@ -40,6 +42,7 @@ class Execution(TypedDict, total=False):
     peak_memory_bytes: int | None
     fault: str  # what the host or provider did wrong
     fatal: bool  # that fault would meet every attempt, so the episode stops
+    remedy: str  # for a fatal fault
 
     host: str
     kernel: str
@@ -56,6 +59,7 @@ class Execution(TypedDict, total=False):
 
     # Only where a model took part.
     traffic_blob: str
+    served_models: list[str]  # what the provider said it served, when asked for the agent's own model
     usage: Usage
     activity: Activity
     process: Process
@@ -74,7 +78,7 @@ class SkippedFiles(TypedDict):
 
 
 class Grading(TypedDict, total=False):
-    outcome: str  # one of `outcome.OUTCOMES`
+    outcome: Outcome
     scored: bool
     flags: list[str]  # the execution's, and those that the checks raised
     checks: list[CheckResult]
@@ -90,7 +94,7 @@ class Judgement(Grading, total=False):
 class Run(Started, Execution, Judgement, total=False):
     seq: int  # this and `at` are of its `started` record
     at: str
-    state: str  # the last of its records: started, executed or graded
+    state: Literal["started", "executed", "graded"]  # the last of its records
     revision: int  # 0 is as first recorded
     execution_flags: list[str]  # the flags before grading, from which a regrade starts
     original: Judgement  # revision 0, once there is a later one

@@ -31,6 +31,7 @@ class Ending:
     episode: EpisodeHead
     reason: str  # finished, unfilled, interrupted, max_cost or failed
     error: Exception | None = None
+    fault: str | None = None  # why attempts are unfilled
 
 
 def start(
@@ -97,7 +98,9 @@ def _run(
         )
         scheduler = Scheduler(store, episode, planned, manifest, watcher, pace.max_cost)
         try:
-            ending = Ending(episode, "unfilled" if scheduler.run(workers) else "finished")
+            ending = Ending(
+                episode, "unfilled" if scheduler.run(workers) else "finished", fault=scheduler.last_fault
+            )
         except Stop as stop:
             ending = Ending(episode, stop.reason)
         except Exception as error:

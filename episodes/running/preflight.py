@@ -94,7 +94,7 @@ def _open_a_jail(objects: Objects, place: Place) -> None:
 def _has_key(provider: Provider) -> None:
     from episodes.attempt import model
 
-    model.key(provider)
+    model.access(provider)
 
 
 def _provider_is_usable(objects: Objects, agent: Agent, provider: Provider, priced: bool) -> None:
@@ -104,9 +104,10 @@ def _provider_is_usable(objects: Objects, agent: Agent, provider: Provider, pric
         model.script(
             objects.get(provider["script_blob"]).decode(), f"the script of the provider `{provider['name']}`"
         )
-    if not model.pricing(agent, provider).known and priced:
-        fix = f'add [prices."{agent["model"]}"] with `input` and `output`, in dollars for a million tokens'
-        raise InputError(f"a limit on cost needs the price of {agent['model']}, which is not known", fix)
+    for name, pricing in model.prices(agent, provider).items():
+        if priced and not pricing.known:
+            fix = f'add [prices."{name}"] with `input` and `output`, in dollars for a million tokens'
+            raise InputError(f"a limit on cost needs the price of {name}, which is not known", fix)
 
 
 def rehearsing(objects: Objects, agent: Agent) -> Agent:

@@ -2,20 +2,23 @@
 
 import signal
 import threading
-from collections import Counter, deque
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from episodes.attempt import attempt, execute, grade
-from episodes.records import outcome
+from episodes.records import labels, outcome
 from episodes.records.assignment import Assignment, assign
 from episodes.records.kinds import EpisodeHead, ExecutedRecord, GradedRecord
 from episodes.records.plan import Plan, Slot
 from episodes.records.run import Execution, Grading, Run, cost_of
+from episodes.running import believe
+from episodes.running.backlog import Backlog, Job
 from episodes.running.pool import Pool
 from episodes.store import Store, new_id, runs
+from sandbox.gateway.news import News
 from sandbox.workers import Event, WorkerLost
 from versions.errors import HostError
 from versions.manifest import Manifest
@@ -23,7 +26,7 @@ from versions.manifest import Manifest
 
 class Watcher(Protocol):
     def say(self, message: str) -> None: ...
-    def progress(self, filled: int, planned: int, running: int) -> None: ...
+    def progress(self, filled: int, planned: int, running: int, notes: list[str]) -> None: ...
     def finished(self, run: Run) -> None: ...
 
 
@@ -32,13 +35,6 @@ class Stop(Exception):
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
-
-
-@dataclass(frozen=True)
-class _Job:
-    slot: Slot
-    retry_of: str | None = None
-    executed: Run | None = None  # a run that needs only grading
 
 
 @dataclass
@@ -50,36 +46,42 @@ class Scheduler:
     watcher: Watcher
     max_cost: float | None = None
     _spent: float = 0
-    _queue: deque[_Job] = field(default_factory=deque)
+    last_fault: str | None = None  # of the host or a provider
     _open: dict[str, Run] = field(default_factory=dict)  # runs that have started and are not graded
-    _faults: Counter[Slot] = field(default_factory=Counter)
+    _served: dict[str, set[str]] = field(default_factory=dict)  # the models that each arm has been served
     _filled: int = 0
+
+    def __post_init__(self) -> None:
+        self._backlog = Backlog(self.plan)
 
     def run(self, workers: Pool) -> int:
         """Returns how many planned attempts are still without a scored run."""
         self._take_stock()
+        planned = len(self.plan["order"])
         try:
             with _interrupts() as interrupted:
-                while self._queue or self._open:
+                while self._backlog or self._open:
                     if interrupted.is_set():
                         raise Stop("interrupted")
                     self._fill(workers)
-                    self.watcher.progress(self._filled, len(self.plan["order"]), len(self._open))
+                    self.watcher.progress(self._filled, planned, len(self._open), self._backlog.states())
                     for event in workers.events(0.1):
                         self._handle(event)
         finally:
             workers.close()
-        self.watcher.progress(self._filled, len(self.plan["order"]), 0)
-        return len(self.plan["order"]) - self._filled
+        self.watcher.progress(self._filled, planned, 0, [])
+        self.last_fault = self._backlog.given_up() or self.last_fault
+        return planned - self._filled
 
     def _fill(self, workers: Pool) -> None:
-        while self._queue and self._affordable() and (host := workers.reserve(self._queue[0].slot[1:3])):
-            self._launch(workers, self._queue.popleft(), host)
-        if not self._open:
+        affordable = self.max_cost is None or self._spent < self.max_cost
+        while (job := self._backlog.next()) and (affordable or job.executed):
+            if not (host := workers.reserve((job.slot.agent, job.slot.condition))):
+                return
+            self._backlog.take(job)
+            self._launch(workers, job, host)
+        if not self._open and not affordable:
             raise Stop("max_cost")
-
-    def _affordable(self) -> bool:
-        return self.max_cost is None or self._spent < self.max_cost or bool(self._queue[0].executed)
 
     def cut_off(self) -> None:
         """Publishes the attempts that were under way. Work that was executed waits to be graded."""
@@ -91,20 +93,24 @@ class Scheduler:
         self.store.index.sync()
         earlier = runs.of_episode(self.store, self.episode["episode"])
         last = {Slot.of(run): run for run in earlier}
+        for stored in last.values():
+            if stored["state"] == "executed":  # grading comes first
+                self._backlog.add(Job(Slot.of(stored), executed=stored))
         for slot in map(Slot._make, self.plan["order"]):
             if (run := last.get(slot)) is None:
-                self._queue.append(_Job(slot))
+                self._backlog.add(Job(slot))
             elif run["state"] == "executed":
-                self._queue.appendleft(_Job(slot, executed=run))
+                continue
             elif run["state"] == "started" or run["ended"] in outcome.UNSCORED:
                 if run["state"] == "started":
                     self._interrupt(run)
-                self._queue.append(_Job(slot, retry_of=run["run"]))
+                self._backlog.add(Job(slot, retry_of=run["run"]))
             else:
                 self._filled += 1
+                self._watch_the_model(run)
         self._spent = sum(cost_of(run) or 0 for run in earlier)
 
-    def _launch(self, workers: Pool, job: _Job, host: str) -> None:
+    def _launch(self, workers: Pool, job: Job, host: str) -> None:
         slot, objects = job.slot, self.store.objects
         agent = next(agent for agent in self.plan["agents"] if agent["name"] == slot.agent)
         assignment = assign(self.plan["version"], self.manifest, slot.task, slot.condition, agent)
@@ -115,9 +121,11 @@ class Scheduler:
         else:
             run = self._record_start(job, assignment, host)
             workers.start(run["run"], attempt.attempt, objects, run["run"], assignment)
+            if health := self._backlog.health_of(slot.agent):
+                health.launched(run["run"], time.monotonic())
         self._open[run["run"]] = run
 
-    def _record_start(self, job: _Job, assignment: Assignment, host: str) -> Run:
+    def _record_start(self, job: Job, assignment: Assignment, host: str) -> Run:
         agent = assignment["agent"]
         run: Run = {
             "run": new_id(),
@@ -139,27 +147,49 @@ class Scheduler:
 
     def _handle(self, event: Event) -> None:
         run = self._open[event.job]
-        if event.kind == "report" and event.value[0] == "spent":
-            self._spent += event.value[1]
-            if self.max_cost is not None and self._spent > self.max_cost:
-                raise Stop("max_cost")
+        if event.kind == "report" and event.value[0] == "news":
+            self._hear(run, event.value[1])
         elif event.kind == "report":
-            self._record_execution(run, _believed_execution(run, event.value[1]))
+            self._record_execution(run, believe.execution(run, event.value[1]))
         elif event.kind == "done":
-            self._record_grading(run, _believed_grading(run, event.value))
+            self._record_grading(run, believe.grading(run, event.value))
             self._settle(run)
         elif not isinstance(event.value, WorkerLost):
             raise event.value
         elif "ended" in run:
             del self._open[run["run"]]
-            self._again(_Job(Slot.of(run), executed=run))
+            self._backlog.again(Job(Slot.of(run), executed=run))
         else:
             self._interrupt(run)
-            self._again(_Job(Slot.of(run), retry_of=run["run"]))
+            self._backlog.again(Job(Slot.of(run), retry_of=run["run"]))
+
+    def _hear(self, run: Run, news: News) -> None:
+        if (health := self._backlog.health_of(run["agent"])) and (
+            message := health.heard(news, time.monotonic())
+        ):
+            self.watcher.say(message)
+        self._spent += news.spent_usd
+        if self.max_cost is not None and self._spent > self.max_cost:
+            raise Stop("max_cost")
 
     def _record_execution(self, run: Run, execution: Execution) -> None:
         self.store.append(("executed", ExecutedRecord(run=run["run"], **execution)))
         run.update({**execution})
+        self.last_fault = run.get("fault") or self.last_fault
+        if (health := self._backlog.health_of(run["agent"])) and not run.get("fatal"):
+            fault = run["fault"] if run["ended"] == "provider_error" else None
+            if message := health.ended(run["run"], fault, time.monotonic()):
+                self.watcher.say(message)
+
+    def _watch_the_model(self, run: Run) -> None:
+        """Warns when the provider says that it has served an arm another model than before."""
+        served = self._served.setdefault(labels.arm(run), set())
+        before = len(served)
+        served.update(run.get("served_models", ()))
+        if len(served) > max(before, 1):
+            self.watcher.say(
+                f"warning: the model served to {labels.arm(run)} has changed: {', '.join(sorted(served))}"
+            )
 
     def _record_grading(self, run: Run, grading: Grading) -> None:
         self.store.append(("graded", GradedRecord(run=run["run"], **grading)))
@@ -170,16 +200,11 @@ class Scheduler:
     def _settle(self, run: Run) -> None:
         if run["scored"]:
             self._filled += 1
+            self._watch_the_model(run)
         elif run.get("fatal"):
-            raise HostError(run["fault"], "set a key that it accepts")
+            raise HostError(run["fault"], run.get("remedy"))
         else:
-            self._again(_Job(Slot.of(run), retry_of=run["run"]))
-
-    def _again(self, job: _Job) -> None:
-        """Puts a job at the back of the queue, unless it has used up its `retries` since the runner started."""
-        self._faults[job.slot] += 1
-        if self._faults[job.slot] <= self.plan["retries"]:
-            self._queue.append(job)
+            self._backlog.again(Job(Slot.of(run), retry_of=run["run"]))
 
     def _interrupt(self, run: Run) -> None:
         cut = execute.unmeasured("interrupted")
@@ -187,33 +212,6 @@ class Scheduler:
         self._record_execution(run, execution)
         execute.forget(self.store.objects, run["run"])
         self._record_grading(run, grade.unscored(execution))
-
-
-def _believed_execution(run: Run, execution: Execution) -> Execution:
-    """Checks what a worker, which may be on another host, says of an attempt."""
-    execution.pop("host", None)  # the `started` record says where it ran
-    _refuse_unless_sound(run, execution, execution["ended"] in outcome.ENDINGS)
-    return execution
-
-
-def _believed_grading(run: Run, grading: Grading) -> Grading:
-    """Checks that a worker's outcome follows from its checks."""
-    decided = outcome.decide(run, grading["checks"], "fake_pass" in grading["flags"])
-    follows = run["ended"] in outcome.UNSCORED or (grading["scored"] and grading["outcome"] == decided)
-    _refuse_unless_sound(run, grading, follows)
-    return grading
-
-
-def _refuse_unless_sound(run: Run, fields: Mapping[str, object], consistent: bool) -> None:
-    """Raises if a worker's result is inconsistent or oversteps.
-
-    A worker may add to a run. It may not say whose attempt it was, or change what is recorded.
-    """
-    taken = run.keys() - {"flags"} | {"format", "kind", "seq", "prev", "seal", "at"}
-    if not consistent or not taken.isdisjoint(fields):
-        raise HostError(
-            f"the host {run.get('host')} returned a result for run {run['run']} that contradicts itself or the plan"
-        )
 
 
 @contextmanager

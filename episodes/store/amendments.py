@@ -2,10 +2,11 @@
 
 from episodes.records.kinds import Rating, Revision
 from episodes.store import Store
+from versions.roster import BUILT_IN_AGENTS
 
-_UNRATED = """
+_UNRATED = f"""
 SELECT id FROM runs
-WHERE scored AND ended IS NOT NULL AND agent NOT IN ('reference', 'noop') AND episode = coalesce(?1, episode)
+WHERE scored AND ended IS NOT NULL AND agent NOT IN {BUILT_IN_AGENTS} AND episode = coalesce(?1, episode)
 AND NOT EXISTS (SELECT 1 FROM ratings WHERE run = runs.id AND author = coalesce(?2, author))
 ORDER BY random() LIMIT 1
 """

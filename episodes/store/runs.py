@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
-from episodes.records.run import Run
+from episodes.records.run import Outcome, Run
 from episodes.store import Store
 
 
@@ -46,7 +46,7 @@ class OutcomeCount(NamedTuple):
     agent: str
     condition: str
     by_hand: bool
-    outcome: str
+    outcome: Outcome
     scored: bool
     voided: bool
     original: str | None  # the outcome as first recorded, if it was scored then
@@ -80,7 +80,7 @@ class Brief(NamedTuple):
     condition: str
     attempt: int
     state: str
-    outcome: str | None
+    outcome: Outcome | None
     scored: bool | None
     voided: bool
     ended: str | None

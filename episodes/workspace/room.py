@@ -31,6 +31,8 @@ def _private(store: Path) -> tuple[Path, Path]:
 
 
 class Room:
+    """One furnished jail. It has nothing to do with the folders of `episodes`, which the manual also calls rooms."""
+
     def __init__(self, objects: Objects, place: Place) -> None:
         self.objects = objects
         self.env: dict[str, str] = {}

@@ -105,7 +105,8 @@ def _raise_unless_finished(ending: "Ending", store: Path | None) -> None:
     if error:
         raise error
     if ending.reason == "unfilled":
-        raise HostError("some attempts have no scored run: the host or provider kept failing", again)
+        why = ending.fault or "the host or provider kept failing"
+        raise HostError(f"some attempts have no scored run: {why}", again)
     if ending.reason == "max_cost":
         terminal.note(f"The episode stopped at --max-cost. To go on, give a higher one or none: {again}")
     if ending.reason == "interrupted":

@@ -10,10 +10,15 @@ from sandbox.gateway.records import Exchange, Usage
 
 # An exchange's `fault` is None, or one of these.
 PROVIDER = "provider"  # 429, 5xx, a dead connection, or a stream that it broke off
-KEY = "key"  # the provider doesn't accept the key
 REJECTED = "rejected"  # the provider found the request wrong
 DROPPED = "dropped"  # the agent hung up or was stopped
 REFUSED = "refused"  # by the gateway
+# These would meet every attempt, so they stop the episode.
+KEY = "key"  # the provider doesn't accept the key
+CREDIT = "credit"  # the account's credit is spent, or it has reached a cap
+MODEL = "model"  # the provider doesn't know a model of the plan
+EFFORT = "effort"  # the provider doesn't take the plan's effort
+FATAL = (KEY, CREDIT, MODEL, EFFORT)
 
 
 @dataclass(frozen=True)
@@ -23,10 +28,13 @@ class Pricing:
     url: str | None = None
     override: Mapping[str, object] | None = None  # dollars for a million tokens
 
-    def cost(self, tokens: Tokens) -> float | None:
+    def cost(self, tokens: Tokens, charged: float | None = None) -> float | None:
+        """Returns dollars by the benchmark's own prices, else what the provider says it `charged`, else by the table."""
         if rates := self.override:
             counts = {"cached": tokens.cached, "cache_write": tokens.cache_write, "output": tokens.output}
-            counts["input"] = tokens.input - tokens.cached - tokens.cache_write
+            counts["input"] = max(
+                tokens.input - tokens.cached - tokens.cache_write, 0
+            )  # resellers' parts can overlap
             return float(
                 sum(
                     n * Decimal(str(rates["input"] if rates[k] is None else rates[k]))
@@ -34,6 +42,8 @@ class Pricing:
                 )
                 / 10**6
             )
+        if charged is not None:
+            return charged
         from genai_prices import Usage as PricedUsage
         from genai_prices import calc_price
 
@@ -81,7 +91,7 @@ def usage(exchanges: list[Exchange]) -> Usage:
         "cost_usd": round(sum(cost or 0.0 for cost in costs), 10) if known and None not in costs else None,
         "unknown_requests": len(served) - len(counts),
         "failed_requests": sum(
-            e["fault"] in (PROVIDER, KEY, REJECTED) and "reply" not in e for e in exchanges
+            e["fault"] in (PROVIDER, REJECTED, *FATAL) and "reply" not in e for e in exchanges
         ),
         "refused_requests": sum(exchange["fault"] == REFUSED for exchange in exchanges),
     }
@@ -93,3 +103,10 @@ def flags(exchanges: list[Exchange]) -> list[str]:
     return sorted(
         found | {"usage_unknown" for e in exchanges if e.get("reply") is not None and not e["tokens"]}
     )
+
+
+def served_models(exchanges: list[Exchange], model: str) -> list[str]:
+    """Returns the names under which the provider says it served the requests for one model."""
+    return sorted({e["served_model"] for e in exchanges if e.get("model") == model and "served_model" in e})[
+        :10
+    ]

@@ -33,7 +33,7 @@ class Exchange(TypedDict, total=False):
     first_byte_ms: int
     end_ms: int
     fault: str | None  # see `meter`
-    reason: str  # the fault in words
+    reason: str  # why it was refused, or what the provider did, as in "answered 529: Overloaded"
     status: int | None
 
     # Of a request that the gateway refused.

@@ -1,62 +1,63 @@
 """Handles one attempt's requests: check, pass on, stream back, meter, record."""
 
 import asyncio
-import contextlib
 import itertools
-import re
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from sandbox.gateway import dialects, meter, policy
-from sandbox.gateway.records import Exchange, RecordedReply
+from sandbox.gateway import dialects, failures, meter, policy
+from sandbox.gateway.budget import Budget
+from sandbox.gateway.dialects.api import Api
+from sandbox.gateway.dialects.shapes import Reply
+from sandbox.gateway.news import News
+from sandbox.gateway.records import Exchange, RecordedCall
 from sandbox.gateway.request import Refusal, Request, parse
 from sandbox.gateway.traffic import Recorder
-from sandbox.gateway.upstream import Dead, Response, Upstream
+from sandbox.gateway.transfer import Transfer
+from sandbox.gateway.upstream import Upstream, retry_after_s
 
 MAX_REQUEST_BYTES = 32 << 20
-MAX_RESPONSE_BYTES = 64 << 20
 MAX_HELD_BYTES = 128 << 20  # of all requests under way, which the runner's memory pays for
 MAX_RECORDED_BYTES = 128 << 20  # of distinct content in all requests, which a transcript must hold in memory
 _LINGER_S = 2  # after a client hangs up, since usage comes last
-MAX_UNMETERED = 2000  # refused, failed and token-counting requests, after which an agent is flooding
 
 
 @dataclass(frozen=True)
-class Budget:
-    requests: int
-    tokens: int | None = None
-    cost_usd: float | None = None
+class Terms:
+    """What the plan allows an agent."""
+
+    api: Api
+    model: str
+    effort: str  # in lower case, or empty
+    prices: Mapping[str, meter.Pricing]  # for its own model, and each other one that it may use
+    budget: Budget
 
 
 @dataclass
 class Relay:
     upstream: Upstream
-    pricing: meter.Pricing
-    budget: Budget
+    terms: Terms
     recorder: Recorder
-    stop: Callable[[str], None]  # ends the jail, for `budget` or `key`
-    spent: Callable[[float], None]
+    stop: Callable[[str], None]  # ends the jail, for `budget` or for a fatal fault
+    tell: Callable[[News], None]
     exchanges: list[Exchange] = field(
         default_factory=list
-    )  # without their bodies, in the order in which they ended
+    )  # without `body` or the text of `reply`, in the order in which they ended
     started: float = field(default_factory=time.monotonic)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
     _response_ids: set[bytes] = field(default_factory=set)
-    _requests: int = 0
-    _tokens: int = 0
-    _cost: float = 0
+    _precedents: failures.Precedents = field(default_factory=failures.Precedents)
     _held: int = 0
 
     def _now(self) -> int:
         return round((time.monotonic() - self.started) * 1000)
 
     async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
-        if incoming.method == "HEAD" or incoming.headers.get(
-            "upgrade"
-        ):  # probes that harnesses make at start-up
+        """The server cancels this when the client hangs up."""
+        if incoming.method == "HEAD" or incoming.headers.get("upgrade"):  # harnesses probe at start-up
             return web.Response(status=404 if incoming.method == "HEAD" else 426)
         exchange: Exchange = {
             "number": next(self._numbers),
@@ -64,26 +65,20 @@ class Relay:
             "fault": None,
             "status": None,
         }
-        data, body, request = bytearray(), bytearray(), None
+        data, transfer = bytearray(), None
         try:
             await self._receive(incoming, data)
-            parsed = parse(
-                incoming.method, incoming.raw_path, incoming.headers, bytes(data), self.pricing.api
-            )
-            policy.check(parsed, self.pricing.model)
-            if (earlier := parsed.body.get("previous_response_id")) and not self._was_served(earlier):
-                raise Refusal("tool", "`previous_response_id` must name a response of this attempt")
-            self._admit(parsed, exchange)
-            request = parsed
+            request = self._admitted(incoming, bytes(data))
             exchange |= {
-                "dialect": parsed.dialect,
-                "target": parsed.target,
-                "free": parsed.free,
-                "thread": parsed.thread,
-                "compacting": parsed.compacting,
-                "model": parsed.model,
+                "dialect": request.dialect,
+                "target": request.target,
+                "free": request.free,
+                "thread": request.thread,
+                "compacting": request.compacting,
+                "model": request.model,
             }
-            return await self._pass_on(incoming, request, exchange, body)
+            transfer = Transfer(request, exchange, self._now, self._response_ids)
+            return await self._pass_on(incoming, transfer)
         except Refusal as refusal:
             status = 402 if refusal.kind == "budget" else 400  # the two that harnesses don't retry
             exchange |= {
@@ -93,7 +88,7 @@ class Relay:
                 "status": status,
             }
             exchange["refused_body"] = data[:4096].decode(errors="replace")
-            if refusal.kind == "budget" or exchange["number"] > self._requests + MAX_UNMETERED:
+            if refusal.kind == "budget" or self.terms.budget.flooded:
                 self.stop("budget")
             return self._error(status, f"Coldbench refused this request: {refusal.reason}", retry=False)
         except (asyncio.CancelledError, ConnectionError):
@@ -101,7 +96,7 @@ class Relay:
             raise
         finally:
             self._held -= len(data)
-            self._record(exchange, request, bytes(body))
+            self._record(exchange, transfer)
 
     async def _receive(self, incoming: web.BaseRequest, data: bytearray) -> None:
         try:
@@ -113,146 +108,114 @@ class Relay:
         except web.RequestPayloadError:
             raise Refusal("malformed", "the body can't be decoded") from None
 
-    def _admit(self, request: Request, exchange: Exchange) -> None:
-        budget = self.budget
-        if exchange["number"] > self._requests + MAX_UNMETERED and not self._failing:
-            raise Refusal("budget", f"more than {MAX_UNMETERED} requests went unanswered")
+    def _admitted(self, incoming: web.BaseRequest, data: bytes) -> Request:
+        """Returns the request, or raises Refusal."""
+        request = parse(incoming.method, incoming.raw_path, incoming.headers, data, self.terms.api)
+        policy.check(request, self.terms.model, *self.terms.prices)
+        earlier = request.body.get("previous_response_id")
+        if earlier and str(earlier).encode() not in self._response_ids:
+            raise Refusal("tool", "`previous_response_id` must name a response of this attempt")
         if self.recorder.part_bytes > MAX_RECORDED_BYTES:
             raise Refusal("budget", f"its requests have held more than {MAX_RECORDED_BYTES >> 20} MiB")
-        if request.free:
-            return
-        for name, used, limit in (
-            ("requests", self._requests, budget.requests),
-            ("tokens", self._tokens, budget.tokens),
-            ("cost_usd", self._cost, budget.cost_usd),
-        ):
-            if limit is not None and used >= limit:
-                raise Refusal("budget", f"the limit `{name}` of {limit} is used up")
-        self._requests += 1
-
-    def _was_served(self, response_id: object) -> bool:
-        return isinstance(response_id, str) and response_id.encode() in self._response_ids
-
-    @property
-    def _failing(self) -> bool:
-        return bool(self.exchanges) and self.exchanges[-1]["fault"] == meter.PROVIDER
+        self.terms.budget.admit(request.free)
+        return request
 
     def _error(self, status: int, message: str, retry: bool) -> web.Response:
         body, headers = (
-            dialects.error(self.pricing.api, status, message),
+            dialects.error(self.terms.api, status, message),
             {"x-should-retry": str(retry).lower()},
         )
         return web.Response(status=status, body=body, content_type="application/json", headers=headers)
 
-    async def _pass_on(
-        self, incoming: web.BaseRequest, request: Request, exchange: Exchange, body: bytearray
-    ) -> web.StreamResponse:
-        unasked_usage = policy.ask_for_usage(request)
-        outgoing = web.StreamResponse()
+    async def _pass_on(self, incoming: web.BaseRequest, transfer: Transfer) -> web.StreamResponse:
+        hide_usage = policy.ask_for_usage(transfer.request)
+        carrying = asyncio.create_task(transfer.run(self.upstream, incoming, hide_usage))
         try:
-            async with self.upstream.send(request) as response:
-                exchange |= {"status": response.status, "first_byte_ms": self._now()}
-                exchange["content_type"] = response.headers.get("content-type", "application/json")
-                outgoing = web.StreamResponse(status=response.status, headers=response.headers)
-                chunks = _kept(response, body, self._response_ids)
-                unwanted = unasked_usage and response.status == 200
-                await _deliver(_without_usage(chunks) if unwanted else chunks, incoming, outgoing)
-        except Dead as dead:
-            exchange |= {"fault": meter.PROVIDER, "reason": f"the connection failed ({dead})"}
-            if not outgoing.prepared:
-                return self._error(502, f"the provider can't be reached ({dead})", retry=True)
-            if incoming.transport:  # the client must see a broken stream, not a short one
-                incoming.transport.close()
-        return outgoing
+            await asyncio.shield(carrying)
+        except asyncio.CancelledError:
+            transfer.hang_up()
+            await asyncio.wait([carrying], timeout=_LINGER_S)
+            raise
+        finally:
+            carrying.cancel()
+        if transfer.broken and not transfer.outgoing.prepared:
+            return self._error(502, f"the provider can't be reached: {transfer.broken}", retry=True)
+        if transfer.broken and incoming.transport:  # the client must see a broken stream, not a short one
+            incoming.transport.close()
+        return transfer.outgoing
 
-    def _record(self, exchange: Exchange, request: Request | None, body: bytes) -> None:
+    def _record(self, exchange: Exchange, transfer: Transfer | None) -> None:
         exchange["end_ms"] = self._now()
-        if request:
-            exchange["body"] = body.decode(errors="replace")
-            self._judge(exchange, request, body)
-            if exchange["fault"] in (meter.PROVIDER, meter.KEY) and not request.free:
-                self._requests -= 1  # the provider's failures don't use up the agent's requests
-        self.recorder.write(exchange, None if exchange.get("free") else request)
+        if transfer:
+            exchange["body"] = transfer.body.decode(errors="replace")
+            self._judge(exchange, transfer)
+            self.tell(_news(exchange, transfer))
+        self.terms.budget.settle(exchange)
+        self.recorder.write(exchange, transfer.request if transfer and not exchange["free"] else None)
         exchange.pop("body", None)
-        exchange.pop("reply", None)
+        if "reply" in exchange:
+            exchange["reply"] = {"text": "", "reasoning": "", "calls": []}
         self.exchanges.append(exchange)
-        if exchange["fault"] == meter.KEY:
-            self.stop("key")
-        if cost := exchange.get("cost_usd"):
-            self.spent(cost)
+        if exchange["fault"] in meter.FATAL:
+            self.stop("provider")
 
-    def _judge(self, exchange: Exchange, request: Request, body: bytes) -> None:
-        status = exchange["status"]
-        if status == 401 or (status == 400 and b'"API_KEY_INVALID"' in body):
-            exchange["fault"] = meter.KEY
-        elif request.free or (status is None and exchange["fault"] == meter.PROVIDER):
-            exchange["fault"] = None if request.free else meter.PROVIDER
-        elif status is not None and status != 200:
-            misdirected = status in (404, 405) and not any(
-                e["status"] == 200 for e in self.exchanges
-            )  # a wrong url or model
-            own = 400 <= status < 500 and status not in (402, 403, 408, 429) and not misdirected
-            exchange["fault"] = meter.REJECTED if own else meter.PROVIDER
+    def _judge(self, exchange: Exchange, transfer: Transfer) -> None:
+        """Meters a response and sets its fault. What went wrong after the agent had hung up is nobody's."""
+        request, status, body = transfer.request, exchange["status"], bytes(transfer.body)
+        context = request, (self.terms.model, self.terms.effort), self._precedents
+        if request.free:  # harnesses do without a count of tokens
+            exchange["fault"] = None
+            return
+        reply, dialect = Reply(), dialects.DIALECTS[request.dialect]
+        if status in (None, 200) and not (status is None and transfer.broken):
+            reply = dialect.read(dialects.events(body))
+            self._meter(exchange, request, reply)
+        if reply.error and (
+            transfer.heard is None or dialect.read(dialects.events(body[: transfer.heard])).error
+        ):
+            fault, words = failures.of_error(reply.error, *context)
+            exchange |= {"fault": fault, "reason": f"ended its reply with an error: {words}"}
+        elif status is not None and status != 200 and transfer.answered:
+            fault, words = failures.of_status(status, body, *context)
+            exchange |= {"fault": fault, "reason": f"answered {status}: {words}".rstrip(": ")}
+        elif reply.complete and not reply.error:
+            exchange["fault"] = None
+        elif transfer.heard is not None and not _is_html(body[: transfer.heard]):
+            exchange["fault"] = meter.DROPPED
         else:
-            reply = dialects.DIALECTS[request.dialect].read(dialects.events(body))
-            if reply.error:
-                fault = meter.REJECTED if "invalid" in str(reply.error) else meter.PROVIDER
-                exchange |= {"fault": fault, "reason": f"the stream ended in {reply.error}"}
-            elif reply.complete:
-                exchange["fault"] = None
-            elif not exchange["fault"]:
-                exchange |= {"fault": meter.PROVIDER, "reason": "the response was cut short"}
-            cost = self.pricing.cost(reply.tokens) if reply.tokens else None
-            said: RecordedReply = {
-                "text": reply.text,
-                "reasoning": reply.reasoning,
-                "calls": [
-                    {"id": call.id, "name": call.name, "arguments": call.arguments} for call in reply.calls
-                ],
-            }
-            if reply.commentary:
-                said["commentary"] = reply.commentary
-            exchange |= {
-                "reply": said,
-                "tokens": reply.tokens.counts() if reply.tokens else None,
-                "cost_usd": cost,
-            }
-            self._tokens += reply.tokens.input + reply.tokens.output if reply.tokens else 0
-            self._cost += cost or 0
+            exchange |= {"fault": meter.PROVIDER, "reason": _why_incomplete(transfer)}
+        if exchange["fault"] is None or (exchange["fault"] == meter.DROPPED and "content_ms" in exchange):
+            self._precedents.add(request)
+
+    def _meter(self, exchange: Exchange, request: Request, reply: Reply) -> None:
+        calls = [RecordedCall(id=call.id, name=call.name, arguments=call.arguments) for call in reply.calls]
+        exchange["reply"] = {"text": reply.text, "reasoning": reply.reasoning, "calls": calls}
+        if reply.commentary:
+            exchange["reply"]["commentary"] = reply.commentary
+        exchange["tokens"] = reply.tokens.counts() if reply.tokens else None
+        pricing = self.terms.prices[request.model]
+        exchange["cost_usd"] = pricing.cost(reply.tokens, reply.cost_usd) if reply.tokens else None
+        if reply.model:
+            exchange["served_model"] = reply.model[:200]
 
 
-async def _deliver(
-    chunks: AsyncIterator[bytes], incoming: web.BaseRequest, outgoing: web.StreamResponse
-) -> None:
-    try:
-        await outgoing.prepare(incoming)
-        async for chunk in chunks:
-            if chunk:
-                await outgoing.write(chunk)
-    except ConnectionError:
-        with contextlib.suppress(TimeoutError, Dead):
-            async with asyncio.timeout(_LINGER_S):
-                async for _ in chunks:
-                    pass
-        raise
+def _is_html(body: bytes) -> bool:
+    return body.lstrip().startswith(b"<")
 
 
-async def _kept(response: Response, body: bytearray, ids: set[bytes]) -> AsyncIterator[bytes]:
-    async for chunk in response.chunks:
-        body += chunk
-        if len(body) - len(chunk) < 4096:  # before the client sees it, as it may ask again at once
-            ids.update(re.findall(rb'"id": ?"([^"]+)"', bytes(body[:4096])))
-        if len(body) > MAX_RESPONSE_BYTES:
-            raise Dead("an endless response")
-        yield chunk
+def _why_incomplete(transfer: Transfer) -> str:
+    if transfer.broken:
+        return f"{'broke off' if transfer.answered else 'could not be reached'}: {transfer.broken}"
+    if _is_html(bytes(transfer.body[:4096])):
+        return "answered with an HTML page, as a proxy sends"
+    return "cut its reply short" if "content_ms" in transfer.exchange else "ended its reply with no content"
 
 
-async def _without_usage(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Drops the event with usage and no choices, on which a client that didn't ask for it may trip."""
-    rest = b""
-    async for chunk in chunks:
-        *blocks, rest = (rest + chunk).replace(b"\r\n", b"\n").split(b"\n\n")
-        for block in blocks:
-            if not any(event.get("usage") and not event.get("choices") for event in dialects.events(block)):
-                yield block + b"\n\n"
-    yield rest
+def _news(exchange: Exchange, transfer: Transfer) -> News:
+    failed = exchange["fault"] == meter.PROVIDER
+    return News(
+        spent_usd=exchange.get("cost_usd") or 0,
+        served=int(exchange["fault"] is None and not exchange["free"]),
+        throttled=int(failed and exchange["status"] == 429),
+        retry_after_s=retry_after_s(transfer.headers) if failed else 0,
+    )

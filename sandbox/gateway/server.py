@@ -17,14 +17,16 @@ from typing import Self
 from aiohttp import web
 
 from sandbox.errors import SandboxError
-from sandbox.gateway import PORT, meter
+from sandbox.gateway import PORT
 from sandbox.gateway.dialects.shapes import Tokens
-from sandbox.gateway.relay import Budget, Relay
+from sandbox.gateway.news import Courier
+from sandbox.gateway.relay import Relay, Terms
 from sandbox.gateway.traffic import Recorder
 from sandbox.gateway.upstream import Upstream
 from sandbox.workers import report
 
 MAX_CONNECTIONS = 256
+_LAST_USAGE_S = 0.5  # that a reply may still take once the jail has gone, since its usage comes last
 
 
 def _listen_inside(jail_pidfd: int) -> socket.socket:
@@ -42,13 +44,14 @@ def _listen_inside(jail_pidfd: int) -> socket.socket:
 class Gateway:
     """Give `open` and `stop_fd` to `jail.run`."""
 
-    def __init__(self, upstream: Upstream, pricing: meter.Pricing, budget: Budget, record: Path) -> None:
-        pricing.cost(Tokens(1))  # loads the price table before the agent's clock starts
+    def __init__(self, upstream: Upstream, terms: Terms, record: Path) -> None:
+        for pricing in terms.prices.values():
+            pricing.cost(Tokens(1))  # loads the price table before the agent's clock starts
         self.stopped_for: str | None = None
         self.stop_fd = os.eventfd(0)
-        self.relay = Relay(
-            upstream, pricing, budget, Recorder(record), self.stop, lambda usd: report(("spent", usd))
-        )
+        self._courier = Courier(lambda news: report(("news", news)))
+        self.relay = Relay(upstream, terms, Recorder(record), self.stop, self._courier.send)
+        self._handlers: set[asyncio.Task[object]] = set()
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         self._thread: threading.Thread | None = None
@@ -64,6 +67,7 @@ class Gateway:
         self._loop.close()
         os.close(self.stop_fd)
         self.relay.recorder.close()
+        self._courier.close(wait=not failure)
         if self._failure and not failure:
             raise self._failure
 
@@ -74,10 +78,14 @@ class Gateway:
     def open(self, jail_pidfd: int) -> None:
         serving = self._serve(_listen_inside(jail_pidfd))
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[serving], daemon=True)
+        self._courier.start()
         self.relay.started = time.monotonic()
         self._thread.start()
 
     async def _handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        handler = asyncio.current_task()
+        assert handler
+        self._handlers.add(handler)
         try:
             return await self.relay.handle(incoming)
         except ConnectionError:
@@ -86,23 +94,26 @@ class Gateway:
             self._failure = error
             self.stop("host")
             raise
+        finally:
+            self._handlers.discard(handler)
 
     async def _serve(self, listener: socket.socket) -> None:
-        quiet = logging.getLogger(
-            "coldbench.gateway"
-        )  # what an agent sends must not reach the runner's terminal
+        quiet = logging.getLogger("coldbench.gateway")  # what an agent sends must not reach the terminal
         quiet.disabled = True
-        server = web.Server(self._handle, access_log=None, logger=quiet)
+        server = web.Server(self._handle, access_log=None, logger=quiet, handler_cancellation=True)
         accepting = asyncio.create_task(self._accept(listener, server))
         await self._closing.wait()
         accepting.cancel()
         listener.close()
-        server.pre_shutdown()
-        await server.shutdown(0.25)
-        await self.relay.upstream.close()
+        # Requests end before the upstream closes, or they would look like its failures.
+        for connection in server.connections:
+            connection.force_close()
+        if self._handlers:
+            await asyncio.wait(self._handlers, timeout=_LAST_USAGE_S)
         for task in (left := asyncio.all_tasks() - {asyncio.current_task()}):
             task.cancel()
         await asyncio.gather(*left, return_exceptions=True)
+        await self.relay.upstream.close()
 
     async def _accept(self, listener: socket.socket, server: web.Server) -> None:
         listener.setblocking(False)

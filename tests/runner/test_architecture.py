@@ -63,6 +63,8 @@ def read(run: Run, manifest: Manifest) -> None:
     print(run["outcom"])
     print(run.get("wall_time"))
     print(manifest["tasks"]["t"]["limits"]["time"])
+    print("endd" in run)
+    print(run["outcome"] == "passed")
     PUBLISHED["noop"] = noop
 """
     write(extended, {"episodes/exchange/mistakes.py": mistakes})
@@ -72,4 +74,4 @@ def read(run: Run, manifest: Manifest) -> None:
         [sys.executable, "-m", "mypy"], cwd=extended, capture_output=True, text=True
     ).stdout
     errors = re.findall(r"(?m)^(\S+?):(\d+): error", printed)
-    assert errors == [("episodes/exchange/mistakes.py", str(line)) for line in (6, 7, 8, 9)], printed
+    assert errors == [("episodes/exchange/mistakes.py", str(line)) for line in range(6, 12)], printed

@@ -118,6 +118,19 @@ def test_readers_take_any_json(dialect, documents):
             {"messages": [{"content": [{"image_url": {"url": "data:image/png"}}]}]},
             None,
         ),
+        ("/v1/messages", {"tools": [{"type": "tool_search_tool_regex_20251119"}]}, None),
+        ("/v1/responses", {"input": "hi", "tools": [{"type": "tool_search"}]}, None),
+        ("/v1/responses", {"input": "hi", "tools": [{"type": "tool_search"}, {"type": "mcp"}]}, "tool"),
+        ("/v1/responses", {"input": [{"id": "msg_1"}]}, "tool"),
+        ("/v1/messages", {"plugins": [{"id": "web"}]}, "tool"),
+        ("/v1/chat/completions", {"preset": "searching"}, "tool"),
+        ("/v1/chat/completions", {"tools": [{"web_search": {}}]}, "tool"),
+        ("/v1/chat/completions", {"messages": [{"content": [{"file": {"file_data": "https://x"}}]}]}, "tool"),
+        (
+            "/v1/chat/completions",
+            {"messages": [{"content": [{"file": {"file_data": "data:;base64,"}}]}]},
+            None,
+        ),
         (GEMINI, {"tools": [{"googleSearch": {}}]}, "tool"),
         (GEMINI, {"tools": {"functionDeclarations": [], "url_context": {}}}, "tool"),
         (GEMINI.replace("/m:", "/other:"), {}, "model"),
@@ -170,3 +183,20 @@ def test_cached_tokens_are_priced_once_and_an_unknown_price_is_null():
         Tokens(10, 0, 10, cache_write_1h=10)
     ) == pytest.approx(60 / 1e6)
     assert meter.Pricing(APIS["openai"], "my-own", "http://127.0.0.1:1/v1").cost(tokens) is None
+
+
+def test_commentary_is_kept_apart_from_the_answer():
+    def message(phase, text):
+        return {"type": "message", "phase": phase, "content": [{"text": text}]}
+
+    output = [message("commentary", "Let me count."), message("final_answer", "4")]
+    reply = dialects.responses.read([{"type": "response.completed", "response": {"output": output}}])
+    assert (reply.commentary, reply.text) == ("Let me count.", "4")
+
+
+@pytest.mark.parametrize("dialect", dialects.DIALECTS.values())
+def test_the_opening_of_a_stream_is_no_content_and_its_text_is(dialect):
+    events = dialect.write(Reply("Hello", tokens=Tokens()), "m", streamed=True)
+    assert any(map(dialect.has_content, events))
+    assert dialect.has_content(events[0]) == (dialect is dialects.gemini)  # whose streams have no opening
+    assert not any(map(dialect.has_content, [{"type": "ping"}, {"type": "keepalive"}, {"choices": []}]))

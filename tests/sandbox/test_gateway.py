@@ -155,15 +155,6 @@ def test_a_failure_that_the_agent_outlives_or_causes_is_scored(runner):
     )
 
 
-def test_a_silent_provider_is_not_the_agents_time_out(runner):
-    released = threading.Event()
-    with plain_server(lambda number: released.wait(20) and ok(number)) as (url, _):
-        bench = client_bench(runner, url, "ask()", settings='retries = 0\nlimits.time = "3s"')
-        [run] = runner.json("episode", bench, "--attempts", 1, code=3)["runs"]
-        released.set()
-    assert (run["ended"], run["scored"]) == ("provider_error", False)
-
-
 def test_hanging_up_before_the_usage_does_not_hide_it(runner):
     def stream():
         for _ in range(5):

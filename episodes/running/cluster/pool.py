@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -67,6 +68,8 @@ class Cluster:
             self._lose(node, job)
 
     def events(self, timeout_s: float) -> Iterator[Event]:
+        if not self._pending and not self._lost:
+            time.sleep(timeout_s)
         for ready in ray.wait(list(self._pending), timeout=timeout_s)[0] if self._pending else ():
             job, node, seat = self._pending.pop(ready)
             try:

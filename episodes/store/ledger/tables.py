@@ -118,7 +118,7 @@ class Writer:
     def _advance(self, record: Line) -> Run:
         run = self._run(record["run"])
         run.update(fields(record))
-        run["state"] = record["kind"]
+        run["state"] = "graded" if record["kind"] == "graded" else "executed"
         return run
 
     def _revise(self, revision: Revision) -> None:

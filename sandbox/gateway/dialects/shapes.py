@@ -82,7 +82,7 @@ def number(value: Any) -> int:
 
 def charged(usage: Json) -> float | None:
     """Returns the dollars that a reseller such as OpenRouter reports beside the tokens."""
-    costs = [table(usage.get("cost")).get("total_cost", usage.get("cost"))]
+    costs: list[Any] = [table(usage.get("cost")).get("total_cost", usage.get("cost"))]
     if usage.get("is_byok"):  # with the user's own key, `cost` is only the reseller's fee
         costs.append(table(usage.get("cost_details")).get("upstream_inference_cost"))
     return (

@@ -1,0 +1,122 @@
+"""Decides whether an attempt ended as it did through a fault of the provider. Pure.
+
+docs/providers.md has the rule as a table of cases.
+"""
+
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
+
+from sandbox.gateway import meter
+from sandbox.gateway.records import Exchange
+from versions import units
+
+PATIENCE_MS = 60_000  # a request that the agent drops sooner says nothing about the provider
+LONGEST_WAIT_MS = 120_000  # an agent that is silent for longer after a failure is not waiting to retry
+_FATAL = {  # what the provider did, and what to do about it
+    meter.KEY: ("did not accept the key", "set a key that it accepts"),
+    meter.CREDIT: (
+        "has no credit or allowance left for this account",
+        "add credit, or wait for the cap to lift",
+    ),
+    meter.MODEL: (
+        "does not know the model",
+        "if the name is wrong, mend it and start a new episode; else get access to it",
+    ),
+    meter.EFFORT: (
+        "does not take the effort",
+        "if the effort is wrong, mend it and start a new episode; else get access to it",
+    ),
+}
+
+
+class Fault(NamedTuple):
+    what: str  # follows "the provider `NAME`"
+    remedy: str | None = None  # only for a fault that would meet every attempt, and so stops the episode
+
+
+def providers_fault(ended: str, wall_ms: int, exchanges: list[Exchange]) -> Fault | None:
+    """Returns the provider's fault, or None if the attempt is to be scored."""
+    asked = [exchange for exchange in exchanges if "dialect" in exchange and not exchange["free"]]
+    if fatal := next((exchange for exchange in asked if exchange["fault"] in meter.FATAL), None):
+        what, remedy = _FATAL[fatal["fault"] or ""]
+        return Fault(f"{what}: it {fatal['reason']}", remedy)
+    if ended == "time_limit":
+        return _used_up_the_time(asked, wall_ms)
+    if ended == "exited":
+        return _made_it_give_up(asked, wall_ms)
+    return None
+
+
+def _used_up_the_time(asked: list[Exchange], wall_ms: int) -> Fault | None:
+    """A time-out is the provider's when it lost the agent over half of the limit."""
+    failed = [exchange for exchange in asked if exchange["fault"] == meter.PROVIDER]
+    silent = [e for e in asked if _is_silent(e) and (_waited(e) >= PATIENCE_MS or e["hung_up_ms"] >= wall_ms)]
+    # The wait after a failure ends when the agent asks again, or gets a reply to something else.
+    signs = sorted(
+        [*(e["start_ms"] for e in asked), *(e["end_ms"] for e in asked if e["fault"] is None), wall_ms]
+    )
+    lost = [(exchange["start_ms"], exchange["hung_up_ms"]) for exchange in silent]
+    for exchange in failed:
+        ended = _over_at(exchange)
+        after = max(bisect_left(signs, ended), bisect_right(signs, exchange["start_ms"]))
+        lost.append((exchange["start_ms"], min(signs[min(after, len(signs) - 1)], ended + LONGEST_WAIT_MS)))
+    if _covered(lost, wall_ms) <= wall_ms / 2:
+        return None
+    last = max([*failed, *silent], key=_over_at)
+    return Fault(f"took up over half of the time limit: it {_describe(last)}")
+
+
+def _made_it_give_up(asked: list[Exchange], wall_ms: int) -> Fault | None:
+    """An exit is the provider's when it follows a failure that the agent never got over."""
+    bad = [e for e in asked if e["fault"] == meter.PROVIDER or (_is_silent(e) and _waited(e) >= PATIENCE_MS)]
+    if not bad or wall_ms - _over_at(last := max(bad, key=_over_at)) > LONGEST_WAIT_MS:
+        return None
+    numbers = {exchange["number"] for exchange in bad}
+    for other in (exchange for exchange in asked if exchange["number"] not in numbers):
+        if _is_silent(last):
+            went_on = other["number"] > last["number"]
+        else:
+            answered_later = other["fault"] != meter.DROPPED and other["end_ms"] > _over_at(last)
+            went_on = answered_later or (
+                other["number"] > last["number"] and other["start_ms"] >= _over_at(last)
+            )
+        if went_on:
+            return None
+    return Fault(_describe(last))
+
+
+def _is_silent(exchange: Exchange) -> bool:
+    """Says whether the agent had got no content and no error when it hung up or was stopped."""
+    return (
+        exchange["fault"] in (None, meter.DROPPED)
+        and "hung_up_ms" in exchange
+        and "content_ms" not in exchange
+    )
+
+
+def _over_at(exchange: Exchange) -> int:
+    return exchange.get("hung_up_ms", exchange["end_ms"])
+
+
+def _waited(exchange: Exchange) -> int:
+    return _over_at(exchange) - exchange["start_ms"]
+
+
+def _describe(exchange: Exchange) -> str:
+    if not _is_silent(exchange):
+        return exchange["reason"]
+    sent = (
+        "sent only keep-alives"
+        if exchange.get("first_byte_ms", 1 << 62) < exchange["hung_up_ms"]
+        else "sent nothing"
+    )
+    return f"{sent} for {units.show_time(_waited(exchange))}"
+
+
+def _covered(spans: list[tuple[int, int]], limit: int) -> int:
+    """Returns how many milliseconds before `limit` lie in at least one span."""
+    total = reached = 0
+    for start, end in sorted(spans):
+        total += max(min(end, limit) - max(start, reached), 0)
+        reached = max(reached, end)
+    return total

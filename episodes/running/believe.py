@@ -1,0 +1,30 @@
+"""Checks what a worker, which may be on another host, says of an attempt."""
+
+from collections.abc import Mapping
+
+from episodes.records import outcome
+from episodes.records.run import Execution, Grading, Run
+from versions.errors import HostError
+
+
+def execution(run: Run, reported: Execution) -> Execution:
+    reported.pop("host", None)  # the `started` record says where it ran
+    _refuse_unless_sound(run, reported, reported["ended"] in outcome.ENDINGS)
+    return reported
+
+
+def grading(run: Run, reported: Grading) -> Grading:
+    """The outcome must follow from the checks."""
+    decided = outcome.decide(run, reported["checks"], "fake_pass" in reported["flags"])
+    follows = run["ended"] in outcome.UNSCORED or (reported["scored"] and reported["outcome"] == decided)
+    _refuse_unless_sound(run, reported, follows)
+    return reported
+
+
+def _refuse_unless_sound(run: Run, fields: Mapping[str, object], consistent: bool) -> None:
+    """A worker may add to a run. It may not say whose attempt it was, or change what is recorded."""
+    taken = run.keys() - {"flags"} | {"format", "kind", "seq", "prev", "seal", "at"}
+    if not consistent or not taken.isdisjoint(fields):
+        raise HostError(
+            f"the host {run.get('host')} returned a result for run {run['run']} that contradicts itself or the plan"
+        )
