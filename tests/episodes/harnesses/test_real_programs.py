@@ -1,6 +1,7 @@
 """The five real programs, fetched from their registries, in the real jail. Only the model is scripted."""
 
 import json
+import urllib.request
 
 import pytest
 
@@ -17,6 +18,7 @@ REAL = {
     "mini-swe-agent": ("2.4.6", "anthropic", "claude-sonnet-4-6"),
 }
 PROMPT = '-Write "hello" into $out.\n'
+OTHER_EFFORT = {"tasks/t/files/.claude/settings.json": '{"env": {"CLAUDE_CODE_EFFORT_LEVEL": "low"}}'}
 DELEGATE = '[[steps]]\ndelegate = "Please run the errand."\n'
 WORK = """
 [[steps]]
@@ -75,7 +77,7 @@ def requests_of(runner, run):
 def test_a_long_run_keeps_its_answer_and_effort_is_metered_to_the_token_and_replays(real, kind):
     delegates = kind != "mini-swe-agent"
     with scripted_server(long_run(kind)) as (url, model):
-        run = real.runs(real_bench(real, kind, url, effort="medium"))["a"]
+        run = real.runs(real_bench(real, kind, url, files=OTHER_EFFORT, effort="medium"))["a"]
     assert (run["outcome"], run["answer"], run["flags"]) == ("pass", "All done.", [])
     assert run["sub_agents"] == delegates
     assert {sent[:2] for sent in requests_of(real, run)} == {(REAL[kind][2], "medium")}
@@ -122,6 +124,9 @@ def assert_compacted(runner, run, events, kind):
         s for each in (atif, *subs) for s in each["steps"] if "context_management" in s.get("extra", {})
     ]
     assert [step["source"] for step in marked] == ["system"] * len(threads)
+    with runner.serving("view") as url, urllib.request.urlopen(f"{url}runs/{run['id']}") as response:
+        page = response.read().decode()
+    assert page.count('<rect class="compaction') == page.count('<li class="event compaction') == len(threads)
     return requests
 
 

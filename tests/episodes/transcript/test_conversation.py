@@ -154,6 +154,17 @@ def test_a_sub_agent_that_starts_after_a_side_request_is_no_compaction(wire):
     assert [e.thread for e in wire.events() if e.kind in ("model", "compaction")] == ["main", "side", "sub-1"]
 
 
+def test_a_call_without_an_id_that_the_harness_dropped_does_not_take_the_next_result(wire):
+    warned = [*TASK, assistant(""), user("That looks like a loop.")]
+    wire.ask(TASK, call="call-0")
+    wire.ask(warned, call="call-1")
+    wire.ask([*warned, assistant(""), result("unknown", "out")], "42")
+    assert [(e.status, e.text) for e in wire.events() if e.kind == "tool"] == [
+        ("unfinished", ""),
+        ("ok", "out"),
+    ]
+
+
 @pytest.mark.parametrize("marked", [True, False])
 @pytest.mark.parametrize("said", ["Working.", ""])
 def test_a_summary_is_not_the_answer_of_a_run_that_ends_on_it(wire, marked, said):
