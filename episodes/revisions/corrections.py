@@ -63,11 +63,13 @@ def _changes(run: Run, correction: Correction) -> Judgement:
             raise InputError("the run is not void")
         case "reinstate":
             return {"voided": False, "scored": run["ended"] not in outcome.UNSCORED}
-        case "outcome" if value not in outcome.OUTCOMES or value == run["outcome"]:
+        case "outcome":
+            for name in outcome.OUTCOMES:
+                if name == value != run["outcome"]:
+                    return {"outcome": name}
             others = ", ".join(name for name in outcome.OUTCOMES if name != run["outcome"])
             raise InputError(f"the outcome is {run['outcome']}, and can be changed to one of {others}")
-        case "outcome":
-            return {"outcome": value}
+
         case "note" if len(value) <= MAX_TEXT:
             return {}
         case "note":
