@@ -51,6 +51,7 @@ class Limits:
     disk_bytes: int
     processes: int
     output_bytes: int
+    cpus: int | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Jail:
     masked: Sequence[Path] = ()  # folders to hide, should they lie in the host's /usr
     network: bool = False  # the host's network, for building at freeze
     building: bool = False  # `root` is writable, and the user is called root inside
+    shows_limits: bool = False  # programs can learn their memory and CPU limits, where runtimes look for them
 
 
 def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool) -> bytes:

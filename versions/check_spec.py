@@ -11,6 +11,8 @@ from versions.choices import suggest
 from versions.errors import InputError
 from versions.manifest import FrozenCheck
 from versions.objects import Json
+from versions.protocol import PROTOCOLS
+from versions.values import Inside
 
 DEFAULT_KIND = "command"
 
@@ -29,10 +31,22 @@ class CheckKeys(settings.Table):
         return {}
 
     def frozen(self, number: int) -> FrozenCheck:
-        own_keys: Any = self.model_dump(by_alias=True)
+        """Keys that the first release lacked add no bytes unless they are used, so that its hashes hold."""
+        keys = self.model_dump(by_alias=True)
+        own_keys: Any = {
+            key: value for key, value in keys.items() if value or key not in PROTOCOLS[1].lacks_keys
+        }
         check: FrozenCheck = own_keys
         check["name"] = self.name or f"check {number}"
         return check
+
+
+class JailedKeys(CheckKeys):
+    """The keys of every check that gets a copy of the workspace in a jail."""
+
+    protect: list[Inside] = []
+    restore: list[Inside] = []
+    leave: list[Inside] = []
 
 
 def read(table: Json, path: Path, index: int, kinds: Mapping[str, type[CheckKeys]]) -> CheckKeys:

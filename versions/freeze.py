@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from versions import capture, git, spec, task_spec, text, tree, units, values
+from versions import capture, git, settings, spec, task_spec, text, tree, units, values
 from versions.choices import suggest
 from versions.errors import InputError
 from versions.freeze_roster import RosterReader
@@ -19,8 +19,8 @@ from versions.manifest import (
     place_of,
 )
 from versions.objects import Objects
-from versions.protocol import PROTOCOL
-from versions.recipes import Builds, ConditionRecipe, ToolchainRecipe
+from versions.protocol import NEWEST, rules_of
+from versions.recipes import Builds, ConditionRecipe, RepoRecipe, ToolchainRecipe
 from versions.roster import Roster
 
 MAX_PROMPT_BYTES = 16 << 20
@@ -32,12 +32,13 @@ class Frozen:
     version: str
     manifest: Manifest
     roster: Roster
+    names_protocol: bool  # whether benchmark.toml chose it
 
 
-def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds) -> Frozen:
+def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds, protocol: int = NEWEST) -> Frozen:
     """Reads a benchmark folder into objects.
 
-    The objects are left pending; committing them is the caller's.
+    The objects are left pending; committing them is the caller's. `protocol` is for a folder that names none.
     """
     folder = folder.parent if folder.name == "benchmark.toml" else folder
     if not (folder / "benchmark.toml").exists():
@@ -47,8 +48,21 @@ def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds) -> Froz
         name: task_spec.load(folder / "tasks" / name / "task.toml", kinds) for name in _task_names(folder)
     }
     roster = RosterReader(objects, folder, benchmark, kinds).roster(list(tasks))
-    manifest = _Freezer(objects, folder, benchmark, builds, tasks).manifest()
-    return Frozen(objects.put_json(manifest), manifest, roster)
+    protocol = benchmark.protocol or protocol
+    _refuse_later_keys(protocol, folder / "benchmark.toml", [benchmark, benchmark.limits])
+    for name, (keys, checks) in tasks.items():
+        _refuse_later_keys(protocol, folder / "tasks" / name / "task.toml", [keys, keys.limits, *checks])
+    manifest = _Freezer(objects, folder, benchmark, builds, tasks, protocol).manifest()
+    return Frozen(objects.put_json(manifest), manifest, roster, benchmark.protocol is not None)
+
+
+def _refuse_later_keys(protocol: int, path: Path, tables: list[settings.Table | None]) -> None:
+    for key in rules_of(protocol).lacks_keys:
+        if any(getattr(table, key, None) for table in tables):
+            raise InputError(
+                f"{path}: `{key}` is no part of protocol {protocol}, under which this folder is frozen",
+                f"remove it, or run a new episode under protocol {NEWEST}",
+            )
 
 
 def _task_names(folder: Path) -> list[str]:
@@ -75,6 +89,7 @@ class _Freezer:
     benchmark: spec.Benchmark
     builds: Builds
     tasks: dict[str, task_spec.TaskFile]
+    protocol: int
     _trees: dict[Path, str] = field(default_factory=dict)
 
     def manifest(self) -> Manifest:
@@ -83,7 +98,7 @@ class _Freezer:
         }  # the cheap refusals come before any build
         toolchain = self._toolchain(self.benchmark.toolchain, self.folder)
         return {
-            "protocol": PROTOCOL,
+            "protocol": self.protocol,
             "name": self.benchmark.name,
             "harnesses": {name: self._harness(name, h) for name, h in self.benchmark.harnesses.items()},
             "conditions": {
@@ -128,7 +143,11 @@ class _Freezer:
             return None
         if self.objects.store.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{path} contains the store", "choose a --store outside the benchmark")
-        return capture.whole(self.objects, path, git.scrubber(self.objects, path) if scrub else None).hash
+        return capture.whole(
+            self.objects,
+            path,
+            git.scrubber(self.objects, path, rules_of(self.protocol).keeps_tags) if scrub else None,
+        ).hash
 
     def _visible(self, path: Path, key: str) -> str:
         """Freezes a folder that agents will see, and refuses one that holds a task's hidden files or solution."""
@@ -189,7 +208,7 @@ class _Freezer:
         limits = spec.Limits.model_construct()
         for layer in filter(None, (self.benchmark.limits, own)):
             limits = limits.model_copy(update={key: getattr(layer, key) for key in layer.model_fields_set})
-        return {
+        frozen: FrozenLimits = {
             "time_ms": limits.time_ms,
             "check_time_ms": limits.check_time_ms,
             "memory_bytes": limits.memory_bytes,
@@ -200,6 +219,7 @@ class _Freezer:
             "tokens": limits.tokens,
             "cost_usd": None if limits.cost_usd is None else units.decimal(limits.cost_usd),
         }
+        return frozen | {"cpus": limits.cpus} if limits.cpus else frozen
 
     def _task(self, name: str, prompt: str, toolchain: FrozenToolchain | None) -> FrozenTask:
         folder, (task, checks) = self.folder / "tasks" / name, self.tasks[name]
@@ -221,6 +241,8 @@ class _Freezer:
             "writable": task.writable,
             "starts": {},
         }
+        if self.benchmark.grade_timeouts if task.grade_timeouts is None else task.grade_timeouts:
+            frozen["grade_timeouts"] = True
         for key, path in (needed for check in checks for needed in check.hidden_files().items()):
             if not tree.find(self.objects, frozen["hidden_tree"], path.encode()):
                 raise InputError(f"{folder / 'task.toml'}: `{key}`: there is no {folder / 'hidden' / path}")
@@ -235,7 +257,10 @@ class _Freezer:
         """Returns the task's own start: its repository, then its files, then its setup."""
         if task.repo and task.commit:
             source = str((folder / task.repo).resolve()) if (folder / task.repo).exists() else task.repo
-            cloned = self.builds.repo(f"the repo of {folder}", {"source": source, "commit": task.commit})
+            recipe: RepoRecipe = {"source": source, "commit": task.commit}
+            if rules_of(self.protocol).keeps_tags:
+                recipe["tags"] = True
+            cloned = self.builds.repo(f"the repo of {folder}", recipe)
             files = tree.lay_over(self.objects, cloned, files).hash
         if task.setup:
             files = self.builds.setup(

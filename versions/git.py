@@ -41,8 +41,8 @@ def git(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = False
     return done.stdout.strip()
 
 
-def cut(objects: Objects, source: Path, bare: bool = False) -> Entry:
-    """Returns a git folder that holds the history of `source`'s HEAD."""
+def cut(objects: Objects, source: Path, tags: bool, bare: bool = False) -> Entry:
+    """Returns a git folder that holds the history of `source`'s HEAD, and with `tags` the tags on that history."""
     algorithm = git(source, "rev-parse", "--show-object-format").decode()
     head = git(source, "rev-parse", "--verify", "--quiet", "HEAD^{commit}", may_fail=True)
     branch = git(source, "symbolic-ref", "--quiet", "HEAD", may_fail=True)
@@ -53,7 +53,10 @@ def cut(objects: Objects, source: Path, bare: bool = False) -> Entry:
         (target / "config").write_text(_config(algorithm, bare))
         (target / "HEAD").write_bytes((b"ref: " + branch if branch else head) + b"\n")
         if head:
-            _copy_history(source, target, head)
+            kept = _tags_on(source, head) if tags else b""
+            _copy_history(source, target, head, [line.split()[0] for line in kept.splitlines()])
+            if kept:
+                (target / "packed-refs").write_bytes(kept + b"\n")
             if branch:
                 git(
                     target,
@@ -73,8 +76,15 @@ def _config(algorithm: str, bare: bool) -> str:
     return core + _IDENTITY + ("" if algorithm == "sha1" else f"[extensions]\n\tobjectformat = {algorithm}\n")
 
 
-def _copy_history(source: Path, target: Path, head: bytes) -> None:
-    listing = git(source, "rev-list", "--objects", head.decode()) + b"\n"
+def _tags_on(source: Path, head: bytes) -> bytes:
+    """Returns a line with the object and the name of each tag on `head` or before it."""
+    return git(
+        source, "for-each-ref", f"--merged={head.decode()}", "--format=%(objectname) %(refname)", "refs/tags"
+    )
+
+
+def _copy_history(source: Path, target: Path, head: bytes, tags: list[bytes]) -> None:
+    listing = git(source, "rev-list", "--objects", "--stdin", stdin=b"\n".join([head, *tags, b""])) + b"\n"
     same_every_time = ("--threads=1", "--no-reuse-object", "--compression=0", "--delta-base-offset")
     pack = ("-c", "pack.writeReverseIndex=false", "pack-objects", "--quiet", *same_every_time)
     # Packing reads the source's objects through the new repository, so that its own settings play no part.
@@ -89,14 +99,14 @@ def _copy_history(source: Path, target: Path, head: bytes) -> None:
         (target / "shallow").write_bytes(git(source, "rev-list", "--max-parents=0", head.decode()) + b"\n")
 
 
-def scrubber(objects: Objects, folder: Path) -> capture.Substitute:
+def scrubber(objects: Objects, folder: Path, tags: bool) -> capture.Substitute:
     """Replaces each repository met below `folder` with its cut form."""
 
     def substitute(prefix: bytes, names: list[bytes]) -> dict[bytes, Entry | None]:
         if b".git" in names:
-            return {b".git": cut(objects, folder / os.fsdecode(prefix) / ".git")}
+            return {b".git": cut(objects, folder / os.fsdecode(prefix) / ".git", tags)}
         if b"HEAD" in names and b"objects" in names and b"refs" in names:
-            bare = cut(objects, folder / os.fsdecode(prefix), bare=True)
+            bare = cut(objects, folder / os.fsdecode(prefix), tags, bare=True)
             return {**dict.fromkeys(names), **tree.read(objects, bare.hash)}
         return {}
 

@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from versions.objects import Objects
+from versions.protocol import rules_of
 
 
 class FrozenLimits(TypedDict):
@@ -15,6 +16,7 @@ class FrozenLimits(TypedDict):
     requests: int
     tokens: int | None
     cost_usd: str | None  # a decimal number
+    cpus: NotRequired[int]  # absent for no limit
 
 
 class Layer(TypedDict):
@@ -53,8 +55,12 @@ class FrozenCheck(TypedDict):
     blocker: bool  # whether it decides the outcome
     run: NotRequired[list[str]]
     protect: NotRequired[list[str]]  # paths that are put back as they started
+    restore: NotRequired[list[str]]  # the same, with no flag
+    leave: NotRequired[list[str]]  # paths that stay as the agent left them, even if they would steer a runner
     report: NotRequired[str | None]  # a file that the command writes
     min_tests: NotRequired[int]
+    fail_to_pass: NotRequired[list[str]]  # ids of tests; with either list, no other test decides
+    pass_to_pass: NotRequired[list[str]]
 
 
 class Place(TypedDict):
@@ -64,7 +70,9 @@ class Place(TypedDict):
     workdir: str
     writable: list[str]  # more folders, empty in each jail
     env: list[list[str]]  # pairs of a name and a value
-    masked: NotRequired[list[str]]  # folders of the host to hide; added by an episode, never frozen
+    # An assignment adds these two. They are never frozen with a task.
+    masked: NotRequired[list[str]]  # folders of the host to hide
+    protocol: NotRequired[int]  # builds have none, and get the jail of protocol 1
 
 
 class TaskRules(Place):
@@ -80,6 +88,7 @@ class TaskRules(Place):
     commit: str | None  # of the repository that it starts from
     setup: list[str] | None  # the command that was run at freeze
     allow_commands: list[str] | None
+    grade_timeouts: NotRequired[bool]  # the checks also run on what a timed-out agent left
 
 
 class Start(TypedDict):
@@ -126,3 +135,7 @@ def place_of(task: Place) -> Place:
         "writable": task["writable"],
         "env": task["env"],
     }
+
+
+def rules_in(place: Place) -> Rules:
+    return rules_of(place.get("protocol", 1))

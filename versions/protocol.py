@@ -1,3 +1,53 @@
-"""The number of the rules of execution. It is hashed into every version, and rises when a rule changes."""
+"""The rules of execution, by number. The number is hashed into every version, and a version keeps its rules for ever.
 
-PROTOCOL = 1
+All that differs between protocols is listed here. Code asks for a rule by name, and never compares numbers.
+"""
+
+from dataclasses import dataclass
+
+from versions.errors import HostError
+
+
+@dataclass(frozen=True)
+class Rules:
+    keeps_stamps: bool  # checks see the modes and times that the agent left
+    keeps_tags: bool  # a repository keeps the tags in its start's history
+    has_git_identity: bool  # `git commit` works without set-up
+    shows_limits: bool  # programs can learn their memory and CPU limits
+    follows_tests: bool  # tests are known by id, also behind wrappers, and a skip that the agent caused fails
+    excuses_broken_checks: bool  # a check that can't start for the solution either leaves the run unscored
+    always_grades_timeouts: bool  # or else only with `grade_timeouts`
+    lacks_keys: tuple[str, ...]  # of benchmark.toml and task.toml
+
+
+PROTOCOLS = {
+    1: Rules(
+        keeps_stamps=False,
+        keeps_tags=False,
+        has_git_identity=False,
+        shows_limits=False,
+        follows_tests=False,
+        excuses_broken_checks=False,
+        always_grades_timeouts=True,
+        lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass"),
+    ),
+    2: Rules(
+        keeps_stamps=True,
+        keeps_tags=True,
+        has_git_identity=True,
+        shows_limits=True,
+        follows_tests=True,
+        excuses_broken_checks=True,
+        always_grades_timeouts=False,
+        lacks_keys=(),
+    ),
+}
+NEWEST = max(PROTOCOLS)
+
+
+def rules_of(protocol: int | None) -> Rules:
+    if protocol not in PROTOCOLS:
+        raise HostError(
+            f"this version follows protocol {protocol}, which this release can't run", "upgrade Coldbench"
+        )
+    return PROTOCOLS[protocol]

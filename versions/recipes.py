@@ -1,6 +1,6 @@
 """The work that freezing hands to its caller, because it needs a network or a jail."""
 
-from typing import Protocol, TypedDict
+from typing import NotRequired, Protocol, TypedDict
 
 from versions.manifest import FrozenHarness, FrozenToolchain, Place
 
@@ -18,6 +18,7 @@ class ToolchainRecipe(TypedDict):
 class RepoRecipe(TypedDict):
     source: str
     commit: str
+    tags: NotRequired[bool]  # whether those in the commit's history are kept
 
 
 class SetupRecipe(Place):

@@ -21,9 +21,9 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-def read_toml(path: Path) -> Json:
+def read_toml(path: Path, limit: int = MAX_BYTES) -> Json:
     try:
-        data = tomllib.loads(text.read(path, MAX_BYTES))
+        data = tomllib.loads(text.read(path, limit))
         _refuse_odd_values(data, path, "", 0)
     except RecursionError:
         raise InputError(f"{path}: values are nested deeper than {MAX_NESTING} levels") from None

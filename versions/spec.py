@@ -10,6 +10,7 @@ from versions import settings, units
 from versions.choices import suggest
 from versions.errors import InputError
 from versions.kinds import Kinds
+from versions.protocol import PROTOCOLS
 from versions.provider_spec import ProviderKeys
 from versions.roster import BUILT_IN_AGENTS
 from versions.settings import Table
@@ -30,6 +31,7 @@ class Limits(Table):
     requests: Count = 200
     tokens: Count | None = None
     cost_usd: Dollars | None = None
+    cpus: int | None = Field(None, ge=1, le=4096)
 
     @field_validator("memory_bytes")
     @classmethod
@@ -144,9 +146,11 @@ class RedLine(Table):
 
 class Benchmark(Table):
     name: Name
+    protocol: int | None = None
     attempts: int = Field(3, ge=1, le=MAX_ATTEMPTS)
     retries: int = Field(2, ge=0, le=100)
     limits: Limits | None = None
+    grade_timeouts: bool = False
     toolchain: Toolchain | None = None
     harnesses: dict[Name, Harness] = {}
     agents: dict[Name, Agent] = {}
@@ -190,6 +194,9 @@ class Benchmark(Table):
 
 def load(path: Path, kinds: Kinds) -> Benchmark:
     benchmark = settings.load(path, Benchmark)
+    if benchmark.protocol not in (None, *PROTOCOLS):
+        known = " and ".join(map(str, PROTOCOLS))
+        raise InputError(f"{path}: `protocol` can't be {benchmark.protocol}; this release knows {known}")
     named = [
         (f"harnesses.{name}.kind", h.kind, list(kinds.harnesses)) for name, h in benchmark.harnesses.items()
     ]

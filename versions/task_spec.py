@@ -15,6 +15,7 @@ from versions.settings import Table
 from versions.spec import Limits, Toolchain
 from versions.values import Argv, Variable
 
+MAX_BYTES = 16 << 20  # lists of tests can be long
 _RESERVED = (
     "bin",
     "dev",
@@ -34,6 +35,7 @@ _RESERVED = (
 class Task(Table):
     checks: list[Json] = Field(min_length=1, max_length=100)  # each is read by its kind
     must_change: bool = False
+    grade_timeouts: bool | None = None
     limits: Limits | None = None
     toolchain: Toolchain | None = None
     repo: str | None = None
@@ -62,7 +64,7 @@ class TaskFile(NamedTuple):
 
 
 def load(path: Path, kinds: Kinds) -> TaskFile:
-    task = settings.load(path, Task)
+    task = settings.parse(settings.read_toml(path, MAX_BYTES), Task, path)
     checks = [check_spec.read(table, path, index, kinds.checks) for index, table in enumerate(task.checks)]
     names = Counter(check.frozen(number)["name"] for number, check in enumerate(checks, 1))
     if doubled := [name for name, count in names.items() if count > 1]:

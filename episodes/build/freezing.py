@@ -9,9 +9,12 @@ from episodes.build.builder import Builder
 from episodes.store import Store, catalog
 from episodes.store.catalog import Catalogued
 from sandbox.gateway.dialects import APIS
+from versions import freeze as reading
 from versions.errors import NotFound
+from versions.freeze import Frozen
 from versions.kinds import Kinds
-from versions.manifest import FrozenHarness, FrozenToolchain
+from versions.manifest import FrozenHarness, FrozenToolchain, read_manifest
+from versions.protocol import NEWEST
 from versions.recipes import ConditionRecipe, RepoRecipe, SetupRecipe, ToolchainRecipe
 from versions.roster import read_roster
 
@@ -26,15 +29,32 @@ KINDS = Kinds(
 )
 
 
-def freeze(store: Store, folder: Path, say: Callable[[str], None], refresh: bool = False) -> Catalogued:
-    """Freezes a benchmark folder and records its version. Call it inside `store.writing()`."""
-    from versions import freeze as reading
+def read(
+    store: Store, folder: Path, say: Callable[[str], None], refresh: bool = False, protocol: int = NEWEST
+) -> Frozen:
+    """Freezes a benchmark folder without recording a version. Call it inside `store.writing()`."""
+    return reading.freeze(store.objects, folder, _Builds(Builder(store, say, refresh)), KINDS, protocol)
 
-    frozen = reading.freeze(store.objects, folder, _Builds(Builder(store, say, refresh)), KINDS)
-    return catalog.record(store, frozen.version, frozen.manifest["name"], frozen.roster)
+
+def freeze(
+    store: Store, folder: Path, say: Callable[[str], None], refresh: bool = False, protocol: int = NEWEST
+) -> Catalogued:
+    """Freezes a benchmark folder and records its version. `protocol` is for a folder that names none."""
+    frozen = read(store, folder, say, refresh, protocol)
+    earlier = catalog.versions_of(store, frozen.manifest["name"])[:1]
+    recorded = catalog.record(store, frozen.version, frozen.manifest["name"], frozen.roster)
+    if earlier and not frozen.names_protocol:
+        before = read_manifest(store.objects, earlier[0]["version"])["protocol"]
+        if before and before < protocol:
+            say(
+                f"note: {find.label(earlier[0])} followed protocol {before}. A folder that names no protocol now follows"
+                f" protocol {protocol}, whose rules differ, so its hash has moved."
+                f" To stay, write `protocol = {before}` at the top of benchmark.toml."
+            )
+    return recorded
 
 
-def resolve(store: Store, target: str, say: Callable[[str], None]) -> Catalogued:
+def resolve(store: Store, target: str, say: Callable[[str], None], protocol: int = NEWEST) -> Catalogued:
     """Freezes `target` if it is a folder. Otherwise finds that version, and the roster last frozen with it."""
     path = Path(target)
     is_benchmark = path.name == "benchmark.toml" or (path / "benchmark.toml").exists()
@@ -49,7 +69,7 @@ def resolve(store: Store, target: str, say: Callable[[str], None]) -> Catalogued
                 raise NotFound(
                     f"`{target}` is neither a benchmark folder nor a version", "runner versions"
                 ) from None
-    return freeze(store, path, say)
+    return freeze(store, path, say, protocol=protocol)
 
 
 @dataclass

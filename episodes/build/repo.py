@@ -8,12 +8,11 @@ from versions.recipes import RepoRecipe
 
 
 def build(builder: Builder, label: str, recipe: RepoRecipe) -> str:
-    return builder.start_once(
-        {"repo": recipe}, lambda: _check_out(builder, label, recipe["source"], recipe["commit"])
-    )
+    return builder.start_once({"repo": recipe}, lambda: _check_out(builder, label, recipe))
 
 
-def _check_out(builder: Builder, label: str, source: str, commit: str) -> str:
+def _check_out(builder: Builder, label: str, recipe: RepoRecipe) -> str:
+    source, commit = recipe["source"], recipe["commit"]
     builder.say(f"Cloning {label}")
     with builder.folder() as folder:
         # With the user's own git settings, for credentials. The checkout is without them, so no filter or hook runs.
@@ -43,4 +42,8 @@ def _check_out(builder: Builder, label: str, source: str, commit: str) -> str:
             "main",
             f"{commit}^{{commit}}",
         )
-        return capture.whole(builder.store.objects, folder, git.scrubber(builder.store.objects, folder)).hash
+        return capture.whole(
+            builder.store.objects,
+            folder,
+            git.scrubber(builder.store.objects, folder, recipe.get("tags", False)),
+        ).hash

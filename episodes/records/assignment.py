@@ -34,6 +34,7 @@ def assign(version: str, manifest: Manifest, task: str, condition: str, agent: A
     rules: TaskRules = shared
     return {
         **rules,
+        "protocol": manifest["protocol"] or 1,
         "input_hash": digest(canonical(given)),
         "start_tree": start["start_tree"],
         "tools_tree": start["tools_tree"],

@@ -17,7 +17,7 @@ from versions import tree
 from versions.errors import HostError, InputError
 from versions.manifest import Manifest, Place, place_of
 from versions.objects import Objects, canonical
-from versions.protocol import PROTOCOL
+from versions.protocol import rules_of
 from versions.roster import Agent, Provider
 
 _MARK = "written-in-the-jail"
@@ -34,11 +34,7 @@ def check(
     priced: bool = False,
 ) -> None:
     """Raises what would otherwise go wrong during the episode. With `priced`, every model needs a known price."""
-    if manifest["protocol"] != PROTOCOL:
-        raise HostError(
-            f"this version follows protocol {manifest['protocol']}, which this release can't run",
-            "upgrade Coldbench",
-        )
+    rules_of(manifest["protocol"])
     refuse_redacted(store, [plan, manifest, {"manifest_doc": plan["version"]}])
     tasks = [manifest["tasks"][name] for name in plan["tasks"]]
     store.objects.commit()
@@ -48,7 +44,7 @@ def check(
             workers.call(_has_key, provider)
             _provider_is_usable(store.objects, agent, provider, priced)
     for place in {canonical(place): place for place in map(place_of, tasks)}.values():
-        workers.call(_open_a_jail, store.objects, place)
+        workers.call(_open_a_jail, store.objects, place | {"protocol": manifest["protocol"] or 1})
     for assignment in _trials(manifest, plan):
         say(f"Trying {assignment['agent']['name']} against a scripted model, which is free")
         _harness_works(store.objects, workers, assignment)

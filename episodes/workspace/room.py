@@ -12,12 +12,15 @@ from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch
 from versions import tree
 from versions.capture import Capture
-from versions.manifest import FrozenLimits, FrozenToolchain, Place
+from versions.manifest import FrozenLimits, FrozenToolchain, Place, rules_in
 from versions.objects import Objects
 from versions.unpack import CHANGED_AT, Unpacker
 
 RUNNER = "/run/runner"
 TOOLS = f"{RUNNER}/tools"
+_GIT_IDENTITY = {
+    ".config/git/config": "[user]\n\tname = agent\n\temail = agent@localhost\n"
+}  # ~/.gitconfig wins over it
 _COPY_UP_TO_FILES, _COPY_UP_TO_BYTES = 100, 4 << 20  # above this, a tree is unpacked once and shared
 
 
@@ -51,6 +54,8 @@ class Room:
             self.writable = {
                 target: self.scratch.folder(target, writable=True) for target in self._place["writable"]
             }
+            if rules_in(self._place).has_git_identity:
+                self.furnish_home(_GIT_IDENTITY)
             self._cleanup = stack.pop_all()
         return self
 
@@ -112,12 +117,19 @@ class Room:
         return f"{RUNNER}/{name}"
 
     def furnish_home(self, files: Mapping[str, str]) -> None:
+        """Adds text files to the home, with the folders that they need, as the agent's own."""
+        made = []
         for name, text in files.items():
-            path = self.scratch.home / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(text)
-        if files and (owner := stage.jail_owner()) is not None:
-            for path in self.scratch.home.rglob("*"):
+            path = str(self.scratch.home)
+            for folder in name.split("/")[:-1]:
+                if not os.path.isdir(path := f"{path}/{folder}"):
+                    os.mkdir(path)
+                    made.append(path)
+            made.append(f"{self.scratch.home}/{name}")
+            with open(made[-1], "wb") as file:
+                file.write(text.encode())
+        if (owner := stage.jail_owner()) is not None:
+            for path in made:
                 os.chown(path, owner, owner)
 
     def run(
@@ -137,7 +149,15 @@ class Room:
         masked = [*_private(self.objects.store), *map(Path, self._place.get("masked", ()))]
         env = own | self.env | {"PATH": path}
         spec = config.Jail(
-            argv, limits, self.scratch.mounts, self._place["workdir"], env, self._root, masked, network
+            argv,
+            limits,
+            self.scratch.mounts,
+            self._place["workdir"],
+            env,
+            self._root,
+            masked,
+            network,
+            shows_limits=rules_in(self._place).shows_limits,
         )
         return jail.run(spec, output, on_ready, stop_fd)
 
@@ -158,4 +178,5 @@ def limits_of(limits: FrozenLimits, time: Literal["time_ms", "check_time_ms"] = 
         limits["disk_bytes"],
         limits["processes"],
         limits["output_bytes"],
+        limits.get("cpus"),
     )
