@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from versions.objects import Objects
-from versions.protocol import rules_of
+from versions.protocol import Rules, rules_of
 
 
 class FrozenLimits(TypedDict):

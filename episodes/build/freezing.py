@@ -6,7 +6,7 @@ from pathlib import Path
 
 from episodes import checks, harnesses
 from episodes.build.builder import Builder
-from episodes.store import Store, catalog
+from episodes.store import Store, catalog, find
 from episodes.store.catalog import Catalogued
 from sandbox.gateway.dialects import APIS
 from versions import freeze as reading
