@@ -13,7 +13,7 @@ from sandbox import cgroups, remedies
 from sandbox.config import Limits
 from sandbox.output import Tail
 from versions import tree
-from versions.errors import HostError, InputError
+from versions.errors import InputError
 from versions.manifest import Manifest, Place, place_of
 from versions.objects import Objects, canonical
 from versions.protocol import rules_of
