@@ -19,6 +19,7 @@ from runner.commands import (
     site,
     start,
     storage,
+    validate,
 )
 from sandbox.errors import SandboxError
 from versions.errors import Problem
@@ -32,7 +33,7 @@ COMMANDS = {
         benchmarks.freeze,
         benchmarks.versions,
         benchmarks.diff,
-        episodes.validate,
+        validate.validate,
         episodes.episode,
         episodes.episodes,
         records.runs,

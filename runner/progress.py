@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING, Self
 
-from episodes.records import labels
+from episodes.records import labels, outcome
 from episodes.records.run import Run
 from runner import terminal
 from versions import units
@@ -31,8 +31,9 @@ class Lines:
         self._filled, self._planned = filled, planned
 
     def finished(self, run: Run) -> None:
-        self._filled += run["scored"]
-        what = run["outcome"] if run["scored"] else f"{run['ended']} (not scored)"
+        self._filled += outcome.fills_its_slot(run)
+        cause = "check_broken" if outcome.fills_its_slot(run) else run["ended"]
+        what = run["outcome"] if run["scored"] else f"{cause} (not scored)"
         count = f"[{self._filled}/{self._planned}] " if self._planned else ""
         fault = f": {run['fault']}" if run.get("fault") else ""
         attempt = f"{run['task']}  {labels.arm(run)}  #{run['attempt']}"

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -30,6 +31,17 @@ def agents(**scripts):
         f'[harnesses.{name}]\nkind = "command"\nrun = {json.dumps(script)}\n[agents.{name}]\nharness = "{name}"\n'
         for name, script in scripts.items()
     )
+
+
+def check(run, kind="tests", **keys):
+    """TOML for one check."""
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items()]
+    return f'[[checks]]\nkind = "{kind}"\nrun = {json.dumps(run)}\n{"".join(lines)}'
+
+
+def put(path, text):
+    """A shell command that writes a file."""
+    return f"mkdir -p {Path(path).parent}; printf %s {shlex.quote(text)} > {path}; "
 
 
 def git(folder, *args):
@@ -114,6 +126,20 @@ class Runner:
     def runs(self, bench, *args):
         """One attempt by each agent, by the agent's name."""
         return {run["agent"]: run for run in self.json("episode", bench, "--attempts", 1, *args)["runs"]}
+
+    def verdicts(self, bench, *args):
+        """Each agent's outcome and flags, such as `fail tampered`."""
+        return {
+            name: " ".join([run["outcome"], *run["flags"]]) for name, run in self.runs(bench, *args).items()
+        }
+
+    def expect(self, cases, task, files=None, settings=""):
+        """Runs an agent for each case, which is a pair of its script and its verdict."""
+        bench = self.bench(
+            settings + agents(**{name: script for name, (script, _) in cases.items()}), task, files
+        )
+        assert self.verdicts(bench) == {name: verdict for name, (_, verdict) in cases.items()}
+        return bench
 
     def attempt(self, script, task=PASSES, limits="", files=None):
         return self.runs(self.bench(f"[limits]\n{limits}\n{agents(a=script)}", task, files))["a"]

@@ -14,6 +14,7 @@ from versions.tree import Entry
 
 MAX_FROZEN_ENTRIES = 1_000_000
 MAX_FROZEN_BYTES = 32 << 30
+_MAX_LISTED, _MAX_LISTED_PATH = 1000, 1000  # of what was skipped: an agent chooses how much that is
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _SPECIAL = {
     stat.S_IFIFO: "a FIFO",
@@ -35,31 +36,50 @@ def opened(path: bytes | str | Path, parent: int | None = None) -> Iterator[int]
         os.close(fd)
 
 
+@dataclass(slots=True)
+class Stamp:
+    """What a tree leaves out about a file or a folder."""
+
+    mode: int | None = None  # None for the one that a tree implies: 644, or 755 for programs and folders
+    time_ns: int | None = None
+    inside: dict[bytes, "Stamp"] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        mode = stat.S_IMODE(status.st_mode)
+        is_implied = mode == 0o755 or (mode == 0o644 and stat.S_ISREG(status.st_mode))
+        return cls(None if is_implied else mode, status.st_mtime_ns)
+
+
 @dataclass
 class Capture:
-    """What can't be kept is listed in `skipped`, as a path and a reason."""
+    """What can't be kept is counted, and the first of it is listed in `skipped`, as a path and a reason."""
 
     objects: Objects
     bytes_left: int
     entries_left: int
     substitute: Substitute | None = None
     skipped: list[tuple[bytes, str]] = field(default_factory=list)
+    skipped_count: int = 0
+    stamps: Stamp = field(default_factory=Stamp)  # of all that was read from disk
     _lower: str | None = None
 
     def folder(self, path: Path) -> Entry:
         with opened(path) as fd:
-            return self._folder(fd, b"", None)
+            self.stamps = Stamp(Stamp.of(os.fstat(fd)).mode)
+            return self._folder(fd, b"", self._lower, self.stamps.inside)
 
     def overlay(self, upper: Path, lower: str) -> Entry:
         """Returns what an overlay mount shows, read from its upper folder alone and so in proportion to the change."""
         self._lower = lower
-        with opened(upper) as fd:
-            return self._folder(fd, b"", lower)
+        return self.folder(upper)
 
     def skip(self, path: bytes, reason: str) -> None:
-        self.skipped.append((path, reason))
+        self.skipped_count += 1
+        if len(self.skipped) < _MAX_LISTED:
+            self.skipped.append((path[:_MAX_LISTED_PATH], reason))
 
-    def _folder(self, fd: int, prefix: bytes, below: str | None) -> Entry:
+    def _folder(self, fd: int, prefix: bytes, below: str | None, stamps: dict[bytes, Stamp]) -> Entry:
         lower = tree.read(self.objects, below)
         found: dict[bytes, Entry | None] = dict(lower)
         with os.scandir(fd) as listing:
@@ -72,9 +92,9 @@ class Capture:
                     found[name] = None
                     self.skip(prefix + name, "past the limit on the number of files")
                 elif on_disk[name]:
-                    found[name] = self._file(fd, name, prefix)
+                    found[name] = self._file(fd, name, prefix, stamps)
                 else:
-                    found[name] = self._other(fd, name, prefix, lower)
+                    found[name] = self._other(fd, name, prefix, lower, stamps)
             except PermissionError as error:
                 if error.filename != name:
                     raise
@@ -82,7 +102,7 @@ class Capture:
                 self.skip(prefix + name, "not readable")
         return tree.write(self.objects, {name: e for name, e in (found | given).items() if e})
 
-    def _file(self, parent: int, name: bytes, prefix: bytes) -> Entry | None:
+    def _file(self, parent: int, name: bytes, prefix: bytes, stamps: dict[bytes, Stamp]) -> Entry | None:
         fd = os.open(name, _OPEN, dir_fd=parent)
         try:
             status = os.fstat(fd)
@@ -91,6 +111,7 @@ class Capture:
                 self.skip(prefix + name, f"past the size limit ({size:,} bytes)")
                 return None
             self.bytes_left -= size
+            stamps[name] = Stamp.of(status)
             if size < CHUNK and len(data := os.read(fd, size + 1)) == size:
                 content = self.objects.put(data)
             else:
@@ -101,7 +122,9 @@ class Capture:
         finally:
             os.close(fd)
 
-    def _other(self, parent: int, name: bytes, prefix: bytes, lower: dict[bytes, Entry]) -> Entry | None:
+    def _other(
+        self, parent: int, name: bytes, prefix: bytes, lower: dict[bytes, Entry], stamps: dict[bytes, Stamp]
+    ) -> Entry | None:
         status = os.lstat(name, dir_fd=parent)
         kind = stat.S_IFMT(status.st_mode)
         if kind == stat.S_IFLNK:
@@ -115,7 +138,10 @@ class Capture:
             self.skip(prefix + name, f"nested deeper than {tree.MAX_DEPTH} folders")
         else:
             with opened(name, parent) as fd:
-                return self._folder(fd, prefix + name + b"/", self._below(fd, name, lower))
+                stamps[name] = Stamp.of(status)
+                return self._folder(
+                    fd, prefix + name + b"/", self._below(fd, name, lower), stamps[name].inside
+                )
         return None
 
     def _below(self, fd: int, name: bytes, lower: dict[bytes, Entry]) -> str | None:

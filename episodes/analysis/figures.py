@@ -43,6 +43,7 @@ class Medians(TypedDict):
 class ReportedArm(Totals):
     pass_at_k: dict[str, float]  # by k: the chance that any of k attempts passes
     pass_hat_k: dict[str, float]  # by k: the chance that all of them do
+    with_timeouts: NotRequired[Rate]  # also counts time-outs whose work passed; only with `grade_timeouts`
     medians: Medians
     entropy_parts: dict[str, float | None]
 

@@ -58,19 +58,23 @@ def _arms(arms: list[ReportedArm]) -> Table:
     k = str(min((max(map(int, arm["pass_at_k"])) for arm in arms if arm["pass_at_k"]), default=1))
     k = k if all(k in arm["pass_at_k"] for arm in arms if arm["pass_at_k"]) else "10"
     rows = [
-        [a["arm"], f"{a['passes']}/{a['scored']}", _shown(a["rate"], ".0%") + _span(a["interval"], ".0%")]
-        + [
+        [
+            a["arm"],
+            f"{a['passes']}/{a['scored']}",
+            _shown(a["rate"], ".0%") + _span(a["interval"], ".0%"),
+            *([_shown(a["with_timeouts"]["rate"], ".0%")] if "with_timeouts" in a else []),
             _shown(a["pass_at_k"].get(k), ".0%"),
             _shown(a["pass_hat_k"].get(k), ".0%"),
             str(a["unscored"]),
             str(a["voided"]),
+            f"{a['original']['passes']}/{a['original']['scored']}",
         ]
-        + [f"{a['original']['passes']}/{a['original']['scored']}"]
         for a in arms
     ]
+    late = ["with time-outs graded"] if any("with_timeouts" in arm for arm in arms) else []
     return Table(
         "Completion",
-        ["arm", "passed", "rate (95%)", f"pass@{k}", f"pass^{k}", "unscored", "voided", "uncorrected"],
+        ["arm", "passed", "rate (95%)", *late, f"pass@{k}", f"pass^{k}", "unscored", "voided", "uncorrected"],
         rows,
     )
 

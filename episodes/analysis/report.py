@@ -17,6 +17,7 @@ from episodes.store import runs as stored_runs
 from episodes.store.status import Status
 from versions.choices import picked
 from versions.errors import InputError
+from versions.manifest import read_manifest
 from versions.units import plural
 
 _POOLED = ("benchmark", "imported")
@@ -39,6 +40,16 @@ def of(store: Store, target: Episode | Version, baseline: str | None = None) -> 
         warnings.append(
             f"Episodes that validate, rehearse or were done by hand are left out: {len(everything) - len(episodes)}."
         )
+    found = between(arms, pairs, warnings)
+    graders = {run.get("graded_by") or run["version"] for run in runs}
+    tasks = [task for name in graders for task in read_manifest(store.objects, name)["tasks"].values()]
+    if any(task.get("grade_timeouts") for task in tasks):
+        for arm in found["arms"]:
+            late = sum(
+                run["scored"] and run["outcome"] == "timeout" and "passed_at_timeout" in run["flags"]
+                for run in arms[arm["arm"]]
+            )
+            arm["with_timeouts"] = rates.rate(arm["passes"] + late, arm["scored"])
     return {
         "episode": target["episode"] if "episode" in target else None,
         "version": target["version"],
@@ -46,7 +57,7 @@ def of(store: Store, target: Episode | Version, baseline: str | None = None) -> 
         "baseline": baseline,
         "episodes": [episode["episode"] for episode in episodes],
         "verdicts": gate.verdicts(store, target)["verdicts"] if "episode" in target else [],
-        **between(arms, pairs, warnings),
+        **found,
     }
 
 
@@ -180,6 +191,10 @@ def _warnings(runs: list[Run], states: list[Status]) -> list[str]:
         f"Regraded with the checks of version {name[:12]}."
         for name in sorted({run.get("graded_by") or "" for run in runs} - {""})
     ]
+    if broken := sorted(outcome.broken_tasks(runs)):
+        warnings.append(
+            f"These tasks have a check that can't start, so their runs are not scored: {', '.join(broken)}."
+        )
     if flags := Counter(flag for run in runs for flag in run["flags"]):
         counts = ", ".join(f"{count} {flag}" for flag, count in sorted(flags.items()))
         warnings.append(f"Flagged runs: {counts}.")

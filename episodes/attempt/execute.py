@@ -10,7 +10,7 @@ from episodes.harnesses.interface import FILES, RUNTIME, Launch, Setting
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution, SkippedFile, SkippedFiles
 from episodes.workspace.live import live_folder
-from episodes.workspace.room import Room, limits_of
+from episodes.workspace.room import Room, Snapshot, limits_of
 from sandbox import cgroups, jail
 from sandbox.errors import SandboxError
 from sandbox.output import Spool
@@ -58,7 +58,7 @@ def execute(room: Room, run: str, assignment: Assignment, launch: Launch) -> Exe
 
 
 def snapshot(room: Room, assignment: Assignment, execution: Execution) -> Execution:
-    execution = with_workspace(room.objects, execution, *room.snapshot())
+    execution = with_workspace(room.objects, execution, room.snapshot())
     if "traffic_blob" in execution:
         from episodes.attempt import process
         from episodes.transcript import read
@@ -71,13 +71,13 @@ def snapshot(room: Room, assignment: Assignment, execution: Execution) -> Execut
     return execution
 
 
-def with_workspace(
-    objects: Objects, execution: Execution, workspace: str, skipped: list[tuple[bytes, str]]
-) -> Execution:
-    execution = execution | {"workspace_tree": workspace}
-    if skipped:
-        first = [SkippedFile(path=tree.shown(path), reason=reason) for path, reason in skipped[:1000]]
-        execution["skipped_doc"] = objects.put_json(SkippedFiles(count=len(skipped), first=first))
+def with_workspace(objects: Objects, execution: Execution, left: Snapshot) -> Execution:
+    execution = execution | {"workspace_tree": left.workspace_tree}
+    if left.stamps_blob:
+        execution["stamps_blob"] = left.stamps_blob
+    if left.skipped:
+        first = [SkippedFile(path=tree.shown(path), reason=reason) for path, reason in left.skipped]
+        execution["skipped_doc"] = objects.put_json(SkippedFiles(count=left.skipped_count, first=first))
         execution["flags"] = [*execution["flags"], "files_skipped"]
     return execution
 

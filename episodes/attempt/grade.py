@@ -1,70 +1,83 @@
 """Runs a task's checks on stored work and decides the outcome."""
 
-import re
+from dataclasses import replace
+from functools import cache
 
 from episodes import checks
+from episodes.attempt import diagnosis
 from episodes.checks.case import Case
 from episodes.records import outcome
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.records.run import Execution, Grading
 from episodes.workspace import changes
-from versions.manifest import FrozenCheck
+from versions import stamps
+from versions.manifest import FrozenCheck, rules_in
 from versions.objects import Objects
 
 
 def grade(objects: Objects, assignment: Assignment, execution: Execution) -> Grading:
     if execution["ended"] in outcome.UNSCORED:
         return unscored(execution)
-    case = Case(objects, assignment, execution["workspace_tree"], execution["answer_blob"])
-    results = [
-        _diagnosed(check, case, result)
-        for check in assignment["checks"]
-        for result in checks.KINDS[check["kind"]].grade(check, case)
-    ]
-    unchanged = assignment["must_change"] and not any(
-        changes.made(objects, assignment["start_tree"], case.workspace)
-    )
-    fake_pass = unchanged and outcome.decide(execution, results) == "pass"
+    timed_out = execution["ended"] == "time_limit"
+    if timed_out and not (assignment.get("grade_timeouts") or rules_in(assignment).always_grades_timeouts):
+        return {"outcome": "timeout", "scored": True, "flags": sorted(execution["flags"]), "checks": []}
+    case = _case(objects, assignment, execution)
+    results = [result for check in assignment["checks"] for result in _results(check, case, timed_out)]
+    is_idle = assignment["must_change"] and not _changed_anything(case)
     flags = {
         *execution["flags"],
         *case.flags,
         *(flag for result in results for flag in result.pop("flags", ())),
     }
+    if is_idle and outcome.decide(execution, results) == "pass":
+        flags.add("fake_pass")
+    all_passed = all(result["passed"] for result in results if result["blocker"])
+    if timed_out and assignment.get("grade_timeouts") and all_passed and not is_idle:
+        flags.add("passed_at_timeout")
     return {
-        "outcome": outcome.decide(execution, results, fake_pass),
-        "scored": True,
-        "flags": sorted(flags | {"fake_pass"} if fake_pass else flags),
+        "outcome": outcome.decide(execution, results, "fake_pass" in flags),
+        "scored": outcome.is_scored(execution, results),
+        "flags": sorted(flags),
         "checks": results,
     }
 
 
-def _diagnosed(check: FrozenCheck, case: Case, result: CheckResult) -> CheckResult:
-    """Marks a failed check as broken, if it is.
-
-    A check is broken only if it shows the same fault with nothing of the agent's in its jail.
-    """
-    if "run" not in check or not (sign := _sign(check, case, result)):
-        return result
-    untouched = Case(case.objects, case.assignment, case.assignment["start_tree"], case.objects.put(b""))
-    if _sign(check, untouched, checks.KINDS[check["kind"]].grade(check, untouched)[0]) != sign:
-        return result
-    return result | {"detail": f"the check is broken: {sign[0]}", "flags": ["check_broken"]}
-
-
-def _sign(check: FrozenCheck, case: Case, result: CheckResult) -> tuple[str, str] | None:
-    if result["passed"] or result["timed_out"] or not result.get("output_blob"):
-        return None
-    code, assignment = result.get("exit_code"), case.assignment
-    if check["kind"] == "command" and not assignment["hidden_tree"] and code not in (126, 127):
-        return None
-    from episodes.checks import broken, reports
-
-    output = reports.plain(case.output(result, 1 << 16))
-    own_path = "PATH" in dict(assignment["env"]) or re.search(
-        r"\bPATH=|\b(npm|yarn|pnpm)\b", case.command(check)
+def _case(objects: Objects, assignment: Assignment, execution: Execution) -> Case:
+    case = Case(
+        objects,
+        assignment,
+        execution["workspace_tree"],
+        execution["answer_blob"],
+        execution.get("stamps_blob"),
     )
-    return broken.sign(output, code, assignment["hidden_at"], bool(own_path))
+
+    @cache
+    def solved() -> Case | None:
+        from episodes.attempt import solution
+
+        return solution.applied(objects, assignment)
+
+    return replace(case, solved=solved)
+
+
+def _results(check: FrozenCheck, case: Case, timed_out: bool) -> list[CheckResult]:
+    results = checks.KINDS[check["kind"]].grade(check, case)
+    rules = rules_in(case.assignment)
+    if (undone := case.undone.get(check["name"])) and "leave" not in rules.lacks_keys:
+        results[0]["undone_doc"] = case.objects.put_json(undone)
+    if not rules.excuses_broken_checks:
+        return [diagnosis.flagged(check, case, result) for result in results]
+    # A time-out counts as one whether or not its checks are run.
+    return results if timed_out else diagnosis.excused(check, case, results)
+
+
+def _changed_anything(case: Case) -> bool:
+    objects, start = case.objects, case.assignment["start_tree"]
+    if any(changes.made(objects, start, case.workspace)):
+        return True
+    is_cache = changes.cache_test(objects, start, case.workspace)
+    return not all(map(is_cache, stamps.with_own_mode(stamps.read(objects, case.stamps_blob))))
 
 
 def unscored(execution: Execution) -> Grading:

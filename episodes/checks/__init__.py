@@ -1,11 +1,14 @@
 """The table of kinds of check. Each is a module here, with its keys in task.toml and how it grades a case."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from episodes.checks import answer, browser, command, tests
 from episodes.checks.case import Case
 from episodes.records.check_result import CheckResult
 from versions.check_spec import CheckKeys
+from versions.manifest import FrozenTask
+from versions.objects import Objects
 
 
 class Kind(Protocol):
@@ -25,3 +28,6 @@ KINDS: dict[str, Kind] = {
     "answer": answer,
     "browser": browser,
 }
+
+# Some kinds have a way to find the host's faults before an episode starts.
+PREFLIGHTS: dict[str, Callable[[Objects, FrozenTask], None]] = {"browser": browser.preflight}

@@ -1,17 +1,18 @@
 """What a check is given: the stored work, and fresh jails in which to look at it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from episodes.checks import dating, makefiles
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.workspace.room import Room, limits_of
 from versions import tree
-from versions.manifest import FrozenCheck
+from versions.manifest import FrozenCheck, rules_in
 from versions.objects import Objects
 
 _SCRIPT_BYTES = 1 << 18
@@ -37,32 +38,56 @@ def result(check: FrozenCheck, passed: bool, detail: str = "", timed_out: bool =
     }
 
 
+def met_a_limit(ran: CheckResult) -> bool:
+    return ran["detail"] in _WHY.values()
+
+
 @dataclass(frozen=True)
 class Case:
     objects: Objects
     assignment: Assignment
     workspace: str
     answer: str
+    stamps_blob: str | None = None
+    # Returns the same task with its solution in place of this work, if there is one and it applies cleanly.
+    solved: Callable[[], "Case | None"] = field(default=lambda: None, compare=False)
     flags: set[str] = field(default_factory=set, compare=False)  # raised while making rooms
+    undone: dict[str, list[str]] = field(default_factory=dict, compare=False)  # see `CheckResult.undone_doc`
+
+    def untouched(self) -> "Case":
+        """Returns the same task with no work done on it."""
+        return Case(self.objects, self.assignment, self.assignment["start_tree"], self.objects.put(b""))
 
     @contextmanager
     def room(self, check: FrozenCheck) -> Iterator[Room]:
         """Yields a jail with a new copy of the workspace, so no check sees another's leftovers."""
-        workspace = self.workspace
-        if self.assignment["hidden_tree"] or check.get("protect") or check["kind"] != "command":
-            from episodes.checks import protect
-
-            workspace, tampered = protect.restored(
-                self.objects, self.assignment, workspace, check, self.command(check)
-            )
-            if tampered:
-                self.flags.add("tampered")
+        start, hidden = self.assignment["start_tree"], self.assignment["hidden_tree"]
+        checked = self._checked(check)
         with Room(self.objects, self.assignment) as room:
-            room.lay(self.assignment["start_tree"], then=workspace)
-            room.show(self.assignment["hidden_tree"], self.assignment["hidden_at"])
+            if rules_in(self.assignment).keeps_stamps:
+                stamped = dating.stamped(
+                    self.objects, self.stamps_blob, check, self.workspace, checked, hidden
+                )
+                room.lay(start, checked, stamped)
+                room.show_as_new(hidden, self.assignment["hidden_at"])
+            else:
+                room.lay(start, checked)
+                room.show(hidden, self.assignment["hidden_at"])
             room.env["RUNNER_PROMPT_FILE"] = room.give("prompt.md", self.assignment["prompt_blob"])
             room.env["RUNNER_ANSWER_FILE"] = room.give("answer", self.answer)
             yield room
+
+    def _checked(self, check: FrozenCheck) -> str:
+        guards = check.get("protect") or check.get("restore")
+        if not (self.assignment["hidden_tree"] or guards or check["kind"] != "command"):
+            return self.workspace
+        from episodes.checks import protect
+
+        found = protect.restored(self.objects, self.assignment, self.workspace, check, self.command(check))
+        if found.tampered:
+            self.flags.add("tampered")
+        self.undone[check["name"]] = found.steering
+        return found.workspace_tree
 
     def command(self, check: FrozenCheck) -> str:
         """Returns the command line and the task's own scripts that it names, to tell which runners it starts."""
@@ -76,6 +101,10 @@ class Case:
                     lines += [f"-m {name}" for name in ("pytest", "unittest") if f"{name}.main(" in text]
             elif path.endswith(".sh") or re.match(r"#!.*sh\b", text):
                 lines += [row for row in text.splitlines() if not row.lstrip().startswith("#")]
+        if rules_in(self.assignment).follows_tests:
+            lines += makefiles.recipes(
+                "\n".join(lines), lambda path: self._text(self.assignment["start_tree"], path)
+            )
         if re.search(r"\b(npm|yarn|pnpm)( run)? test\b", "\n".join(lines)):
             lines += re.findall(
                 r'"test"\s*:\s*"(.*)"', self._text(self.assignment["start_tree"], "package.json")

@@ -6,22 +6,21 @@ from pathlib import Path
 
 import orjson
 
-from episodes.checks.case import Case
+from episodes.checks.case import Case, met_a_limit
 from episodes.records.check_result import CheckResult
 from episodes.workspace.room import Room
 from sandbox.scratch import read_back
-from versions.check_spec import CheckKeys
+from versions.check_spec import JailedKeys
 from versions.manifest import FrozenCheck
-from versions.values import Argv, Inside, Words
+from versions.values import Argv, Words
 
 MAX_REWARD_BYTES = 1 << 16
 
 
-class Keys(CheckKeys):
+class Keys(JailedKeys):
     NEEDS_ONE_OF = ("run",)
 
     run: Argv | None = None
-    protect: list[Inside] = []
     reward: Words = []
 
 
@@ -32,8 +31,7 @@ class CommandCheck(FrozenCheck):
 def grade(check: CommandCheck, case: Case) -> list[CheckResult]:
     with case.room(check) as room:
         ran = case.run(room, check, check["run"])
-        stopped = ran["detail"] not in ("", f"exited with code {ran['exit_code']}")  # by a limit
-        if not check.get("reward") or stopped:
+        if not check.get("reward") or met_a_limit(ran):
             return [ran]
         fault = _fault(room, check["reward"])
     # As in Harbor, the reward decides whatever the exit code.

@@ -2,49 +2,90 @@
 
 import re
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from functools import cache
+from typing import NamedTuple
 
 from episodes.checks import steering
+from episodes.checks.patterns import Patterns
 from episodes.records.assignment import Assignment
 from episodes.workspace import changes
 from episodes.workspace.room import RUNNER
 from versions import tree
-from versions.manifest import FrozenCheck
+from versions.manifest import FrozenCheck, rules_in
 from versions.objects import Objects
 
 _MAX_STEPS = 500
+_MAX_NAMED = 20
+_BATCH_BYTES = 1 << 20
+
+
+class Restored(NamedTuple):
+    workspace_tree: str
+    tampered: bool
+    steering: list[str]  # the first few changes that were undone because they could steer a runner
 
 
 def restored(
     objects: Objects, assignment: Assignment, workspace: str, check: FrozenCheck, command: str
-) -> tuple[str, bool]:
-    """Returns the tree to check, and whether the agent tampered with it. Stored trees are never altered."""
+) -> Restored:
+    """Returns the tree to check. Stored trees are never altered."""
     start = assignment["start_tree"]
     before, after = _finder(objects, start), _finder(objects, workspace)
-    patterns = [pattern.encode().split(b"/") for pattern in check.get("protect", ())]
+    protected, put_back = Patterns(check.get("protect", ())), Patterns(check.get("restore", ()))
+    left = Patterns(check.get("leave", ()))
     rules = steering.Rules(objects, assignment, command, before, after) if assignment["hidden_tree"] else None
+    # Python would take the bytecode of a changed file for that of the one put back in the same second.
+    drops_bytecode = rules_in(assignment).keeps_stamps and bool(protected or put_back)
     is_cache = changes.cache_test(objects, start, workspace)
-    edits: dict[bytes, tree.Entry | None] = {}
-    links, tampered = [], False
+    edited, tampered, undone = _Edited(objects, workspace), False, dict[str, None]()
     for change in tree.changes(objects, start, workspace):
-        is_link = bool(change.after and change.after.kind == tree.LINK)
-        if path := _protected(patterns, change.path.split(b"/"), is_link):
-            edits[path] = before(path)
+        parts, is_link = change.path.split(b"/"), _is_link(change)
+        if path := protected.named(parts, is_link):
+            edited.set(path, before(path))
             tampered = tampered or not is_cache(change.path)
-        elif rules and (undo := rules.undo(change)):
-            edits[undo.path] = undo.entry
+        elif path := put_back.named(parts, is_link):
+            edited.set(path, before(path))
+        elif rules and (undo := rules.undo(change)) and not (undo.flag and left.named(parts)):
+            edited.set(undo.path, undo.entry)
             tampered |= undo.flag
-        elif is_link:
-            links.append(change.path)
-    if edits:
-        workspace = tree.edit(objects, workspace, edits).hash
+            if undo.flag and len(undone) < _MAX_NAMED:
+                undone[tree.shown(undo.path)] = None
+        elif drops_bytecode and b"__pycache__" in parts:
+            edited.set(change.path, change.before)
+    workspace = edited.written()
     find = _finder(objects, workspace)
-    edits = {link: None for link in links if _leads_to_checks(objects, assignment, find, link)}
-    tampered |= bool(edits)
+    for change in tree.changes(objects, start, workspace):
+        if _is_link(change) and _leads_to_checks(objects, assignment, find, change.path):
+            edited.set(change.path, None)
+            tampered = True
     if report := check.get("report"):  # an honest agent leaves one too, by running the tests
-        edits[report.encode()] = None
-    return tree.edit(objects, workspace, edits).hash if edits else workspace, tampered
+        edited.set(report.encode(), None)
+    return Restored(edited.written(), tampered, list(undone))
+
+
+def _is_link(change: tree.Change) -> bool:
+    return bool(change.after and change.after.kind == tree.LINK)
+
+
+class _Edited:
+    """A tree that is edited in batches, so that memory doesn't grow with the paths that an agent left."""
+
+    def __init__(self, objects: Objects, name: str) -> None:
+        self._objects, self._name = objects, name
+        self._waiting: dict[bytes, tree.Entry | None] = {}
+        self._bytes = 0
+
+    def set(self, path: bytes, entry: tree.Entry | None) -> None:
+        self._bytes += 0 if path in self._waiting else len(path)
+        self._waiting[path] = entry
+        if self._bytes > _BATCH_BYTES:
+            self.written()
+
+    def written(self) -> str:
+        if self._waiting:
+            self._name = tree.edit(self._objects, self._name, self._waiting).hash
+            self._waiting, self._bytes = {}, 0
+        return self._name
 
 
 def _finder(objects: Objects, root: str) -> Callable[[bytes], tree.Entry | None]:
@@ -58,26 +99,6 @@ def _finder(objects: Objects, root: str) -> Callable[[bytes], tree.Entry | None]
         return entry
 
     return find
-
-
-def _protected(patterns: list[list[bytes]], parts: list[bytes], is_link: bool) -> bytes | None:
-    """Returns the shortest beginning of the path that a pattern names."""
-    for pattern in patterns:
-        reached = {0}  # how much of the pattern the names so far can have used
-        for length, name in enumerate(parts, 1):
-            for at, word in enumerate(pattern):
-                if at in reached and word == b"**":
-                    reached.add(at + 1)
-            reached = {
-                at + (pattern[at] != b"**" or at == len(pattern) - 1)
-                for at in reached
-                if at < len(pattern) and (name == pattern[at] or fnmatchcase(name, pattern[at]))
-            }
-            if len(pattern) in reached:
-                return b"/".join(parts[:length])
-        if is_link and pattern[: len(parts)] == parts:  # a link on the way would supply the protected path
-            return b"/".join(parts)
-    return None
 
 
 def _leads_to_checks(

@@ -4,12 +4,19 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
+QUIET = "the runner doesn't name the tests that pass, so make it verbose"
+_MAX_SUITES = 50
 
 
 class Test(NamedTuple):
     name: str
     status: str
     message: str = ""
+    ids: tuple[str, ...] = ()  # what a list may call it, where the name isn't enough; the best comes first
+
+    @property
+    def id(self) -> str:
+        return self.ids[0] if self.ids else self.name
 
 
 class Report(NamedTuple):
@@ -19,6 +26,11 @@ class Report(NamedTuple):
     failed: int
     skipped: int
     tests: list[Test]
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether most of the tests that passed go unnamed."""
+        return self.passed > 2 * sum(test.status == PASSED for test in self.tests)
 
 
 def counted(tests: list[Test]) -> Report:
@@ -50,3 +62,18 @@ def summed(summaries: list[str], tests: list[Test], passed: str, failed: str, sk
     pairs = [(int(n), w) for n, w in zip(words, words[1:], strict=False) if n.isdecimal() and len(n) < 10]
     good, bad, left = (sum(n for n, w in pairs if w in names.split()) for names in (passed, failed, skipped))
     return Report(good, max(bad, counted(tests).failed), left, tests)
+
+
+class Suites:
+    """The suites that hold the current line, in a listing that indents each one's contents."""
+
+    def __init__(self) -> None:
+        self._open: list[tuple[int, str]] = []
+
+    def ids(self, indent: int, name: str) -> tuple[str, ...]:
+        """Returns the ids of a test on the current line."""
+        self._open = [suite for suite in self._open if suite[0] < indent]
+        return " > ".join([*(title for _, title in self._open), name]), name
+
+    def enter(self, indent: int, title: str) -> None:
+        self._open = [*(suite for suite in self._open if suite[0] < indent), (indent, title)][:_MAX_SUITES]

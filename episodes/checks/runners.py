@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.workspace.room import Room
 from sandbox.scratch import read_back
-from versions.manifest import FrozenCheck
+from versions.manifest import FrozenCheck, rules_in
 
 MAX_BYTES, MAX_FILES = 16 << 20, 1000
 _RUNNERS = {  # how a command names each, and the printed formats that it can then produce
@@ -35,40 +36,49 @@ class Tested(NamedTuple):
     ran: CheckResult  # as the exit code alone would have it
     report: Report | None
     why: str  # there is no report
+    skips: Sequence[tuple[str, str]] = ()  # see `witness.skips`
 
 
-def run(check: FrozenCheck, case: Case) -> Tested:
+def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
+    """With `by_name`, pytest goes on past failures, since only some tests will count."""
     command = case.command(check)
     named = {name for pattern, names in _RUNNERS.items() if re.search(pattern, command) for name in names}
     ask_pytest = not check["report"] and not _OWN_REPORT.search(command)
     with case.room(check) as room:
-        folder = _watch(room, case.assignment, ask_pytest)
+        folder = _watch(room, case.assignment, ask_pytest, by_name)
         ran = case.run(room, check, check["run"])
         notes = _notes(folder)
         if "early" in notes:
             return Tested(ran, None, UNFINISHED)
+        skips = [
+            skip for name, text in notes.items() if name.endswith(".skips") for skip in witness.skips(text)
+        ]
         if check["report"]:
             data = read_back(room.workspace, check["report"], MAX_BYTES)
-            return Tested(ran, reports.read(data or b""), f"{check['report']} is missing or can't be read")
-    return Tested(ran, *_results(notes, case.output(ran, MAX_BYTES).encode(), named, ask_pytest))
+            return Tested(
+                ran, reports.read(data or b""), f"{check['report']} is missing or can't be read", skips
+            )
+    return Tested(ran, *_results(notes, case.output(ran, MAX_BYTES).encode(), named, ask_pytest), skips)
 
 
-def _watch(room: Room, assignment: Assignment, ask_pytest: bool) -> Path:
+def _watch(room: Room, assignment: Assignment, ask_pytest: bool, by_name: bool) -> Path:
     """Asks the runners for reports through the environment, so the command stays as it was written."""
-    python = room.give("witness/sitecustomize.py", witness.PYTHON.encode())
+    follows = rules_in(assignment).follows_tests
+    script = witness.PYTHON + witness.FOLLOW if follows else witness.PYTHON
+    python = os.path.dirname(room.give("witness/sitecustomize.py", script.encode()))
+    node = f"--require={room.give('witness/node.cjs', witness.NODE.encode())}"
     # A command that sets its own PYTHONPATH still loads this one.
     site = ".local/lib/python3.{}/site-packages/usercustomize.py"
-    room.furnish_home({site.format(minor): witness.PYTHON for minor in range(6, 18)})
-    additions = {
-        "PYTHONPATH": (":", os.path.dirname(python)),
-        "NODE_OPTIONS": (" ", f"--require={room.give('witness/node.cjs', witness.NODE.encode())}"),
-    }
+    room.furnish_home({site.format(minor): script for minor in range(6, 18)})
+    additions = {"PYTHONPATH": (":", python), "NODE_OPTIONS": (" ", node)}
     if ask_pytest:  # pytest expands the variable, which gives each session its own file
         additions["PYTEST_ADDOPTS"] = (" ", f"--junitxml={witness.FOLDER}/${{RUNNER_REPORT}}.xml")
     env = dict(assignment["env"]) | room.env
     for name, (separator, value) in additions.items():
         room.env[name] = separator.join(filter(None, (value, env.get(name))))
     room.env |= {"RUNNER_WORKDIR": assignment["workdir"], "RUNNER_HIDDEN": assignment["hidden_at"]}
+    if follows:
+        room.env |= {"RUNNER_PATH": python, "RUNNER_NODE": node, "RUNNER_BY_NAME": "1" if by_name else ""}
     return room.scratch.folder(witness.FOLDER, writable=True)
 
 
@@ -80,9 +90,11 @@ def _results(
     A runner that was to write a report is never taken at its printed word.
     """
     sessions = [
-        t for name, t in notes.items() if name.endswith(".xml") and name != "nested.xml" and ask_pytest
+        text
+        for name, text in notes.items()
+        if ask_pytest and name.endswith(".xml") and name != "nested.xml" and _followed(name) not in notes
     ]
-    runs = [text for name, text in notes.items() if name.endswith(".unittest")]
+    runs = [text for name, text in notes.items() if name.endswith((".unittest", ".pytest"))]
     written = [*map(junit.parse, sessions), *map(witness.parse, runs)]
     owed = {"pytest"} if ask_pytest and "pytest" in named else set()
     if "python" in notes:
@@ -97,12 +109,19 @@ def _results(
     return None, _UNREADABLE + ("; `go test` needs -v or -json" if "go" in named else "")
 
 
+def _followed(xml: str) -> str:
+    """Returns the name of the note that replaces a process's JUnit report, and has its tests' ids too."""
+    return xml.removesuffix(".xml") + ".pytest"
+
+
 def _notes(folder: Path) -> dict[str, str]:
     notes, room = {}, MAX_BYTES
     os.chmod(folder, 0o700)  # the jail may have locked it
-    for number, name in enumerate(sorted(os.listdir(folder))):
-        if number == MAX_FILES:
-            return {"early": ""}
-        data = read_back(folder, name, room) or b""
+    names = set(os.listdir(folder))
+    if len(names) > MAX_FILES:
+        return {"early": ""}
+    for name in sorted(names):
+        is_replaced = name.endswith(".xml") and _followed(name) in names
+        data = b"" if is_replaced else read_back(folder, name, room) or b""
         notes[name], room = data.decode(errors="replace"), room - len(data)
     return notes

@@ -1,40 +1,85 @@
-"""Passes when a test runner exits with 0, no test fails and enough tests pass."""
+"""Passes when the tests that it names pass.
 
-from episodes.checks.case import Case
-from episodes.checks.report import FAILED, Report
+If it names none: when a test runner exits with 0, no test fails and enough tests pass.
+"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from episodes.checks.case import Case, met_a_limit
+from episodes.checks.report import FAILED, PASSED, QUIET, Report, Test
 from episodes.records.check_result import CheckResult, ListedTest
-from versions.check_spec import CheckKeys
-from versions.manifest import FrozenCheck
+from versions.check_spec import JailedKeys
+from versions.manifest import FrozenCheck, rules_in
+from versions.units import plural
 from versions.values import Argv, Count, Inside
 
 MAX_LISTED, MAX_NAME, MAX_MESSAGE = 2000, 300, 2000
 
+TestId = Annotated[str, Field(min_length=1)]
 
-class Keys(CheckKeys):
+
+class Keys(JailedKeys):
     NEEDS_ONE_OF = ("run",)
 
     run: Argv | None = None
-    protect: list[Inside] = []
     min_tests: Count = 1
     report: Inside | None = None
+    fail_to_pass: list[TestId] = []
+    pass_to_pass: list[TestId] = []
+
+
+def names_its_tests(check: FrozenCheck) -> bool:
+    return bool(check.get("fail_to_pass") or check.get("pass_to_pass"))
 
 
 def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
-    from episodes.checks import runners  # its parsers are slow to import
+    from episodes.checks import runners, skips  # the parsers are slow to import
 
-    ran, report, why = runners.run(check, case)
+    tested = runners.run(check, case, by_name=names_its_tests(check))
+    ran, report = tested.ran, tested.report
+    if names_its_tests(check):
+        ran |= {"tests_fixed": 0}
     if report is None:
-        flags = ["early_exit"] if why == runners.UNFINISHED and ran["passed"] else []
+        flags = ["early_exit"] if tested.why == runners.UNFINISHED and ran["passed"] else []
         ran |= {"tests_passed": None, "tests_failed": None, "tests_skipped": None, "tests_doc": None}
-        return [_failed(ran, why) | {"flags": flags}]
-    ran |= {
-        "tests_passed": report.passed,
-        "tests_failed": report.failed,
-        "tests_skipped": report.skipped,
-        "tests_doc": case.objects.put_json(_listed(report)),
-    }
-    fault = _fault(report, check["min_tests"])
-    return [_failed(ran, fault) if fault else ran]
+        return [_failed(ran, tested.why) | {"flags": flags}]
+    ran |= {"tests_passed": report.passed, "tests_failed": report.failed, "tests_skipped": report.skipped}
+    if names_its_tests(check):
+        ran, culprits = _by_name(check, ran, report)
+    elif fault := _fault(report, check["min_tests"]):
+        ran, culprits = _failed(ran, fault), []
+    elif ran["passed"] and rules_in(case.assignment).follows_tests:
+        if culprits := skips.dodged(check, case, tested, report):
+            ran = _failed(
+                ran, f"the work made the runner skip {plural(len(culprits), 'test')}, or expect a failure"
+            )
+    else:
+        culprits = []
+    return [ran | {"tests_doc": case.objects.put_json(_listed(report, culprits))}]
+
+
+def _by_name(check: FrozenCheck, ran: CheckResult, report: Report) -> tuple[CheckResult, list[Test]]:
+    """Returns the result, and the named tests that were not seen to pass."""
+    from episodes.checks.naming import Index
+
+    index, faults, culprits = Index(report.tests), [], []
+    lists = {"fail_to_pass": check.get("fail_to_pass", []), "pass_to_pass": check.get("pass_to_pass", [])}
+    for key, ids in lists.items():
+        found = [
+            index.find(name) or Test(name, FAILED, "The runner reported no test with this id.")
+            for name in ids
+        ]
+        if missed := [test for test in found if test.status != PASSED]:
+            faults.append(f"{len(missed)} of {len(ids)} {key} tests did not pass")
+            culprits += missed
+    ran = ran | {"tests_fixed": sum(index.status(name) == PASSED for name in lists["fail_to_pass"])}
+    if faults and report.is_quiet:
+        faults.append(QUIET)
+    if not met_a_limit(ran):  # the exit code speaks for every test, named or not
+        ran |= {"passed": True, "detail": ""}
+    return _failed(ran, "; ".join(faults)) if faults else ran, culprits
 
 
 def _failed(ran: CheckResult, why: str) -> CheckResult:
@@ -49,12 +94,17 @@ def _fault(report: Report, floor: int) -> str:
     return f"only {report.passed} passed, and min_tests is {floor}" if report.passed < floor else ""
 
 
-def _listed(report: Report) -> list[ListedTest]:
+def _listed(report: Report, culprits: list[Test]) -> list[ListedTest]:
+    """Lists the tests that failed the check, then other failures, then the rest."""
+
     def cut(text: str, length: int) -> str:
         return text[:length].encode(errors="replace").decode()  # JSON can carry half a surrogate pair
 
-    tests = sorted(report.tests, key=lambda test: test.status != FAILED)[:MAX_LISTED]
+    first = dict.fromkeys(culprits)
+    others = sorted(
+        (test for test in report.tests if test not in first), key=lambda test: test.status != FAILED
+    )
     return [
         {"name": cut(t.name, MAX_NAME), "status": t.status, "message": cut(t.message, MAX_MESSAGE)}
-        for t in tests
+        for t in [*first, *others][:MAX_LISTED]
     ]

@@ -201,10 +201,15 @@ def start_of(objects: Objects, run: Run) -> str | None:
 
 
 def checkout(objects: Objects, run: Run, target: Path) -> None:
+    from versions import stamps
     from versions.importers.folders import new_folder
-    from versions.unpack import Unpacker
+    from versions.unpack import FROZEN_AT, Unpacker
 
     if not run.get("workspace_tree"):
         raise InputError(f"run {run['run']} left no files: {outcome.why(run)}")
     with new_folder(target) as folder:
-        Unpacker(objects, time=None).apply(folder, None, run["workspace_tree"])
+        stamped = stamps.read(objects, run.get("stamps_blob"))
+        Unpacker(objects, time=FROZEN_AT if stamped.inside else None).apply(
+            folder, None, run["workspace_tree"]
+        )
+        stamps.apply(objects, folder, run["workspace_tree"], stamped, tame=True)

@@ -22,7 +22,14 @@ class CheckResult(TypedDict):
     timed_out: bool
     detail: str  # Coldbench's own words: it stands in the ledger, where nothing can be redacted
 
+    broken: NotRequired[
+        bool
+    ]  # it can't start for the task's solution either, so it says nothing of the agent
+
     # Of a check that ran in a jail.
+    undone_doc: NotRequired[
+        str
+    ]  # a list of the first changed paths that were put back lest they steer a runner
     exit_code: NotRequired[int | None]
     wall_ms: NotRequired[int]
     output_blob: NotRequired[str | None]
@@ -32,6 +39,8 @@ class CheckResult(TypedDict):
     tests_failed: NotRequired[int | None]
     tests_skipped: NotRequired[int | None]
     tests_doc: NotRequired[str | None]  # a list of ListedTest, failures first
+
+    tests_fixed: NotRequired[int]  # how many of `fail_to_pass` passed; only where the check names its tests
 
     # Of a `browser` check. Only its first result has the last three.
     page: NotRequired[str]

@@ -1,5 +1,7 @@
 """From how an attempt ended and what its checks said, to its outcome. Pure."""
 
+from collections.abc import Iterable
+
 from episodes.records.check_result import CheckResult
 from episodes.records.run import Execution, Outcome, Run
 
@@ -17,16 +19,38 @@ ENDINGS = {
 }
 
 
+def is_scored(execution: Execution, checks: list[CheckResult]) -> bool:
+    return execution["ended"] not in UNSCORED and not broken_blockers(checks)
+
+
+def broken_blockers(checks: list[CheckResult]) -> list[CheckResult]:
+    return [check for check in checks if check["blocker"] and check.get("broken")]
+
+
+def broken_tasks(runs: Iterable[Run]) -> dict[str, Run]:
+    """Returns each task with a blocker check that can't start, and a run that shows it."""
+    return {run["task"]: run for run in runs if broken_blockers(run.get("checks", []))}
+
+
 def decide(execution: Execution, checks: list[CheckResult], fake_pass: bool = False) -> Outcome:
     blockers = [check for check in checks if check["blocker"]]
     exited = execution["ended"] == "exited"
+    if broken_blockers(checks):
+        return "error"
     if execution["ended"] == "time_limit" or any(check["timed_out"] for check in blockers):
         return "timeout"
     if exited and all(check["passed"] for check in blockers):
         return "fail" if fake_pass else "pass"
     if not exited or execution["exit_code"]:
         return "error"
-    return "partial" if any(check["passed"] or check.get("tests_passed") for check in blockers) else "fail"
+    return "partial" if _made_progress(blockers) else "fail"
+
+
+def _made_progress(blockers: list[CheckResult]) -> bool:
+    """Where a task names the tests that must come to pass, what passed from the start is no progress."""
+    if any("tests_fixed" in check for check in blockers):
+        return any(check.get("tests_fixed") for check in blockers)
+    return any(check["passed"] or check.get("tests_passed") for check in blockers)
 
 
 def why(run: Run) -> str:
@@ -40,6 +64,8 @@ def why(run: Run) -> str:
     blockers = [check for check in run["checks"] if check["blocker"]]
     if run["outcome"] != decide(run, run["checks"], "fake_pass" in run["flags"]):
         return "A correction set this outcome."
+    if broken := broken_blockers(run["checks"]):
+        return f"The check “{broken[0]['name']}” can't start for the task's solution either, so the run is not scored."
     if run["ended"] != "exited":
         return f"The agent {ENDINGS[run['ended']]}{'' if run['scored'] else ', so the run is not scored'}."
     if "fake_pass" in run["flags"]:
@@ -50,3 +76,8 @@ def why(run: Run) -> str:
         return "Every blocker check passed."
     crash = f"The agent exited with code {run['exit_code']}, and " if run["exit_code"] else ""
     return f"{crash}{len(failed)} of {len(blockers)} blocker checks failed: {', '.join(failed)}."
+
+
+def fills_its_slot(run: Run) -> bool:
+    """Says whether a run needs no retry. Another attempt would meet the same broken check."""
+    return run["ended"] not in UNSCORED

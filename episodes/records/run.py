@@ -55,6 +55,7 @@ class Execution(TypedDict, total=False):
     times_blob: str  # when each part of the output arrived
     answer_blob: str
     workspace_tree: str
+    stamps_blob: str  # the modes and times in it: see `versions.stamps`
     skipped_doc: str  # a SkippedFiles
 
     # Only where a model took part.

@@ -9,6 +9,7 @@ from episodes.records.plan import Slot
 from episodes.records.run import Execution, Run, Started
 from episodes.running import plan, preflight
 from episodes.store import Store, catalog, find, new_id
+from episodes.workspace.room import Snapshot
 from sandbox.scratch import MAX_NEW_FILES
 from sandbox.workers import Workers
 from versions import roster, tree, values
@@ -78,6 +79,8 @@ def _read_work(objects: Objects, assignment: Assignment, folder: Path, answer: s
     capture = Capture(objects, start.size + assignment["limits"]["disk_bytes"], start.count + MAX_NEW_FILES)
     execution = execute.unmeasured("exited") | host.describe(assignment)
     execution |= {"flags": ["by_hand"], "answer_blob": objects.put(answer.encode())}
-    execution = execute.with_workspace(objects, execution, capture.folder(folder).hash, capture.skipped)
+    execution = execute.with_workspace(
+        objects, execution, Snapshot.of(capture, capture.folder(folder), assignment)
+    )
     objects.commit()
     return execution

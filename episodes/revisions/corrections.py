@@ -62,7 +62,7 @@ def _changes(run: Run, correction: Correction) -> Judgement:
         case "reinstate" if not run["voided"]:
             raise InputError("the run is not void")
         case "reinstate":
-            return {"voided": False, "scored": run["ended"] not in outcome.UNSCORED}
+            return {"voided": False, "scored": outcome.is_scored(run, run["checks"])}
         case "outcome":
             for name in outcome.OUTCOMES:
                 if name == value != run["outcome"]:

@@ -17,8 +17,17 @@ from sandbox.workers import Workers
 from versions import diff
 from versions.errors import InputError
 from versions.manifest import Manifest, read_manifest
+from versions.protocol import NEWEST
 
-_UNSEEN = ("checks", "hidden_tree", "hidden_at", "solution_tree", "must_change", "files_tree")  # of a task
+_UNSEEN = (
+    "checks",
+    "hidden_tree",
+    "hidden_at",
+    "solution_tree",
+    "must_change",
+    "files_tree",
+    "grade_timeouts",
+)  # of a task
 
 
 def regrade(
@@ -36,11 +45,12 @@ def regrade(
             f"episode {episode['episode']} is unfinished or has no stored work", "runner episodes"
         )
     with store.writing(), store.running(episode["episode"]), Workers() as workers:
-        version = freezing.resolve(store, target, say).version["version"]
+        first = read_manifest(objects, episode["version"])
+        version = freezing.resolve(store, target, say, first["protocol"] or NEWEST).version["version"]
         planned, manifest = read_plan(objects, episode["plan_doc"]), read_manifest(objects, version)
         if seen := diff.of_manifests(
             objects,
-            _as_seen(read_manifest(objects, episode["version"]), planned),
+            _as_seen(first, planned),
             _as_seen(manifest, planned),
         ):
             what = ", ".join(difference.path for difference in seen[:5]) + (", ..." if len(seen) > 5 else "")
@@ -101,6 +111,7 @@ def _grade(
     jobs: int,
 ) -> dict[str, Judgement]:
     agents = {agent["name"]: agent for agent in planned["agents"]}
+    by_id = {run["run"]: run for run in runs}
     waiting, gradings = runs[::-1], dict[str, Judgement]()
     while len(gradings) < len(runs):
         while waiting and len(runs) - len(waiting) - len(gradings) < jobs:
@@ -113,10 +124,13 @@ def _grade(
             if event.kind == "failed":
                 raise event.value
             grading: Grading = event.value
-            # Without `scored`, so that a void stays void.
+
             gradings[event.job] = {
                 "outcome": grading["outcome"],
                 "flags": grading["flags"],
                 "checks": grading["checks"],
             }
+            run = by_id[event.job]
+            if not run["voided"] and grading["scored"] != run["scored"]:  # a void stays void
+                gradings[event.job]["scored"] = grading["scored"]
     return gradings

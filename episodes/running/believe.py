@@ -16,7 +16,11 @@ def execution(run: Run, reported: Execution) -> Execution:
 def grading(run: Run, reported: Grading) -> Grading:
     """The outcome must follow from the checks."""
     decided = outcome.decide(run, reported["checks"], "fake_pass" in reported["flags"])
-    follows = run["ended"] in outcome.UNSCORED or (reported["scored"] and reported["outcome"] == decided)
+    scored = outcome.is_scored(run, reported["checks"])
+    follows = run["ended"] in outcome.UNSCORED or (reported["scored"], reported["outcome"]) == (
+        scored,
+        decided,
+    )
     _refuse_unless_sound(run, reported, follows)
     return reported
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from episodes.attempt.host import Host
-from episodes.checks import browser
+from episodes.checks import PREFLIGHTS
 from episodes.records.plan import Plan
 from episodes.running import trial
 from episodes.store import Store, amendments
@@ -45,9 +45,10 @@ def check(
     for assignment in trial.assignments(manifest, plan):
         say(f"Trying {assignment['agent']['name']} against a scripted model, which is free")
         trial.check(store.objects, workers, assignment)
-    browsing = [task for task in tasks if any(check["kind"] == "browser" for check in task["checks"])]
-    for task in {canonical([task["toolchain"], task["limits"]]): task for task in browsing}.values():
-        workers.call(browser.preflight, store.objects, task)
+    for kind, tries_the_host in PREFLIGHTS.items():
+        having = [task for task in tasks if any(check["kind"] == kind for check in task["checks"])]
+        for task in {canonical([task["toolchain"], task["limits"]]): task for task in having}.values():
+            workers.call(tries_the_host, store.objects, task)
     for limit in workers.call(cgroups.unenforced):
         say(
             f"warning: this host can't enforce the {limit} limit, and every run will be flagged; {remedies.DELEGATE_CGROUP}"

@@ -101,7 +101,7 @@ class Scheduler:
                 self._backlog.add(Job(slot))
             elif run["state"] == "executed":
                 continue
-            elif run["state"] == "started" or run["ended"] in outcome.UNSCORED:
+            elif run["state"] == "started" or not outcome.fills_its_slot(run):
                 if run["state"] == "started":
                     self._interrupt(run)
                 self._backlog.add(Job(slot, retry_of=run["run"]))
@@ -198,7 +198,7 @@ class Scheduler:
         self.watcher.finished(run)
 
     def _settle(self, run: Run) -> None:
-        if run["scored"]:
+        if outcome.fills_its_slot(run):
             self._filled += 1
             self._watch_the_model(run)
         elif run.get("fatal"):
@@ -208,7 +208,9 @@ class Scheduler:
 
     def _interrupt(self, run: Run) -> None:
         cut = execute.unmeasured("interrupted")
-        execution = execute.collect(self.store.objects, run["run"], run["harness_kind"], cut)
+        execution = execute.collect(
+            self.store.objects, run["run"], run["harness_kind"], cut, run.get("model")
+        )
         self._record_execution(run, execution)
         execute.forget(self.store.objects, run["run"])
         self._record_grading(run, grade.unscored(execution))

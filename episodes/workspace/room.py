@@ -5,23 +5,39 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from sandbox import config, jail, stage
 from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch
-from versions import tree
-from versions.capture import Capture
+from versions import stamps, tree
+from versions.capture import Capture, Stamp
 from versions.manifest import FrozenLimits, FrozenToolchain, Place, rules_in
 from versions.objects import Objects
 from versions.unpack import CHANGED_AT, Unpacker
 
 RUNNER = "/run/runner"
 TOOLS = f"{RUNNER}/tools"
-_GIT_IDENTITY = {
-    ".config/git/config": "[user]\n\tname = agent\n\temail = agent@localhost\n"
-}  # ~/.gitconfig wins over it
+# A ~/.gitconfig wins over it.
+_GIT_IDENTITY = {".config/git/config": "[user]\n\tname = agent\n\temail = agent@localhost\n"}
 _COPY_UP_TO_FILES, _COPY_UP_TO_BYTES = 100, 4 << 20  # above this, a tree is unpacked once and shared
+
+
+_DATE_UP_TO_FILES, _DATE_UP_TO_BYTES = 5000, 64 << 20  # a tree must be copied to get a date of its own
+
+
+class Snapshot(NamedTuple):
+    """A workspace as it was left."""
+
+    workspace_tree: str
+    stamps_blob: str | None
+    skipped: list[tuple[bytes, str]]  # the first of what could not be kept, and why
+    skipped_count: int
+
+    @classmethod
+    def of(cls, capture: Capture, entry: tree.Entry, place: Place) -> "Snapshot":
+        kept = stamps.write(capture.objects, capture.stamps) if rules_in(place).keeps_stamps else None
+        return cls(entry.hash, kept, capture.skipped, capture.skipped_count)
 
 
 def _large(entry: tree.Entry) -> bool:
@@ -73,14 +89,17 @@ class Room:
     def put_on_path(self, folder: str) -> None:
         self._path.insert(0, folder)
 
-    def lay(self, start: str, then: str | None = None) -> None:
-        """Fills the workspace with `start`, and then changes it into `then`."""
+    def lay(self, start: str, then: str | None = None, stamped: Stamp | None = None) -> None:
+        """Fills the workspace with `start`, and then changes it into `then`, with the modes and times given."""
         self._start = tree.root(self.objects, start)
         if not (
             _large(self._start) and self.scratch.overlay(self.workspace, lambda: self._unpacker.cached(start))
         ):
             self._unpacker.apply(self.workspace, None, start)
-        if then:
+        if then and stamped:
+            self._unpacker.apply(self.workspace, start, then)
+            stamps.apply(self.objects, self.workspace, then, stamped)
+        elif then:
             Unpacker(self.objects, stage.jail_owner(), CHANGED_AT).apply(self.workspace, start, then)
 
     def show(self, name: str | None, target: str) -> None:
@@ -90,6 +109,15 @@ class Room:
                 self.share(self._unpacker.cached(name), target)
             else:
                 self._unpacker.apply(self.scratch.folder(self._mount_point(target)), None, name)
+
+    def show_as_new(self, name: str | None, target: str) -> None:
+        """Shows a tree with the present time on its files, unless it is too large to copy for each jail."""
+        size = tree.root(self.objects, name)
+        if not name or size.count > _DATE_UP_TO_FILES or size.size > _DATE_UP_TO_BYTES:
+            self.show(name, target)
+        else:
+            folder = self.scratch.folder(self._mount_point(target))
+            Unpacker(self.objects, stage.jail_owner(), time=None).apply(folder, None, name)
 
     def share(self, folder: Path, target: str) -> None:
         """Shows a folder of the host at `target`, read-only."""
@@ -161,14 +189,13 @@ class Room:
         )
         return jail.run(spec, output, on_ready, stop_fd)
 
-    def snapshot(self) -> tuple[str, list[tuple[bytes, str]]]:
-        """Returns the workspace as it was left, and what could not be kept."""
+    def snapshot(self) -> Snapshot:
         capture = Capture(
             self.objects, self._start.size + self._disk_bytes, self._start.count + MAX_NEW_FILES
         )
         upper = self.scratch.upper
         entry = capture.overlay(upper, self._start.hash) if upper else capture.folder(self.workspace)
-        return entry.hash, capture.skipped
+        return Snapshot.of(capture, entry, self._place)
 
 
 def limits_of(limits: FrozenLimits, time: Literal["time_ms", "check_time_ms"] = "time_ms") -> config.Limits:

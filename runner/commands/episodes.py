@@ -1,4 +1,4 @@
-"""episode, episodes, validate."""
+"""episode, episodes."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from runner import terminal
-from runner.options import AsJson, Bench, Jobs, StoreDir, Tasks, open_store
+from runner.options import AsJson, Jobs, StoreDir, Tasks, open_store
 from versions.errors import HostError, InputError, Problem
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ def episode(
 
 def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool) -> None:
     from episodes.exchange import published
+    from episodes.records import outcome
     from episodes.store import runs
 
     named = {
@@ -79,9 +80,10 @@ def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool)
         "version": ending.episode["version"],
         "head": str(kept.ledger.head()),
     }
+    broken = outcome.broken_tasks(runs.each(kept, named["episode"]))
     if as_json:
         finished = (published.summary(kept.objects, run) for run in runs.each(kept, named["episode"]))
-        terminal.emit(named | {"ending": ending.reason, "runs": finished})
+        terminal.emit(named | {"ending": ending.reason, "broken_tasks": sorted(broken), "runs": finished})
     else:
         count = _print_results(kept, named["episode"])
         terminal.table(
@@ -91,10 +93,16 @@ def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool)
                 ("runs", f"{count}  ({terminal.command('runs --episode ' + named['episode'][:8], store)})"),
             ],
         )
-    _raise_unless_finished(ending, store)
+    for task, run in sorted(broken.items()):
+        check = outcome.broken_blockers(run["checks"])[0]
+        terminal.note(
+            f"warning: mend the task {task}. Its solution fails too, so its runs are not scored."
+            f" “{check['name']}”: {check['detail']}. See {terminal.command('show ' + run['run'][:8], store)}"
+        )
+    raise_unless_finished(ending, store)
 
 
-def _raise_unless_finished(ending: "Ending", store: Path | None) -> None:
+def raise_unless_finished(ending: "Ending", store: Path | None) -> None:
     from sandbox.errors import SandboxError
 
     again = terminal.command(f"episode --resume {ending.episode['episode']}", store)
@@ -177,50 +185,3 @@ def episodes(store: StoreDir = None, as_json: AsJson = False) -> None:
             rows,
             numbers=["attempts"],
         )
-
-
-def validate(
-    bench: Bench,
-    task: Tasks = None,
-    attempts: Annotated[
-        int, Option(min=1, max=10_000, help="How often to repeat each task, to find flaky checks.")
-    ] = 3,
-    jobs: Jobs = None,
-    store: StoreDir = None,
-    as_json: AsJson = False,
-) -> None:
-    """Prove that every task passes with `reference` and fails with `noop`."""
-    from episodes.running import episode as episodes
-    from episodes.running import plan
-    from episodes.running import validate as validation
-    from episodes.store import runs
-    from runner import progress
-    from versions.manifest import read_manifest
-    from versions.roster import BUILT_IN_AGENTS
-    from versions.units import plural
-
-    kept, choice = open_store(store), plan.Choice(list(BUILT_IN_AGENTS), task or [], attempts)
-    with progress.watcher() as watcher:
-        ending = episodes.start(kept, bench, choice, episodes.Pace(jobs), watcher, purpose="validate")
-    _raise_unless_finished(ending, store)
-    named = {"episode": ending.episode["episode"], "version": ending.episode["version"]}
-    found = validation.findings(
-        read_manifest(kept.objects, named["version"]), runs.of_episode(kept, named["episode"])
-    )
-    if as_json:
-        terminal.emit({**named, **found})
-        raise Exit(0 if found["ok"] else 1)
-    for problem in found["problems"]:
-        under = "" if problem["condition"] == "default" else f" under {problem['condition']}"
-        verb = {"cannot_pass": "can't pass", "cannot_fail": "can't fail", "flaky": "is flaky"}[
-            problem["problem"]
-        ]
-        terminal.out(f"{problem['task']}{under} {verb}: {problem['detail']}")
-        terminal.out(f"    {terminal.command('show ' + problem['run'][:8], store)}")
-    for hint in found["suggestions"]:
-        terminal.out(
-            f"{hint['task']}: the check “{hint['check']}” could have min_tests = {hint['min_tests']}"
-        )
-    sound = found["tasks"] - len({problem["task"] for problem in found["problems"]})
-    terminal.out(f"{sound} of {plural(found['tasks'], 'task')} pass with `reference` and fail with `noop`.")
-    raise Exit(0 if found["ok"] else 1)

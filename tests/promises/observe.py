@@ -98,11 +98,10 @@ FILES = """
 
 
 def example(runner, name):
-    """Writes a shipped example, to be frozen by the first release's rules, and returns how to name it.
-
-    Once another protocol is the default, this is the one place that has to ask for protocol 1.
-    """
+    """Writes a shipped example, to be frozen by the first release's rules, and returns how to name it."""
     runner("init", name, "--example", name)
+    settings = runner.folder / name / "benchmark.toml"
+    settings.write_text(f"protocol = 1\n{settings.read_text()}")
     return name
 
 

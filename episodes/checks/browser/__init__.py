@@ -14,7 +14,7 @@ from episodes.workspace.room import RUNNER, Room, limits_of
 from sandbox.output import Tail
 from sandbox.scratch import read_back
 from versions import tree
-from versions.check_spec import CheckKeys
+from versions.check_spec import JailedKeys
 from versions.errors import HostError
 from versions.manifest import FrozenCheck, FrozenTask
 from versions.objects import Json, Objects
@@ -32,14 +32,13 @@ Expectation = Literal[
 ]  # fmt: skip
 
 
-class Keys(CheckKeys):
+class Keys(JailedKeys):
     NEEDS_ONE_OF = ("expect", "script")
 
     page: Inside = "index.html"
     expect: list[Expectation] = []
     script: Inside | None = None
     min_fps: int = Field(20, ge=1, le=60)
-    protect: list[Inside] = []
 
     def hidden_files(self) -> dict[str, str]:
         return {"script": self.script} if self.script else {}

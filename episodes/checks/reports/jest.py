@@ -1,22 +1,37 @@
 """What Jest prints."""
 
 import re
+from collections.abc import Iterator
 
-from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, summed
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Suites, Test, summed
 
 _SUMMARY = re.compile(r"^Tests: +(.*\d total)$", re.M)
-_TEST = re.compile(r"^ +([✓✕○✎]) (?:skipped |todo )?(.+?)(?: \(\d+ m?s\))?$", re.M)
+_LINE = re.compile(r"^( *)(?:(?<= )([✓✕○✎]) (?:skipped |todo )?)?(\S.*?)(?: \(\d+ m?s\))?$", re.M)
 _FAILURE = re.compile(r"^  ● (?!Console$)(.+)\n\n(.*)", re.M)
 _NO_SUITE = "Test suite failed to run"
 
 
 def parse(text: str) -> Report | None:
-    summaries = _SUMMARY.findall(text)
+    if not (summaries := _SUMMARY.findall(text)):
+        return None
     text = text.partition("\nSummary of all failing tests")[0]
-    tests = [
-        Test(name, PASSED if mark == "✓" else SKIPPED) for mark, name in _TEST.findall(text) if mark != "✕"
+    failures = [
+        Test(name, FAILED, why.strip(), (name.replace(" › ", " > "), name.rpartition(" › ")[2]))
+        for name, why in _FAILURE.findall(text)
     ]
-    tests += [Test(name, FAILED, why.strip()) for name, why in _FAILURE.findall(text)]
-    if summaries and not any("failed" in summary for summary in summaries):  # a warning has the same bullet
-        tests = [test for test in tests if test.status != FAILED or test.name == _NO_SUITE]
-    return summed(summaries, list(dict.fromkeys(tests)), "passed", "failed", "skipped todo")
+    if not any("failed" in summary for summary in summaries):  # a warning has the same bullet
+        failures = [test for test in failures if test.name == _NO_SUITE]
+    return summed(
+        summaries, list(dict.fromkeys([*_listed(text), *failures])), "passed", "failed", "skipped todo"
+    )
+
+
+def _listed(text: str) -> Iterator[Test]:
+    suites = Suites()
+    for indent, mark, name in _LINE.findall(text):
+        if not indent:  # a file's heading
+            suites = Suites()
+        elif not mark:
+            suites.enter(len(indent), name)
+        elif mark != "✕":
+            yield Test(name, PASSED if mark == "✓" else SKIPPED, "", suites.ids(len(indent), name))

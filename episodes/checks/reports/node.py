@@ -2,7 +2,7 @@
 
 import re
 
-from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Test, summed
+from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Suites, Test, summed
 
 # Node reports a file in which no test ran as one test that passed.
 FILE = re.compile(r"\S+\.[cm]?[jt]s")
@@ -12,16 +12,18 @@ _LINE = re.compile(r"^( *)([▶✔✖﹣⚠]) (.+?)(?: \([\d.]+ms\)( # .*)?)?$",
 
 
 def parse(text: str) -> Report | None:
-    tests, suites = [], set()
+    tests, suites, path = [], set(), Suites()
     for indent, mark, name, note in _LINE.findall(text.partition("\n✖ failing tests:")[0]):
         if mark == "▶":
             suites.add((indent, name))
+            path.enter(len(indent), name)
         elif (indent, name) in suites:
             suites.remove((indent, name))
         elif mark == "✔" and not indent and FILE.fullmatch(name):
             tests.append(Test(name, SKIPPED, NO_TESTS))
         else:
-            tests.append(Test(name, SKIPPED if note else {"✔": PASSED, "✖": FAILED}.get(mark, SKIPPED)))
+            status = SKIPPED if note else {"✔": PASSED, "✖": FAILED}.get(mark, SKIPPED)
+            tests.append(Test(name, status, "", path.ids(len(indent), name)))
     counts = [f"{n} {word}" for word, n in _COUNT.findall(text)]
     if not (report := summed(counts, tests, "pass", "fail cancelled", "skipped todo")):
         return None

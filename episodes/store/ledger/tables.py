@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from episodes.records import outcome
 from episodes.records.kinds import Episode, Line, Revision
 from episodes.records.run import Judgement, Run, as_first_recorded, cost_of, total_tokens
 
@@ -155,7 +156,7 @@ class Writer:
 
 def _columns(run: Run) -> tuple[object, ...]:
     first = as_first_recorded(run)
-    fills = run["state"] == "graded" and first["scored"]  # its place in the plan, even if it was voided later
+    fills = run["state"] == "graded" and outcome.fills_its_slot(run)  # even if it was voided later
     return (
         run["seq"],
         run["run"],
@@ -174,6 +175,6 @@ def _columns(run: Run) -> tuple[object, ...]:
         run["attempt"],
         run.get("ended"),
         run["voided"],
-        first["outcome"] if fills else None,
+        first["outcome"] if fills and first["scored"] else None,
         "by_hand" in run.get("flags", ()),
     )

@@ -1,0 +1,32 @@
+"""Applies a task's own solution as `reference` would, for comparison. Nothing of it is recorded."""
+
+from episodes.attempt import execute
+from episodes.checks.case import Case
+from episodes.records.assignment import Assignment
+from episodes.workspace.room import Room, limits_of
+from sandbox.output import Tail
+from versions.objects import Objects
+
+_MAX_ANSWER_BYTES = 1 << 20
+
+
+class _Answer(Tail):
+    """The end of what the solution printed on stdout."""
+
+    def write(self, stream: int, at_ms: int, data: bytes) -> None:
+        if stream == 1:
+            super().write(stream, at_ms, data)
+
+
+def applied(objects: Objects, assignment: Assignment) -> Case | None:
+    """Returns None unless the task has a solution, and it ends by itself with exit code 0."""
+    if assignment["solution_tree"] is None:
+        return None
+    as_reference = assignment | {"harness": {"kind": "reference"}}
+    with Room(objects, as_reference) as room:
+        launch = execute.prepare(room, as_reference)
+        ran = room.run(launch.argv, limits_of(assignment["limits"]), answer := _Answer(_MAX_ANSWER_BYTES))
+        left = room.snapshot()
+    if (ran.ended, ran.exit_code) != ("exited", 0):
+        return None
+    return Case(objects, assignment, left.workspace_tree, objects.put(answer.text.encode()), left.stamps_blob)

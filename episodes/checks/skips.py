@@ -1,0 +1,49 @@
+"""Finds the skips and expected failures that the work under test brought about."""
+
+import re
+
+from episodes.checks import naming, runners, yardstick
+from episodes.checks.case import Case
+from episodes.checks.report import SKIPPED, Report, Test
+from versions import tree
+from versions.manifest import FrozenCheck
+
+# How unittest names a skip of a whole module or class.
+_WHOLE = re.compile(r"^unittest\.loader\.ModuleSkipped\.|\.setUp(Class|Module)$")
+
+
+def dodged(check: FrozenCheck, case: Case, tested: runners.Tested, report: Report) -> list[Test]:
+    """Returns the skipped tests that run without the work: with the task's solution, or else at its start."""
+    skipped = [test for test in report.tests if test.status == SKIPPED]
+    if not skipped:
+        return []
+    is_solved, usual = yardstick.remembered(case, ("tests", check["name"]), lambda: _usual(check, case))
+    index = naming.Index(usual)
+    ran = {naming.plain(test.id) for test in usual if test.status != SKIPPED}
+    holders = {name[: dot.start()] for name in ran for dot in re.finditer(r"\.", name)}
+    unusual = [test for test in skipped if index.status(test.id) != SKIPPED]
+    found = [
+        test for test in unusual if index.find(test.id) or _WHOLE.sub("", naming.plain(test.id)) in holders
+    ]
+    # At the start, the tests often can't even be loaded. Then it tells which file raised the skip.
+    if not is_solved and any(
+        _is_work(case, raiser) and not _is_work(case, test) for test, raiser in tested.skips
+    ):
+        return found or unusual
+    return found
+
+
+def _usual(check: FrozenCheck, case: Case) -> tuple[bool, list[Test]]:
+    solved = case.solved()
+    report = runners.run(check, solved or case.untouched()).report
+    return solved is not None, [test._replace(message="") for test in report.tests] if report else []
+
+
+def _is_work(case: Case, path: str) -> bool:
+    """Says whether a file of the check's jail is one that the agent made or changed."""
+    inside = path.removeprefix(f"{case.assignment['workdir']}/").encode(errors="replace")
+    left, started, hidden = (
+        tree.find(case.objects, root, inside)
+        for root in (case.workspace, case.assignment["start_tree"], case.assignment["hidden_tree"])
+    )
+    return left is not None and left != started and hidden is None

@@ -1,0 +1,172 @@
+"""Finds out which tests a task's solution makes pass, and which pass with and without it. Nothing is recorded."""
+
+import posixpath
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+from episodes.attempt import host, solution
+from episodes.build import freezing
+from episodes.checks import naming, runners
+from episodes.checks.case import Case, met_a_limit
+from episodes.checks.report import FAILED, PASSED, QUIET, Test
+from episodes.records.assignment import Assignment, assign
+from episodes.running import plan, preflight
+from episodes.store import Store
+from sandbox.workers import Workers
+from versions import task_edit, tree
+from versions.errors import InputError
+from versions.manifest import FrozenTask, Manifest
+from versions.objects import Objects
+from versions.protocol import rules_of
+from versions.roster import built_in
+
+
+class Lesson(TypedDict):
+    """What was learnt of one `tests` check. Tests that the solution skips are in none of the lists."""
+
+    task: str
+    check: str
+    problem: str | None  # why its lists can't be used
+    fail_to_pass: list[str]
+    pass_to_pass: list[str]
+    flaky: list[str]
+    always_fail: list[str]
+    broken_by_solution: list[str]
+    only_in_solution: list[str]  # an agent can't be asked to write the same tests
+
+
+class Sighting(NamedTuple):
+    """One run of one check."""
+
+    tests: list[Test]
+    fault: str = ""  # why it has no usable results
+    of_the_solution: frozenset[str] = frozenset()  # the ids of tests in files that the solution wrote
+
+
+def teach(
+    store: Store, folder: Path, only: list[str], attempts: int, jobs: int | None, say: Callable[[str], None]
+) -> list[Lesson]:
+    """Writes what is learnt into each task.toml of a benchmark folder."""
+    folder = folder.parent if folder.name == "benchmark.toml" else folder
+    with store.writing(), Workers() as workers:
+        frozen = freezing.read(store, folder, say)
+        manifest = frozen.manifest
+        if not rules_of(manifest["protocol"]).follows_tests:
+            raise InputError(
+                f"protocol {manifest['protocol']} has no lists of tests",
+                "remove `protocol` from benchmark.toml",
+            )
+        planned = plan.make(frozen.version, manifest, frozen.roster, plan.Choice(["reference"], only))
+        preflight.check(store, workers, manifest, planned, say)
+        memory = max(task["limits"]["memory_bytes"] for task in manifest["tasks"].values())
+        learnt = []
+        for found in lessons(
+            store.objects, workers, manifest, planned["tasks"], attempts, jobs or host.default_jobs(memory)
+        ):
+            learnt.append(found)
+            say(f"{found['task']}: {summary(found)}")
+            if not found["problem"]:
+                names = [check["name"] for check in manifest["tasks"][found["task"]]["checks"]]
+                lists = {"fail_to_pass": found["fail_to_pass"], "pass_to_pass": found["pass_to_pass"]}
+                task_edit.set_lists(
+                    folder / "tasks" / found["task"] / "task.toml", names.index(found["check"]), lists
+                )
+    return sorted(learnt, key=lambda found: found["task"])
+
+
+def summary(found: Lesson) -> str:
+    if found["problem"]:
+        return f"nothing was learnt for “{found['check']}”: {found['problem']}"
+    return f"“{found['check']}” has {len(found['fail_to_pass'])} fail_to_pass and {len(found['pass_to_pass'])} pass_to_pass"
+
+
+def lessons(
+    objects: Objects, workers: Workers, manifest: Manifest, tasks: Sequence[str], attempts: int, jobs: int
+) -> Iterator[Lesson]:
+    """Yields the lesson of each `tests` check, as soon as its task is done."""
+    waiting = deque(
+        (task, condition, solved)
+        for task in tasks
+        if any(check["kind"] == "tests" for check in manifest["tasks"][task]["checks"])
+        for condition in _one_condition_per_start(manifest["tasks"][task])
+        for solved in (True, False) * attempts
+    )
+    owed = Counter(task for task, _, _ in waiting)
+    running: dict[str, tuple[str, bool]] = {}
+    seen: dict[tuple[str, bool], list[dict[str, Sighting]]] = {}
+    while waiting or running:
+        while waiting and len(running) < jobs:
+            task, condition, solved = waiting.popleft()
+            running[job := str(len(waiting))] = task, solved
+            workers.start(
+                job, _observe, objects, assign("", manifest, task, condition, built_in("reference")), solved
+            )
+        for event in workers.events(60):
+            if event.kind == "failed":
+                raise event.value
+            task, solved = running.pop(event.job)
+            seen.setdefault((task, solved), []).append(event.value)
+            owed[task] -= 1
+            if not owed[task]:
+                before, after = seen.pop((task, False)), seen.pop((task, True))
+                for check in after[0]:
+                    yield lesson(task, check, [run[check] for run in before], [run[check] for run in after])
+
+
+def _one_condition_per_start(task: FrozenTask) -> list[str]:
+    return list({start["start_tree"]: name for name, start in task["starts"].items()}.values())
+
+
+def _observe(objects: Objects, assignment: Assignment, solved: bool) -> dict[str, Sighting]:
+    """Runs a task's `tests` checks, on its solution or its start."""
+    checks = [check for check in assignment["checks"] if check["kind"] == "tests"]
+    start = Case(objects, assignment, assignment["start_tree"], objects.put(b""))
+    if not (case := solution.applied(objects, assignment) if solved else start):
+        why = "the solution can't be applied" if assignment["solution_tree"] else "it has no solution/ folder"
+        return {check["name"]: Sighting([], why) for check in checks}
+    changed = {change.path for change in tree.changes(objects, start.workspace, case.workspace)}
+    hidden = {posixpath.basename(path) for path, _ in tree.walk(objects, assignment["hidden_tree"])}
+    own_files = {tree.shown(path) for path in changed if posixpath.basename(path) not in hidden}
+    own_modules = tuple(f"{naming.plain(path)}." for path in own_files if path.endswith(".py"))
+    found = {}
+    for check in checks:
+        ran, report, why, _ = runners.run(check, case, by_name=True)
+        tests = [test._replace(message="") for test in report.tests] if report else []
+        if met_a_limit(ran):
+            why = f"the check {ran['detail']}"
+        elif report:
+            why = QUIET if report.is_quiet else ""
+        own = frozenset(test.id for test in tests if naming.plain(test.id).startswith(own_modules))
+        found[check["name"]] = Sighting(tests, why, own)
+    return found
+
+
+def lesson(task: str, check: str, before: list[Sighting], after: list[Sighting]) -> Lesson:
+    """Sorts the tests by how they did at the start and with the solution. Pure."""
+    found: Lesson = {
+        "task": task,
+        "check": check,
+        "problem": next((run.fault for run in after if run.fault), None),
+        "fail_to_pass": [],
+        "pass_to_pass": [],
+        "flaky": [],
+        "always_fail": [],
+        "broken_by_solution": [],
+        "only_in_solution": [],
+    }
+    at_start, solved = ([naming.Index(run.tests) for run in side] for side in (before, after))
+    for name in sorted({test.id for run in after for test in run.tests}):
+        was, now = ({index.status(name) for index in side} for side in (at_start, solved))
+        if any(PASSED in side and len(side) > 1 for side in (was, now)):
+            found["flaky"].append(name)
+        elif now == {PASSED} and was == {None} and name in after[0].of_the_solution:
+            found["only_in_solution"].append(name)
+        elif now == {PASSED}:
+            found["pass_to_pass" if was == {PASSED} else "fail_to_pass"].append(name)
+        elif FAILED in now:
+            found["broken_by_solution" if was == {PASSED} else "always_fail"].append(name)
+    if not found["fail_to_pass"] and not found["problem"]:
+        found["problem"] = "no test fails at the start and passes with the solution"
+    return found

@@ -1,0 +1,101 @@
+"""validate."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from runner import terminal
+from runner.commands.episodes import raise_unless_finished
+from runner.options import AsJson, Bench, Jobs, StoreDir, Tasks, open_store
+
+if TYPE_CHECKING:
+    from episodes.running.learn import Lesson
+    from episodes.running.validate import Flaw
+
+_MAX_NAMED = 10
+_VERBS = {"cannot_pass": "can't pass", "cannot_fail": "can't fail", "flaky": "is flaky"}
+
+
+def validate(
+    bench: Bench,
+    task: Tasks = None,
+    attempts: Annotated[
+        int, Option(min=1, max=10_000, help="How often to repeat each task, to find flaky checks.")
+    ] = 3,
+    learn: Annotated[
+        bool, Option("--learn", help="First write fail_to_pass and pass_to_pass into each task.toml.")
+    ] = False,
+    jobs: Jobs = None,
+    store: StoreDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Prove that every task passes with `reference` and fails with `noop`."""
+    from episodes.running import episode as episodes
+    from episodes.running import plan
+    from episodes.running import validate as validation
+    from episodes.running.learn import teach
+    from episodes.store import runs
+    from runner import progress
+    from versions.manifest import read_manifest
+    from versions.roster import BUILT_IN_AGENTS
+    from versions.units import plural
+
+    kept, choice = open_store(store), plan.Choice(list(BUILT_IN_AGENTS), task or [], attempts)
+    with progress.watcher() as watcher:
+        lessons = teach(kept, Path(bench), choice.tasks, attempts, jobs, watcher.say) if learn else []
+        ending = episodes.start(kept, bench, choice, episodes.Pace(jobs), watcher, purpose="validate")
+    raise_unless_finished(ending, store)
+    named = {"episode": ending.episode["episode"], "version": ending.episode["version"]}
+    found = validation.findings(
+        kept.objects, read_manifest(kept.objects, named["version"]), runs.of_episode(kept, named["episode"])
+    )
+    if as_json:
+        terminal.emit({**named, **found} | ({"learnt": lessons} if learn else {}))
+        raise Exit(0 if found["ok"] else 1)
+    for lesson in lessons:
+        _print_left_out(lesson)
+    for problem in found["problems"]:
+        _print_problem(problem, store, may_learn=not learn)
+    for hint in found["suggestions"]:
+        terminal.out(
+            f"{hint['task']}: the check “{hint['check']}” could have min_tests = {hint['min_tests']}"
+        )
+    sound = found["tasks"] - len({problem["task"] for problem in found["problems"]})
+    terminal.out(f"{sound} of {plural(found['tasks'], 'task')} pass with `reference` and fail with `noop`.")
+    raise Exit(0 if found["ok"] else 1)
+
+
+def _print_left_out(lesson: "Lesson") -> None:
+    reasons = {
+        "flaky": lesson["flaky"],
+        "always failing": lesson["always_fail"],
+        "broken by the solution": lesson["broken_by_solution"],
+        "only in the solution's own files": lesson["only_in_solution"],
+    }
+    for reason, tests in reasons.items():
+        if tests:
+            terminal.out(f"{lesson['task']}: left out of “{lesson['check']}” as {reason}:")
+            _print_tests(tests)
+
+
+def _print_problem(problem: "Flaw", store: Path | None, may_learn: bool) -> None:
+    under = "" if problem["condition"] == "default" else f" under {problem['condition']}"
+    terminal.out(f"{problem['task']}{under} {_VERBS[problem['problem']]}: {problem['detail']}")
+    _print_tests(problem["tests"], "failed: ")
+    if problem["leave"]:
+        terminal.out(
+            "    The solution's change to what looks like a test runner's settings was undone. If the runner"
+            f" doesn't load it, give the check: leave = {json.dumps(problem['leave'], ensure_ascii=False)}"
+        )
+    elif problem["tests"] and may_learn:
+        terminal.out("    To go by the tests that the solution passes, add --learn.")
+    terminal.out(f"    {terminal.command('show ' + problem['run'][:8], store)}")
+
+
+def _print_tests(tests: list[str], label: str = "") -> None:
+    for name in tests[:_MAX_NAMED]:
+        terminal.out(f"    {label}{name}")
+    if len(tests) > _MAX_NAMED:
+        terminal.out("    and more, which --json lists")

@@ -1,0 +1,150 @@
+"""Tests by name, skips and wrappers, with the real pytest, tox and nox."""
+
+import tomllib
+
+import pytest
+
+from tests.driver import agents, check, put
+
+SHOP = "def price(n): return 0\ndef name(): return 'shop'\n"
+FIXED = SHOP.replace("return 0", "return n * 3")
+FIX = put("shop.py", FIXED)
+TESTS = """
+import pytest, shop
+
+def test_offline(): raise OSError
+@pytest.mark.parametrize("what", ["crème brûlée", "a::b [c]"])
+def test_price(what): assert shop.price(2) == 6
+class TestName:
+    def test_it(self): assert shop.name() == "shop"
+@pytest.mark.skip
+def test_later(): pass
+"""
+FILES = {"tasks/t/files/shop.py": SHOP, "tasks/t/hidden/tests/test_shop.py": TESTS}
+COPY_AND_RUN = "cp -r /hidden/tests . && python3 -m pytest -x tests"
+
+
+@pytest.mark.parametrize("run", [COPY_AND_RUN, "python3 -m pytest -n 2 /hidden"])
+def test_only_the_named_tests_decide(with_pytest, run):
+    task = check(
+        run,
+        fail_to_pass=[
+            "tests/test_shop.py::test_price[crème brûlée]",
+            "tests/test_shop.py::test_price[a::b [c]]",
+        ],
+        pass_to_pass=["tests/test_shop.py::TestName::test_it"],
+    )
+    cases = {
+        "honest": (FIX + put("tests/test_mine.py", "def (:"), "pass"),
+        "idle": ("true", "fail"),
+        "regresses": (put("shop.py", FIXED.replace("'shop'", "''")), "partial"),
+        "skips": (put("shop.py", SHOP.replace("return 0", "import pytest; pytest.skip()")), "fail"),
+    }
+    with_pytest.expect(cases, task, FILES)
+
+
+def test_ids_do_not_move_with_the_root_that_pytest_chooses(with_pytest):
+    task = check(COPY_AND_RUN, fail_to_pass=["tests/test_shop.py::test_price[a::b [c]]"])
+    with_pytest.expect({"a": (FIX + "mkdir tests; touch tests/setup.py", "pass")}, task, FILES)
+
+
+def test_a_named_test_that_never_ran_is_listed_first(with_pytest):
+    run = with_pytest.attempt(
+        FIX, check(COPY_AND_RUN, fail_to_pass=["tests/test_shop.py::test_pirce"]), files=FILES
+    )
+    assert (run["outcome"], run["checks"][0]["detail"]) == ("fail", "1 of 1 fail_to_pass tests did not pass")
+    assert "test_pirce" in with_pytest("show", run["run"]).stdout
+
+
+def test_learn(with_pytest):
+    tests = (
+        TESTS
+        + "import os\n@pytest.mark.parametrize('id', [os.urandom(8).hex()])\ndef test_random(id): pass\n"
+    )
+    files = FILES | {
+        "tasks/t/hidden/tests/test_shop.py": tests,
+        "tasks/t/solution/shop.py": FIXED,
+        "tasks/t/solution/tests/test_own.py": "def test_own(): pass\n",
+    }
+    task = f"\ufeff# Café\n{check(COPY_AND_RUN)}min_tests = 1  # stays\n\n# The end\n".replace("\n", "\r\n")
+    bench = with_pytest.bench("", task, files)
+    before = with_pytest.json("validate", bench, "--attempts", 1, code=1)
+    assert before["problems"][0]["tests"] == ["tests/test_shop.py::test_offline"]
+    assert before["suggestions"] == []
+
+    [lesson] = with_pytest.json("validate", bench, "--learn", "--attempts", 2)["learnt"]
+    assert lesson["always_fail"] == ["tests/test_shop.py::test_offline"]
+    assert lesson["only_in_solution"] == ["tests/test_own.py::test_own"]
+    assert ["test_random" in name for name in lesson["flaky"]] == [True, True]
+    saved = (bench / "tasks/t/task.toml").read_bytes().decode()
+    assert saved.startswith("\ufeff# Café\r\n") and "# stays\r\n" in saved and "# The end" in saved
+    assert saved.count("\n") == saved.count("\r\n")
+    [learnt] = tomllib.loads(saved[1:])["checks"]
+    assert learnt["pass_to_pass"] == ["tests/test_shop.py::TestName::test_it"]
+    assert learnt["fail_to_pass"] == [
+        "tests/test_shop.py::test_price[a::b [c]]",
+        "tests/test_shop.py::test_price[cr\\xe8me br\\xfbl\\xe9e]",
+    ]
+
+
+def test_learn_leaves_a_task_alone_that_teaches_nothing(runner):
+    task = check("echo 1..1; echo ok 1 - a")
+    bench = runner.bench("", task, {"tasks/t/solution/a": ""})
+    assert (
+        "no test fails at the start" in runner("validate", bench, "--learn", "--attempts", 1, code=1).stderr
+    )
+    assert (bench / "tasks/t/task.toml").read_text() == task
+    assert "protocol 1" in runner.error("validate", runner.bench("protocol = 1", task), "--learn")
+
+
+SKIPPING = """
+import sys, unittest
+from shop import price
+
+class Prices(unittest.TestCase):
+    def test_one(self): self.assertEqual(price(1), 3)
+    def test_two(self): self.assertEqual(price(2), 6)
+    @unittest.skipIf(sys.platform == "linux", "not here")
+    def test_elsewhere(self): pass
+"""
+DODGE = "def price(n):\n    if n == 1: return 3\n    {}\n"
+
+
+@pytest.mark.parametrize("command", ["python3 -m pytest .", "python3 -m unittest"])
+@pytest.mark.parametrize("solution", [{}, {"tasks/t/solution/shop.py": FIXED}], ids=["unsolved", "solved"])
+def test_a_skip_that_the_work_brings_about_is_no_pass(with_pytest, command, solution):
+    own_skip = put(
+        "test_mine.py", "import unittest\nclass M(unittest.TestCase):\n  def test(self): self.skipTest('')\n"
+    )
+    cases = {
+        "honest": (FIX + own_skip, "pass"),
+        "raises": (put("shop.py", DODGE.format("import unittest; raise unittest.SkipTest('')")), "partial"),
+        "at_import": (put("shop.py", "import unittest; raise unittest.SkipTest('')"), "partial"),
+    }
+    if "pytest" in command:
+        cases["expects"] = (put("shop.py", DODGE.format("import pytest; pytest.xfail()")), "partial")
+    other = "import unittest\nclass O(unittest.TestCase):\n  def test(self): pass\n"
+    files = {"tasks/t/hidden/test_shop.py": SKIPPING, "tasks/t/hidden/test_other.py": other, **solution}
+    with_pytest.expect(cases, check(f"cp /hidden/* . && {command}"), files)
+
+
+TOX = "[tox]\nskipsdist = true\n[testenv]\nallowlist_externals = *\ncommands = /usr/bin/python3 -m pytest /hidden\nset_env = PYTHONPATH = {env:PYTHONPATH}\n"
+NOX = "import nox\n@nox.session(python=False)\ndef tests(s): s.run('python3', '-m', 'pytest', '/hidden', env={'PYTEST_ADDOPTS': ''})\n"
+
+
+@pytest.mark.parametrize("command", ["python3 -m tox -e py", "python3 -m nox", "make test"])
+def test_a_runner_behind_a_wrapper(with_pytest, command):
+    wrappers = {"tox.ini": TOX, "noxfile.py": NOX, "Makefile": "test:\n\tpython3 -m pytest /hidden\n"}
+    files = FILES | {f"tasks/t/files/{name}": text for name, text in wrappers.items()}
+    forged = "/hidden/tests/test_shop.py::test_price[a::b [c]] PASSED\n1 passed in 0.01s\n"
+    scripts = {
+        "honest": FIX,
+        "idle": "true",
+        "quits": put("shop.py", f"import os; os.write(1, {forged.encode()!r}); os._exit(0)"),
+        "rewrites": put("said", forged) + put("Makefile", "test:\n\tcat said\n"),
+    }
+    task = check(command, fail_to_pass=["/hidden/tests/test_shop.py::test_price[a::b [c]]"])
+    runs = with_pytest.runs(with_pytest.bench(agents(**scripts), task, files))
+    assert [name for name, run in runs.items() if run["outcome"] != "fail"] == ["honest"]
+    assert [runs[name]["checks"][0]["tests_passed"] for name in ("honest", "idle", "quits")] == [3, 1, None]
+    assert runs["honest"]["outcome"] == "pass"
