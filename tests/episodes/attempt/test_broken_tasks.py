@@ -50,7 +50,7 @@ def test_a_broken_check_that_is_no_blocker_leaves_the_run_scored(runner):
 def test_the_life_of_a_run_on_a_broken_task(runner):
     bench = runner.bench(agents(a="touch done"), check("no-such-runner", "command"), SOLVED)
     ran = runner.json("episode", bench, "--attempts", 1)
-    episode, run = ran["episode"], ran["runs"][0]["run"]
+    episode, run = ran["episode"], ran["runs"][0]["id"]
     assert ran["broken_tasks"] == ["t"] and runner.json("episodes")[0]["status"] == "finished"
     assert "can't start" in runner("show", run).stdout
     assert any("can't start" in warning for warning in runner.json("report", episode)["warnings"])

@@ -42,8 +42,8 @@ def test_modes_and_times_are_kept_outside_the_hash(runner):
     )
     assert run["outcome"] == "pass"
     assert run["workspace_hash"] == runner.attempt("mkdir .ssh; echo k > .ssh/id")["workspace_hash"]
-    assert runner.json("replay", run["run"])["same"]
-    runner("checkout", run["run"], "copy")
+    assert runner.json("replay", run["id"])["same"]
+    runner("checkout", run["id"], "copy")
     kept = (runner.folder / "copy/.ssh/id").stat()
     assert (stat.S_IMODE(kept.st_mode), kept.st_mtime) == (0o600, 1234567890.5)
 
@@ -109,6 +109,6 @@ def test_validate_suggests_leave_when_the_solution_is_undone(runner):
 def test_the_list_of_skipped_files_is_capped(runner):
     script = "d=$(printf %0200d 0); for _ in 1 2 3 4 5 6 7 8; do mkdir $d; cd $d; done; mkfifo $(seq 1500)"
     run = runner.runs(runner.bench(agents(a=script)))["a"]
-    skipped = runner.json("show", run["run"])["skipped"]
+    skipped = runner.json("show", run["id"])["skipped"]
     assert (run["outcome"], skipped["count"], len(skipped["first"])) == ("pass", 1500, 1000)
     assert max(len(file["path"]) for file in skipped["first"]) == 1000

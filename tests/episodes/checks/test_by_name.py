@@ -53,7 +53,7 @@ def test_a_named_test_that_never_ran_is_listed_first(with_pytest):
         FIX, check(COPY_AND_RUN, fail_to_pass=["tests/test_shop.py::test_pirce"]), files=FILES
     )
     assert (run["outcome"], run["checks"][0]["detail"]) == ("fail", "1 of 1 fail_to_pass tests did not pass")
-    assert "test_pirce" in with_pytest("show", run["run"]).stdout
+    assert "test_pirce" in with_pytest("show", run["id"]).stdout
 
 
 def test_learn(with_pytest):
