@@ -15,6 +15,7 @@ from versions import tree, units
 from versions.objects import Objects
 
 _BRIEF_BYTES, _FULL_BYTES = 4000, 1 << 30
+_BRIEF_TESTS = 10
 _BRIEF_FILES = 40
 
 
@@ -95,6 +96,14 @@ def _checks(objects: Objects, run: Run, limit: int) -> None:
         verdict = "pass" if check["passed"] else "timeout" if check["timed_out"] else "fail"
         notes = [check["detail"], "" if check["blocker"] else "not a blocker"]
         terminal.table((), [("", verdict, check["name"], "; ".join(filter(None, notes)))])
+        if undone := check.get("undone_doc"):
+            terminal.indented(
+                f"put back, lest it steer the runner: {', '.join(objects.get_json(undone))}", " " * 8
+            )
+        if not check["passed"] and (listed := check.get("tests_doc")):
+            tests = [test for test in objects.get_json(listed) if test["status"] != "passed"]
+            for test in tests if limit == _FULL_BYTES else tests[:_BRIEF_TESTS]:
+                terminal.indented(f"{test['status']}: {test['name']}", " " * 8)
         if (
             (blob := check.get("output_blob"))
             and (size := objects.size(blob))

@@ -35,6 +35,7 @@ def test_every_data_page_has_a_twin(runner, view):
         "corrections",
         "review",
         "protocol/v1",
+        "protocol/v2",
     ]
     for path in [*paths, *(f"{me}/{part}" for part in ("files", "diff", "transcript", "timeline"))]:
         assert get(url + path)[0] == 200 and isinstance(

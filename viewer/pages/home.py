@@ -1,4 +1,4 @@
-"""The front page and the protocol."""
+"""The front page and the protocols."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from episodes.store import catalog, runs, status
+from versions.protocol import PROTOCOLS
 from viewer.site import Page, number, page, site
 
 PER_PAGE = 15
@@ -33,9 +34,14 @@ def home() -> Page:
     )
 
 
-@page("/protocol/v1", "protocol.html")
-def protocol() -> Page:
-    text = (Path(__file__).parent.parent / "protocol/v1.md").read_text(encoding="utf-8")
+@page(f"/protocol/v<any({', '.join(repr(str(number)) for number in PROTOCOLS)}):chosen>", "protocol.html")
+def protocol(chosen: str) -> Page:
+    text = (Path(__file__).parent.parent / f"protocol/v{chosen}.md").read_text(encoding="utf-8")
     return Page(
-        lambda: {"protocol": 1, "text": text}, {"text": Markup(MarkdownIt().enable("table").render(text))}
+        lambda: {"protocol": int(chosen), "text": text},
+        {
+            "protocol": chosen,
+            "protocols": PROTOCOLS,
+            "text": Markup(MarkdownIt().enable("table").render(text)),
+        },
     )
