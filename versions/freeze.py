@@ -6,6 +6,7 @@ from pathlib import Path
 from versions import capture, git, settings, spec, task_spec, text, tree, units, values
 from versions.choices import suggest
 from versions.errors import InputError
+from versions.freeze_options import OptionsReader
 from versions.freeze_roster import RosterReader
 from versions.kinds import Kinds
 from versions.manifest import (
@@ -47,12 +48,13 @@ def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds, protoco
     tasks = {
         name: task_spec.load(folder / "tasks" / name / "task.toml", kinds) for name in _task_names(folder)
     }
-    roster = RosterReader(objects, folder, benchmark, kinds).roster(list(tasks))
     protocol = benchmark.protocol or protocol
+    freezer = _Freezer(objects, folder, benchmark, builds, tasks, protocol)
+    roster = RosterReader(objects, folder, benchmark, kinds, freezer.options).roster(list(tasks))
     _refuse_later_keys(protocol, folder / "benchmark.toml", [benchmark, benchmark.limits])
     for name, (keys, checks) in tasks.items():
         _refuse_later_keys(protocol, folder / "tasks" / name / "task.toml", [keys, keys.limits, *checks])
-    manifest = _Freezer(objects, folder, benchmark, builds, tasks, protocol).manifest()
+    manifest = freezer.manifest()
     return Frozen(objects.put_json(manifest), manifest, roster, benchmark.protocol is not None)
 
 
@@ -105,11 +107,16 @@ class _Freezer:
                 name: {
                     "script_blob": self._script(c),
                     "blind_words": sorted({*c.blind_words, *self.benchmark.blind_words}),
+                    **self.options.options(f"conditions.{name}", c),
                 }
                 for name, c in self._conditions.items()
             },
             "tasks": {name: self._task(name, prompts[name], toolchain) for name in self.tasks},
         }
+
+    @property
+    def options(self) -> OptionsReader:
+        return OptionsReader(self.objects, self.folder, self.benchmark, self._visible)
 
     @property
     def _conditions(self) -> dict[str, spec.Condition]:
@@ -173,8 +180,12 @@ class _Freezer:
             "guarded": harness.guarded,
             "files_tree": files,
         }
+        if harness.pip:
+            frozen["pip"] = sorted(set(harness.pip))
+        if harness.npm:
+            frozen["npm"] = sorted(set(harness.npm))
         restricted = next((task for task, file in self.tasks.items() if file.keys.allow_commands), None)
-        if harness.kind == "command" and not restricted:
+        if harness.kind == "command" and not (restricted or harness.pip or harness.npm):
             return frozen
         return self.builds.harness(
             f"{self.folder / 'benchmark.toml'}: `harnesses.{name}`", frozen, restricted

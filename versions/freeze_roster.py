@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from versions import spec, text
+from versions import matrix, spec, text
 from versions.choices import suggest
 from versions.errors import InputError
+from versions.freeze_options import OptionsReader
 from versions.kinds import Kinds, Subscription
 from versions.objects import Objects
 from versions.provider_spec import ProviderKeys
@@ -18,6 +19,7 @@ class RosterReader:
     folder: Path
     benchmark: spec.Benchmark
     kinds: Kinds
+    options: OptionsReader
 
     def roster(self, tasks: list[str]) -> Roster:
         benchmark = self.benchmark
@@ -29,7 +31,9 @@ class RosterReader:
             "attempts": benchmark.attempts,
             "retries": benchmark.retries,
             "conditions": list(benchmark.conditions) or ["default"],
-            "agents": [self._agent(name, agent) for name, agent in benchmark.agents.items()],
+            "agents": [
+                each for table, agent in benchmark.agents.items() for each in self._agents(table, agent)
+            ],
             "claims": [
                 Claim(metric=c.metric, of=c.of, over=c.over, at_most=c.at_most, at_least=c.at_least)
                 for c in benchmark.claims
@@ -40,19 +44,32 @@ class RosterReader:
             ],
         }
 
-    def _agent(self, name: str, agent: spec.Agent) -> Agent:
+    def _agents(self, table: str, keys: spec.Agent) -> list[Agent]:
+        options = self.options.options(f"agents.{table}", keys)
+        return [
+            {**self._agent(table, keys, cell), **options}
+            for cell in matrix.cells(table, keys.model, keys.effort)
+        ]
+
+    def _agent(self, table: str, agent: spec.Agent, cell: matrix.Cell) -> Agent:
         kind = self.benchmark.harnesses[agent.harness].kind
-        where = f"{self.folder / 'benchmark.toml'}: `agents.{name}`"
-        resolved = built_in(name) | {"harness": agent.harness, "model": agent.model, "effort": agent.effort}
-        if agent.model is None:
+        where = f"{self.folder / 'benchmark.toml'}: `agents.{table}`"
+        resolved = built_in(cell.name) | {
+            "harness": agent.harness,
+            "model": cell.model,
+            "effort": cell.effort,
+        }
+        if cell.name != table:
+            resolved["matrix"] = table
+        if cell.model is None:
             if kind != "command" or agent.provider or agent.other_models:
                 raise InputError(f"{where} needs a `model`")
             return resolved
         resolved["provider"] = self._provider(
-            where, kind, *self._chosen_provider(where, kind, agent.model, agent.provider)
+            where, kind, *self._chosen_provider(where, kind, cell.model, agent.provider)
         )
-        resolved["price"] = self._price(agent.model)
-        if others := sorted(set(agent.other_models) - {agent.model}):
+        resolved["price"] = self._price(cell.model)
+        if others := sorted(set(agent.other_models) - {cell.model}):
             resolved["other_models"] = [{"model": model, "price": self._price(model)} for model in others]
         return resolved
 

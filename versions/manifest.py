@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from versions.objects import Objects
+from versions.options import Options
 from versions.protocol import Rules, rules_of
 
 
@@ -35,13 +36,15 @@ class FrozenToolchain(TypedDict):
 
 
 class FrozenHarness(TypedDict, total=False):
-    """`reference` and `noop` have only a kind. The last three keys are those of a published harness."""
+    """`reference` and `noop` have only a kind. The last three keys are those of one that was fetched."""
 
     kind: str
     release: str | None
     run: list[str] | None  # the program and its first arguments
     guarded: bool  # a `command` harness promises to run every command through the guard
     files_tree: str | None  # shown at /harness
+    pip: list[str]  # what a `command` harness asked for; absent if nothing
+    npm: list[str]
     local: bool  # a build from a folder, not a release from a registry
     runtime_tree: str  # the Node.js or Python that it runs on
     packages_blob: str
@@ -105,7 +108,7 @@ class FrozenTask(TaskRules):
     starts: dict[str, Start]  # by condition
 
 
-class FrozenCondition(TypedDict):
+class FrozenCondition(Options):
     script_blob: str | None
     blind_words: list[str]
 

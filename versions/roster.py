@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from versions.objects import Objects
+from versions.options import Options
 
 BUILT_IN_AGENTS = ("reference", "noop")
 
@@ -36,7 +37,7 @@ class OtherModel(TypedDict):
     price: Price | None
 
 
-class Agent(TypedDict):
+class Agent(Options):
     name: str
     harness: str | None  # a name in the manifest; None for a built-in agent
     model: str | None
@@ -44,6 +45,7 @@ class Agent(TypedDict):
     provider: Provider | None
     price: Price | None  # replaces the installed table's
     other_models: NotRequired[list[OtherModel]]  # what the gateway also lets through
+    matrix: NotRequired[str]  # the table whose lists made it
 
 
 class Claim(TypedDict):

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from versions import settings, units
+from versions import matrix, settings, units
 from versions.choices import suggest
 from versions.errors import InputError
 from versions.kinds import Kinds
@@ -14,11 +14,28 @@ from versions.protocol import PROTOCOLS
 from versions.provider_spec import ProviderKeys
 from versions.roster import BUILT_IN_AGENTS
 from versions.settings import Table
-from versions.values import Argv, Count, Milliseconds, Name, Size
+from versions.values import Argv, Count, Milliseconds, Name, Size, Variable
 
 MAX_ATTEMPTS = 10_000
-Model = Annotated[str, Field(pattern=r"^[^\s-]\S*$")]
+MAX_AGENTS = 10_000
+_MODEL = r"^[^\s-]\S*$"
+Model = Annotated[str, Field(pattern=_MODEL)]
 Dollars = Annotated[float, Field(ge=0, le=10**9)]
+
+
+def _one_or_a_list(pattern: str, what: str) -> BeforeValidator:
+    def checked(value: object) -> object:
+        listed = value if isinstance(value, list) else [value]
+        if not 1 <= len(listed) <= 100:
+            raise ValueError("should list 1 to 100 values")
+        for each in listed:
+            if not (isinstance(each, str) and re.fullmatch(pattern, each)):
+                raise ValueError(f"should be {what}, or a list of them, not {str(each)[:60]!r}")
+            if listed.count(each) > 1:
+                raise ValueError(f"lists {each!r} twice")
+        return value
+
+    return BeforeValidator(checked)
 
 
 class Limits(Table):
@@ -68,9 +85,16 @@ class Harness(Table):
     path: str | None = None
     run: Argv | None = None
     guarded: bool = False
+    pip: list[str] = []
+    npm: list[str] = []
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        for package in [*self.pip, *self.npm]:
+            if self.kind != "command":
+                raise ValueError("only a `command` harness has `pip` or `npm` packages")
+            if not re.match(r"[A-Za-z0-9@]", package):
+                raise ValueError(f"{package!r} is not the name of a package")
         if self.kind == "command" and not self.run:
             raise ValueError("a `command` harness needs `run`")
         if self.kind == "command" and self.release:
@@ -80,10 +104,19 @@ class Harness(Table):
         return self
 
 
-class Agent(Table):
+class OptionKeys(Table):
+    """What an agent or a condition adds to a harness."""
+
+    system_prompt: str = ""
+    args: list[str] = []
+    env: dict[Variable, str] = {}
+    home: str | None = Field(None, min_length=1)
+
+
+class Agent(OptionKeys):
     harness: str
-    model: Model | None = None
-    effort: str | None = Field(None, pattern=r"^\w+$")
+    model: Annotated[matrix.Choices, _one_or_a_list(_MODEL, "the name of a model")] = None
+    effort: Annotated[matrix.Choices, _one_or_a_list(r"\w+", "one word in quotes")] = None
     provider: str | None = None
     other_models: list[Model] = []
 
@@ -97,7 +130,7 @@ class Price(Table):
     cache_write: Dollars | None = None
 
 
-class Condition(Table):
+class Condition(OptionKeys):
     files: str | None = None
     tools: str | None = None
     script: str | None = None
@@ -181,15 +214,34 @@ class Benchmark(Table):
             if agent.harness not in self.harnesses:
                 hint = suggest(agent.harness, self.harnesses)
                 raise ValueError(f"`agents.{name}.harness`: there is no harness `{agent.harness}`; {hint}")
-        sides = [*self.agents, *BUILT_IN_AGENTS, *self.conditions]
-        sides += [f"{agent}/{condition}" for agent in self.agents for condition in self.conditions]
+        agents = self._agent_names()
+        sides = [*agents, *BUILT_IN_AGENTS, *self.conditions]
+        sides += [f"{agent}/{condition}" for agent in agents for condition in self.conditions]
         for number, claim in enumerate(self.claims, 1):
             for side in (claim.of, claim.over):
+                table = side.partition("/")[0]
+                if side not in sides and table in self.agents and table not in agents:
+                    made = [name for name in agents if agents[name] == table]
+                    raise ValueError(
+                        f"`claims[{number}]`: `{table}` is a matrix of agents; {suggest('', made)}"
+                    )
                 if side not in sides:
                     raise ValueError(
                         f"`claims[{number}]`: `{side}` is no condition or agent; {suggest(side, sides)}"
                     )
         return self
+
+    def _agent_names(self) -> dict[str, str]:
+        """Returns the table that each agent comes from, by the agent's name."""
+        tables: dict[str, str] = {}
+        for table, agent in self.agents.items():
+            for name, _, _ in matrix.cells(table, agent.model, agent.effort):
+                if name in tables or (name != table and name in (*self.agents, *self.conditions)):
+                    raise ValueError(f"`agents.{table}` makes an agent named {name}, and that name is taken")
+                tables[name] = table
+            if len(tables) > MAX_AGENTS:
+                raise ValueError(f"`agents` makes more than {MAX_AGENTS:,} agents")
+        return tables
 
 
 def load(path: Path, kinds: Kinds) -> Benchmark:

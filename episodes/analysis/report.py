@@ -80,12 +80,11 @@ def _arms(
     plans: list[Plan], runs: list[Run], baseline: str | None
 ) -> tuple[dict[str, list[Run]], list[tuple[str, str]]]:
     """Arms are named by what tells them apart, and compared when they differ in one thing only."""
-    setups = {(run["agent"], run.get("harness"), run.get("model"), run.get("effort")) for run in runs}
+    setups = {(run["agent"], _setup(run)) for run in runs}
     reused = {name for name, count in Counter(setup[0] for setup in setups).items() if count > 1}
 
     def agent(run: Run) -> str:  # one name may have stood for different models in different episodes
-        detail = " ".join(filter(None, (run.get("harness"), run.get("model"), run.get("effort"))))
-        name = f"{run['agent']} ({detail})" if run["agent"] in reused else run["agent"]
+        name = f"{run['agent']} ({_setup(run)})" if run["agent"] in reused else run["agent"]
         return labels.arm_name(name, "default", "by_hand" in run["flags"])
 
     listed = list(dict.fromkeys(a["name"] for plan in plans for a in plan["agents"]))
@@ -107,6 +106,11 @@ def _arms(
         arms[name(agent(run), run["condition"])].append(run)
     pairs = [(name(a, conditions[0]), name(a, c)) for a in agents for c in conditions[1:]]
     return arms, pairs + [(name(agents[0], c), name(a, c)) for c in conditions for a in agents[1:]]
+
+
+def _setup(run: Run) -> str:
+    options = f"options {run['options_hash'][:8]}" if "options_hash" in run else None
+    return " ".join(filter(None, (run.get("harness"), run.get("model"), run.get("effort"), options)))
 
 
 def _samples(runs: list[Run]) -> dict[str, Sample]:

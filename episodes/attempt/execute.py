@@ -19,7 +19,7 @@ from versions.objects import Objects
 
 
 def prepare(room: Room, assignment: Assignment) -> Launch:
-    launch = harnesses.of(assignment["harness"]["kind"]).launch(Setting(room.objects, assignment))
+    launch = harnesses.launch(Setting(room.objects, assignment))
     room.lay(assignment["start_tree"], then=launch.workspace)
     room.show_tools(assignment["tools_tree"])
     own = {
@@ -32,7 +32,11 @@ def prepare(room: Room, assignment: Assignment) -> Launch:
         room.put_on_path(f"{RUNTIME}/bin")
     if assignment["allow_commands"]:
         room.give("guard", guard.script(assignment["allow_commands"]), executable=True)
-    room.furnish_home(launch.home)
+    if launch.home_tree:
+        room.lay_home(launch.home_tree, launch.home)
+    else:
+        room.furnish_home(launch.home)
+    room.env |= {variable: room.give(name, text.encode()) for variable, (name, text) in launch.given.items()}
     room.env |= {"RUNNER_PROMPT_FILE": room.give("prompt.md", assignment["prompt_blob"]), **launch.env}
     return launch
 

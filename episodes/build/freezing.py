@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from episodes import checks, harnesses
+from episodes.build import options
 from episodes.build.builder import Builder
 from episodes.store import Store, catalog, find
 from episodes.store.catalog import Catalogued
@@ -33,7 +34,9 @@ def read(
     store: Store, folder: Path, say: Callable[[str], None], refresh: bool = False, protocol: int = NEWEST
 ) -> Frozen:
     """Freezes a benchmark folder without recording a version. Call it inside `store.writing()`."""
-    return reading.freeze(store.objects, folder, _Builds(Builder(store, say, refresh)), KINDS, protocol)
+    frozen = reading.freeze(store.objects, folder, _Builds(Builder(store, say, refresh)), KINDS, protocol)
+    options.check(store.objects, frozen, folder)
+    return frozen
 
 
 def freeze(

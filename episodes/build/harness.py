@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from episodes import harnesses
-from episodes.build import registries, runtimes
+from episodes.build import harness_packages, registries, runtimes
 from episodes.build.builder import Builder
 from episodes.harnesses.interface import FILES, RUNTIME, Package
 from versions import capture, tree
@@ -23,7 +23,8 @@ def build(builder: Builder, label: str, recipe: FrozenHarness, restricted: str |
         )
         raise InputError(f"{label} can't enforce the `allow_commands` of the task {restricted}", fix)
     if not harness:
-        return recipe
+        has_packages = "pip" in recipe or "npm" in recipe
+        return harness_packages.build(builder, label, recipe) if has_packages else recipe
     package, release = harness.PACKAGE, recipe["release"] or ""
     if not recipe["files_tree"] and not registries.is_exact(release):
         stable = registries.stable_release(package.registry, package.name, release) or "X.Y.Z"

@@ -15,8 +15,14 @@ from versions.manifest import read_manifest
 from versions.objects import Objects
 from versions.text import without_colours
 
-PRIVATE = ("hidden", "solutions", "traffic", "programs")  # what an owner may choose to show
-_PRIVATE_KEYS = {"hidden_tree": "hidden", "solution_tree": "solutions", "traffic_blob": "traffic"}
+PRIVATE = ("hidden", "solutions", "traffic", "programs", "settings")  # what an owner may choose to show
+_PRIVATE_KEYS = {
+    "hidden_tree": "hidden",
+    "solution_tree": "solutions",
+    "traffic_blob": "traffic",
+    "env_blob": "settings",
+    "home_tree": "settings",
+}
 _SHORTEST_QUOTE = 10
 _MARGIN = re.compile(r"^(?:[\s>|+]|E\s|\d+\s*\|)*")  # what test runners put before a line that they quote
 

@@ -8,9 +8,10 @@ from episodes.harnesses import (
     mini_swe_agent,
     noop,
     opencode,
+    options,
     reference,
 )
-from episodes.harnesses.interface import Harness, Published
+from episodes.harnesses.interface import Harness, Launch, Published, Setting
 
 PUBLISHED: dict[str, Published] = {
     "claude-code": claude_code,
@@ -24,3 +25,8 @@ _UNPUBLISHED: dict[str, Harness] = {"command": command, "reference": reference, 
 
 def of(kind: str) -> Harness:
     return PUBLISHED.get(kind) or _UNPUBLISHED[kind]
+
+
+def launch(setting: Setting) -> Launch:
+    """Returns how to start an attempt's harness, with the options of its agent and condition."""
+    return options.added(setting, of(setting.assignment["harness"]["kind"]).launch(setting))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import Launch, Observation, Package, Setting
+from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
 from sandbox.gateway.dialects import anthropic
 from sandbox.gateway.dialects.shapes import string, table
 from versions.kinds import Subscription
@@ -31,6 +31,17 @@ _MODELS = (
     *(f"ANTHROPIC_DEFAULT_{size}_MODEL" for size in ("HAIKU", "SONNET", "OPUS", "FABLE")),
     "CLAUDE_CODE_SUBAGENT_MODEL",
 )
+_FLAGS = (
+    *("--", "--model", "--fallback-model", "--effort", "--settings", "--setting-sources"),
+    *("--output-format", "--input-format", "--permission-mode"),
+)
+_VARIABLES = (
+    *("ANTHROPIC_*MODEL", "ANTHROPIC_*_URL", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_UNIX_SOCKET"),
+    *("CLAUDE_CODE_EFFORT_LEVEL", "CLAUDE_CODE_SUBAGENT_EFFORT", "CLAUDE_CODE_OAUTH_*", "CLAUDE_CONFIG_DIR"),
+    *(f"CLAUDE_CODE_USE_{cloud}" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")),
+)
+_KEYS = ("model", "fallbackModel", "modelOverrides", "effortLevel", "apiKeyHelper")
+_SETTINGS = ".claude/settings.json"
 
 
 def launch(setting: Setting) -> Launch:
@@ -55,7 +66,19 @@ def launch(setting: Setting) -> Launch:
     env = setting.variables | dict.fromkeys(_SWITCHES, "1") | dict.fromkeys(_MODELS, setting.model)
     if setting.subscribed:  # with a token, it sends the headers that a subscription needs
         env[SUBSCRIPTION.token_env] = env.pop(API.key_env)
-    return Launch([*argv, "--", setting.prompt], env)
+    argv += [f"--append-system-prompt={setting.system_prompt}"] if setting.system_prompt else []
+    return Launch([*argv, *setting.args, "--", setting.prompt], env, reserved=_reserved(setting))
+
+
+def _reserved(setting: Setting) -> Reserved:
+    flags, variables, keys = [*_FLAGS], [*_VARIABLES], [*_KEYS]
+    if setting.system_prompt:  # the last one given would win
+        flags += ["--append-system-prompt", "--append-system-prompt-file"]
+    if setting.restricted:  # these would switch off the guard's hook
+        flags += ["--tools", "--bare", "--safe-mode"]
+        variables += ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"]
+        keys += ["disableAllHooks"]
+    return Reserved(flags, variables, keys, [_SETTINGS], json_has_comments=False)
 
 
 def observe(event: Json) -> Iterator[Observation]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import Launch, Observation, Package, Setting
+from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
@@ -29,19 +29,34 @@ features.apps = false
 features.multi_agent_v2.expose_spawn_agent_model_overrides = false
 model_providers.gateway = {{ name = "gateway", base_url = "{URL}/v1", env_key = "OPENAI_API_KEY", wire_api = "responses" }}
 """
+_FLAGS = (
+    *("--", "--model", "-m", "--profile", "-p", "--oss", "--local-provider", "--ignore-user-config"),
+    *("--sandbox", "-s", "--cd", "-C"),
+)
+_VARIABLES = ("CODEX_HOME", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
+_KEYS = (
+    *("model", "model_reasoning_effort", "model_providers", "profile", "openai_base_url"),
+    *("agents.default_subagent_reasoning_effort",),
+)
 
 
 def launch(setting: Setting) -> Launch:
+    import tomli_w
+
     argv = [*setting.program, "exec", "--json", "--strict-config", "--skip-git-repo-check"]
     argv += ["--dangerously-bypass-approvals-and-sandbox"]
     chosen = {"model": setting.model, "model_reasoning_effort": setting.effort}
-    config = "".join(f"{key} = {json.dumps(value)}\n" for key, value in chosen.items() if value) + _CONFIG
+    chosen["developer_instructions"] = setting.system_prompt
+    config = tomli_w.dumps({key: value for key, value in chosen.items() if value}) + _CONFIG
+    flags, keys = [*_FLAGS], [*_KEYS]
     env = {API.key_env: DUMMY_KEY}
     home = {".codex/config.toml": config}
     if setting.restricted:
         argv.append("--dangerously-bypass-hook-trust")
         home[".codex/hooks.json"] = json.dumps(guard.hooks("PreToolUse"))
-    return Launch([*argv, "--", setting.prompt], env, home)
+        flags, keys = [*flags, "--disable"], [*keys, "features.hooks", "features.codex_hooks"]
+    reserved = Reserved(flags, _VARIABLES, keys, key_flags=("--config", "-c"))
+    return Launch([*argv, *setting.args, "--", setting.prompt], env, home, reserved=reserved)
 
 
 def observe(event: Json) -> Iterator[Observation]:

@@ -1,11 +1,47 @@
 """Any program. Its standard output is its answer."""
 
+import re
+
 from episodes.harnesses import guard
 from episodes.harnesses.interface import Launch, Setting
+from versions import tree
+from versions.errors import InputError
+
+_SYSTEM_PROMPT = "RUNNER_SYSTEM_PROMPT_FILE"
 
 
 def launch(setting: Setting) -> Launch:
     env = setting.variables_for_any_sdk if setting.model else {}
     chosen = {"RUNNER_MODEL": setting.model, "RUNNER_EFFORT": setting.effort}
     chosen["RUNNER_SHELL"] = guard.PATH if setting.restricted else ""
-    return Launch(setting.program, env | {name: value for name, value in chosen.items() if value})
+    argv = setting.program
+    if setting.args:  # a shell takes the first word after its script as its own name
+        argv += [argv[0], *setting.args] if _script(argv) else setting.args
+    given = {_SYSTEM_PROMPT: ("system-prompt.md", setting.system_prompt)} if setting.system_prompt else {}
+    return Launch(argv, env | {name: value for name, value in chosen.items() if value}, given=given)
+
+
+def refuse_unread(setting: Setting) -> None:
+    """Raises for an option that the command never mentions, and so would drop."""
+    script = _script(setting.program)
+    if setting.args and script and not re.search(r"\$\{?[@*1-9]", script):
+        raise InputError("the harness's `run` would drop `args`", 'write "$@" where they go in `run`')
+    if setting.system_prompt and not _mentions(setting, _SYSTEM_PROMPT):
+        raise InputError(
+            "the harness would drop `system_prompt`",
+            f"read the file ${_SYSTEM_PROMPT} in `run`, or in a program in its `path`",
+        )
+
+
+def _script(argv: list[str]) -> str | None:
+    """Returns the script of a command like `sh -c SCRIPT`."""
+    is_shell = len(argv) == 3 and re.fullmatch(r"(.*/)?(ba|da|z)?sh -\w*c\w*", " ".join(argv[:2]))
+    return argv[2] if is_shell else None
+
+
+def _mentions(setting: Setting, name: str) -> bool:
+    objects = setting.objects
+    files = (entry for _, entry in tree.walk(objects, setting.assignment["harness"]["files_tree"]))
+    return any(name in word for word in setting.program) or any(
+        entry.is_file and name.encode() in objects.get(entry.hash) for entry in files
+    )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import effort, guard
-from episodes.harnesses.interface import Launch, Observation, Package, Setting
+from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
 from sandbox.gateway.dialects import gemini
 from sandbox.gateway.dialects.shapes import string, table
 from versions.objects import Json
@@ -16,6 +16,15 @@ _SUB_AGENTS = ("generalist", "codebase_investigator", "cli_help")
 _SCOPES = ("core", *_SUB_AGENTS)  # `core` is the agent itself, and its helpers
 _UNTHINKING = ("edit-corrector", "fast-ack-helper", "prompt-completion")  # their budget of 0 suits only Flash
 _BUDGETS = {"low": 1024, "medium": 8192, "high": 24576}
+_FLAGS = (
+    *("--", "--model", "-m", "--prompt", "-p", "--prompt-interactive", "-i", "--output-format", "-o"),
+    *("--approval-mode", "--sandbox", "-s"),
+)
+_VARIABLES = (
+    *("GEMINI_MODEL", "GEMINI_CLI_HOME", "GEMINI_CLI_SYSTEM_*_PATH"),
+    *("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_*", "GOOGLE_*_BASE_URL"),
+)
+_KEYS = ("model.name", "modelConfigs", "security.auth.enforcedType", "agents.overrides.*.modelConfig")
 
 
 def launch(setting: Setting) -> Launch:
@@ -39,10 +48,13 @@ def launch(setting: Setting) -> Launch:
         "--model",
         setting.model,
     ]
+    home = {".gemini/settings.json": json.dumps(settings)}
+    if setting.system_prompt:  # it adds this file to its system instruction
+        home[".gemini/GEMINI.md"] = setting.system_prompt
+    keys = [*_KEYS, "hooksConfig"] if setting.restricted else _KEYS
+    reserved = Reserved(_FLAGS, _VARIABLES, keys, (".gemini/.env", ".env"))
     return Launch(
-        [*argv, f"--prompt={setting.prompt}"],
-        setting.variables,
-        {".gemini/settings.json": json.dumps(settings)},
+        [*argv, *setting.args, f"--prompt={setting.prompt}"], setting.variables, home, reserved=reserved
     )
 
 

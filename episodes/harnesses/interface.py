@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from episodes.records.assignment import Assignment
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import APIS
 from sandbox.gateway.dialects.api import Api
+from versions import options, text, tree
+from versions.errors import InputError
 from versions.kinds import Subscription
 from versions.objects import Json, Objects
+from versions.options import Options
 
 FILES, RUNTIME = "/harness", "/run/runner/runtime"
 
@@ -34,6 +39,41 @@ class Setting:
     @property
     def effort(self) -> str:
         return self.assignment["agent"]["effort"] or ""
+
+    @property
+    def options(self) -> list[Options]:
+        return self.assignment.get("options", [])
+
+    @cached_property
+    def system_prompt(self) -> str:
+        """The text to add to the harness's own, or ""."""
+        return options.system_prompt(self.objects, self.options)
+
+    @property
+    def args(self) -> list[str]:
+        """The words to add to its command line."""
+        return options.args(self.options)
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        return options.env(self.objects, self.options)
+
+    @cached_property
+    def home(self) -> str | None:
+        """The user's tree for the agent's home."""
+        return options.home(self.objects, self.options)
+
+    def home_text(self, path: str) -> str:
+        """Returns a file of the user's `home`, or "" if there is none."""
+        parts, entry = path.split("/"), None
+        for depth in range(1, len(parts) + 1):
+            name, is_last = "/".join(parts[:depth]), depth == len(parts)
+            if not (entry := tree.find(self.objects, self.home, name.encode())):
+                return ""
+            if not (entry.is_file if is_last else entry.kind == tree.FOLDER):
+                raise InputError(f"{name} in `home` should be a plain {'file' if is_last else 'folder'}")
+        assert entry
+        return text.decode(self.objects.get(entry.hash), Path(path))
 
     @property
     def api(self) -> Api:
@@ -71,6 +111,18 @@ class Setting:
 
 
 @dataclass(frozen=True)
+class Reserved:
+    """What a user's options may not set, beside the variables and settings of the launch itself."""
+
+    flags: Sequence[str] = ()
+    variables: Sequence[str] = ()  # `*` stands for any text
+    keys: Sequence[str] = ()  # of its settings, with dots; `*` stands for any one name
+    files: Sequence[str] = ()  # in the home, from which it reads settings, or variables if named .env
+    key_flags: Sequence[str] = ()  # flags that take KEY=VALUE, or a file of settings
+    json_has_comments: bool = True
+
+
+@dataclass(frozen=True)
 class Launch:
     argv: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
@@ -79,6 +131,11 @@ class Launch:
         default_factory=dict
     )  # read-only trees, by their path in the jail
     workspace: str | None = None  # a tree to start from in place of the task's
+    reserved: Reserved = Reserved()
+    given: Mapping[str, tuple[str, str]] = field(
+        default_factory=dict
+    )  # a file's name and text, by its variable
+    home_tree: str | None = None  # the user's, which lies under `home`
 
 
 class Harness(Protocol):

@@ -1,11 +1,16 @@
 """mini-swe-agent. It prints no events, and its trajectory holds nothing that the model traffic doesn't."""
 
+import json
 from collections.abc import Iterator
 
-from episodes.harnesses.interface import Launch, Observation, Package, Setting
+from episodes.harnesses import settings_files
+from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
 from sandbox.config import HOME
 from sandbox.gateway import URL
 from sandbox.gateway.dialects import anthropic, responses
+from sandbox.gateway.dialects.shapes import string, table
+from versions import tree
+from versions.errors import InputError
 from versions.objects import Json
 
 PACKAGE = Package("pypi", "mini-swe-agent", "mini", "minisweagent.run.mini:app", can_be_guarded=False)
@@ -15,6 +20,16 @@ _SWITCHES = {
     "MSWEA_COST_TRACKING": "ignore_errors",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
 }
+_FLAGS = ("--", "--model", "-m", "--task", "-t")
+_VARIABLES = ("MSWEA_MODEL_NAME", "MSWEA_MODEL_API_KEY", "MSWEA_GLOBAL_CONFIG_DIR", "MSWEA_CONFIG_DIR")
+_KEYS = (
+    *("run.task", "model.model_name"),
+    *(
+        f"model.model_kwargs.{key}"
+        for key in ("model", "reasoning_effort", "api_base", "base_url", "api_key")
+    ),
+)
+_CONFIG = b"minisweagent/config/mini.yaml"
 
 
 def launch(setting: Setting) -> Launch:
@@ -38,7 +53,25 @@ def launch(setting: Setting) -> Launch:
     env = setting.variables_for_any_sdk | _SWITCHES | base
     if setting.on_trial:  # it would retry for minutes an effort that LiteLLM refuses to send
         env["MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT"] = "1"
-    return Launch([*argv, f"--task={setting.prompt}"], env)
+    keys = [*_KEYS]
+    if setting.system_prompt:  # in a variable, so that Jinja leaves the text alone
+        template = _system_template(setting) + "\n\n{{ RUNNER_SYSTEM_PROMPT }}"
+        argv += ["--config", f"agent.system_template={json.dumps(template)}"]
+        env["RUNNER_SYSTEM_PROMPT"] = setting.system_prompt
+        keys.append("agent.system_template")
+    reserved = Reserved(_FLAGS, _VARIABLES, keys, [".config/mini-swe-agent/.env"], ("--config", "-c"))
+    return Launch([*argv, *setting.args, f"--task={setting.prompt}"], env, reserved=reserved)
+
+
+def _system_template(setting: Setting) -> str:
+    """Returns this release's own, which can only be replaced and not added to."""
+    objects, files = setting.objects, setting.assignment["harness"]["files_tree"]
+    anywhere = (entry for path, entry in tree.walk(objects, files) if path.endswith(_CONFIG))
+    if entry := tree.find(objects, files, _CONFIG) or next(anywhere, None):
+        config = settings_files.read(_CONFIG.decode(), objects.get(entry.hash).decode(errors="replace"))
+        if template := string(table(config.get("agent")).get("system_template")):
+            return template.rstrip()
+    raise InputError(f"`system_prompt` is added to the one in {_CONFIG.decode()}, which this build lacks")
 
 
 def observe(event: Json) -> Iterator[Observation]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import effort, guard
-from episodes.harnesses.interface import Launch, Observation, Package, Setting
+from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
@@ -15,6 +15,19 @@ PACKAGE = Package(
 )
 API = None
 _OFF = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE")
+_FLAGS = ("--", "--model", "-m", "--variant", "--format", "--attach", "--dir", "--title")
+_VARIABLES = ("OPENCODE_CONFIG*", "OPENCODE_PERMISSION", "OPENCODE_AUTH_CONTENT", "XDG_CONFIG_HOME")
+_KEYS = (
+    *("model", "agent.*.model", "agent.*.variant", "agent.*.reasoningEffort"),
+    *("provider.*.npm", "provider.*.options.baseURL", "provider.*.options.apiKey"),
+    *("provider.*.models.*.id", "provider.*.models.*.variants"),
+    *(f"provider.*.models.*.options.{key}" for key in ("effort", "reasoningEffort", "thinkingConfig")),
+)
+_FILES = (
+    *(f".config/opencode/{name}" for name in ("opencode.jsonc", "config.json")),
+    *(f".opencode/{name}" for name in ("opencode.json", "opencode.jsonc")),
+)
+_SYSTEM_PROMPT = ".config/opencode/system-prompt.md"
 
 
 def launch(setting: Setting) -> Launch:
@@ -52,7 +65,13 @@ def launch(setting: Setting) -> Launch:
     env = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _OFF}
     # As an argument, it would wrap the prompt in quotes and escape those within. A file ends, so it can't hang.
     from_file = ["/bin/sh", "-c", 'exec "$@" <"$RUNNER_PROMPT_FILE"', "sh"]
-    return Launch([*from_file, *argv], env, {".config/opencode/opencode.json": json.dumps(config)})
+    home = {}
+    if setting.system_prompt:
+        config["instructions"], home[_SYSTEM_PROMPT] = [f"~/{_SYSTEM_PROMPT}"], setting.system_prompt
+    home[".config/opencode/opencode.json"] = json.dumps(config)
+    keys = [*_KEYS, "permission", "tools", "agent", "mode"] if setting.restricted else _KEYS
+    reserved = Reserved(_FLAGS, _VARIABLES, keys, _FILES)
+    return Launch([*from_file, *argv, *setting.args], env, home, reserved=reserved)
 
 
 def _effort_options(provider: str, level: str) -> Json:

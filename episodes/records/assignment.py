@@ -4,6 +4,7 @@ from typing import Any, NotRequired
 
 from versions.manifest import FrozenHarness, Manifest, TaskRules
 from versions.objects import canonical, digest
+from versions.options import Options, options_of
 from versions.roster import Agent
 
 
@@ -13,8 +14,15 @@ class Assignment(TaskRules):
     tools_tree: str | None
     harness: FrozenHarness
     agent: Agent
+    options: NotRequired[list[Options]]  # the agent's and then the condition's; absent if neither has any
     replay_blob: NotRequired[str]  # recorded traffic to serve in place of the provider
     trial: NotRequired[bool]  # it only tries the harness, before an episode
+
+
+def options_for(manifest: Manifest, condition: str, agent: Agent) -> list[Options]:
+    """Returns what an arm adds to its harness. `reference` and `noop` have none to add to."""
+    owners = (agent, manifest["conditions"][condition]) if agent["harness"] else ()
+    return [options for owner in owners if (options := options_of(owner))]
 
 
 def assign(version: str, manifest: Manifest, task: str, condition: str, agent: Agent) -> Assignment:
@@ -28,12 +36,14 @@ def assign(version: str, manifest: Manifest, task: str, condition: str, agent: A
     }
     if others := agent.get("other_models"):
         given["other_models"] = [other["model"] for other in others]
+    if options := options_for(manifest, condition, agent):
+        given["options"] = options
     frozen = manifest["tasks"][task]
     start = frozen["starts"][condition]
     # Other conditions' starts stay behind, or a cluster would send their objects along.
     shared: Any = {key: value for key, value in frozen.items() if key not in ("starts", "files_tree")}
     rules: TaskRules = shared
-    return {
+    assignment: Assignment = {
         **rules,
         "protocol": manifest["protocol"] or 1,
         "input_hash": digest(canonical(given)),
@@ -42,3 +52,4 @@ def assign(version: str, manifest: Manifest, task: str, condition: str, agent: A
         "harness": manifest["harnesses"][agent["harness"]] if agent["harness"] else {"kind": agent["name"]},
         "agent": agent,
     }
+    return assignment | {"options": options} if options else assignment

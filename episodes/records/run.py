@@ -26,6 +26,7 @@ class Started(SlotKeys):
     harness: NotRequired[str | None]  # its name in the manifest
     model: NotRequired[str | None]
     effort: NotRequired[str | None]
+    options_hash: NotRequired[str]  # of the agent's own options, if it has any
     harness_kind: NotRequired[str]
     local_build: NotRequired[bool]
     source_id: NotRequired[str]  # of an imported run, in the file that it came from

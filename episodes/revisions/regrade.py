@@ -17,6 +17,7 @@ from sandbox.workers import Workers
 from versions import diff
 from versions.errors import InputError
 from versions.manifest import Manifest, read_manifest
+from versions.options import options_of
 from versions.protocol import NEWEST
 
 _UNSEEN = (
@@ -98,7 +99,13 @@ def _as_seen(manifest: Manifest, planned: Plan) -> dict[str, object]:
         for agent in planned["agents"]
         if agent["harness"]
     }
-    return {"protocol": manifest["protocol"], "tasks": tasks, "harnesses": harnesses}
+    conditions = {name: options_of(manifest["conditions"].get(name) or {}) for name in planned["conditions"]}
+    return {
+        "protocol": manifest["protocol"],
+        "tasks": tasks,
+        "harnesses": harnesses,
+        "conditions": conditions,
+    }
 
 
 def _grade(

@@ -26,7 +26,12 @@ class Choice:
 def make(version: str, manifest: Manifest, roster: Roster, choice: Choice) -> Plan:
 
     listed = {agent["name"]: agent for agent in roster["agents"]}
-    agents = picked("agent", choice.agents, [*listed, *BUILT_IN_AGENTS]) or list(listed)
+    matrices: dict[str, list[str]] = {}
+    for agent in roster["agents"]:
+        if "matrix" in agent:
+            matrices.setdefault(agent["matrix"], []).append(agent["name"])
+    chosen = picked("agent", choice.agents, [*listed, *matrices, *BUILT_IN_AGENTS]) or list(listed)
+    agents = list(dict.fromkeys(each for name in chosen for each in matrices.get(name, [name])))
     if not agents:
         raise InputError(
             "the benchmark lists no agent", "add [agents.NAME] to benchmark.toml, or use --agent reference"

@@ -42,9 +42,9 @@ def check(
             _provider_is_usable(store.objects, agent, provider, priced)
     for place in {canonical(place): place for place in map(place_of, tasks)}.values():
         workers.call(_open_a_jail, store.objects, place | {"protocol": manifest["protocol"] or 1})
-    for assignment in trial.assignments(manifest, plan):
-        say(f"Trying {assignment['agent']['name']} against a scripted model, which is free")
-        trial.check(store.objects, workers, assignment)
+    for arm, assignment in trial.assignments(manifest, plan):
+        say(f"Trying {arm} against a scripted model, which is free")
+        trial.check(store.objects, workers, arm, assignment)
     for kind, tries_the_host in PREFLIGHTS.items():
         having = [task for task in tasks if any(check["kind"] == kind for check in task["checks"])]
         for task in {canonical([task["toolchain"], task["limits"]]): task for task in having}.values():

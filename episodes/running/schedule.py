@@ -22,6 +22,7 @@ from sandbox.gateway.news import News
 from sandbox.workers import Event, WorkerLost
 from versions.errors import HostError
 from versions.manifest import Manifest
+from versions.options import options_hash
 
 
 class Watcher(Protocol):
@@ -142,6 +143,8 @@ class Scheduler:
             "harness_kind": assignment["harness"]["kind"],
             "local_build": assignment["harness"].get("local", False),
         }
+        if options := options_hash(agent):
+            run["options_hash"] = options
         self.store.append(("started", run))
         return run
 

@@ -5,7 +5,7 @@ swaps the model or drops the effort gives a score to something that never ran.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from episodes.attempt import attempt
@@ -16,7 +16,7 @@ from episodes.records.run import Execution
 from episodes.store import new_id
 from sandbox.gateway.dialects import DIALECTS
 from sandbox.gateway.dialects.shapes import Json, nested
-from versions import tree
+from versions import options, tree
 from versions.errors import HostError, InputError
 from versions.manifest import Manifest
 from versions.objects import Objects, canonical
@@ -24,6 +24,7 @@ from versions.roster import Agent, Provider
 
 _MARK = "written-in-the-jail"
 _SCRIPT = f'[[steps]]\nsay = "A scripted trial."\nrun = "echo $((6 * 7)) > {_MARK}"\n'
+_PROMPT = "Run one command."
 _NO_SUCH_EFFORT = "nonesuch"
 _BUDGETS = ("budget_tokens", "thinkingBudget", "thinking_budget")
 
@@ -41,16 +42,26 @@ class _Result:
     sent: list[Sent]
     refused_models: list[str]  # the gateway's reason for each
     failure: str | None  # how it ended and what it printed last, unless it did the work
+    unsent: list[str]  # the prompts that the agent's first request lacks
+    has_no_shell: bool  # it offered the model none, and ended well
 
 
-def assignments(manifest: Manifest, plan: Plan) -> Iterator[Assignment]:
-    """Yields an assignment for each agent with a published harness, in each toolchain and workdir."""
+def assignments(manifest: Manifest, plan: Plan) -> Iterator[tuple[str, Assignment]]:
+    """Yields a name and an assignment for each way in which the plan starts a published harness.
+
+    That is each agent, with each condition's options, in each toolchain and workdir.
+    """
+    conditions: dict[str | None, str] = {}
+    for name in plan["conditions"]:
+        conditions.setdefault(options.options_hash(manifest["conditions"][name]), name)
     tasks = {name: manifest["tasks"][name] for name in plan["tasks"]}
     one_of_each = {canonical([task["toolchain"], task["workdir"]]): name for name, task in tasks.items()}
     for agent in plan["agents"]:
         if agent["harness"] and manifest["harnesses"][agent["harness"]]["kind"] != "command":
             for task in one_of_each.values():
-                yield assign(plan["version"], manifest, task, plan["conditions"][0], agent)
+                for has_options, condition in conditions.items():
+                    arm = f"{agent['name']}/{condition}" if has_options else agent["name"]
+                    yield arm, assign(plan["version"], manifest, task, condition, agent)
 
 
 def scripted(objects: Objects, agent: Agent) -> Agent:
@@ -65,20 +76,28 @@ def scripted(objects: Objects, agent: Agent) -> Agent:
     return agent | {"provider": provider}
 
 
-def check(objects: Objects, workers: Host, assignment: Assignment) -> None:
+def check(objects: Objects, workers: Host, arm: str, assignment: Assignment) -> None:
     """Raises unless the harness runs a command, and asks for the agent's model and effort as it does so."""
 
     def tried(effort: str | None) -> _Result:
         return _try(objects, workers, assignment | {"agent": agent | {"effort": effort}})
 
     agent, kind = assignment["agent"], assignment["harness"]["kind"]
-    who, effort = f"the agent `{agent['name']}`", agent["effort"]
+    who, effort = f"the agent `{arm}`", agent["effort"]
     result = tried(effort)
     if instead := _other_model(result, agent):
         raise InputError(
             f"{who} would not run as planned: {kind} asks for another model ({instead})",
             "name the model that it asks for, or use another harness or release",
         )
+    has_options = "options" in assignment
+    if result.failure and has_options and not _try(objects, workers, assignment | {"options": []}).failure:
+        if not result.has_no_shell:  # an experiment may take it away
+            raise InputError(
+                f"{who} works without its `system_prompt`, `args`, `env` and `home`, but not with them; {result.failure}",
+                f"give only what this release of {kind} accepts",
+            )
+        result = replace(result, failure=None)
     if result.failure and effort and not tried(None).failure:
         raise InputError(
             f"{who} works without an effort, but not with `{effort}`; {result.failure}",
@@ -88,6 +107,11 @@ def check(objects: Objects, workers: Host, assignment: Assignment) -> None:
         raise HostError(
             f"{who} could not run a command and write a file in the jail; {result.failure}",
             "check its release, its full model name, the memory limit, and that the toolchain has bash",
+        )
+    if result.unsent and has_options:
+        raise InputError(
+            f"{who} would not run as planned: {kind} doesn't send the {result.unsent[0]} as it was written",
+            "look for what replaces it in `args`, `env` and `home`",
         )
     for sent in dict.fromkeys(result.sent if effort else ()):
         if sent.effort == (effort or "").lower():
@@ -131,7 +155,7 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
         "limits": limits,
         "start_tree": tree.EMPTY,
         "allow_commands": None,
-        "prompt_blob": objects.put(b"Run one command."),
+        "prompt_blob": objects.put(_PROMPT.encode()),
         "checks": [],
         "trial": True,
     }
@@ -143,6 +167,14 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
         for exchange in traffic.exchanges
         if "dialect" in exchange and not exchange["free"]
     ]
+    body, tools = next(((body, d.tools(body)) for _, d, body in requests if d.tools(body)), ({}, []))
+    wanted = {
+        "task's prompt": _PROMPT,
+        "`system_prompt`": options.system_prompt(objects, assignment.get("options", [])),
+    }
+    called = {
+        call["name"] for each in traffic.exchanges if "reply" in each for call in each["reply"]["calls"]
+    }
     return _Result(
         # Those without tools are a helper's, such as for a title.
         [
@@ -152,6 +184,8 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
         ],
         [exchange["reason"] for exchange in traffic.exchanges if exchange.get("refusal") == "model"],
         _failure(objects, execution),
+        [name for name, text in wanted.items() if canonical(text)[1:-1] not in canonical(body)],
+        bool(tools) and called.isdisjoint(tools) and execution["exit_code"] == 0,
     )
 
 

@@ -160,6 +160,17 @@ class Room:
             for path in made:
                 os.chown(path, owner, owner)
 
+    def lay_home(self, name: str, files: Mapping[str, str]) -> None:
+        """Lays a tree over a new home, and text files over that. No link in the tree is followed."""
+
+        def with_files(below: str | None, texts: Mapping[str, str]) -> str:
+            entries = {path.encode(): tree.file(self.objects, text.encode()) for path, text in texts.items()}
+            return tree.edit(self.objects, below, entries).hash
+
+        before = with_files(None, _GIT_IDENTITY if rules_in(self._place).has_git_identity else {})
+        after = with_files(tree.lay_over(self.objects, before, name).hash, files)
+        self._unpacker.apply(self.scratch.home, before, after)
+
     def run(
         self,
         argv: Sequence[str],

@@ -41,7 +41,9 @@ def export(
     folder: NewDir,
     include: Annotated[
         list[str] | None,
-        Option(metavar="WHAT", help="Also publish hidden, solutions, traffic or programs. Repeatable."),
+        Option(
+            metavar="WHAT", help="Also publish hidden, solutions, traffic, programs or settings. Repeatable."
+        ),
     ] = None,
     store: StoreDir = None,
     as_json: AsJson = False,

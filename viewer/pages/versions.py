@@ -20,7 +20,7 @@ class Differences(NamedTuple):
 
 
 def may_see(part: str) -> bool:
-    return site().audience.sees_key(f"{part}_tree")
+    return all(site().audience.sees_key(f"{part}_{role}") for role in ("tree", "blob"))
 
 
 def _folders(task: FrozenTask) -> dict[str, str]:
@@ -38,7 +38,8 @@ def differences(before: str, after: str) -> Differences:
     found = []
     for difference in diff.of_versions(objects, before, after):
         parts = difference.path.split("/")
-        private = parts[0] == "tasks" and len(parts) > 2 and not may_see(parts[2])
+        private = parts[0] in ("tasks", "conditions") and len(parts) > 2 and not may_see(parts[2])
+        private = private and parts[::2][:2] != ["tasks", "env"]  # a task's own is part of the manifest
         found.append(diff.Difference("/".join(parts[:3]), "changed", "withheld") if private else difference)
     found = list(dict.fromkeys(found))
     patches = [(d, diff.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]

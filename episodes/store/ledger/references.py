@@ -82,7 +82,10 @@ def fetched(objects: Objects, records: list[Line]) -> set[str]:
     for record in records:
         if record["kind"] == "version":
             manifest = read_manifest(objects, record["manifest_doc"])
-            programs += manifest["harnesses"].values()
+            programs += [  # the `path` of a command is the user's own
+                harness | {"files_tree": None} if harness["kind"] == "command" else harness
+                for harness in manifest["harnesses"].values()
+            ]
             programs += [task.get("toolchain") or {} for task in manifest["tasks"].values()]
     programs = [program for program in programs if "packages_blob" in program or "root_tree" in program]
     return {reference.hash for reference in Walk(objects, keep=lambda key: key != "packages_blob")(programs)}

@@ -208,3 +208,66 @@ def test_a_broken_local_build_is_found_before_any_request_is_paid_for(runner):
         settings.write_text(settings.read_text().replace('release = "0.177.3"', 'path = "build"'))
         assert "my tools are broken" in runner.error("episode", bench, code=3)
     assert model.served == runner.records("episode") == []
+
+
+# For each harness: `args`, the sign that they leave in a request, and a `home` whose settings put FROM-HOME in one.
+OPTIONS = {
+    "claude-code": (
+        [
+            "--agents",
+            '{"helper": {"description": "FROM-ARGS", "prompt": "Help."}}',
+            "--disallowedTools",
+            "Write",
+        ],
+        "FROM-ARGS",
+        {".claude/settings.json": '{"env": {"SETTING": "FROM-HOME"}}'},
+    ),
+    "codex": (
+        ["-c", 'model_verbosity="high"'],
+        '"verbosity": "high"',
+        {".codex/config.toml": '[shell_environment_policy.set]\nSETTING = "FROM-HOME"\n'},
+    ),
+    "gemini-cli": (
+        ["--include-directories", "/home/agent/bin"],
+        "/home/agent/bin",
+        {
+            ".gemini/settings.json": '// mine\n{"context": {"fileName": ["GEMINI.md", "MORE.md"]}}',
+            ".gemini/MORE.md": "FROM-HOME",
+        },
+    ),
+    "opencode": (
+        ["--agent", "mine"],
+        "FROM-ARGS",
+        {
+            ".config/opencode/opencode.json": '{"instructions": ["~/more.md"], "agent": {"mine": {"prompt": "FROM-ARGS"}}}',
+            "more.md": "FROM-HOME",
+        },
+    ),
+    "mini-swe-agent": (
+        ["--config", "model.model_kwargs.max_tokens=4321"],
+        '"max_tokens": 4321',
+        {".config/mini-swe-agent/.env": "SETTING=FROM-HOME\n"},
+    ),
+}
+SYSTEM_PROMPT = '-Check "the premise" {{ first }}, $HOME\\ é 🙂.\nThen act.'
+
+
+@pytest.mark.parametrize("kind", REAL)
+def test_all_four_options_reach_a_real_harness(real, kind):
+    args, sign, home = OPTIONS[kind]
+    files = {f"home/{path}": text for path, text in home.items()}
+    files["home/bin/greet"] = '#!/bin/sh\necho "$GREETING" > out; echo "$SETTING"'
+    condition = f'conditions.c = {{ system_prompt = {json.dumps(SYSTEM_PROMPT, ensure_ascii=False)}, env.GREETING = "hello" }}'
+    with scripted_server(steps("~/bin/greet")) as (url, _):
+        agent = {"system_prompt": "Be brief.", "args": args, "home": "home", "effort": "medium"}
+        run = real.runs(real_bench(real, kind, url, more=condition, files=files, **agent))["a"]
+    assert (run["outcome"], run["flags"]) == ("pass", [])
+    model, effort, body = requests_of(real, run)[-1]
+    assert (model, effort) == (REAL[kind][2], "medium")
+    developer = [entry for entry in body.get("input", ()) if entry.get("role") == "developer"]
+    system = json.dumps(body.get("system") or body.get("systemInstruction") or developer)
+    assert json.dumps(f"Be brief.\n\n{SYSTEM_PROMPT}")[1:-1] in system and "You are" in system
+    assert sign in json.dumps(body) and "FROM-HOME" in json.dumps(body)
+    assert not {"WebSearch", "Write", "google_web_search", "webfetch"} & {
+        tool for dialect in DIALECTS.values() for tool in dialect.tools(body)
+    }

@@ -1,0 +1,42 @@
+"""Refuses, at freeze, the options that an arm's harness can't honour."""
+
+from pathlib import Path
+
+from episodes import harnesses
+from episodes.harnesses import command
+from episodes.harnesses.interface import Setting
+from episodes.records.assignment import assign, options_for
+from versions.errors import InputError
+from versions.freeze import Frozen
+from versions.objects import Objects, canonical
+from versions.options import options_of
+from versions.values import MAX_ARGUMENT_BYTES
+
+
+def check(objects: Objects, frozen: Frozen, folder: Path) -> None:
+    manifest = frozen.manifest
+    # A harness is started in one way for tasks with `allow_commands`, and in another for the rest.
+    tasks = {bool(task["allow_commands"]): name for name, task in manifest["tasks"].items()}.values()
+    for agent in frozen.roster["agents"]:
+        for name, condition in manifest["conditions"].items():
+            for task in tasks if options_for(manifest, name, agent) else ():
+                try:
+                    _check(Setting(objects, assign(frozen.version, manifest, task, name, agent)))
+                except InputError as error:
+                    arm = f"`agents.{agent.get('matrix', agent['name'])}`"
+                    arm += f" with `conditions.{name}`" if options_of(condition) else ""
+                    path = folder if folder.name == "benchmark.toml" else folder / "benchmark.toml"
+                    raise InputError(f"{path}: {arm}: {error.message}", error.fix) from None
+
+
+def _check(setting: Setting) -> None:
+    harnesses.launch(setting)
+    added = [setting.system_prompt, *setting.args, *map("=".join, setting.env.items())]
+    # As JSON, which is how some harnesses take the system prompt.
+    if len(canonical(added)) > MAX_ARGUMENT_BYTES:
+        raise InputError(
+            f"`system_prompt`, `args` and `env` are together longer than {MAX_ARGUMENT_BYTES:,} bytes",
+            "put long text in a file in `home`",
+        )
+    if setting.assignment["harness"]["kind"] == "command":
+        command.refuse_unread(setting)
