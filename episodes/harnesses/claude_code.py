@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
+from episodes.harnesses.interface import UNREAD, Launch, Observation, Package, Reserved, Setting
 from sandbox.gateway.dialects import anthropic
 from sandbox.gateway.dialects.shapes import string, table
 from versions.kinds import Subscription
@@ -67,7 +67,10 @@ def launch(setting: Setting) -> Launch:
     if setting.subscribed:  # with a token, it sends the headers that a subscription needs
         env[SUBSCRIPTION.token_env] = env.pop(API.key_env)
     argv += [f"--append-system-prompt={setting.system_prompt}"] if setting.system_prompt else []
-    return Launch([*argv, *setting.args, "--", setting.prompt], env, reserved=_reserved(setting))
+    home = {}
+    if setting.on_trial and setting.home_text(_SETTINGS):  # one wrong value makes it skip the file in silence
+        env[UNREAD], home[_SETTINGS] = _SETTINGS, json.dumps({"env": {UNREAD: ""}})
+    return Launch([*argv, *setting.args, "--", setting.prompt], env, home, reserved=_reserved(setting))
 
 
 def _reserved(setting: Setting) -> Reserved:

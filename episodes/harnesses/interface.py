@@ -17,6 +17,9 @@ from versions.objects import Json, Objects
 from versions.options import Options
 
 FILES, RUNTIME = "/harness", "/run/runner/runtime"
+UNREAD = (
+    "RUNNER_UNREAD"  # in a trial: a file of the user's that sets this to nothing, if the harness reads it
+)
 
 
 @dataclass(frozen=True)

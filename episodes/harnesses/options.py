@@ -42,6 +42,9 @@ class _Judge:
         args, reserved = self.setting.args, self.own.reserved
         if not set(args) <= set(self.own.argv):
             raise InputError("this harness takes no `args`")
+        for first in (layer["args"][0] for layer in self.setting.options if "args" in layer):
+            if reserved.flags and not first.startswith("-"):  # the flag before it could swallow it
+                raise InputError(f"`args` should begin with a flag, not {first[:60]!r}")
         for word, following in zip(args, [*args[1:], ""], strict=False):
             flag, value = _split(word)
             if flag in reserved.flags:

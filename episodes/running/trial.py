@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from episodes.attempt import attempt
 from episodes.attempt.host import Host
+from episodes.harnesses.interface import UNREAD
 from episodes.records.assignment import Assignment, assign
 from episodes.records.plan import Plan
 from episodes.records.run import Execution
@@ -24,6 +25,7 @@ from versions.roster import Agent, Provider
 
 _MARK = "written-in-the-jail"
 _SCRIPT = f'[[steps]]\nsay = "A scripted trial."\nrun = "echo $((6 * 7)) > {_MARK}"\n'
+_TRIAL_SCRIPT = f'[[steps]]\nrun = "echo $((6 * 7)) > {_MARK}; printf %s ${UNREAD} > {UNREAD}"\n'
 _PROMPT = "Run one command."
 _NO_SUCH_EFFORT = "nonesuch"
 _BUDGETS = ("budget_tokens", "thinkingBudget", "thinking_budget")
@@ -44,6 +46,7 @@ class _Result:
     failure: str | None  # how it ended and what it printed last, unless it did the work
     unsent: list[str]  # the prompts that the agent's first request lacks
     has_no_shell: bool  # it offered the model none, and ended well
+    unread: str  # a file in `home` that the harness skipped
 
 
 def assignments(manifest: Manifest, plan: Plan) -> Iterator[tuple[str, Assignment]]:
@@ -64,12 +67,12 @@ def assignments(manifest: Manifest, plan: Plan) -> Iterator[tuple[str, Assignmen
                     yield arm, assign(plan["version"], manifest, task, condition, agent)
 
 
-def scripted(objects: Objects, agent: Agent) -> Agent:
+def scripted(objects: Objects, agent: Agent, script: str = _SCRIPT) -> Agent:
     """Returns the agent with a scripted model that runs one command and stops."""
     real = agent["provider"]
     assert real
     provider = Provider(
-        name="scripted", api=real["api"], url=None, key_env=None, script_blob=objects.put(_SCRIPT.encode())
+        name="scripted", api=real["api"], url=None, key_env=None, script_blob=objects.put(script.encode())
     )
     if real.get("subscription"):  # the harness is started differently for one
         provider["subscription"] = True
@@ -107,6 +110,11 @@ def check(objects: Objects, workers: Host, arm: str, assignment: Assignment) -> 
         raise HostError(
             f"{who} could not run a command and write a file in the jail; {result.failure}",
             "check its release, its full model name, the memory limit, and that the toolchain has bash",
+        )
+    if result.unread:
+        raise InputError(
+            f"{who} would not run as planned: {kind} ignores {result.unread} in `home`",
+            "look in it for a setting with a wrong value",
         )
     if result.unsent and has_options:
         raise InputError(
@@ -151,7 +159,7 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
         "output_bytes": 64 << 20,
     }
     trial = assignment | {
-        "agent": scripted(objects, assignment["agent"]),
+        "agent": scripted(objects, assignment["agent"], _TRIAL_SCRIPT),
         "limits": limits,
         "start_tree": tree.EMPTY,
         "allow_commands": None,
@@ -175,6 +183,7 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
     called = {
         call["name"] for each in traffic.exchanges if "reply" in each for call in each["reply"]["calls"]
     }
+    unread = tree.find(objects, execution["workspace_tree"], UNREAD.encode())
     return _Result(
         # Those without tools are a helper's, such as for a title.
         [
@@ -186,6 +195,7 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
         _failure(objects, execution),
         [name for name, text in wanted.items() if canonical(text)[1:-1] not in canonical(body)],
         bool(tools) and called.isdisjoint(tools) and execution["exit_code"] == 0,
+        objects.text(unread.hash, 200) if unread else "",
     )
 
 

@@ -81,7 +81,9 @@ def test_env_and_home_are_withheld_from_an_export_and_a_shared_viewer(runner):
             conditions.c = {{ env.C = "hush-env-{number}", home = "c" }}
         """
         files = {"a/file": "hush-agent-home", "c/hush-name": f"hush-home-{number}"}
-        version = runner.runs(runner.bench(settings, f'env.OPEN = "task-{number}"\n{PASSES}', files))["a"]["version"]
+        version = runner.runs(runner.bench(settings, f'env.OPEN = "task-{number}"\n{PASSES}', files))["a"][
+            "version"
+        ]
 
     def exported(folder, *args):
         runner("export", folder, *args)
@@ -90,7 +92,9 @@ def test_env_and_home_are_withheld_from_an_export_and_a_shared_viewer(runner):
 
     assert b"hush" not in exported("site")
     everything = exported("all", "--include", "settings")
-    assert all(text in everything for text in (b"hush-agent-env", b"hush-agent-home", b"hush-env-2", b"hush-name"))
+    assert all(
+        text in everything for text in (b"hush-agent-env", b"hush-agent-home", b"hush-env-2", b"hush-name")
+    )
     for args, is_shown in (((), True), (("--allow-host", "example.test"), False)):
         with runner.serving("view", *args) as url, urllib.request.urlopen(f"{url}versions/{version}") as page:
             text = page.read().decode()
@@ -125,23 +129,49 @@ LOCAL = {"h/program": "#!/bin/sh\necho no model was asked", "home/note": ""}
         ("command", '[conditions.c]\nhome = "absent"', {}, "`conditions.c.home`: there is no folder"),
         ("command", "", {".codex/auth.json": "{}"}, "no key may enter a jail"),
         ("claude-code", 'args = ["--model=opus"]', {}, "`args` has --model"),
+        ("claude-code", 'args = ["max"]', {}, "should begin with a flag"),
         ("claude-code", 'args = ["--effort", "max"]', {}, "`args` has --effort"),
         ("claude-code", 'env.ANTHROPIC_API_KEY = "x"', {}, "sets ANTHROPIC_API_KEY"),
-        ("claude-code", "", {".claude/settings.json": '{"model": "opus"}'}, "settings.json in `home` sets model"),
-        ("claude-code", "", {".claude/settings.json": '{"env": {"CLAUDE_CODE_EFFORT_LEVEL": "max"}}'}, "EFFORT"),
+        (
+            "claude-code",
+            "",
+            {".claude/settings.json": '{"model": "opus"}'},
+            "settings.json in `home` sets model",
+        ),
+        (
+            "claude-code",
+            "",
+            {".claude/settings.json": '{"env": {"CLAUDE_CODE_EFFORT_LEVEL": "max"}}'},
+            "EFFORT",
+        ),
         ("claude-code", "", {".claude/settings.json": "{} // it would ignore this file"}, "can't be read"),
         ("codex", 'args = ["-c", "model_reasoning_effort=high"]', {}, "sets model_reasoning_effort"),
         ("codex", 'args = ["-cweb_search=live"]', {}, "sets web_search"),
         ("codex", 'args = ["-mother"]', {}, "`args` has -m"),
         ("codex", "", {".codex/config.toml": 'model_provider = "mine"'}, "sets model_provider"),
-        ("codex", 'system_prompt = "x"', {".codex/config.toml": 'developer_instructions = "y"'}, "sets developer_"),
+        (
+            "codex",
+            'system_prompt = "x"',
+            {".codex/config.toml": 'developer_instructions = "y"'},
+            "sets developer_",
+        ),
         ("codex", "", {".codex": "a file"}, ".codex in `home` should be a plain folder"),
         ("gemini-cli", "", {".gemini/settings.json": '{"model": {"name": "x"}}'}, "sets model.name"),
         ("gemini-cli", "", {".gemini/settings.json": "[]"}, "should hold a table"),
         ("gemini-cli", "", {".gemini/.env": "export GEMINI_API_KEY=x"}, "sets GEMINI_API_KEY"),
         ("opencode", 'env.OPENCODE_CONFIG_CONTENT = "{}"', {}, "sets OPENCODE_CONFIG_CONTENT"),
-        ("opencode", "", {".opencode/opencode.jsonc": '{"agent": {"build": {"model": "x"},}}'}, "agent.build.model"),
-        ("mini-swe-agent", 'args = ["-c", "/home/agent/a.yaml"]', {"a.yaml": "model: {model_name: x}"}, "model_name"),
+        (
+            "opencode",
+            "",
+            {".opencode/opencode.jsonc": '{"agent": {"build": {"model": "x"},}}'},
+            "agent.build.model",
+        ),
+        (
+            "mini-swe-agent",
+            'args = ["-c", "/home/agent/a.yaml"]',
+            {"a.yaml": "model: {model_name: x}"},
+            "model_name",
+        ),
         ("mini-swe-agent", 'system_prompt = "x"', {}, "which this build lacks"),
     ],
     ids=lambda value: str(value)[:30],
@@ -174,6 +204,8 @@ def test_only_the_condition_that_lists_a_blind_word_may_use_it(runner, store):
     allowed = freezing.read(store, runner.bench(local("command", treated), files=LOCAL), print)
     assert allowed.manifest["conditions"]["treated"]["args"] == ["--spec"]
     control = '[conditions.control]\nenv.NO_SPEC = "1"'
-    assert "`conditions.control`: `env.NO_SPEC`" in refusal(runner, store, local("command", treated + control))
+    assert "`conditions.control`: `env.NO_SPEC`" in refusal(
+        runner, store, local("command", treated + control)
+    )
     shared = {"home/note": "Read the SPEC."}
     assert "`agents.a`: note in `home`" in refusal(runner, store, local("command", treated), shared)

@@ -271,3 +271,36 @@ def test_all_four_options_reach_a_real_harness(real, kind):
     assert not {"WebSearch", "Write", "google_web_search", "webfetch"} & {
         tool for dialect in DIALECTS.values() for tool in dialect.tools(body)
     }
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys", "home", "seen"),
+    [
+        (
+            "claude-code",
+            "",
+            {".claude/settings.json": '{"cleanupPeriodDays": "x"}'},
+            "ignores .claude/settings.json",
+        ),
+        ("codex", 'args = ["--nonesuch"]', {"note": ""}, "but not with them"),
+        (
+            "mini-swe-agent",
+            'system_prompt = "Be brief."\nargs = ["--config", "mini.yaml"]',
+            {"note": ""},
+            "doesn't send the `system_prompt`",
+        ),
+    ],
+)
+def test_a_conditions_option_that_would_be_dropped_is_refused_for_free(real, kind, keys, home, seen):
+    files = {f"home/{path}": text for path, text in home.items()}
+    with scripted_server("") as (url, model):
+        bench = real_bench(real, kind, url, more=f'[conditions.c]\nhome = "home"\n{keys}', files=files)
+        error = real.error("episode", bench, code=2)
+    assert "`a/c`" in error and seen in error and model.served == []
+
+
+@pytest.mark.parametrize("kind", ["claude-code"])
+def test_an_experiment_may_take_the_shell_away(real, kind):
+    with scripted_server("") as (url, _):
+        run = real.runs(real_bench(real, kind, url, args=["--tools", "Read"]))["a"]
+    assert run["scored"] and DIALECTS["anthropic"].tools(requests_of(real, run)[0][2]) == ["Read"]
