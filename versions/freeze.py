@@ -1,5 +1,6 @@
 """Reads a benchmark folder into a manifest, whose hash names the version."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from versions.manifest import (
 )
 from versions.objects import Objects
 from versions.protocol import NEWEST, rules_of
-from versions.recipes import Builds, ConditionRecipe, RepoRecipe, ToolchainRecipe
+from versions.recipes import Builds, ConditionRecipe, RepoRecipe, SetupRecipe, ToolchainRecipe
 from versions.roster import Roster
 
 MAX_PROMPT_BYTES = 16 << 20
@@ -45,7 +46,8 @@ def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds, protoco
         raise InputError(f"{folder} has no benchmark.toml", f"runner init {folder}")
     benchmark = spec.load(folder / "benchmark.toml", kinds)
     tasks = {
-        name: task_spec.load(folder / "tasks" / name / "task.toml", kinds) for name in _task_names(folder)
+        name: task_spec.load(folder / "tasks" / name / "task.toml", kinds, benchmark)
+        for name in _task_names(folder)
     }
     roster = RosterReader(objects, folder, benchmark, kinds).roster(list(tasks))
     protocol = benchmark.protocol or protocol
@@ -194,6 +196,8 @@ class _Freezer:
             else None,
             "rootfs": str(base / toolchain.rootfs) if toolchain.rootfs else None,
         }
+        if toolchain.without:
+            recipe["without"] = sorted(set(toolchain.without))
         return self.builds.toolchain(f"the toolchain of {base}", recipe)
 
     def _script(self, condition: spec.Condition) -> str | None:
@@ -247,26 +251,28 @@ class _Freezer:
             if not tree.find(self.objects, frozen["hidden_tree"], path.encode()):
                 raise InputError(f"{folder / 'task.toml'}: `{key}`: there is no {folder / 'hidden' / path}")
         place = place_of(frozen)
-        start = self._project(folder, task, frozen["files_tree"], place)
+        start = frozen["files_tree"]
+        if task.repo and task.commit:
+            cloned = self._repo(folder, task.repo, task.commit)
+            start = tree.lay_over(self.objects, cloned, start).hash
+            if not re.fullmatch(r"[0-9a-f]{7,64}", task.commit):  # a name may mean another commit tomorrow
+                frozen["commit"] = git.commit_in(self.objects, cloned)
+        if task.setup:
+            setup: SetupRecipe = {**place, "run": task.setup, "start_tree": start}
+            if rules_of(self.protocol).serves_python_projects:
+                setup["protocol"] = self.protocol
+            start = self.builds.setup(f"the setup of {folder}", setup)
         frozen["starts"] = {
             condition: self._start(name, condition, start, place) for condition in self._conditions
         }
         return frozen
 
-    def _project(self, folder: Path, task: task_spec.Task, files: str, place: Place) -> str:
-        """Returns the task's own start: its repository, then its files, then its setup."""
-        if task.repo and task.commit:
-            source = str((folder / task.repo).resolve()) if (folder / task.repo).exists() else task.repo
-            recipe: RepoRecipe = {"source": source, "commit": task.commit}
-            if rules_of(self.protocol).keeps_tags:
-                recipe["tags"] = True
-            cloned = self.builds.repo(f"the repo of {folder}", recipe)
-            files = tree.lay_over(self.objects, cloned, files).hash
-        if task.setup:
-            files = self.builds.setup(
-                f"the setup of {folder}", {**place, "run": task.setup, "start_tree": files}
-            )
-        return files
+    def _repo(self, folder: Path, repo: str, commit: str) -> str:
+        source = str((folder / repo).resolve()) if (folder / repo).exists() else repo
+        recipe: RepoRecipe = {"source": source, "commit": commit}
+        if rules_of(self.protocol).keeps_tags:
+            recipe["tags"] = True
+        return self.builds.repo(f"the repo of {folder}", recipe)
 
     def _start(self, task: str, name: str, start: str, place: Place) -> Start:
         condition = self._conditions[name]

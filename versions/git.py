@@ -24,6 +24,11 @@ _IDENTITY = "[user]\n\tname = agent\n\temail = agent@localhost\n"
 
 
 def git(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = False) -> bytes:
+    return exactly(repository, *args, stdin=stdin, may_fail=may_fail).strip()
+
+
+def exactly(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = False) -> bytes:
+    """Returns what git prints, byte for byte. It runs without the user's settings."""
     command = ["git", "--no-replace-objects", f"--git-dir={repository}", *args]
     try:
         done = subprocess.run(
@@ -38,7 +43,7 @@ def git(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = False
         raise InputError(
             f"{repository}: git {args[0]} failed: {done.stderr.decode(errors='replace').strip()}"
         )
-    return done.stdout.strip()
+    return done.stdout
 
 
 def cut(objects: Objects, source: Path, tags: bool, bare: bool = False) -> Entry:
@@ -69,6 +74,23 @@ def cut(objects: Objects, source: Path, tags: bool, bare: bool = False) -> Entry
             if not bare:
                 git(target, "read-tree", "HEAD")
         return capture.whole(objects, target)
+
+
+def commit_in(objects: Objects, checkout: str) -> str:
+    """Returns the commit of a tree that `builds.repo` made."""
+    branch = tree.find(objects, checkout, b".git/refs/heads/main")
+    return objects.get(branch.hash).decode().strip() if branch else ""
+
+
+def resolve(repository: Path, revision: str) -> str | None:
+    """Returns the id of the commit that a revision names, such as `v1.2`, `main~3` or `4f2a9c1^`."""
+    wanted = f"{revision}^{{commit}}"
+    return (
+        git(
+            repository, "rev-parse", "--verify", "--quiet", "--end-of-options", wanted, may_fail=True
+        ).decode()
+        or None
+    )
 
 
 def _config(algorithm: str, bare: bool) -> str:

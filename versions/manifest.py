@@ -72,7 +72,7 @@ class Place(TypedDict):
     env: list[list[str]]  # pairs of a name and a value
     # An assignment adds these two. They are never frozen with a task.
     masked: NotRequired[list[str]]  # folders of the host to hide
-    protocol: NotRequired[int]  # builds have none, and get the jail of protocol 1
+    protocol: NotRequired[int]  # a jail without one follows protocol 1
 
 
 class TaskRules(Place):

@@ -16,6 +16,7 @@ class Rules:
     shows_limits: bool  # programs can learn their memory and CPU limits
     follows_tests: bool  # tests are known by id, also behind wrappers, and a skip that the agent caused fails
     excuses_broken_checks: bool  # a check that can't start for the solution either leaves the run unscored
+    serves_python_projects: bool  # `pip install` works in `setup`, and so do `python` and a task's PYTHONPATH
     always_grades_timeouts: bool  # or else only with `grade_timeouts`
     lacks_keys: tuple[str, ...]  # of benchmark.toml and task.toml
 
@@ -28,6 +29,7 @@ PROTOCOLS = {
         shows_limits=False,
         follows_tests=False,
         excuses_broken_checks=False,
+        serves_python_projects=False,
         always_grades_timeouts=True,
         lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass"),
     ),
@@ -38,6 +40,7 @@ PROTOCOLS = {
         shows_limits=True,
         follows_tests=True,
         excuses_broken_checks=True,
+        serves_python_projects=True,
         always_grades_timeouts=False,
         lacks_keys=(),
     ),

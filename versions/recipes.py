@@ -13,6 +13,7 @@ class ToolchainRecipe(TypedDict):
     npm: list[str]
     run: list[list[str]]
     files_tree: str | None
+    without: NotRequired[list[str]]  # packages to leave out, even if others need them
 
 
 class RepoRecipe(TypedDict):

@@ -10,11 +10,12 @@ from versions import settings, units
 from versions.choices import suggest
 from versions.errors import InputError
 from versions.kinds import Kinds
+from versions.objects import Json
 from versions.protocol import PROTOCOLS
 from versions.provider_spec import ProviderKeys
 from versions.roster import BUILT_IN_AGENTS
 from versions.settings import Table
-from versions.values import Argv, Count, Milliseconds, Name, Size
+from versions.values import Argv, Count, Milliseconds, Name, Size, Variable
 
 MAX_ATTEMPTS = 10_000
 Model = Annotated[str, Field(pattern=r"^[^\s-]\S*$")]
@@ -49,6 +50,7 @@ class Toolchain(Table):
     npm: list[str] = []
     run: list[Argv] = []
     files: str | None = None
+    without: list[str] = []
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -56,7 +58,7 @@ class Toolchain(Table):
             raise ValueError("give `debian` or `rootfs`, not both")
         if (self.run or self.files) and self.debian is None and not self.rootfs:
             raise ValueError("`run` and `files` change a root file system, so they need `debian` or `rootfs`")
-        for package in [*(self.debian or []), *self.pip, *self.npm, self.suite]:
+        for package in [*(self.debian or []), *self.pip, *self.npm, *self.without, self.suite]:
             if not re.match(r"[A-Za-z0-9@]", package):
                 raise ValueError(f"{package!r} is not the name of a package")
         return self
@@ -144,7 +146,23 @@ class RedLine(Table):
         return self
 
 
-class Benchmark(Table):
+class Shared(Table):
+    """The keys of a task that benchmark.toml can give for every task."""
+
+    checks: list[Json] = Field([], max_length=100)  # each is read by its kind
+    must_change: bool = False
+    repo: str | None = None
+    commit: str | None = Field(None, pattern=r"^\w[^\s:]*$", max_length=300)
+    keep_git: bool = False
+    setup: Argv | None = None
+    allow_commands: list[Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]] | None = Field(None, min_length=1)
+    workdir: str = Field("/workspace", pattern=r"^(/\w[\w.-]*)+$")
+    hidden_at: str = Field("/hidden", pattern=r"^/\w[\w.-]*$")
+    writable: list[Annotated[str, Field(pattern=r"^(/\w[\w.-]*)+$")]] = []
+    env: dict[Variable, str] = {}
+
+
+class Benchmark(Shared):
     name: Name
     protocol: int | None = None
     attempts: int = Field(3, ge=1, le=MAX_ATTEMPTS)

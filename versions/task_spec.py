@@ -2,18 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self
-
-from pydantic import Field, model_validator
+from typing import NamedTuple
 
 from versions import check_spec, settings
 from versions.check_spec import CheckKeys
 from versions.errors import InputError
 from versions.kinds import Kinds
-from versions.objects import Json
-from versions.settings import Table
-from versions.spec import Limits, Toolchain
-from versions.values import Argv, Variable
+from versions.spec import Limits, Shared, Toolchain
 
 MAX_BYTES = 16 << 20  # lists of tests can be long
 _RESERVED = (
@@ -32,30 +27,10 @@ _RESERVED = (
 )
 
 
-class Task(Table):
-    checks: list[Json] = Field(min_length=1, max_length=100)  # each is read by its kind
-    must_change: bool = False
+class Task(Shared):
     grade_timeouts: bool | None = None
     limits: Limits | None = None
     toolchain: Toolchain | None = None
-    repo: str | None = None
-    commit: str | None = Field(None, pattern=r"^[0-9a-f]{7,64}$")
-    keep_git: bool = False
-    setup: Argv | None = None
-    allow_commands: list[Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]] | None = Field(None, min_length=1)
-    workdir: str = Field("/workspace", pattern=r"^(/\w[\w.-]*)+$")
-    hidden_at: str = Field("/hidden", pattern=r"^/\w[\w.-]*$")
-    writable: list[Annotated[str, Field(pattern=r"^(/\w[\w.-]*)+$")]] = []
-    env: dict[Variable, str] = {}
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if (self.repo is None) != (self.commit is None):
-            raise ValueError("`repo` and `commit` go together")
-        for place in (self.workdir, *self.writable):
-            if place.split("/")[1] in _RESERVED or place in ("/usr", "/tmp", "/home", "/opt", self.hidden_at):
-                raise ValueError(f"the jail needs {place} for itself")
-        return self
 
 
 class TaskFile(NamedTuple):
@@ -63,9 +38,34 @@ class TaskFile(NamedTuple):
     checks: list[CheckKeys]
 
 
-def load(path: Path, kinds: Kinds) -> TaskFile:
-    task = settings.parse(settings.read_toml(path, MAX_BYTES), Task, path)
-    checks = [check_spec.read(table, path, index, kinds.checks) for index, table in enumerate(task.checks)]
+def load(path: Path, kinds: Kinds, shared: Shared | None = None) -> TaskFile:
+    """Reads a task.toml over what its benchmark.toml gives every task. With shared checks, it may be absent."""
+    shared, benchmark = shared or Shared.model_construct(), path.parent.parent.parent / "benchmark.toml"
+    own = settings.parse(
+        {} if shared.checks and not path.exists() else settings.read_toml(path, MAX_BYTES), Task, path
+    )
+    inherited = {key: getattr(shared, key) for key in Shared.model_fields.keys() - own.model_fields_set}
+    if shared.repo and "repo" in inherited and (local := benchmark.parent / shared.repo).exists():
+        inherited["repo"] = str(local.resolve())
+    task = own.model_copy(update=inherited | {"env": shared.env | own.env})
+    if (task.repo is None) != (task.commit is None):
+        raise InputError(f"{path}: `repo` and `commit` go together")
+    for place in (task.workdir, *task.writable):
+        if place.split("/")[1] in _RESERVED or place in ("/usr", "/tmp", "/home", "/opt", task.hidden_at):
+            raise InputError(f"{path}: the jail needs {place} for itself")
+    checks = [
+        check_spec.read(table, benchmark, index, kinds.checks) for index, table in enumerate(shared.checks)
+    ]
+    places = {check.frozen(index + 1)["name"]: index for index, check in enumerate(checks)}
+    for index, table in enumerate(own.checks):
+        if (amended := places.pop(str(table.get("name")), None)) is None:
+            checks.append(check_spec.read(table, path, index, kinds.checks))
+        else:
+            checks[amended] = check_spec.read(shared.checks[amended] | table, path, index, kinds.checks)
+    if not checks:
+        raise InputError(
+            f"{path}: the key `checks` is required, here or in benchmark.toml, with one check or more"
+        )
     names = Counter(check.frozen(number)["name"] for number, check in enumerate(checks, 1))
     if doubled := [name for name, count in names.items() if count > 1]:
         raise InputError(f"{path}: two checks are named {doubled[0]!r}")

@@ -47,11 +47,19 @@ def _excused(check: FrozenCheck, case: Case, result: CheckResult) -> CheckResult
 def _signs(case: Case, result: CheckResult) -> list[broken.Sign]:
     if "check_broken" in result.get("flags", ()):  # the check's own kind has said so
         return [broken.Sign("its script can't be loaded", result["detail"])]
-    if "exit_code" not in result or met_a_limit(result) or result.get("tests_passed"):
+    # Where a check names its tests, the old ones may start while those of the task can't.
+    progress = result.get("tests_fixed", result.get("tests_passed"))
+    if (
+        "exit_code" not in result
+        or met_a_limit(result)
+        or progress
+        or (result["passed"] and "tests_fixed" in result)
+    ):
         return []
     output = case.output(result, _OUTPUT_BYTES)
     lines = "\n".join(line[:1000].rstrip() for line in without_colours(output).splitlines())
-    if signs := broken.signs(lines, result["exit_code"], case.assignment["hidden_at"]):
+    signs = broken.signs(lines, result["exit_code"], case.assignment["hidden_at"])
+    if signs and "tests_fixed" not in result:
         from episodes.checks import reports
 
         if (report := reports.read(output.encode())) and report.passed:  # so the check did start

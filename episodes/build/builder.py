@@ -16,6 +16,9 @@ class Builder:
     store: Store
     say: Callable[[str], None]
     refresh: bool = False
+    clones: dict[str, tempfile.TemporaryDirectory[str]] = field(
+        default_factory=dict
+    )  # by address, while it lives
     _built: set[str] = field(default_factory=set)
 
     def once[T](self, recipe: Mapping[str, object], make: Callable[[], T]) -> T:

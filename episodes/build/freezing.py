@@ -29,18 +29,16 @@ KINDS = Kinds(
 )
 
 
-def read(
-    store: Store, folder: Path, say: Callable[[str], None], refresh: bool = False, protocol: int = NEWEST
-) -> Frozen:
+def read(builder: Builder, folder: Path, protocol: int = NEWEST) -> Frozen:
     """Freezes a benchmark folder without recording a version. Call it inside `store.writing()`."""
-    return reading.freeze(store.objects, folder, _Builds(Builder(store, say, refresh)), KINDS, protocol)
+    return reading.freeze(builder.store.objects, folder, _Builds(builder), KINDS, protocol)
 
 
 def freeze(
     store: Store, folder: Path, say: Callable[[str], None], refresh: bool = False, protocol: int = NEWEST
 ) -> Catalogued:
     """Freezes a benchmark folder and records its version. `protocol` is for a folder that names none."""
-    frozen = read(store, folder, say, refresh, protocol)
+    frozen = read(Builder(store, say, refresh), folder, protocol)
     earlier = catalog.versions_of(store, frozen.manifest["name"])[:1]
     recorded = catalog.record(store, frozen.version, frozen.manifest["name"], frozen.roster)
     if earlier and not frozen.names_protocol:

@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from versions.errors import HostError, InputError
@@ -60,13 +62,21 @@ def is_exact(release: str) -> bool:
     return bool(re.fullmatch(r"\d+\.\d+\.\d+", release, re.ASCII))
 
 
-def npm_install(packages: list[str], folder: Path) -> list[str]:
-    """Installs into `folder`/node_modules, and returns every package with its version."""
+def npm_install(packages: list[str], folder: Path, without: Sequence[str] = ()) -> list[str]:
+    """Installs into `folder`/node_modules, and returns every package with its version.
+
+    Each copy of a package in `without` gives way to a link to the workspace.
+    """
     (folder / "package.json").write_text("{}")
     quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
     run(["npm", "install", *quiet, "--prefix", str(folder), *packages], f"npm install {' '.join(packages)}")
     lock = folder / "node_modules/.package-lock.json"
     installed = json.loads(lock.read_text())["packages"]
+    for place in [place for place in installed if place.rpartition("node_modules/")[2] in without]:
+        del installed[place]
+        if (folder / place).is_dir():
+            shutil.rmtree(folder / place)
+            (folder / place).symlink_to("/workspace")
     for path in (
         lock,
         folder / "package.json",
@@ -78,7 +88,9 @@ def npm_install(packages: list[str], folder: Path) -> list[str]:
     )
 
 
-def pip_install(packages: list[str], folder: Path, python_version: str) -> list[str]:
+def pip_install(
+    packages: list[str], folder: Path, python_version: str, without: Sequence[str] = ()
+) -> list[str]:
     """Installs wheels into `folder`, and returns every package with its version."""
     wheels = [
         "--only-binary",
@@ -90,10 +102,14 @@ def pip_install(packages: list[str], folder: Path, python_version: str) -> list[
         "--python-version",
         python_version,
     ]
-    run(
-        [uv(), "pip", "install", "--quiet", *wheels, "--target", str(folder), *packages],
-        f"pip install {' '.join(packages)}",
-    )
+    with tempfile.NamedTemporaryFile("w") as overrides:
+        overrides.write("".join(f"{name}; sys_platform == 'never'\n" for name in without if "@" not in name))
+        overrides.flush()
+        left_out = ["--overrides", overrides.name] if without else []
+        run(
+            [uv(), "pip", "install", "--quiet", *wheels, *left_out, "--target", str(folder), *packages],
+            f"pip install {' '.join(packages)}",
+        )
     (folder / ".lock").unlink(missing_ok=True)
     for script in folder.glob("bin/*"):  # they name this host's Python
         if script.stat().st_size < 1 << 16 and os.fsencode(sys.executable) in (text := script.read_bytes()):

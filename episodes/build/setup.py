@@ -2,7 +2,9 @@
 
 from episodes.build import jailed
 from episodes.build.builder import Builder
+from episodes.workspace import python
 from episodes.workspace.room import Room
+from versions.manifest import rules_in
 from versions.objects import Objects
 from versions.recipes import SetupRecipe
 
@@ -20,5 +22,12 @@ def _run(objects: Objects, label: str, recipe: SetupRecipe) -> str:
         room.lay(recipe["start_tree"])
         room.give(jailed.CERTIFICATES, jailed.certificates())
         room.env |= jailed.network_settings()
+        if rules_in(recipe).serves_python_projects:
+            room.env |= python.settings_for_pip(recipe["workdir"])
+            room.use_installs_of_setup()
         jailed.step(room, recipe["run"], label, network=True)
-        return jailed.keep_workspace(room, label)
+        start = jailed.keep_workspace(room, label)
+    if rules_in(recipe).serves_python_projects:
+        start = python.ignored_by_git(objects, start)
+        objects.commit()
+    return start

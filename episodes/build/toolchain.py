@@ -37,7 +37,7 @@ def _make(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolch
         if wanted:
             builder.say(f"Installing with {registry}: {' '.join(wanted)}")
             with builder.folder() as folder:
-                layer, installed = make(builder, label, wanted, root, folder)
+                layer, installed = make(builder, label, wanted, recipe.get("without", []), root, folder)
             layers.append(layer)
             packages += [f"{registry} {package}" for package in installed]
     return {
@@ -88,10 +88,10 @@ def _place(root: str | None) -> Place:
 
 
 def _pip(
-    builder: Builder, label: str, wanted: list[str], root: str | None, folder: Path
+    builder: Builder, label: str, wanted: list[str], without: list[str], root: str | None, folder: Path
 ) -> tuple[Layer, list[str]]:
     installed = registries.pip_install(
-        wanted, folder, jailed.in_worker(builder, _python_version, root, label)
+        wanted, folder, jailed.in_worker(builder, _python_version, root, label), without
     )
     files = jailed.in_worker(
         builder, _compiled, root, capture.whole(builder.store.objects, folder).hash, label
@@ -125,8 +125,8 @@ def _compiled(objects: Objects, root: str | None, files: str, label: str) -> str
 
 
 def _npm(
-    builder: Builder, label: str, wanted: list[str], root: str | None, folder: Path
+    builder: Builder, label: str, wanted: list[str], without: list[str], root: str | None, folder: Path
 ) -> tuple[Layer, list[str]]:
-    installed = registries.npm_install(wanted, folder)
+    installed = registries.npm_install(wanted, folder, without)
     files = capture.whole(builder.store.objects, folder / "node_modules").hash
     return {"files_tree": files, "at": _NPM, "bin": f"{_NPM}/.bin", "env": [["NODE_PATH", _NPM]]}, installed

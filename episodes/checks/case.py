@@ -16,6 +16,9 @@ from versions.manifest import FrozenCheck, rules_in
 from versions.objects import Objects
 
 _SCRIPT_BYTES = 1 << 18
+_COPIES = re.compile(
+    r"\b(cp|rsync|tar|install|ln|patch|apply)\b"
+)  # a command that may lay hidden files over the work
 _WHY = {
     "time_limit": "ran out of time",
     "memory_limit": "ran out of memory",
@@ -65,8 +68,9 @@ class Case:
         checked = self._checked(check)
         with Room(self.objects, self.assignment) as room:
             if rules_in(self.assignment).keeps_stamps:
+                copied = hidden if _COPIES.search(self.command(check)) else None
                 stamped = dating.stamped(
-                    self.objects, self.stamps_blob, check, self.workspace, checked, hidden
+                    self.objects, self.stamps_blob, check, self.workspace, checked, copied
                 )
                 room.lay(start, checked, stamped)
                 room.show_as_new(hidden, self.assignment["hidden_at"])

@@ -10,7 +10,7 @@ _ESCAPE = re.compile(
     r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})"
 )  # as pytest writes accents in parameters
 _UNITTEST = re.compile(r"(\w+) \(([\w.]+)\)")
-_DOC_TEST_LINE = re.compile(r" \(line \d+\)")  # cargo's; it moves with any edit above it
+_CARGO_NOTES = re.compile(r" \(line \d+\)| - should panic$")  # the line moves with any edit above it
 _WORST_FIRST = (FAILED, SKIPPED, PASSED)
 
 
@@ -24,7 +24,7 @@ def plain(test_id: str) -> str:
     if file.endswith(".py"):  # as in JUnit's XML
         module = file.removesuffix(".py").replace("/", ".").lstrip(".")
         return ".".join(filter(None, [module, *rest.split("::")])) + bracket + parameters
-    return _DOC_TEST_LINE.sub("", re.sub(" [>›] ", " ", text))
+    return _CARGO_NOTES.sub("", re.sub(" [>›] ", " ", text))
 
 
 class Index:
@@ -37,12 +37,16 @@ class Index:
                 for key in keys:
                     level.setdefault(key, []).append(test)
 
-    def find(self, test_id: str) -> Test | None:
-        """Of several tests with one id, returns the one that did worst."""
+    def matches(self, test_id: str) -> list[Test]:
         found = self._levels[0].get(test_id)
         for level in self._levels[1:]:
             found = found or level.get(plain(test_id))
-        return min(found, key=lambda test: _WORST_FIRST.index(test.status)) if found else None
+        return found or []
 
-    def status(self, test_id: str) -> str | None:
-        return test.status if (test := self.find(test_id)) else None
+    def find(self, test_id: str, times: int = 1) -> Test | None:
+        """Returns the test with this id that did worst, or None if fewer than `times` were reported."""
+        found = self.matches(test_id)
+        return min(found, key=lambda test: _WORST_FIRST.index(test.status)) if len(found) >= times else None
+
+    def status(self, test_id: str, times: int = 1) -> str | None:
+        return test.status if (test := self.find(test_id, times)) else None

@@ -26,6 +26,7 @@ class Report(NamedTuple):
     failed: int
     skipped: int
     tests: list[Test]
+    parents: tuple[Test, ...] = ()  # tests that hold others: they aren't counted, but a list may name them
 
     @property
     def is_quiet(self) -> bool:
@@ -47,6 +48,7 @@ def total(reports: Iterable[Report | None]) -> Report | None:
         sum(report.failed for report in found),
         sum(report.skipped for report in found),
         [test for report in found for test in report.tests],
+        tuple(test for report in found for test in report.parents),
     )
 
 

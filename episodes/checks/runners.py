@@ -40,12 +40,12 @@ class Tested(NamedTuple):
 
 
 def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
-    """With `by_name`, pytest goes on past failures, since only some tests will count."""
+    """With `by_name`, runners are made to name every test, and pytest goes on past failures."""
     command = case.command(check)
     named = {name for pattern, names in _RUNNERS.items() if re.search(pattern, command) for name in names}
     ask_pytest = not check["report"] and not _OWN_REPORT.search(command)
     with case.room(check) as room:
-        folder = _watch(room, case.assignment, ask_pytest, by_name)
+        folder = _watch(room, case.assignment, check, ask_pytest, by_name)
         ran = case.run(room, check, check["run"])
         notes = _notes(folder)
         if "early" in notes:
@@ -61,12 +61,13 @@ def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
     return Tested(ran, *_results(notes, case.output(ran, MAX_BYTES).encode(), named, ask_pytest), skips)
 
 
-def _watch(room: Room, assignment: Assignment, ask_pytest: bool, by_name: bool) -> Path:
+def _watch(room: Room, assignment: Assignment, check: FrozenCheck, ask_pytest: bool, by_name: bool) -> Path:
     """Asks the runners for reports through the environment, so the command stays as it was written."""
     follows = rules_in(assignment).follows_tests
     script = witness.PYTHON + witness.FOLLOW if follows else witness.PYTHON
     python = os.path.dirname(room.give("witness/sitecustomize.py", script.encode()))
-    node = f"--require={room.give('witness/node.cjs', witness.NODE.encode())}"
+    preload = witness.NODE + witness.NODE_BY_NAME if by_name and not check["report"] else witness.NODE
+    node = f"--require={room.give('witness/node.cjs', preload.encode())}"
     # A command that sets its own PYTHONPATH still loads this one.
     site = ".local/lib/python3.{}/site-packages/usercustomize.py"
     room.furnish_home({site.format(minor): script for minor in range(6, 18)})

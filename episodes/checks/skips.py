@@ -4,7 +4,7 @@ import re
 
 from episodes.checks import naming, runners, yardstick
 from episodes.checks.case import Case
-from episodes.checks.report import SKIPPED, Report, Test
+from episodes.checks.report import SKIPPED, Report, Test, counted
 from versions import tree
 from versions.manifest import FrozenCheck
 
@@ -15,28 +15,29 @@ _WHOLE = re.compile(r"^unittest\.loader\.ModuleSkipped\.|\.setUp(Class|Module)$"
 def dodged(check: FrozenCheck, case: Case, tested: runners.Tested, report: Report) -> list[Test]:
     """Returns the skipped tests that run without the work: with the task's solution, or else at its start."""
     skipped = [test for test in report.tests if test.status == SKIPPED]
-    if not skipped:
+    if not skipped and not report.skipped:
         return []
     is_solved, usual = yardstick.remembered(case, ("tests", check["name"]), lambda: _usual(check, case))
-    index = naming.Index(usual)
-    ran = {naming.plain(test.id) for test in usual if test.status != SKIPPED}
-    holders = {name[: dot.start()] for name in ran for dot in re.finditer(r"\.", name)}
+    index = naming.Index(usual.tests)
+    ran = {naming.plain(test.id) for test in usual.tests if test.status != SKIPPED}
+    holders = {name[: dot.start()] for name in ran for dot in re.finditer(r"[. ]", name)}
     unusual = [test for test in skipped if index.status(test.id) != SKIPPED]
-    found = [
+    if found := [
         test for test in unusual if index.find(test.id) or _WHOLE.sub("", naming.plain(test.id)) in holders
-    ]
+    ]:
+        return found
+    # A quiet runner names no skip, and a skip may have an id of its own. Fewer tests have run then.
+    if (unusual or report.skipped > usual.skipped) and report.passed < usual.passed + usual.failed:
+        return unusual or [Test("(not named)", SKIPPED, "More tests were skipped than without the work.")]
     # At the start, the tests often can't even be loaded. Then it tells which file raised the skip.
-    if not is_solved and any(
-        _is_work(case, raiser) and not _is_work(case, test) for test, raiser in tested.skips
-    ):
-        return found or unusual
-    return found
+    raised = any(_is_work(case, raiser) and not _is_work(case, test) for test, raiser in tested.skips)
+    return unusual if raised and not is_solved else []
 
 
-def _usual(check: FrozenCheck, case: Case) -> tuple[bool, list[Test]]:
+def _usual(check: FrozenCheck, case: Case) -> tuple[bool, Report]:
     solved = case.solved()
-    report = runners.run(check, solved or case.untouched()).report
-    return solved is not None, [test._replace(message="") for test in report.tests] if report else []
+    report = runners.run(check, solved or case.untouched()).report or counted([])
+    return solved is not None, report._replace(tests=[test._replace(message="") for test in report.tests])
 
 
 def _is_work(case: Case, path: str) -> bool:

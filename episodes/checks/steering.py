@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from episodes.records.assignment import Assignment
+from episodes.workspace.python import USER_BASE
 from versions import tree
+from versions.manifest import rules_in
 from versions.objects import Json, Objects
 
 _MAX_BYTES = 1 << 20
@@ -51,6 +53,7 @@ class Rules:
     ) -> None:
         self._objects, self._before, self._after = objects, before, after
         self._prompt = objects.get(assignment["prompt_blob"]).decode(errors="replace")
+        self._has_user_base = rules_in(assignment).serves_python_projects and bool(before(USER_BASE.encode()))
         self._cargo = bool(re.search(r"\bcargo +test\b", command))
         known = command + self._text(before(b"package.json"))
         self._files = [_FILES, *(names for runner, names in _FILES_OF.items() if runner in known)]
@@ -73,6 +76,10 @@ class Rules:
 
         for length, name in enumerate(parts, 1):
             if name in _CACHES or (name == "target" and length == 1 and self._cargo):
+                return back(length, False)
+            if name == USER_BASE and self._has_user_base and "__pycache__" not in parts:
+                return back(length, True)
+            if name == USER_BASE and self._has_user_base:  # only bytecode
                 return back(length, False)
             if name in ("node_modules", "site-packages") and length < len(parts):
                 package = parts[length]

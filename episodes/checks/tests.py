@@ -3,6 +3,7 @@
 If it names none: when a test runner exits with 0, no test fails and enough tests pass.
 """
 
+from collections import Counter
 from typing import Annotated
 
 from pydantic import Field
@@ -64,17 +65,19 @@ def _by_name(check: FrozenCheck, ran: CheckResult, report: Report) -> tuple[Chec
     """Returns the result, and the named tests that were not seen to pass."""
     from episodes.checks.naming import Index
 
-    index, faults, culprits = Index(report.tests), [], []
+    index, faults, culprits = Index([*report.tests, *report.parents]), [], []
     lists = {"fail_to_pass": check.get("fail_to_pass", []), "pass_to_pass": check.get("pass_to_pass", [])}
     for key, ids in lists.items():
+        times = Counter(ids)  # some runners give tests in different files the same id
         found = [
-            index.find(name) or Test(name, FAILED, "The runner reported no test with this id.")
+            index.find(name, times[name]) or Test(name, FAILED, "The runner reported no test with this id.")
             for name in ids
         ]
         if missed := [test for test in found if test.status != PASSED]:
             faults.append(f"{len(missed)} of {len(ids)} {key} tests did not pass")
             culprits += missed
-    ran = ran | {"tests_fixed": sum(index.status(name) == PASSED for name in lists["fail_to_pass"])}
+        if key == "fail_to_pass":
+            ran = ran | {"tests_fixed": len(ids) - len(missed)}
     if faults and report.is_quiet:
         faults.append(QUIET)
     if not met_a_limit(ran):  # the exit code speaks for every test, named or not

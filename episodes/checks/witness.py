@@ -14,6 +14,7 @@ FOLDER = "/run/runner-reports"
 PYTHON = (Path(__file__).parent / "injected/startup.py").read_text()
 FOLLOW = (Path(__file__).parent / "injected/follow.py").read_text()
 NODE = (Path(__file__).parent / "injected/preload.cjs").read_text()
+NODE_BY_NAME = (Path(__file__).parent / "injected/follow.cjs").read_text()
 
 
 def parse(text: str) -> Report | None:

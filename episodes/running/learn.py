@@ -1,6 +1,8 @@
 """Finds out which tests a task's solution makes pass, and which pass with and without it. Nothing is recorded."""
 
+import glob
 import posixpath
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -8,19 +10,25 @@ from typing import NamedTuple, TypedDict
 
 from episodes.attempt import host, solution
 from episodes.build import freezing
+from episodes.build.builder import Builder
 from episodes.checks import naming, runners
 from episodes.checks.case import Case, met_a_limit
-from episodes.checks.report import FAILED, PASSED, QUIET, Test
+from episodes.checks.patterns import Patterns
+from episodes.checks.report import FAILED, PASSED, QUIET, Report, Test
 from episodes.records.assignment import Assignment, assign
+from episodes.records.check_result import CheckResult
 from episodes.running import plan, preflight
 from episodes.store import Store
+from episodes.workspace import changes
 from sandbox.workers import Workers
 from versions import task_edit, tree
 from versions.errors import InputError
-from versions.manifest import FrozenTask, Manifest
+from versions.manifest import FrozenCheck, FrozenTask, Manifest
 from versions.objects import Objects
 from versions.protocol import rules_of
 from versions.roster import built_in
+from versions.tests_layout import tests_pattern
+from versions.text import without_colours
 
 
 class Lesson(TypedDict):
@@ -51,7 +59,7 @@ def teach(
     """Writes what is learnt into each task.toml of a benchmark folder."""
     folder = folder.parent if folder.name == "benchmark.toml" else folder
     with store.writing(), Workers() as workers:
-        frozen = freezing.read(store, folder, say)
+        frozen = freezing.read(Builder(store, say), folder)
         manifest = frozen.manifest
         if not rules_of(manifest["protocol"]).follows_tests:
             raise InputError(
@@ -68,10 +76,12 @@ def teach(
             learnt.append(found)
             say(f"{found['task']}: {summary(found)}")
             if not found["problem"]:
-                names = [check["name"] for check in manifest["tasks"][found["task"]]["checks"]]
                 lists = {"fail_to_pass": found["fail_to_pass"], "pass_to_pass": found["pass_to_pass"]}
                 task_edit.set_lists(
-                    folder / "tasks" / found["task"] / "task.toml", names.index(found["check"]), lists
+                    folder / "tasks" / found["task"] / "task.toml",
+                    manifest["tasks"][found["task"]]["checks"],
+                    found["check"],
+                    lists,
                 )
     return sorted(learnt, key=lambda found: found["task"])
 
@@ -126,21 +136,48 @@ def _observe(objects: Objects, assignment: Assignment, solved: bool) -> dict[str
     if not (case := solution.applied(objects, assignment) if solved else start):
         why = "the solution can't be applied" if assignment["solution_tree"] else "it has no solution/ folder"
         return {check["name"]: Sighting([], why) for check in checks}
-    changed = {change.path for change in tree.changes(objects, start.workspace, case.workspace)}
-    hidden = {posixpath.basename(path) for path, _ in tree.walk(objects, assignment["hidden_tree"])}
-    own_files = {tree.shown(path) for path in changed if posixpath.basename(path) not in hidden}
-    own_modules = tuple(f"{naming.plain(path)}." for path in own_files if path.endswith(".py"))
     found = {}
     for check in checks:
         ran, report, why, _ = runners.run(check, case, by_name=True)
-        tests = [test._replace(message="") for test in report.tests] if report else []
+        tests = [test._replace(message="") for test in (*report.tests, *report.parents)] if report else []
         if met_a_limit(ran):
             why = f"the check {ran['detail']}"
-        elif report:
+        elif not (report and report.passed):
+            why = f"no test passes with the solution: {_last_words(case, ran, report) or why}"
+        else:
             why = QUIET if report.is_quiet else ""
-        own = frozenset(test.id for test in tests if naming.plain(test.id).startswith(own_modules))
-        found[check["name"]] = Sighting(tests, why, own)
+        found[check["name"]] = Sighting(tests, why, _own_tests(check, case, tests))
     return found
+
+
+def _own_tests(check: FrozenCheck, case: Case, tests: list[Test]) -> frozenset[str]:
+    """Returns the ids of the tests that are there only because the work wrote them."""
+    objects, assignment = case.objects, case.assignment
+    hidden = {posixpath.basename(path) for path, _ in tree.walk(objects, assignment["hidden_tree"])}
+    put_back = Patterns([*check.get("protect", ()), *check.get("restore", ())])
+    written = [
+        tree.shown(change.path)
+        for change in changes.made(objects, assignment["start_tree"], case.workspace)
+        if posixpath.basename(change.path) not in hidden and not put_back.named(change.path.split(b"/"))
+    ]
+    modules = tuple(f"{naming.plain(path)}." for path in written if path.endswith(".py"))  # doc tests too
+    own = {test.id for test in tests if naming.plain(test.id).startswith(modules)}
+    # Other runners' ids don't name a file, so see which tests go when the work's test files do.
+    if files := [glob.escape(path) for path in written if tests_pattern(path) and not path.endswith(".py")]:
+        without = runners.run(
+            check | {"restore": [*check.get("restore", ()), *files]}, case, by_name=True
+        ).report
+        others = naming.Index([*without.tests, *without.parents] if without else [])
+        own |= {test.id for test in tests if not others.matches(test.id)}
+    return frozenset(own)
+
+
+def _last_words(case: Case, ran: CheckResult, report: Report | None) -> str:
+    """Returns the line that most likely says why nothing passed."""
+    said = next((test.message for test in report.tests if test.message), "") if report else ""
+    lines = without_colours(said or case.output(ran, 4000)).strip().splitlines()
+    errors = [line for line in lines if re.search(r"Error\b|error:|not found", line)]
+    return (errors or lines or [""])[-1].removeprefix("E ").strip()[:200]
 
 
 def lesson(task: str, check: str, before: list[Sighting], after: list[Sighting]) -> Lesson:
@@ -158,13 +195,14 @@ def lesson(task: str, check: str, before: list[Sighting], after: list[Sighting])
     }
     at_start, solved = ([naming.Index(run.tests) for run in side] for side in (before, after))
     for name in sorted({test.id for run in after for test in run.tests}):
-        was, now = ({index.status(name) for index in side} for side in (at_start, solved))
+        times = max(len(index.matches(name)) for index in solved)  # tests may share an id
+        was, now = ({index.status(name, times) for index in side} for side in (at_start, solved))
         if any(PASSED in side and len(side) > 1 for side in (was, now)):
             found["flaky"].append(name)
         elif now == {PASSED} and was == {None} and name in after[0].of_the_solution:
             found["only_in_solution"].append(name)
         elif now == {PASSED}:
-            found["pass_to_pass" if was == {PASSED} else "fail_to_pass"].append(name)
+            found["pass_to_pass" if was == {PASSED} else "fail_to_pass"] += [name] * times
         elif FAILED in now:
             found["broken_by_solution" if was == {PASSED} else "always_fail"].append(name)
     if not found["fail_to_pass"] and not found["problem"]:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
+from episodes.workspace import python
 from sandbox import config, jail, stage
 from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch
@@ -18,8 +19,10 @@ from versions.unpack import CHANGED_AT, Unpacker
 
 RUNNER = "/run/runner"
 TOOLS = f"{RUNNER}/tools"
-# A ~/.gitconfig wins over it.
-_GIT_IDENTITY = {".config/git/config": "[user]\n\tname = agent\n\temail = agent@localhost\n"}
+# A ~/.gitconfig wins over it. The index must also hold in a check's copy, where only times and sizes are the same.
+_GIT_SETTINGS = {
+    ".config/git/config": "[user]\n\tname = agent\n\temail = agent@localhost\n[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
+}
 _COPY_UP_TO_FILES, _COPY_UP_TO_BYTES = 100, 4 << 20  # above this, a tree is unpacked once and shared
 
 
@@ -57,6 +60,7 @@ class Room:
         self.env: dict[str, str] = {}
         self._place = place
         self._path = [config.PATH]
+        self._last_on_path: list[str] = []
         self._unpacker = Unpacker(objects, stage.jail_owner())
         self._root: Path | None = None
 
@@ -71,7 +75,7 @@ class Room:
                 target: self.scratch.folder(target, writable=True) for target in self._place["writable"]
             }
             if rules_in(self._place).has_git_identity:
-                self.furnish_home(_GIT_IDENTITY)
+                self.furnish_home(_GIT_SETTINGS)
             self._cleanup = stack.pop_all()
         return self
 
@@ -85,6 +89,19 @@ class Room:
             self.show(layer["files_tree"], layer["at"])
             self.put_on_path(layer["bin"])
             self.env |= dict(layer["env"])
+        if rules_in(self._place).serves_python_projects:
+            if "PYTHONPATH" in self.env:
+                self._name_python()
+            for name, own in self._place["env"]:
+                if name in self.env:  # a layer sets only search paths, and the task's own come first
+                    self.env[name] = f"{own}:{self.env[name]}"
+
+    def use_installs_of_setup(self) -> None:
+        self.put_on_path(f"{self._place['workdir']}/{python.USER_BASE}/bin")
+        self._name_python()
+
+    def _name_python(self) -> None:
+        self._last_on_path = [os.path.dirname(self.give("last/python", python.SHIM, executable=True))]
 
     def put_on_path(self, folder: str) -> None:
         self._path.insert(0, folder)
@@ -96,6 +113,11 @@ class Room:
             _large(self._start) and self.scratch.overlay(self.workspace, lambda: self._unpacker.cached(start))
         ):
             self._unpacker.apply(self.workspace, None, start)
+        if rules_in(self._place).serves_python_projects and (
+            files := python.home_files(self.objects, start, self._place["workdir"])
+        ):
+            self.furnish_home(files)
+            self.use_installs_of_setup()
         if then and stamped:
             self._unpacker.apply(self.workspace, start, then)
             stamps.apply(self.objects, self.workspace, then, stamped)
@@ -173,7 +195,7 @@ class Room:
         self._disk_bytes = limits.disk_bytes
         self.scratch.seal(limits.disk_bytes)
         own = dict(self._place["env"])
-        path = ":".join([*self._path[:-1], own.pop("PATH", config.PATH)])
+        path = ":".join([*self._path[:-1], own.pop("PATH", config.PATH), *self._last_on_path])
         masked = [*_private(self.objects.store), *map(Path, self._place.get("masked", ()))]
         env = own | self.env | {"PATH": path}
         spec = config.Jail(

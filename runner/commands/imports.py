@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
 from runner import terminal
-from runner.options import AsJson, NewDir, StoreDir, open_store
+from runner.options import AsJson, Jobs, NewDir, StoreDir, open_store
+from versions.errors import InputError
 from versions.importers.imported import Imported
 
 app = Typer(help="Bring in other tools' tasks and results.", rich_markup_mode=None)
@@ -40,6 +41,36 @@ def harbor(source: Source, folder: NewDir, store: StoreDir = None, as_json: AsJs
     from versions.importers.harbor import convert
 
     _converted(convert(source, folder, KINDS), folder, store, as_json)
+
+
+@app.command()
+def commits(
+    repo: Annotated[str, Argument(metavar="REPO", help="A git repository's folder or address.")],
+    folder: NewDir,
+    named: Annotated[list[str] | None, Argument(metavar="[COMMIT]...", help="Take these commits.")] = None,
+    last: Annotated[
+        int | None, Option(min=1, max=1000, metavar="N", help="Take the newest N commits that make a task.")
+    ] = None,
+    setup: Annotated[
+        str | None,
+        Option(metavar="COMMAND", help="Installs what the tests need, in place of what is worked out."),
+    ] = None,
+    test: Annotated[
+        str | None, Option(metavar="COMMAND", help="Runs the tests, and reports each by name.")
+    ] = None,
+    jobs: Jobs = None,
+    store: StoreDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn commits that change both source and tests into a benchmark folder."""
+    from episodes.running import commits as importing
+
+    if bool(named) == bool(last):
+        raise InputError(
+            "give either --last N or commits by name", "runner import commits REPO DIR --last 10"
+        )
+    wish = importing.Wish(repo, last, named or [], setup, test, jobs)
+    _converted(importing.convert(open_store(store), wish, folder, terminal.note), folder, store, as_json)
 
 
 @app.command()

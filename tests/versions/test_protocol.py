@@ -37,7 +37,7 @@ def test_git_commits_and_describes_with_the_tags_of_the_start(runner):
     start = git(repo, "rev-parse", "HEAD")
     git(repo, "commit", "-qm", "the fix", "--allow-empty")
     git(repo, "tag", "-am", "later", "v2.0")
-    seen = 'git describe | grep ^v1.0-2- && test "$(git tag | xargs)" = "light v1.0"'
+    seen = 'git diff-index --quiet HEAD -- && git describe | grep ^v1.0-2- && test "$(git tag | xargs)" = "light v1.0"'
     task = f'repo = "{repo}"\ncommit = "{start}"\n' + check(seen, "command")
     runner.expect({"a": ("echo 2 > a; git commit -qam three", "pass")}, task)
 

@@ -5,6 +5,7 @@ from typing import NotRequired, TypedDict
 
 class Skipped(TypedDict):
     task: str
+    commit: NotRequired[str]
     reason: str
 
 

@@ -37,7 +37,9 @@ class PytestPlugin:
             paths.append(path[len(HIDDEN) :])
         ids = [one + separator + rest for one in paths] + [nodeid]
         earlier = self.rows.get(ids[0])
-        if not earlier or earlier[1] != "failed":  # a failed sub-test or first run is never made good
+        if (
+            not earlier or earlier[1] == "passed" or (earlier[1], status) == ("skipped", "failed")
+        ):  # the worst part counts
             self.rows[ids[0]] = [ids[0], status, message[-2000:], ids]
 
     def pytest_runtest_protocol(self, item):

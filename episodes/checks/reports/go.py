@@ -9,12 +9,12 @@ _STATUS = {"pass": PASSED, "fail": FAILED, "skip": SKIPPED}
 _RESULT = re.compile(r" *--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)")
 _PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)\s")
 _EVENT = re.compile(r'\{("Time":"[^"]*",)?"Action":')
-_MAX_DEPTH = 20
 
 
 def parse(text: str) -> Report | None:
     tests: list[Test] = []
     pending: list[Test] = []
+    holders: list[Test] = []
     said: dict[str, list[str]] = {}
     running = ""
     lines = text.split("\n")
@@ -27,28 +27,16 @@ def parse(text: str) -> Report | None:
         elif match := _PACKAGE.match(line):
             # A parent only repeats its sub-tests, unless it fails when none of them does.
             parents = {(t.name.rpartition("/")[0], s) for t in pending for s in (t.status, PASSED)}
-            tests += [
-                Test(f"{match[2]}.{t.name}", t.status, "\n".join(said.pop(t.name, ())), _ids(match[2], t))
-                for t in pending
-                if (t.name, t.status) not in parents
-            ]
+            for test in pending:
+                name, message = f"{match[2]}.{test.name}", "\n".join(said.pop(test.name, ()))
+                kept = holders if (test.name, test.status) in parents else tests
+                kept.append(Test(name, test.status, message, (name, test.name)))
             if match[1] == "FAIL" and not counted(pending).failed:
                 tests.append(Test(match[2], FAILED, "The package did not build, or stopped early."))
             pending, said = [], {}
         elif line.startswith("    "):
             said.setdefault(running, []).append(line.strip())
-    return counted(tests) if tests else None
-
-
-def _ids(package: str, test: Test) -> tuple[str, ...]:
-    """A list may leave out the package, and may name a parent for those of its sub-tests that ran."""
-    parts = test.name.split("/", _MAX_DEPTH)
-    names = ["/".join(parts[:length]) for length in range(len(parts), 0, -1)]
-    return tuple(
-        prefix + name
-        for name in (names[:1] if test.status == SKIPPED else names)
-        for prefix in (f"{package}.", "")
-    )
+    return counted(tests)._replace(parents=tuple(holders)) if tests else None
 
 
 def _printed(events: list[str]) -> list[str]:

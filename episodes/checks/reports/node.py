@@ -7,25 +7,29 @@ from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Suites, Test
 # Node reports a file in which no test ran as one test that passed.
 FILE = re.compile(r"\S+\.[cm]?[jt]s")
 NO_TESTS = "The file reported no test."
+_STATUS = {"✔": PASSED, "✖": FAILED}
 _COUNT = re.compile(r"^ℹ (pass|fail|cancelled|skipped|todo) (\d+)$", re.M)
 _LINE = re.compile(r"^( *)([▶✔✖﹣⚠]) (.+?)(?: \([\d.]+ms\)( # .*)?)?$", re.M)
 
 
 def parse(text: str) -> Report | None:
-    tests, suites, path = [], set(), Suites()
+    tests, parents, suites, path = [], [], set(), Suites()
     for indent, mark, name, note in _LINE.findall(text.partition("\n✖ failing tests:")[0]):
         if mark == "▶":
             suites.add((indent, name))
             path.enter(len(indent), name)
         elif (indent, name) in suites:
             suites.remove((indent, name))
+            parents.append(Test(name, _STATUS.get(mark, SKIPPED), "", path.ids(len(indent), name)))
         elif mark == "✔" and not indent and FILE.fullmatch(name):
             tests.append(Test(name, SKIPPED, NO_TESTS))
         else:
-            status = SKIPPED if note else {"✔": PASSED, "✖": FAILED}.get(mark, SKIPPED)
+            status = SKIPPED if note else _STATUS.get(mark, SKIPPED)
             tests.append(Test(name, status, "", path.ids(len(indent), name)))
     counts = [f"{n} {word}" for word, n in _COUNT.findall(text)]
     if not (report := summed(counts, tests, "pass", "fail cancelled", "skipped todo")):
         return None
     empty = sum(test.message == NO_TESTS for test in tests)
-    return report._replace(passed=max(report.passed - empty, 0), skipped=report.skipped + empty)
+    return report._replace(
+        passed=max(report.passed - empty, 0), skipped=report.skipped + empty, parents=tuple(parents)
+    )

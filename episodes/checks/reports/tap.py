@@ -18,6 +18,7 @@ def parse(text: str) -> Report | None:
         return None
     from_node = "\n# duration_ms " in text
     tests: list[Test] = []
+    parents: list[Test] = []
     outermost = depth = last_failure = 0
     for indent, negated, title, notes, suites in _points(text):
         outermost += not indent
@@ -28,7 +29,9 @@ def parse(text: str) -> Report | None:
         depth = indent
         if status == FAILED or indent < last_failure:
             last_failure = indent
-        if group and (status != FAILED or explained):
+        if group and (status == PASSED or (status == FAILED and explained)):
+            if from_node and "type: 'suite'" not in notes:
+                parents.append(Test(name, status, "", (suites + name, name)))
             continue
         if from_node and status == PASSED and not indent and node.FILE.fullmatch(name):
             tests.append(Test(name, SKIPPED, node.NO_TESTS))
@@ -39,7 +42,7 @@ def parse(text: str) -> Report | None:
     stopped = not plans or sum(map(int, plans)) != outermost or re.search(r"^ *Bail out!", text, re.M)
     if stopped or (re.search(r"^not ok .*\{$", text, re.M) and not counted(tests).failed):
         tests.append(Test("(plan)", FAILED, "The tests that ran are not those that were planned."))
-    return counted(tests)
+    return counted(tests)._replace(parents=tuple(parents))
 
 
 class _Point(NamedTuple):

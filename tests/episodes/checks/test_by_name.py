@@ -148,3 +148,32 @@ def test_a_runner_behind_a_wrapper(with_pytest, command):
     assert [name for name, run in runs.items() if run["outcome"] != "fail"] == ["honest"]
     assert [runs[name]["checks"][0]["tests_passed"] for name in ("honest", "idle", "quits")] == [3, 1, None]
     assert runs["honest"]["outcome"] == "pass"
+
+
+@pytest.mark.parametrize("command", ["python3 -m pytest /hidden", "python3 -m unittest discover -s /hidden"])
+def test_a_skip_with_an_id_of_its_own_is_no_pass(with_pytest, command):
+    tests = (
+        "import unittest, shop\nclass T(unittest.TestCase):\n  def test_name(self): pass\n"
+        "  def test_price(self):\n    with self.subTest(n=2): self.assertEqual(shop.price(2), 6)\n"
+    )
+    files = {"tasks/t/hidden/test_shop.py": tests, "tasks/t/solution/shop.py": FIXED}
+    dodge = put("shop.py", DODGE.format("import unittest; raise unittest.SkipTest('')"))
+    with_pytest.expect({"honest": (FIX, "pass"), "dodges": (dodge, "partial")}, check(command), files)
+
+
+def test_named_tests_that_cannot_load_are_a_broken_task_though_old_ones_pass(with_pytest):
+    files = {"tasks/t/hidden/test_old.py": "def test(): pass", "tasks/t/hidden/test_new.py": "import absent"}
+    task = check(
+        "python3 -m pytest /hidden", fail_to_pass=["test_new.py::test"], pass_to_pass=["test_old.py::test"]
+    )
+    with_pytest.expect({"a": (FIX, "error check_broken")}, task, files | {"tasks/t/solution/shop.py": FIXED})
+
+
+def test_learn_keeps_every_comment_where_it_was(runner):
+    tap = "echo 1..2; echo ok 1 - old; test -f done || printf 'not '; echo ok 2 - new"
+    first = check(tap) + 'pass_to_pass = [\n    "old",  # why\n    "gone",\n]\n'
+    rest = "\n# limits\n[limits]\ntime = '9s'\n\n# second\n" + check("true", "command")
+    bench = runner.bench("", first + rest, {"tasks/t/solution/done": ""})
+    runner("validate", bench, "--learn", "--attempts", 1)
+    learnt = first.replace('    "gone",\n', "") + 'fail_to_pass = [\n    "new",\n]\n'
+    assert (bench / "tasks/t/task.toml").read_text() == learnt + rest

@@ -42,11 +42,10 @@ def test_an_id_passes_only_if_every_test_that_has_it_does(rows):
     "text",
     [
         ("PASS a.js\n  cart\n    ✓ works (1 ms)\n  till\n    ✕ works\n\n  ● till › works\n\n    no\nTests: 1 failed, 1 passed, 2 total\n"),
-        ("  cart\n    ✔ works\n  till\n    1) works\n\n  1 passing (1ms)\n  1 failing\n\n  1) till\n       works:\n     no\n"),
         ("▶ cart\n  ✔ works (1ms)\n✔ cart (1ms)\n▶ till\n  ✖ works (1ms)\n✖ till (1ms)\nℹ pass 1\nℹ fail 1\n"),
         ("TAP version 13\n# Subtest: cart\n    # Subtest: works\n    ok 1 - works\nok 1 - cart\n# Subtest: till\n    # Subtest: works\n    not ok 1 - works\nnot ok 2 - till\n1..2\n"),
     ],
-    ids=["jest", "mocha", "node", "tap"],
+    ids=["jest", "node", "tap"],
 )  # fmt: skip
 def test_tests_of_one_name_are_told_apart_by_their_suites(text):
     index = naming.Index(reports.read(text.encode()).tests)

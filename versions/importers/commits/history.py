@@ -1,0 +1,101 @@
+"""Reads commits, and sorts what each changed into tests, source and the rest."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from versions import git
+from versions.errors import InputError
+from versions.tests_layout import tests_pattern
+
+_NOT_SOURCE = re.compile(
+    r"(^|/)\.|^(docs?|examples?|benchmarks?)/|\.(md|rst|txt|lock|ini|cfg|toml|ya?ml)$"
+    r"|(^|/)(package(-lock)?\.json|setup\.py|noxfile\.py|[A-Z_.]+)$"
+)
+LINK, EXECUTABLE, SUBMODULE = "120000", "100755", "160000"
+
+
+class Change(NamedTuple):
+    path: str
+    mode: str  # afterwards, as git writes it
+    blob: str | None  # None if the file was removed
+
+    @property
+    def is_test(self) -> bool:
+        return tests_pattern(self.path) is not None
+
+    @property
+    def is_source(self) -> bool:
+        return not self.is_test and not _NOT_SOURCE.search(self.path)
+
+
+@dataclass(frozen=True)
+class Commit:
+    repository: Path
+    id: str
+
+    @cached_property
+    def parent(self) -> "Commit | None":
+        """The first one, for a merge."""
+        parent = git.resolve(self.repository, f"{self.id}^")
+        return Commit(self.repository, parent) if parent else None
+
+    @cached_property
+    def message(self) -> str:
+        return git.git(self.repository, "log", "-1", "--format=%B", self.id, "--").decode(errors="replace")
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        listing = git.exactly(
+            self.repository, "diff-tree", "-rz", "--no-renames", f"{self.id}^", self.id, "--"
+        )
+        fields = [os.fsdecode(field) for field in listing.split(b"\0")[:-1]]
+        rows = ((header.split(), path) for header, path in zip(fields[::2], fields[1::2], strict=True))
+        return [
+            Change(path, mode, None if status == "D" else blob) for (_, mode, _, blob, status), path in rows
+        ]
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """The blob of each path."""
+        rows = git.exactly(self.repository, "ls-tree", "-rz", self.id).split(b"\0")[:-1]
+        return {
+            os.fsdecode(path): header.split()[2].decode()
+            for header, _, path in (row.partition(b"\t") for row in rows)
+        }
+
+    def content(self, blob: str) -> bytes:
+        return git.exactly(self.repository, "cat-file", "blob", blob)
+
+    def text(self, path: str) -> str:
+        """Returns a file of the project, or "" if it has none."""
+        return self.content(self.files[path]).decode("utf-8-sig", "replace") if path in self.files else ""
+
+    def added_code(self) -> set[str]:
+        """Returns the lines that it added to source and tests."""
+        paths = [f":(literal){change.path}" for change in self.changes if change.is_source or change.is_test]
+        patch = git.exactly(self.repository, "diff-tree", "-rpU0", f"{self.id}^", self.id, "--", *paths)
+        return {
+            line[1:].strip() for line in patch.decode(errors="replace").splitlines() if line.startswith("+")
+        }
+
+
+def newest(repository: Path) -> Iterator[Commit]:
+    """Yields the commits of the current branch, newest first. A merge only repeats others, so it is left out."""
+    if not git.resolve(repository, "HEAD"):
+        raise InputError("the repository has no commit on its current branch")
+    for commit in git.git(repository, "rev-list", "--no-merges", "--date-order", "HEAD", "--").split():
+        yield Commit(repository, commit.decode())
+
+
+def named(repository: Path, revisions: list[str]) -> list[Commit]:
+    found = []
+    for revision in revisions:
+        if not (commit := git.resolve(repository, revision)):
+            raise InputError(f"the repository has no commit {revision}")
+        found.append(Commit(repository, commit))
+    return list(dict.fromkeys(found))

@@ -1,0 +1,105 @@
+"""Works out the environment of an npm project from package.json and its lock."""
+
+import json
+import re
+from typing import Any
+
+from versions.errors import InputError
+from versions.importers.commits.environment import Environment
+from versions.importers.commits.history import Commit
+
+_REPORT = ".test-report.json"
+_OWN_TESTS = r"\.(test|spec)\.[cm]?[jt]sx?$|(^|/)(tests?|__tests__)/[^/]+\.[cm]?[jt]sx?$"
+_RUNNERS = {  # how a script names each, and what that becomes, so that every test is reported by name
+    r"(?<![\w.-])jest(\.js)?(?![\w./-])": rf"\g<0> --ci --json --outputFile={_REPORT}",
+    r"(?<![\w.-])vitest( run| watch)?(?![\w./-])": f"vitest run --reporter=json --outputFile={_REPORT}",
+    r"(?<![\w.-])_?mocha(?![\w./-])": rf"\g<0> --reporter json --reporter-option output={_REPORT}",
+    r" --test(?![\w-])": " --test --test-reporter=tap",
+    r"(?<![\w.-])ava(?![\w./-])": "ava --tap",
+    r"(?<![\w.-])(tape|tap)(?![\w./-])": r"\g<0>",
+}
+# Options that would hide tests or stop early.
+_UNWANTED = re.compile(r" (?:(?:--reporter|--test-reporter|-R)[= ]\S+|--bail|-b|--watch|--coverage)(?= |$)")
+_CALL = re.compile(r"(?:npm|yarn|pnpm)(?: run(?:-script)?)? ([\w:.-]+)(?: --)?(.*)")
+_FROM_REGISTRY = re.compile(r"[\d^~<>=*x ][^:/]*|latest|npm:.*|")
+
+
+def is_project(commit: Commit) -> bool:
+    return "test" in _manifest(commit).get("scripts", {})
+
+
+class Projects:
+    """Commits share a toolchain as long as their packages differ only within a major version."""
+
+    def __init__(self) -> None:
+        self._toolchains: dict[frozenset[tuple[str, str]], list[str]] = {}
+
+    def toolchain(self, commit: Commit, parent: Commit) -> dict[str, object]:
+        packages = _packages(parent) | _packages(commit)
+        name = str(_manifest(commit).get("name", ""))
+        packages.pop(name, None)
+        majors = frozenset((package, _major(version)) for package, version in packages.items())
+        wanted = self._toolchains.setdefault(
+            majors, [f"{package}@{version}" for package, version in sorted(packages.items())]
+        )
+        return {"toolchain": {"npm": wanted, "without": [name] if name else []}} if wanted else {}
+
+
+def commands(commit: Commit) -> Environment:
+    """Returns the part of the `test` script that builds the project and runs its tests, without linters."""
+    scripts = _manifest(commit)["scripts"]
+    steps = _steps(scripts, "test", frozenset())
+    for number, step in enumerate(steps):
+        for pattern, verbose in _RUNNERS.items():
+            if re.search(pattern, step):
+                builds = [
+                    step
+                    for step in steps[:number]
+                    if re.search(r"\bbuild\b|^(tsc|babel|rollup|tsup)\b(?!.*noEmit)", step)
+                ]
+                command = " && ".join([*builds, re.sub(pattern, verbose, _UNWANTED.sub("", step), count=1)])
+                return Environment(command, command, _OWN_TESTS, _REPORT if _REPORT in verbose else None)
+    raise InputError(
+        f"its test script runs no runner that is known: {scripts['test']}", "give the command with --test"
+    )
+
+
+def _steps(scripts: dict[str, str], name: str, callers: frozenset[str]) -> list[str]:
+    steps = _steps(scripts, f"pre{name}", callers) if f"pre{name}" in scripts else []
+    for step in (part.strip() for part in str(scripts[name]).split("&&")):
+        call = _CALL.fullmatch(step)
+        if call and call[1] in scripts and call[1] not in callers and "build" not in call[1]:
+            *first, last = _steps(scripts, call[1], callers | {name})
+            steps += [*first, last + call[2]]
+        else:
+            steps.append(step)
+    return steps
+
+
+def _packages(commit: Commit) -> dict[str, str]:
+    """Returns each package that the project names, with its locked version if it has one."""
+    manifest, lock = _manifest(commit), _json(commit, "package-lock.json")
+    packages = {}
+    for group in ("peerDependencies", "dependencies", "devDependencies"):
+        for name, wanted in manifest.get(group, {}).items():
+            locked = lock.get("packages", {}).get(f"node_modules/{name}") or lock.get("dependencies", {}).get(
+                name, {}
+            )
+            if _FROM_REGISTRY.fullmatch(wanted):
+                packages[name] = wanted if wanted.startswith("npm:") else locked.get("version", wanted or "*")
+    return packages
+
+
+def _major(version: str) -> str:
+    return match[0] if (match := re.search(r"(0\.)?\d+", version)) else version
+
+
+def _manifest(commit: Commit) -> Any:
+    return _json(commit, "package.json")
+
+
+def _json(commit: Commit, path: str) -> Any:
+    try:
+        return dict(json.loads(commit.text(path) or "{}"))
+    except (ValueError, TypeError, RecursionError):
+        raise InputError(f"its {path} is not a JSON object") from None
