@@ -88,7 +88,14 @@ class Health:
 
     def ended(self, run: str, fault: str | None, now: float) -> str | None:
         """`fault` is the provider's, if it had one."""
-        launched = self._running.pop(run, None)
+        message = self._note_ending(self._running.pop(run, None), fault, now)
+        # However the last attempt ended, no reply can now come and show that a long wait was not meant for all.
+        if not self._running and not self.given_up and self._asked_until - now > LONGEST_RETRY_AFTER_S:
+            wait = show_time((self._asked_until - now) * 1000)
+            return self._give_up(f"the provider `{self.name}` asks for a wait of {wait}")
+        return message
+
+    def _note_ending(self, launched: float | None, fault: str | None, now: float) -> str | None:
         if self._down_since is not None and (launched is None or launched < self._round_began):
             return None  # it began before the pause, so it tells nothing new
         if fault is None:
@@ -99,14 +106,15 @@ class Health:
         self._rounds, self._round_began = self._rounds + 1, now
         wait = self._opens_at(last_try=False) - now
         if wait > LONGEST_RETRY_AFTER_S:
-            self.given_up = f"{fault}, and it asks for a wait of {show_time(wait * 1000)}"
-        elif self._rounds >= GIVE_UP_AFTER_ROUNDS and now - self._down_since >= GIVE_UP_AFTER_S:
-            self.given_up = (
-                f"{fault}, and it has been failing for {show_time((now - self._down_since) * 1000)}"
-            )
-        if self.given_up:
-            return f"The provider `{self.name}` gets no more attempts until the episode is resumed."
+            return self._give_up(f"{fault}, and it asks for a wait of {show_time(wait * 1000)}")
+        if self._rounds >= GIVE_UP_AFTER_ROUNDS and now - self._down_since >= GIVE_UP_AFTER_S:
+            failing = show_time((now - self._down_since) * 1000)
+            return self._give_up(f"{fault}, and it has been failing for {failing}")
         return f"The provider `{self.name}` is failing, so its attempts are paused for at least {wait:.0f} s."
+
+    def _give_up(self, fault: str) -> str:
+        self.given_up = fault
+        return f"The provider `{self.name}` gets no more attempts until the episode is resumed."
 
     def _recover(self) -> str:
         self._down_since, self._rounds, self._paused_until = None, 0, 0

@@ -45,6 +45,16 @@ def test_retry_after_is_honoured_and_one_of_hours_stops_the_episode(runner):
     assert "asks for a wait of 2h" in message and "--resume" in message
 
 
+def test_a_wait_of_hours_stops_the_episode_after_a_scored_attempt_too(runner):
+    with plain_server(lambda _: (429, {}, {"retry-after": "86400"})) as (url, seen):
+        bench = client_bench(
+            runner, url, "time.sleep(2); ask(); time.sleep(9)", settings='limits.time = "3s"'
+        )
+        message = runner.error("episode", bench, "--jobs", 1, code=3)
+    assert len(seen) == 1 and "asks for a wait of" in message
+    assert [run["scored"] for run in runner.json("runs")] == [True]
+
+
 def test_retry_after_is_read_in_each_of_its_forms():
     assert retry_after_s({"retry-after": formatdate(time.time() + 100, usegmt=True)}) == pytest.approx(
         100, abs=5
