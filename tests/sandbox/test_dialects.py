@@ -200,3 +200,19 @@ def test_the_opening_of_a_stream_is_no_content_and_its_text_is(dialect):
     assert any(map(dialect.has_content, events))
     assert dialect.has_content(events[0]) == (dialect is dialects.gemini)  # whose streams have no opening
     assert not any(map(dialect.has_content, [{"type": "ping"}, {"type": "keepalive"}, {"choices": []}]))
+
+
+@pytest.mark.parametrize(
+    ("dialect", "event"),
+    [
+        ("anthropic", {"type": "message", "content": []}),
+        ("anthropic", {"type": "content_block_delta", "delta": {"type": "text_delta", "text": ""}}),
+        ("responses", {"type": "response.output_item.added", "item": {"type": "message", "content": []}}),
+        ("responses", {"type": "response.content_part.added", "part": {"type": "output_text", "text": ""}}),
+        ("chat", {"choices": [{"message": {"role": "assistant", "content": ""}}]}),
+        ("gemini", {"candidates": [{"content": {"parts": [{"text": ""}]}}]}),
+    ],
+)
+def test_an_empty_text_with_no_reason_to_stop_is_no_content(dialect, event):
+    assert not dialects.DIALECTS[dialect].has_content(event)
+    assert not dialects.DIALECTS[dialect].read([event]).complete

@@ -33,6 +33,7 @@ API = Api(
     url_has_version=False,
     url_env="ANTHROPIC_BASE_URL",
     auth="x-api-key",
+    token_beta="oauth-2025-04-20",
 )
 PATH = re.compile(r"/v1/messages(?P<free>/count_tokens)?")
 HISTORY = "messages"
@@ -64,8 +65,21 @@ def effort(body: Json) -> str:
 
 
 def has_content(event: Json) -> bool:
-    """A block of thinking counts from its start: only pings may follow it for minutes."""
-    return event.get("type") in ("message", "content_block_start", "content_block_delta", "message_stop")
+    """A block of thinking counts from its start: only pings may follow it for minutes.
+
+    So does a reason to stop, as a model may end its turn with nothing to say.
+    """
+    block, delta = table(event.get("content_block")), table(event.get("delta"))
+    match event.get("type"):
+        case "message":
+            return bool(event.get("content") or event.get("stop_reason"))
+        case "content_block_start":
+            return block.get("type") != "text" or bool(block.get("text"))
+        case "content_block_delta":
+            return any(value for key, value in delta.items() if key != "type")
+        case "message_delta":
+            return bool(delta.get("stop_reason"))
+    return False
 
 
 def said(entry: Json) -> Iterator[Said]:
@@ -138,6 +152,7 @@ def read(events: list[Json]) -> Reply:
             number(table(usage.get("output_tokens_details")).get("thinking_tokens")),
             number(table(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")),
         )
+    reply.complete &= any(map(has_content, events))
     return reply
 
 

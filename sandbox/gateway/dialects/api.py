@@ -24,4 +24,6 @@ class Api:
     url_env: str  # the variable from which its SDKs take their base URL
     auth: str  # `bearer`, or the header that carries the key
     other_key_envs: tuple[str, ...] = ()  # more variables in which its SDKs look for a key
+    token_beta: str = ""  # the beta feature that makes it take the key for a subscription's token
+    spell_effort: Callable[[str], str] = str.lower  # as its own SDKs send one
     error: Callable[[int, str], Json] = typed_error  # from a status and a message

@@ -97,7 +97,7 @@ def read(events: list[Json]) -> Reply:
         for choice in tables(event.get("choices"))[:1]:
             began |= has_content(event)
             reply.complete |= bool(choice.get("finish_reason")) or (
-                "message" in choice and "delta" not in choice
+                began and "message" in choice and "delta" not in choice
             )
             if choice.get("error") or choice.get("finish_reason") in (
                 "error",

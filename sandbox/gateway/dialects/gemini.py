@@ -31,6 +31,7 @@ API = Api(
     url_env="GOOGLE_GEMINI_BASE_URL",
     auth="x-goog-api-key",
     other_key_envs=("GOOGLE_API_KEY",),
+    spell_effort=str.upper,
     error=lambda status, message: {
         "error": {"code": status, "message": message, "status": "FAILED_PRECONDITION"}
     },
@@ -73,7 +74,13 @@ def effort(body: Json) -> str:
 
 
 def has_content(event: Json) -> bool:
-    return bool(event.get("candidates") or event.get("promptFeedback"))
+    candidates = tables(event.get("candidates"))
+    parts = [part for each in candidates for part in tables(table(each.get("content")).get("parts"))]
+    return (
+        any(any(part.values()) for part in parts)
+        or any(each.get("finishReason") for each in candidates)
+        or bool(table(event.get("promptFeedback")).get("blockReason"))
+    )
 
 
 def said(entry: Json) -> Iterator[Said]:

@@ -99,9 +99,18 @@ def effort(body: Json) -> str:
 
 
 def has_content(event: Json) -> bool:
-    kind = string(event.get("type"))
-    preamble = kind in ("response.created", "response.queued", "response.in_progress")
-    return "output" in event or (kind.startswith("response.") and not preamble)
+    """Reasoning and calls count from their start, and a message from its first text."""
+    kind, item, part = string(event.get("type")), table(event.get("item")), table(event.get("part"))
+    match kind:
+        case "response.created" | "response.queued" | "response.in_progress":
+            return False
+        case "response.output_item.added" if item.get("type") == "message":
+            return any(each.get("text") for each in tables(item.get("content")))
+        case "response.content_part.added":
+            return bool(part.get("text"))
+        case "response.output_text.delta":
+            return bool(event.get("delta"))
+    return "output" in event or kind.startswith("response.")
 
 
 def said(entry: Json) -> Iterator[Said]:
