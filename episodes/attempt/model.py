@@ -40,6 +40,7 @@ def access(provider: Provider) -> Access:
             for name, variable in provider.get("headers_env", ())
         },
         query=dict(provider.get("query", ())),
+        subscription=bool(provider.get("subscription")),
     )
 
 
@@ -82,7 +83,7 @@ def gateway(objects: Objects, assignment: Assignment, provider: Provider, record
         limits["tokens"],
         None if limits["cost_usd"] is None else float(limits["cost_usd"]),
     )
-    terms = Terms(api, agent["model"] or "", (agent["effort"] or "").lower(), prices(agent, provider), budget)
+    terms = Terms(api, agent["model"] or "", agent["effort"] or "", prices(agent, provider), budget)
     opened = Gateway(upstream, terms, record)
     return opened
 
@@ -95,6 +96,8 @@ def amend(execution: Execution, opened: Gateway, provider: Provider) -> Executio
         execution["flags"] = [*execution["flags"], "scripted_model"]
     if opened.stopped_for == "budget" and execution["ended"] in ("stopped", "exited"):
         execution["ended"] = "budget"
+    if isinstance(opened.relay.upstream, Recorded):  # the attempt was scored, whatever failures it met
+        return execution
     if fault := blame.providers_fault(execution["ended"] or "", execution["wall_ms"] or 0, exchanges):
         what = fault.what
         if provider["key_env"]:

@@ -9,23 +9,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sandbox.gateway import dialects, meter
+from sandbox.gateway import dialects, meter, wording
 from sandbox.gateway.dialects.shapes import Json, number, string, table, tables
 from sandbox.gateway.request import Request
 
 _KEY_CODES = {"api_key_invalid", "invalid_api_key", "authentication_error"}
-_KEY_WORDS = re.compile(r"incorrect api key provided|api key not valid")
 _CREDIT_CODES = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_(error|disabled|not_active|hard_limit_reached)|payment_required"
     r"|\w+_(spend|usage)_limit_(exceeded|reached)|usage_limit_reached|usage_not_included|blocked_api_access|budget_exceeded"
     r"|\w*(perday|daily)[\w-]*"  # the id of one of Google's quotas
-)
-# Never "quota" or "billing" alone: Gemini's ordinary limit on requests a minute has both.
-_CREDIT_WORDS = re.compile(
-    r"(your )?credit balance is too low|(you have )?reached your (specified )?(workspace )?api usage limits?"
-    r"|(this )?organization has been disabled|(you're )?out of extra usage|(your )?prepayment credits are depleted"
-    r"|(your project has )?exceeded its monthly spending cap|used all available credits|insufficient (balance|credits)"
-    r"|budget has been exceeded|billing hard limit|too many tokens per day"
 )
 _MODEL_CODES = {
     "model_not_found",
@@ -34,20 +26,10 @@ _MODEL_CODES = {
     "model_deprecated",
     "key_model_access_denied",
 }
-_MODEL_WORDS = re.compile(
-    r"(the )?(requested |publisher )?models?\b.{0,200}? (does not exist|(is |was )?not found)|model not (exist|found)"
-    r"|is not a valid model|(invalid|unknown) model\b|model identifier is invalid"
-)
-_EFFORT = r"(reasoning[._ ]effort|output_config\.effort|effort|thinking[_ ]?level)"
-_EFFORT_WORDS = re.compile(
-    rf"(unsupported|invalid|unknown|unrecognized|not support)[^.]{{0,60}}\b{_EFFORT}\b"
-    rf"|\b{_EFFORT}\b.{{0,60}}?(not supported|should be|must be|invalid|not permitted)"
-    r"|invalid reasoning value|does not support thinking"
-)
-_AGENTS_CODES = re.compile(
-    r"invalid.*|badrequest.*|request_too_large|context_.*|.*(policy|content_filter|refusal).*"
-)
-_AGENTS_WORDS = re.compile(
+_EFFORT_KEYS = re.compile(r"effort|thinking.?level|(?P<budget>thinking.?budget)", re.IGNORECASE)
+_OVERFLOW_OR_POLICY_CODES = re.compile(r"context_(length|window).*|.*(policy|content_filter|refusal).*")
+_MISTAKE_CODES = re.compile(r"invalid.*|badrequest.*|request_too_large|context_.*")
+_OVERFLOW_OR_POLICY_WORDS = re.compile(
     r"prompt (is )?too long|maximum context length|context (window|size)|exceeds the maximum number of tokens"
     r"|content (violates|filtering|policy)|usage polic|requires moderation|^request blocked"
 )
@@ -87,15 +69,16 @@ def _route(request: Request) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class _Error:
     status: int  # 200 for one inside a stream that gives no status of its own
-    message: str  # in lower case
+    message: str  # see `wording.unwrapped`
     codes: set[str]
     param: str  # the key of the request that it objects to
+    of_the_api: bool  # it has the shape of a model API's errors, which a router's or a proxy's lack
 
 
 def of_status(
     status: int, body: bytes, request: Request, planned: tuple[str, str], seen: Precedents
 ) -> Failure:
-    """Judges a response whose status is not 200. `planned` is the plan's model and effort."""
+    """Judges a response whose status is not 200. `planned` is the plan's model and effort, as written."""
     if document := next(iter(dialects.events(body)), None):
         return of_error(document, request, planned, seen, status)
     text = body[:4096].decode(errors="replace").strip()
@@ -113,10 +96,17 @@ def of_error(
     """Judges an error in JSON, which may have come inside a 200."""
     inner = table(document.get("error")) or document
     words = string(inner.get("message")) or string(inner.get("error")) or string(inner.get("detail"))
+    words = string(table(inner.get("metadata")).get("raw")) or words  # where OpenRouter puts the provider's
     if status == 200:
         given = (str(inner.get(key)) for key in ("code", "status_code", "http_status"))
         status = next((int(code) for code in given if re.fullmatch(r"[45]\d\d", code)), 200)
-    error = _Error(status, words[:4096].casefold(), set(_codes(document)), string(inner.get("param")))
+    error = _Error(
+        status,
+        wording.unwrapped(words),
+        set(_codes(document)),
+        string(inner.get("param")),
+        of_the_api="error" in document or document.get("object") == "error",
+    )
     words = words or string(inner.get("code")) or string(inner.get("type"))
     return Failure(_fault(error, request, planned, seen), " ".join(words.split())[:_MAX_WORDS])
 
@@ -137,66 +127,63 @@ def _codes(document: Json) -> Iterator[str]:
 
 
 def _fault(error: _Error, request: Request, planned: tuple[str, str], seen: Precedents) -> str:
-    def says(words: re.Pattern[str]) -> bool:
-        return bool((found := words.search(error.message)) and not _quoted(found, request))
+    def says(words: str) -> bool:
+        return error.status < 500 and wording.says(error.message, words, request)
 
-    strays, refusing = seen.strays(request), error.status < 500
-    if error.status == 401 or error.codes & _KEY_CODES or (error.status == 400 and says(_KEY_WORDS)):
+    strays, answered = seen.strays(request), request.model in seen.models
+    if error.status == 401 or error.codes & _KEY_CODES or (error.status == 400 and says(wording.KEY)):
         return meter.REJECTED if strays else meter.KEY
-    if (
-        error.status == 402
-        or any(map(_CREDIT_CODES.fullmatch, error.codes))
-        or (refusing and says(_CREDIT_WORDS))
-    ):
+    if error.status == 402 or any(map(_CREDIT_CODES.fullmatch, error.codes)) or says(wording.CREDIT):
         return meter.REJECTED if _output_asked(request) > _MOST_OUTPUT_TOKENS else meter.CREDIT
-    named = error.message == f"model: {request.model}".casefold()  # all that Anthropic says
-    if refusing and (error.codes & _MODEL_CODES or named or says(_MODEL_WORDS)):
-        return meter.REJECTED if strays else meter.MODEL
-    asked = request.model, request.effort
-    if error.status in (400, 422) and request.effort and asked == planned and asked not in seen.efforts:
-        about_effort = re.fullmatch(_EFFORT, error.param) if error.param else says(_EFFORT_WORDS)
+    labelled = error.status < 500 and bool(error.codes & _MODEL_CODES)
+    if labelled or says(wording.unknown_model(request.model)):
+        if not answered:
+            return meter.MODEL
+        if not strays and (
+            labelled or error.status == 404
+        ):  # if it has gone for good, the next attempt will tell
+            return meter.PROVIDER
+    untried = (request.model, request.effort) not in seen.efforts
+    if error.status in (400, 422) and untried and _asks_as_planned(request, *planned):
+        about_effort = (
+            re.fullmatch(wording.EFFORT_FIELD, error.param) if error.param else says(wording.EFFORT)
+        )
         if about_effort:
             return meter.EFFORT
     return meter.REJECTED if _is_the_agents(error, request, seen) else meter.PROVIDER
 
 
+def _asks_as_planned(request: Request, model: str, effort: str) -> bool:
+    """Says whether a request names the plan's effort and no other, spelt as the plan or the API spells it."""
+    named = {
+        (bool(found["budget"]), key, str(value))
+        for key, value in wording.settings(request)
+        if (found := _EFFORT_KEYS.search(key)) and value is not None
+    }
+    if request.model != model or not effort or len(named) != 1:
+        return False
+    [(is_budget, _, value)] = named
+    spellings = effort, dialects.DIALECTS[request.dialect].API.spell_effort(effort)
+    return value in spellings and (is_budget or bool(request.effort))
+
+
 def _is_the_agents(error: _Error, request: Request, seen: Precedents) -> bool:
     if error.status in (404, 405):  # before any success, the provider's `url` is wrong
-        return request.model in seen.models
+        return seen.strays(request) or (request.model in seen.models and error.of_the_api)
+    if error.status in (407, 408, 429):
+        return False
+    if _OVERFLOW_OR_POLICY_WORDS.search(error.message):  # routers and local servers report these as 5xx
+        return True
     if error.status == 403:
-        return bool(_AGENTS_WORDS.search(error.message)) or seen.strays(request)
+        return seen.strays(request)
+    if any(map(_OVERFLOW_OR_POLICY_CODES.fullmatch, error.codes)):
+        return True
     if error.status == 200:
-        return any(map(_AGENTS_CODES.fullmatch, error.codes)) or bool(_AGENTS_WORDS.search(error.message))
-    if error.status == 500:  # as local servers report an overflow
-        return bool(_AGENTS_WORDS.search(error.message))
-    return 400 <= error.status < 500 and error.status not in (407, 408, 429)
+        return any(map(_MISTAKE_CODES.fullmatch, error.codes))
+    return 400 <= error.status < 500
 
 
 def _output_asked(request: Request) -> int:
     return max(
         number(request.body.get(key)) for key in ("max_tokens", "max_completion_tokens", "max_output_tokens")
     )
-
-
-def _quoted(found: re.Match[str], request: Request) -> bool:
-    """Says whether the words that were found in an error may have been taken from the request.
-
-    A prompt may mention an error in passing. Words that open the message are a quotation only if they open one of
-    the request's texts too.
-    """
-    texts = (text.casefold() for text in _texts([request.body, request.headers]))
-    if found.start() == 0:
-        return any(text.lstrip().startswith(found[0]) for text in texts)
-    return any(found[0] in text for text in texts)
-
-
-def _texts(value: object) -> Iterator[str]:
-    """Yields every key and string in a JSON value."""
-    waiting = [value]
-    while waiting:
-        if isinstance(item := waiting.pop(), str):
-            yield item
-        elif isinstance(item, dict):
-            waiting += [*item, *item.values()]
-        elif isinstance(item, list):
-            waiting += item

@@ -2,8 +2,10 @@
 
 Requests never match byte for byte, as harnesses put dates in their prompts and times in tool results, and
 sub-agents race. So each request gets the unused reply whose request stood at the most similar place.
+A request that got no reply, and was not simply sent again, gets none this time either, or it would take another's.
 """
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -13,8 +15,12 @@ from sandbox.gateway import dialects, meter
 from sandbox.gateway.dialects.shapes import Json
 from sandbox.gateway.records import Exchange
 from sandbox.gateway.request import Request
+from sandbox.gateway.secrecy import Secrets
 from sandbox.gateway.traffic import Traffic
-from sandbox.gateway.upstream import Dead, Response, whole
+from sandbox.gateway.upstream import Dead, Response
+
+_SAME_PLACE = 5  # how many traits a request must share with one that got no reply, to be taken for it
+_SLACK_S = 5  # by which a replay may be slower than the attempt
 
 
 def steady(text: str) -> str:
@@ -49,23 +55,54 @@ def _recorded_place(traffic: Traffic, exchange: Exchange) -> tuple[object, ...]:
     return _place(exchange["dialect"], exchange["thread"], model, compacting, traffic.history(exchange))
 
 
+def _was_left_open(exchange: Exchange) -> bool:
+    unheard = exchange["fault"] is None and "hung_up_ms" in exchange and "content_ms" not in exchange
+    return unheard or exchange["fault"] == meter.DROPPED
+
+
+def _was_answered(exchange: Exchange) -> bool:
+    return exchange["fault"] in (None, meter.REJECTED) and not _was_left_open(exchange)
+
+
+def _worth_replaying(exchanges: list[Exchange]) -> list[Exchange]:
+    """Leaves out the failures that were got over by asking again, as waiting them out again tells nothing."""
+    kept, answered_later = [], set()
+    for exchange in reversed([each for each in exchanges if "dialect" in each]):
+        asked = repr([exchange.get(key) for key in ("target", "thread", "keys", "history")])
+        if _was_answered(exchange):
+            answered_later.add(asked)
+        if _was_answered(exchange) or asked not in answered_later:
+            kept.append(exchange)
+    return kept[::-1]
+
+
 class Recorded:
     def __init__(self, traffic: Traffic, exhausted: Callable[[], None]) -> None:
+        self.secrets = Secrets()
         self._exhausted = exhausted
-        self.unused = [
-            (exchange, _recorded_place(traffic, exchange))
-            for exchange in traffic.exchanges
-            if exchange["fault"]
-            in (None, meter.REJECTED)  # waiting out the provider's failures again tells nothing
-        ]
+        self.unused = [(each, _recorded_place(traffic, each)) for each in _worth_replaying(traffic.exchanges)]
 
     async def close(self) -> None:
         pass
 
     @asynccontextmanager
     async def send(self, request: Request) -> AsyncIterator[Response]:
+        exchange = self._take(request)
+        if _was_left_open(exchange) and "content_ms" not in exchange:
+            await self._hold_open(exchange)
+        if exchange["status"] is None:
+            raise Dead("it could not be reached in the recording")
+        headers = {"content-type": exchange.get("content_type", "application/json")}
+        yield Response(exchange["status"], headers, self._body(exchange))
+
+    def _take(self, request: Request) -> Exchange:
         place = _place(request.dialect, request.thread, request.model, request.compacting, request.history)
-        fitting = [pair for pair in self.unused if pair[0]["target"] == request.target]
+        fitting = [
+            (exchange, recorded)
+            for exchange, recorded in self.unused
+            if exchange["target"] == request.target
+            and (_was_answered(exchange) or recorded[:_SAME_PLACE] == place[:_SAME_PLACE])
+        ]
         if not fitting:
             if not request.free:
                 self._exhausted()
@@ -74,6 +111,19 @@ class Recorded:
             fitting, key=lambda pair: [ours == theirs for ours, theirs in zip(place, pair[1], strict=True)]
         )
         self.unused.remove(best)
-        exchange = best[0]
-        headers = {"content-type": exchange.get("content_type", "application/json")}
-        yield Response(exchange["status"] or 502, headers, whole(exchange["body"].encode()))
+        return best[0]
+
+    async def _body(self, exchange: Exchange) -> AsyncIterator[bytes]:
+        yield exchange["body"].encode()
+        if _was_left_open(exchange):
+            await self._hold_open(exchange)
+        if exchange.get("reason", "").startswith("broke off"):
+            raise Dead("it broke off in the recording")
+
+    async def _hold_open(self, exchange: Exchange) -> None:
+        """Waits for the agent to hang up again. If it doesn't, and no reply is left, the attempt was cut off here."""
+        await asyncio.sleep((exchange["end_ms"] - exchange["start_ms"]) / 1000 + _SLACK_S)
+        while any(_was_answered(other) and not other["free"] for other, _ in self.unused):
+            await asyncio.sleep(_SLACK_S)
+        self._exhausted()
+        raise Dead("the recording has no further reply")

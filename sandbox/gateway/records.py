@@ -28,8 +28,8 @@ class RecordedReply(TypedDict):
 class Exchange(TypedDict, total=False):
     """One request and what became of it. Times count from the start of the attempt."""
 
-    number: int  # in the order of arrival
-    start_ms: int
+    number: int  # in the order of `start_ms`
+    start_ms: int  # when the whole request had come, so that the agent's upload is not the provider's time
     first_byte_ms: int
     end_ms: int
     fault: str | None  # see `meter`

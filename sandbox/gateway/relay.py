@@ -16,7 +16,7 @@ from sandbox.gateway.news import News
 from sandbox.gateway.records import Exchange, RecordedCall
 from sandbox.gateway.request import Refusal, Request, parse
 from sandbox.gateway.traffic import Recorder
-from sandbox.gateway.transfer import Transfer
+from sandbox.gateway.transfer import Transfer, never_waiting_for
 from sandbox.gateway.upstream import Upstream, retry_after_s
 
 MAX_REQUEST_BYTES = 32 << 20
@@ -31,7 +31,7 @@ class Terms:
 
     api: Api
     model: str
-    effort: str  # in lower case, or empty
+    effort: str  # as the plan spells it, or empty
     prices: Mapping[str, meter.Pricing]  # for its own model, and each other one that it may use
     budget: Budget
 
@@ -59,15 +59,13 @@ class Relay:
         """The server cancels this when the client hangs up."""
         if incoming.method == "HEAD" or incoming.headers.get("upgrade"):  # harnesses probe at start-up
             return web.Response(status=404 if incoming.method == "HEAD" else 426)
-        exchange: Exchange = {
-            "number": next(self._numbers),
-            "start_ms": self._now(),
-            "fault": None,
-            "status": None,
-        }
+        exchange: Exchange = {"fault": None, "status": None}
         data, transfer = bytearray(), None
         try:
-            await self._receive(incoming, data)
+            try:
+                await self._receive(incoming, data)
+            finally:
+                exchange |= {"number": next(self._numbers), "start_ms": self._now()}
             request = self._admitted(incoming, bytes(data))
             exchange |= {
                 "dialect": request.dialect,
@@ -131,7 +129,8 @@ class Relay:
         hide_usage = policy.ask_for_usage(transfer.request)
         carrying = asyncio.create_task(transfer.run(self.upstream, incoming, hide_usage))
         try:
-            await asyncio.shield(carrying)
+            with never_waiting_for(incoming):
+                await asyncio.shield(carrying)
         except asyncio.CancelledError:
             transfer.hang_up()
             await asyncio.wait([carrying], timeout=_LINGER_S)
@@ -149,6 +148,9 @@ class Relay:
         if transfer:
             exchange["body"] = transfer.body.decode(errors="replace")
             self._judge(exchange, transfer)
+            for decoded in ("reason", "reply", "served_model"):  # a secret may have come in pieces
+                if decoded in exchange:
+                    exchange[decoded] = self.upstream.secrets.hidden(exchange[decoded])
             self.tell(_news(exchange, transfer))
         self.terms.budget.settle(exchange)
         self.recorder.write(exchange, transfer.request if transfer and not exchange["free"] else None)

@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from sandbox.gateway import dialects
 from sandbox.gateway.dialects.shapes import Call, Json, Reply, Said, Tokens
 from sandbox.gateway.request import Request
+from sandbox.gateway.secrecy import Secrets
 from sandbox.gateway.upstream import Dead, Response, whole
 
 _Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -63,6 +64,7 @@ def parse(text: str) -> Script:
 
 class Scripted:
     def __init__(self, script: Script) -> None:
+        self.secrets = Secrets()
         self._conversations = [Conversation(steps=script.steps), *script.conversations]
         self._asked: Counter[tuple[int, int]] = Counter()
         self._filled: list[tuple[int, int]] = []  # the places of the steps with `input_tokens` served so far

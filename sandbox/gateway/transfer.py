@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 
 from aiohttp import web
 
@@ -13,6 +13,21 @@ from sandbox.gateway.request import Request
 from sandbox.gateway.upstream import Dead, Response, Upstream
 
 MAX_RESPONSE_BYTES = 64 << 20
+
+
+@contextlib.contextmanager
+def never_waiting_for(incoming: web.BaseRequest) -> Iterator[None]:
+    """Buffers what the agent has yet to read, or a slow reader would make the provider look silent or broken.
+
+    Afterwards the connection takes no further request until the agent has caught up.
+    """
+    if transport := incoming.transport:
+        transport.set_write_buffer_limits(high=2 * MAX_RESPONSE_BYTES)
+    try:
+        yield
+    finally:
+        if transport and not transport.is_closing():
+            transport.set_write_buffer_limits()
 
 
 class Transfer:

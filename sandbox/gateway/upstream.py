@@ -16,6 +16,7 @@ import orjson
 
 from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.request import Request
+from sandbox.gateway.secrecy import Secrets
 
 SILENCE_S = 600  # a provider that sends nothing for this long is dead
 _PASSED_BACK = (
@@ -27,7 +28,6 @@ _PASSED_BACK = (
     "x-request-id",
     "x-codex-turn-state",
 )
-_SHORTEST_SECRET = 8  # a placeholder such as "x" would be found in every reply
 
 
 class Dead(Exception):
@@ -42,6 +42,8 @@ class Response:
 
 
 class Upstream(Protocol):
+    secrets: Secrets  # that it holds
+
     def send(self, request: Request) -> AbstractAsyncContextManager[Response]: ...
     async def close(self) -> None: ...
 
@@ -60,6 +62,7 @@ class Access:
     headers: Mapping[str, str] = field(default_factory=dict)
     secret_headers: Mapping[str, str] = field(default_factory=dict)
     query: Mapping[str, str] = field(default_factory=dict)
+    subscription: bool = False  # the key is a subscription's token
 
 
 class Endpoint:
@@ -73,12 +76,7 @@ class Endpoint:
             self._headers["authorization"] = f"Bearer {access.key}"
         elif access.key:
             self._headers[access.auth] = access.key
-        # A header may hold a scheme before its token, and an error may quote either form.
-        given = [access.key or "", *access.secret_headers.values()]
-        secrets = {form for value in given for form in (value, value.rpartition(" ")[2])}
-        self._secrets = sorted(
-            (s.encode() for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True
-        )
+        self.secrets = Secrets([access.key or "", *access.secret_headers.values()])
         parts = urlsplit(access.url)
         direct = parts.hostname in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(
             parts.netloc
@@ -108,44 +106,41 @@ class Endpoint:
             raise Dead(_cause(error)) from None
         async with answer:
             kept = {name: answer.headers[name] for name in _PASSED_BACK if name in answer.headers}
-            clean = {
-                n: v
-                for n, v in kept.items()
-                if v.isascii() and not any(s in v.encode() for s in self._secrets)
-            }
-            yield Response(answer.status, clean, self._chunks(answer))
+            clean = {n: v for n, v in kept.items() if v.isascii() and self.secrets.hidden(v) == v}
+            yield Response(answer.status, clean, self.secrets.hidden_in(_chunks(answer)))
 
     def _with_own(self, headers: Mapping[str, str]) -> dict[str, str]:
         """Returns the agent's headers with the benchmark's on top. Lists of beta features are joined."""
+        headers = self._with_own_sign_in(headers)
         merged = {**headers, **self._headers}
         for name in headers.keys() & self._headers.keys():
             if name.endswith("-beta"):
                 merged[name] = f"{headers[name]},{self._headers[name]}"
         return merged
 
-    async def _chunks(self, answer: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-        """Providers quote keys in their errors. Only a tail that could begin one is ever held back."""
-        held = b""
-        try:
-            async for chunk in answer.content.iter_any():
-                chunk = held + chunk
-                for secret in self._secrets:
-                    chunk = chunk.replace(secret, b"[the key]")
-                end = len(chunk) - max((_overlap(chunk, secret) for secret in self._secrets), default=0)
-                chunk, held = chunk[:end], chunk[end:]
-                yield chunk
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise Dead(_cause(error)) from None
-        yield held
+    def _with_own_sign_in(self, headers: Mapping[str, str]) -> Mapping[str, str]:
+        """A beta feature decides what the key is taken for. Left to the agent, it could bring on a 401."""
+        if not self._api.token_beta:
+            return headers
+        others, name = dict(headers), f"{self._api.name}-beta"
+        betas = [beta.strip() for beta in others.pop(name, "").split(",") if beta.strip()]
+        if not self._access.subscription:
+            betas = [beta for beta in betas if "oauth" not in beta.lower()]
+        elif self._api.token_beta not in betas:
+            betas.append(self._api.token_beta)
+        return others | {name: ",".join(betas)} if betas else others
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
 
 
-def _overlap(chunk: bytes, secret: bytes) -> int:
-    """Returns the length of the longest end of the chunk that is a beginning of the secret."""
-    return next((n for n in range(min(len(secret), len(chunk)), 0, -1) if chunk.endswith(secret[:n])), 0)
+async def _chunks(answer: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    try:
+        async for chunk in answer.content.iter_any():
+            yield chunk
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Dead(_cause(error)) from None
 
 
 def _cause(error: Exception) -> str:

@@ -18,16 +18,21 @@ def asked(path="/v1/chat/completions", headers=None, **body):
     return parse("POST", path, headers or {}, json.dumps(usual | body).encode())
 
 
+def asked_gemini(**thinking):
+    body = {"contents": [{"parts": [{"text": "hi"}]}], "generationConfig": {"thinkingConfig": thinking}}
+    return parse("POST", "/v1beta/models/m:generateContent", {}, json.dumps(body).encode())
+
+
 def error(message="", **more):
     return {"error": {"message": message, **more}}
 
 
-def fault(status, body, request=None, after=()):
+def fault(status, body, request=None, after=(), effort="high"):
     seen = failures.Precedents()
     for earlier in after:
         seen.add(earlier)
     data = body.encode() if isinstance(body, str) else json.dumps(body).encode()
-    return failures.of_status(status, data, request or asked(), ("m", "high"), seen).fault
+    return failures.of_status(status, data, request or asked(), ("m", effort), seen).fault
 
 
 @pytest.mark.parametrize(
@@ -56,6 +61,24 @@ def fault(status, body, request=None, after=()):
         (404, error("models/m is not found for API version v1beta"), "model"),
         (400, {"object": "error", "message": "Invalid model: m", "type": "invalid_model"}, "model"),
         (400, error("m is not a valid model ID"), "model"),
+        (400, error("litellm.NotFoundError: OpenAIException - The model `m` does not exist."), "model"),
+        (400, error("400: {'error': '/chat/completions: Invalid model name passed in model=m.'}"), "model"),
+        (400, error("Provider returned error", metadata={"raw": json.dumps(error(CREDIT))}), "credit"),
+        (400, error("`reasoning_effort` must be one of `none` or `default`"), "effort"),
+        (400, error("Unrecognized request argument supplied: reasoning_effort"), "effort"),
+        (400, error('"m" does not support thinking'), "effort"),
+        (
+            400,
+            error("litellm.UnsupportedParamsError: x does not support parameters: ['reasoning_effort']"),
+            "effort",
+        ),
+        (
+            400,
+            error("1 validation error:\n  {'type': 'literal_error', 'loc': ('body', 'reasoning_effort')}"),
+            "effort",
+        ),
+        (502, error("Upstream error: This model's maximum context length is 8192 tokens"), "rejected"),
+        (429, error("Slow down, or use less of the context window."), "provider"),
         (400, error("This model does not support effort level 'high'."), "effort"),
         (400, error("Unsupported value: 'high' is not supported.", param="reasoning.effort"), "effort"),
         (400, error("output_config.effort: Input should be 'low' or 'medium'"), "effort"),
@@ -108,6 +131,25 @@ def test_an_error_is_read(status, body, expected):
             asked(messages=[{"role": "the model m does not exist"}]),
         ),
         (400, error("Unknown key: model x does not exist"), asked(**{"model x does not exist": 1})),
+        (400, error("Tool 'model' not found in provided tools"), asked(tool_choice={"name": "model"})),
+        (400, error("Tool 'model m' not found in provided tools"), asked(tool_choice={"name": "model m"})),
+        (400, error("Invalid tool 'effort'"), asked(tool_choice={"name": "effort"})),
+        (
+            400,
+            error(r"1 validation error: {'input': 'python models.py\nbash: python: command not found'}"),
+            asked(messages=[{"content": "python models.py\nbash: python: command not found"}]),
+        ),
+        (400, error(r"Wrong: '\too many tokens per day'"), asked(user="\too many tokens per day")),
+        (400, error(f"Wrong: {CREDIT}"), asked(messages=[{"content": CREDIT}])),
+        (400, error(f"APIError: {CREDIT}: Extra inputs"), asked(**{f"APIError: {CREDIT}": 1})),
+        (400, error("reasoning_effort: Input should be 'high'"), asked(reasoning_effort="HIGH")),
+        (400, error("effort: Extra inputs are not permitted"), asked(effort="high")),
+        (
+            400,
+            error("reasoning_effort x: Extra inputs are not permitted"),
+            asked(**{"reasoning_effort x": 1}),
+        ),
+        (400, error("Unknown parameter.", param="reasoning.effort"), asked(reasoning={"effort": "high"})),
         (402, error("This request requires more credits, or fewer max_tokens."), asked(max_tokens=10**7)),
         (400, "<html>Request Header Or Cookie Too Large</html>", asked(headers={"user-agent": "x" * 8100})),
     ],
@@ -133,9 +175,53 @@ def test_straying_from_what_has_worked_is_the_agents_own(status, body, sent):
     assert fault(status, body, sent, after=[asked()]) == "rejected"
 
 
-def test_a_prompt_that_mentions_an_error_does_not_hide_the_real_one():
-    sent = asked(messages=[{"role": "user", "content": f"Handle the error “{CREDIT}” in billing.py"}])
-    assert fault(400, error(CREDIT), sent, after=[sent]) == "credit"
+@pytest.mark.parametrize(
+    ("status", "body", "expected"),
+    [
+        (400, error("The model m does not exist"), "rejected"),
+        (404, error("model: m", type="not_found_error"), "provider"),
+        (400, error("Gone.", code="model_not_found"), "provider"),
+        (404, "404 page not found", "provider"),
+        (404, {"message": "no Route matched with those values"}, "provider"),
+        (404, error("No endpoints found that support image input", code=404), "rejected"),
+    ],
+)
+def test_a_model_that_has_answered_is_known(status, body, expected):
+    assert fault(status, body, after=[asked()]) == expected
+
+
+LEVEL = (
+    "Invalid value at 'generation_config.thinking_config.thinking_level' (type.googleapis.com/ThinkingLevel)"
+)
+BUDGET = "The thinking budget 99999 is invalid. Please choose a value between 128 and 32768."
+
+
+@pytest.mark.parametrize(
+    ("planned", "sent", "message", "expected"),
+    [
+        ("xhigh", asked_gemini(thinkingLevel="XHIGH"), LEVEL, "effort"),
+        ("high", asked_gemini(thinkingLevel="XHIGH"), LEVEL, "rejected"),
+        ("high", asked_gemini(thinkingLevel="HIGH", thinking_level="x"), LEVEL, "rejected"),
+        ("99999", asked_gemini(thinkingBudget=99999), BUDGET, "effort"),
+        ("1024", asked_gemini(thinkingBudget=99999), BUDGET, "rejected"),
+        ("HIGH", asked(reasoning_effort="HIGH"), "reasoning_effort: Input should be 'high'", "effort"),
+    ],
+)
+def test_only_the_plans_own_effort_is_fatal(planned, sent, message, expected):
+    assert fault(400, error(message), sent, effort=planned) == expected
+
+
+@pytest.mark.parametrize("prompt", [f"Handle the error “{CREDIT}” in billing.py", CREDIT])
+@pytest.mark.parametrize(
+    "message",
+    [
+        CREDIT,
+        f"litellm.BadRequestError: AnthropicException - {CREDIT}",
+        f"litellm.BadRequestError: AnthropicException - {json.dumps(error(CREDIT))}. Received Model Group=m",
+    ],
+)
+def test_a_prompt_that_mentions_an_error_does_not_hide_the_real_one(prompt, message):
+    assert fault(400, error(message), asked(messages=[{"role": "user", "content": prompt}])) == "credit"
 
 
 @pytest.mark.parametrize(
@@ -158,6 +244,7 @@ def test_a_prompt_that_mentions_an_error_does_not_hide_the_real_one():
         ("responses", {"type": "response.failed", "response": error(code="server_error")}, "provider"),
         ("chat", error("Token limit reached", code=400), "rejected"),
         ("chat", error("This model's maximum context length is 8192 tokens"), "rejected"),
+        ("chat", error("Upstream error: This model's maximum context length is 8", code=502), "rejected"),
         ("chat", error("Filtered.", code="content_filter"), "rejected"),
         ("chat", {"choices": [{"finish_reason": "error"} | error("Upstream died.", code=502)]}, "provider"),
         ("gemini", error("The input token count exceeds the maximum", code=400), "rejected"),

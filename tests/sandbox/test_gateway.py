@@ -215,3 +215,48 @@ def test_a_replay_needs_no_provider_and_names_the_first_difference(runner):
     assert runner.json("replay", steady["id"])["replayed_workspace_hash"] == steady["workspace_hash"]
     assert "dice" in runner.json("replay", erratic["id"], code=1)["first_difference"]
     assert runner.records() == before
+
+
+@pytest.mark.parametrize(
+    "side",
+    [lambda: (529, {}), lambda: time.sleep(9) or ok(1), lambda: (200, [b": nothing\n\n"])],
+    ids=["failed", "left open", "empty"],
+)
+def test_a_side_request_that_got_no_reply_takes_no_others_in_a_replay(runner, side):
+    code = """
+import threading
+title = HELLO | {"messages": [{"role": "user", "content": "title"}]}
+threading.Thread(target=ask, args=[title], daemon=True).start()
+time.sleep(0.5)
+while (answer := ask())[0] != 200: pass
+open("out", "w").write(answer[1])
+"""
+    with plain_server(lambda n: side() if n == 1 else (529, {}) if n == 2 else ok(n)) as (url, _):
+        run = runner.runs(client_bench(runner, url, code))["a"]
+    replayed = runner.json("replay", run["id"])
+    assert replayed["same"] and replayed["ended"] == "exited"
+
+
+def test_a_key_that_is_escaped_or_in_pieces_reaches_no_record(runner):
+    key = "madeup/0123456789abcdef=="
+    escaped = key.replace("=", "\\u003D").replace("/", "\\/").encode()
+    pieces = [{"type": "content_block_delta", "delta": {"text": text}} for text in (key[:9], key[9:])]
+    stream = [b"data: %s\n\n" % json.dumps(event).encode() for event in [*pieces, {"type": "message_stop"}]]
+    refusal = [b'{"error": {"message": "bad ' + escaped[:-3], escaped[-3:] + b'"}}']
+    with plain_server(lambda n: (200, stream) if n == 1 else (401, refusal)) as (url, _):
+        bench = client_bench(runner, url, "ask(); print(json.loads(ask()[1]))")
+        runner.env["TEST_KEY"] = key
+        assert "bad [the key]" in runner.error("episode", bench, "--attempts", 1, code=3)
+    stored = [path.read_bytes() for path in runner.store.rglob("*") if path.is_file()]
+    everything = "".join(data.decode("latin-1") + str(traffic.lines(data)) for data in stored)
+    assert key not in everything and "madeup\\" not in everything
+
+
+def test_the_agent_has_no_say_in_what_the_key_is_taken_for(runner):
+    code = """
+betas = {"anthropic-beta": "theirs, OAuth-2025-04-20"}
+urllib.request.urlopen(urllib.request.Request(BASE + "/v1/messages", json.dumps(HELLO).encode(), betas))
+"""
+    with plain_server(ok) as (url, seen):
+        runner.runs(client_bench(runner, url, code))
+    assert seen[0][1]["anthropic-beta"] == "theirs"
