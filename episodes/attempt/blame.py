@@ -6,6 +6,7 @@ docs/providers.md has the rule as a table of cases.
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
+from episodes.transcript.activity import covered
 from sandbox.gateway import meter
 from sandbox.gateway.records import Exchange
 from versions import units
@@ -40,17 +41,19 @@ def providers_fault(ended: str, wall_ms: int, exchanges: list[Exchange]) -> Faul
     if fatal := next((exchange for exchange in asked if exchange["fault"] in meter.FATAL), None):
         what, remedy = _FATAL[fatal["fault"] or ""]
         return Fault(f"{what}: it {fatal['reason']}", remedy)
+    counts = [exchange for exchange in exchanges if exchange.get("free") and _got_no_count(exchange)]
     if ended == "time_limit":
-        return _used_up_the_time(asked, wall_ms)
+        return _used_up_the_time(asked, counts, wall_ms)
     if ended == "exited":
-        return _made_it_give_up(asked, wall_ms)
+        return _made_it_give_up(asked, counts, wall_ms)
     return None
 
 
-def _used_up_the_time(asked: list[Exchange], wall_ms: int) -> Fault | None:
+def _used_up_the_time(asked: list[Exchange], counts: list[Exchange], wall_ms: int) -> Fault | None:
     """A time-out is the provider's when it lost the agent over half of the limit."""
     failed = [exchange for exchange in asked if exchange["fault"] == meter.PROVIDER]
-    silent = [e for e in asked if _is_silent(e) and (_waited(e) >= PATIENCE_MS or e["hung_up_ms"] >= wall_ms)]
+    silent = [exchange for exchange in asked if _is_silent(exchange) and _was_waited_for(exchange, wall_ms)]
+    counts = [exchange for exchange in counts if _was_waited_for(exchange, wall_ms)]
     # The wait after a failure ends when the agent asks again, or gets a reply to something else.
     signs = sorted(
         [*(e["start_ms"] for e in asked), *(e["end_ms"] for e in asked if e["fault"] is None), wall_ms]
@@ -60,15 +63,20 @@ def _used_up_the_time(asked: list[Exchange], wall_ms: int) -> Fault | None:
         ended = _over_at(exchange)
         after = max(bisect_left(signs, ended), bisect_right(signs, exchange["start_ms"]))
         lost.append((exchange["start_ms"], min(signs[min(after, len(signs) - 1)], ended + LONGEST_WAIT_MS)))
-    if _covered(lost, wall_ms) <= wall_ms / 2:
+    for exchange in counts:  # harnesses do without a count, so it holds one up only until it goes on
+        went_on = signs[min(bisect_right(signs, exchange["start_ms"]), len(signs) - 1)]
+        lost.append((exchange["start_ms"], min(_over_at(exchange), went_on)))
+    if covered(lost, wall_ms) <= wall_ms / 2:
         return None
-    last = max([*failed, *silent], key=_over_at)
+    last = max([*failed, *silent] or counts, key=_over_at)
     return Fault(f"took up over half of the time limit: it {_describe(last)}")
 
 
-def _made_it_give_up(asked: list[Exchange], wall_ms: int) -> Fault | None:
+def _made_it_give_up(asked: list[Exchange], counts: list[Exchange], wall_ms: int) -> Fault | None:
     """An exit is the provider's when it follows a failure that the agent never got over."""
     bad = [e for e in asked if e["fault"] == meter.PROVIDER or (_is_silent(e) and _waited(e) >= PATIENCE_MS)]
+    latest = max((exchange["end_ms"] for exchange in asked), default=0)
+    bad += [e for e in counts if _waited(e) >= PATIENCE_MS and e["start_ms"] >= latest]
     if not bad or wall_ms - _over_at(last := max(bad, key=_over_at)) > LONGEST_WAIT_MS:
         return None
     numbers = {exchange["number"] for exchange in bad}
@@ -94,6 +102,14 @@ def _is_silent(exchange: Exchange) -> bool:
     )
 
 
+def _got_no_count(exchange: Exchange) -> bool:
+    return _is_silent(exchange) or exchange["status"] is None or exchange["status"] >= 500
+
+
+def _was_waited_for(exchange: Exchange, wall_ms: int) -> bool:
+    return _waited(exchange) >= PATIENCE_MS or _over_at(exchange) >= wall_ms
+
+
 def _over_at(exchange: Exchange) -> int:
     return exchange.get("hung_up_ms", exchange["end_ms"])
 
@@ -103,6 +119,8 @@ def _waited(exchange: Exchange) -> int:
 
 
 def _describe(exchange: Exchange) -> str:
+    if exchange["free"]:
+        return f"left a count of tokens unanswered for {units.show_time(_waited(exchange))}"
     if not _is_silent(exchange):
         return exchange["reason"]
     sent = (
@@ -111,12 +129,3 @@ def _describe(exchange: Exchange) -> str:
         else "sent nothing"
     )
     return f"{sent} for {units.show_time(_waited(exchange))}"
-
-
-def _covered(spans: list[tuple[int, int]], limit: int) -> int:
-    """Returns how many milliseconds before `limit` lie in at least one span."""
-    total = reached = 0
-    for start, end in sorted(spans):
-        total += max(min(end, limit) - max(start, reached), 0)
-        reached = max(reached, end)
-    return total

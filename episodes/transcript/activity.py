@@ -49,7 +49,7 @@ def split(events: list[Event], wall_ms: int) -> dict[str, int]:
     so_far: list[tuple[int, int]] = []
     for name, more in spans.items():
         so_far += more
-        parts[name] = _covered(so_far, wall_ms) - sum(parts.values())
+        parts[name] = covered(so_far, wall_ms) - sum(parts.values())
     return parts
 
 
@@ -64,7 +64,8 @@ def _retry_waits(requests: list[Event], wall_ms: int) -> list[tuple[int, int]]:
     return waits
 
 
-def _covered(spans: list[tuple[int, int]], limit: int) -> int:
+def covered(spans: list[tuple[int, int]], limit: int) -> int:
+    """Returns how many milliseconds before `limit` lie in at least one span."""
     total = reached = 0
     for start, end in sorted(spans):
         total += max(min(end, limit) - max(start, reached), 0)

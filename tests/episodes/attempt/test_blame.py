@@ -29,6 +29,10 @@ def streaming(start, end):
     return request(start, end, "dropped", hung_up=True)
 
 
+def count(start, end):
+    return silent(start, end) | {"free": True, "fault": None, "status": None}
+
+
 def refused(at):
     return {"fault": "refused", "start_ms": at * 1000, "end_ms": at * 1000}
 
@@ -47,6 +51,8 @@ TIME_OUTS = [  # of ten minutes
         [silent(t, t + 59) for t in range(0, 600, 60)],
         "agent",
     ),
+    ("a count of tokens has been open for 6 minutes", [request(0, 9), count(240, 600)], "provider"),
+    ("a count of tokens stays open while the agent goes on", [count(0, 600), request(5, 9)], "agent"),
     ("one early 529 is got over", [failed(1, 2), request(3, 9)], "agent"),
     ("one 529, and then the agent hangs", [failed(1, 2)], "agent"),
     (
@@ -74,6 +80,7 @@ EXITS = [  # after ten minutes
         [streaming(500, 600), failed(590, 595)],
         "provider",
     ),
+    ("its last request was a count of tokens, unanswered for a minute", [count(530, 599)], "provider"),
     ("a request is open", [request(0, 9), silent(590, 600)], "agent"),
     ("a request failed, and its retry is open", [failed(590, 591), silent(592, 600)], "agent"),
     ("a request failed, and a later one was answered", [failed(590, 591), request(592, 599)], "agent"),

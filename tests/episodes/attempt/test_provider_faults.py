@@ -17,6 +17,14 @@ CREDIT = {
 OPENING = b'data: {"type": "message_start", "message": {}}\n\n'
 WRITING = b'data: {"type": "content_block_delta", "index": 0, "delta": {"text": "word "}}\n\n'
 PING = b'event: ping\ndata: {"type": "ping"}\n\n: keep-alive\n\n'
+EMPTY_TEXT = b'data: {"type": "content_block_start", "content_block": {"type": "text", "text": ""}}\n\n'
+END_TURN = b'data: {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}\n\n'
+STOP = b'data: {"type": "message_stop"}\n\n'
+BY_HAND = """
+import socket
+line, body = socket.create_connection(("127.0.0.1", int(BASE.rpartition(":")[2]))), json.dumps(HELLO).encode()
+line.sendall(b"POST /v1/messages HTTP/1.1\\r\\nHost: x\\r\\nContent-Length: %d\\r\\n\\r\\n" % len(body))
+"""
 IN_THE_BACKGROUND = "import threading\nthreading.Thread(target=ask, daemon=True).start()\ntime.sleep(0.5)\n"
 DROP = """
 try:
@@ -53,6 +61,18 @@ def one_attempt(runner, respond, code, exit_code=0, **more):
             lambda _: (200, endless(WRITING)), "ask()", "timeout", id="a healthy model is still writing"
         ),
         pytest.param(late, "time.sleep(2); ask()", "timeout", id="time runs out during a short wait"),
+        pytest.param(
+            late, BY_HAND + "time.sleep(2); line.sendall(body); time.sleep(9)", "timeout", id="a slow upload"
+        ),
+        pytest.param(
+            lambda _: (200, [OPENING, *[b": %s\n\n" % (b"x" * 100_000)] * 150, WRITING, STOP]),
+            BY_HAND + "line.sendall(body); time.sleep(9)",
+            "timeout",
+            id="it never reads a long reply",
+        ),
+        pytest.param(
+            lambda _: (200, [OPENING, END_TURN, STOP]), "ask()", "pass", id="a turn with nothing to say"
+        ),
         pytest.param(late, IN_THE_BACKGROUND, "pass", id="it passes with a request open"),
         pytest.param(
             lambda _: (200, endless(WRITING)),
@@ -113,6 +133,14 @@ def test_the_agent_is_scored(runner, respond, code, outcome):
         (late, "ask()", "sent nothing for"),
         (lambda _: (200, endless(PING)), "ask()", "sent only keep-alives"),
         (lambda _: (200, [OPENING, PING]), "ask(); exit(1)", "with no content"),
+        (lambda _: (200, [OPENING, PING, STOP]), "ask(); exit(1)", "with no content"),
+        (lambda _: (200, endless(EMPTY_TEXT + PING)), "ask()", "sent only keep-alives"),
+        (late, "ask(HELLO, '/v1/messages/count_tokens')", "left a count of tokens unanswered"),
+        (
+            lambda n: (200, MESSAGE) if n == 1 else (404, [b"404 page not found"]),
+            "ask(); ask(); exit(1)",
+            "answered 404",
+        ),
         (lambda _: (200, [OPENING, WRITING]), "ask(); exit(1)", "cut its reply short"),
         (lambda _: (400, [b"<html>Bad Request</html>"]), "ask(); exit(1)", "HTML page"),
         (lambda _: (200, [b"<html>Sign in to the network</html>"]), "ask(); exit(1)", "HTML page"),
