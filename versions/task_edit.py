@@ -58,7 +58,7 @@ def _edited(source: str, names: list[str], name: str, lists: Mapping[str, list[s
 def _set(table: Json, lists: Mapping[str, list[str]]) -> None:
     for key, items in lists.items():
         if "#" in (table[key].as_string() if key in table else ""):  # items that stay keep their comments
-            for stale in (Counter(table[key]) - Counter(items)).elements():
+            for stale in (Counter[str](table[key]) - Counter(items)).elements():
                 table[key].remove(stale)
             table[key].extend((Counter(items) - Counter(table[key])).elements())
         elif table.get(key) != items:

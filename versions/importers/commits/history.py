@@ -51,7 +51,7 @@ class Commit:
     @cached_property
     def changes(self) -> list[Change]:
         listing = git.exactly(
-            self.repository, "diff-tree", "-rz", "--no-renames", f"{self.id}^", self.id, "--"
+            self.repository, "diff-tree", "-r", "-z", "--no-renames", f"{self.id}^", self.id, "--"
         )
         fields = [os.fsdecode(field) for field in listing.split(b"\0")[:-1]]
         rows = ((header.split(), path) for header, path in zip(fields[::2], fields[1::2], strict=True))
@@ -78,7 +78,9 @@ class Commit:
     def added_code(self) -> set[str]:
         """Returns the lines that it added to source and tests."""
         paths = [f":(literal){change.path}" for change in self.changes if change.is_source or change.is_test]
-        patch = git.exactly(self.repository, "diff-tree", "-rpU0", f"{self.id}^", self.id, "--", *paths)
+        patch = git.exactly(
+            self.repository, "diff-tree", "-r", "-p", "-U0", f"{self.id}^", self.id, "--", *paths
+        )
         return {
             line[1:].strip() for line in patch.decode(errors="replace").splitlines() if line.startswith("+")
         }
