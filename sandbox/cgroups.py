@@ -1,6 +1,7 @@
 """One cgroup per jail, below the runner's own, to limit and measure a whole process tree. v1 and v2."""
 
 import contextlib
+import errno
 import functools
 import itertools
 import os
@@ -12,12 +13,13 @@ from typing import Self
 
 from sandbox.config import Limits
 
+CPU_PERIOD_US = 100_000
 _numbers = itertools.count()
 
 
 @dataclass(frozen=True)
 class Parents:
-    """Where this process may make cgroups, for each of `memory`, `pids` and `cpuacct`."""
+    """Where this process may make cgroups, for each of `memory`, `pids`, `cpuacct` and `cpu`."""
 
     folders: dict[str, Path] = field(default_factory=dict)
     v2: bool = False
@@ -31,7 +33,7 @@ class Usage:
     refused_forks: int
 
 
-def _own_folders() -> dict[str, Path]:
+def own_folders() -> dict[str, Path]:
     """This process's cgroup in each hierarchy. The key of the v2 hierarchy is the empty string."""
     own: dict[str, Path] = {}
     for line in Path("/proc/self/cgroup").read_text().splitlines():
@@ -44,7 +46,7 @@ def _own_folders() -> dict[str, Path]:
         for name in [""] if kind == "cgroup2" else options if kind == "cgroup" else []:
             if name in own and own[name].is_relative_to(fields[3]):
                 folders[name] = Path(fields[4]) / own[name].relative_to(fields[3])
-    return {name: folder for name, folder in folders.items() if os.access(folder, os.W_OK)}
+    return folders
 
 
 @functools.cache
@@ -53,8 +55,10 @@ def parents() -> Parents:
 
     Call it before forking workers: on v2 it may have to move this process, which must then be alone.
     """
-    own = _own_folders()
-    found = Parents({name: own[name] for name in ("memory", "pids", "cpuacct") if name in own})
+    own = {name: folder for name, folder in own_folders().items() if os.access(folder, os.W_OK)}
+    found = Parents({name: own[name] for name in ("memory", "pids", "cpuacct", "cpu") if name in own})
+    if "cpu" in own and not (own["cpu"] / "cpu.cfs_quota_us").exists():  # a kernel built without quotas
+        del found.folders["cpu"]
     if "memory" not in own and "" in own:
         found = _unified(own[""])
     for folder in set(found.folders.values()):
@@ -68,7 +72,7 @@ def _unified(own: Path) -> Parents:
     kind = own / "cgroup.type"  # the root has none
     if kind.exists() and kind.read_text().strip() != "domain":  # threaded: no process can join a new child
         return Parents()
-    wanted = {"memory", "pids"} & set((own / "cgroup.controllers").read_text().split())
+    wanted = {"memory", "pids", "cpu"} & set((own / "cgroup.controllers").read_text().split())
     control = own / "cgroup.subtree_control"
     # v2 gives controllers only to the children of a cgroup with no process in it. Another's is left alone.
     if wanted - set(control.read_text().split()) and (own / "cgroup.procs").read_text().split() == [
@@ -77,7 +81,8 @@ def _unified(own: Path) -> Parents:
         with contextlib.suppress(OSError):
             (own / "coldbench.runner").mkdir(exist_ok=True)
             (own / "coldbench.runner/cgroup.procs").write_text("0")
-            control.write_text(" ".join(f"+{name}" for name in wanted))
+            for name in sorted(wanted, reverse=True):  # `cpu` is last, as a real-time process can block it
+                control.write_text(f"+{name}")
     return Parents(dict.fromkeys(["cpuacct", *wanted & set(control.read_text().split())], own), v2=True)
 
 
@@ -99,11 +104,17 @@ def rlimit_counts_per_jail() -> bool:
     return [int(n) for n in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]
 
 
-def unenforced() -> list[str]:
-    """Returns the limits that this host can't hold a process tree to."""
+def unenforced(cpus: int | None = None) -> list[str]:
+    """Returns the limits that this host can't hold a process tree to. `cpus` is the task's, if it has one."""
     folders = parents().folders
     held = {"memory": "memory" in folders, "processes": "pids" in folders or rlimit_counts_per_jail()}
+    held["cpus"] = not cpus or "cpu" in folders or cpus >= os.sysconf("SC_NPROCESSORS_ONLN")
     return [limit for limit, holds in held.items() if not holds]
+
+
+@functools.cache
+def _runners_cgroup() -> Path:
+    return own_folders()[""]
 
 
 class Cgroup:
@@ -111,6 +122,9 @@ class Cgroup:
         self._v2 = parents().v2
         name = f"{_prefix()}-{os.getpid()}-{next(_numbers)}"
         self.folders = {controller: f"{parent}/{name}" for controller, parent in parents().folders.items()}
+        # A `cpu` cgroup changes how the host shares its time, so only a jail with a limit on CPUs gets one.
+        self._for_cpu = self.folders.pop("cpu", None)
+        self._joins_late = False
 
     def __enter__(self) -> Self:
         try:
@@ -128,6 +142,27 @@ class Cgroup:
             swap = ("memory.swap.max", 0) if self._v2 else ("memory.memsw.limit_in_bytes", memory)
             self._write("memory", *swap)
         self._write("pids", "pids.max", limits.processes + 1)  # and the jail's init
+        if limits.cpus and "cpu" in self.folders:
+            self._limit_cpus(limits.cpus)
+
+    def _limit_cpus(self, cpus: int) -> None:
+        if self._v2:
+            self._write("cpu", "cpu.max", f"{cpus * CPU_PERIOD_US} {CPU_PERIOD_US}")
+            return
+        self._write("cpu", "cpu.cfs_period_us", CPU_PERIOD_US)
+        try:
+            self._write("cpu", "cpu.cfs_quota_us", cpus * CPU_PERIOD_US)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # which means that the runner itself is allowed less
+                raise
+
+    def add_cpu(self) -> None:
+        """Adds the `cpu` controller, where the host has it. Call it before `limit` and `adopt`."""
+        if self._for_cpu:
+            self._joins_late = self._for_cpu not in self.folders.values()
+            self.folders["cpu"] = self._for_cpu
+            if self._joins_late:
+                os.mkdir(self._for_cpu)
 
     def __exit__(self, *_: object) -> None:
         for folder in set(self.folders.values()):
@@ -148,12 +183,27 @@ class Cgroup:
         return [] if self._v2 else [os.open(f"{f}/tasks", os.O_WRONLY) for f in set(self.folders.values())]
 
     def adopt(self, pid: int) -> None:
-        """On v2, moves init into the cgroup.
+        """Moves init into the cgroups that it didn't join by itself.
 
-        The worker does it, as older kernels judge the move by the writer's rights.
+        On v2 the worker does all of it, as older kernels judge the move by the writer's rights.
         """
         if self._v2:
             self._write("cpuacct", "cgroup.procs", pid)
+        elif self._joins_late:
+            self._write("cpu", "tasks", pid)
+
+    def lend(self, nsjail: int) -> None:
+        """On v2, moves nsjail in, so that the namespace which it makes has this cgroup as its root.
+
+        Node looks for its limit at /sys/fs/cgroup plus the path in /proc/self/cgroup, which must then be `/`.
+        """
+        if self._v2:
+            self._write("cpuacct", "cgroup.procs", nsjail)
+
+    def evict(self, nsjail: int) -> None:
+        """Undoes `lend`. It comes before the limits, or an agent could have nsjail killed for memory."""
+        if self._v2:
+            (_runners_cgroup() / "cgroup.procs").write_text(str(nsjail))
 
     def usage(self) -> Usage:
         if self._v2:
@@ -170,11 +220,11 @@ class Cgroup:
             refused_forks=self._read("pids", "pids.events", "max") or 0,
         )
 
-    def _write(self, controller: str, file: str, value: int) -> None:
+    def _write(self, controller: str, file: str, value: int | str) -> None:
         if controller in self.folders:
             fd = os.open(f"{self.folders[controller]}/{file}", os.O_WRONLY)
             try:
-                os.write(fd, b"%d" % value)
+                os.write(fd, str(value).encode())
             finally:
                 os.close(fd)
 

@@ -59,6 +59,7 @@ class Mount:
     source: Path  # on the stage
     target: str
     writable: bool = False
+    optional: bool = False  # the jail starts without it, should its user be unable to reach the source
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,8 @@ class Jail:
     shows_limits: bool = False  # programs can learn their memory and CPU limits, where runtimes look for them
 
 
-def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool) -> bytes:
-    """Returns nsjail's configuration for a jail.
+def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequence[Mount] = ()) -> bytes:
+    """Returns nsjail's configuration for a jail, with the mounts that show it its limits.
 
     Serialising takes longer than a short command does, so each part is kept for the next jail like it.
     """
@@ -86,7 +87,7 @@ def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool) -> bytes:
     parts = [
         _process(tuple(jail.argv), env, jail.cwd, jail.network, jail.building, cgroup_fds, processes),
         _system(jail.root, tops, tuple(jail.masked), jail.network, jail.building),
-        *map(_own, jail.mounts),
+        *map(_own, (*shown, *jail.mounts)),
     ]
     return os.fsencode("\n".join(parts))
 
@@ -105,7 +106,7 @@ def _process(
     config = NsJailConfig(
         hostname="jail",
         cwd=cwd,
-        log_level=LogLevel.WARNING,
+        log_level=LogLevel.INFO,  # only at this level does it say that a signal ended it
         envar=list(env),
         pass_fd=[STDERR_FD, CONTROL_FD, *range(FIRST_CGROUP_FD, FIRST_CGROUP_FD + cgroup_fds)],
         uidmap=[IdMap(inside, str(owner or os.geteuid()))],
@@ -128,7 +129,10 @@ def _process(
 
 @functools.lru_cache(256)
 def _own(mount: Mount) -> str:
-    return _text(_bind(mount.source, mount.target, mount.writable))
+    point = _bind(mount.source, mount.target, mount.writable)
+    if mount.optional:
+        point.mandatory = False
+    return _text(point)
 
 
 def _within(limit: int, wanted: int) -> int:

@@ -37,6 +37,7 @@ def _try(script: str, **limits: int) -> tuple[jail.Result, str]:
             scratch.mounts,
             "/workspace",
             masked=[Path.home()],
+            shows_limits=True,
         )
         result = jail.run(spec, output := Tail())
     return result, output.text.strip()
@@ -117,6 +118,16 @@ def _output() -> bool:
     return _try("yes")[0].ended == "output_limit"
 
 
+def _cpus() -> bool:
+    """Says whether a jail is given one core, and a quota that holds it to one if it leaves that core."""
+    return _try("nproc", cpus=1)[1] == "1" and "cpus" not in cgroups.unenforced(1)
+
+
+def _limits_are_shown() -> bool:
+    files = "/sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes"
+    return _try(f"cat {files} 2>/dev/null")[1] == str(_LIMITS.memory_bytes)
+
+
 def _measured() -> bool:
     usage = _try("head -c 20M /dev/zero | tail -c 20M >/dev/null")[0].usage
     return usage.cpu_ms is not None and (usage.peak_memory_bytes or 0) > 20 << 20
@@ -135,6 +146,8 @@ _PROMISES: list[tuple[str, Callable[[], bool], bool]] = [  # with whether it dep
     ("output is limited", _output, False),
     ("processes are limited", _processes, True),
     ("memory is limited", _memory, True),
+    ("CPUs are limited", _cpus, True),
+    ("programs can learn their limits", _limits_are_shown, False),
     ("CPU time and peak memory are measured", _measured, True),
 ]
 
@@ -151,7 +164,7 @@ def findings() -> Iterator[Finding]:
                 return
             if held:
                 yield Finding(promise, "ok")
-            elif by_cgroup and (cgroups.unenforced() or holds is _measured):
+            elif by_cgroup and (cgroups.unenforced(1) or holds is _measured):
                 yield Finding(
                     promise, "warning", "the runner has no cgroup to itself", remedies.DELEGATE_CGROUP
                 )

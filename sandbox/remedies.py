@@ -46,10 +46,12 @@ def explain(log: str) -> SandboxError:
     """Returns the error for a jail that never became ready, from what nsjail printed."""
     if package := missing_package(log):
         return SandboxError(f"nsjail needs the system package {package}", "runner doctor --fix")
-    lines = [line for line in log.splitlines() if "no version information" not in line]
+    lines = [line for line in log.splitlines() if not re.search(r"^\[I\]|no version information", line)]
     cause = re.sub(r"^(\[[^]]*\])+ \S+ ", "", lines[0]) if lines else "it printed nothing"
     fix = (
-        user_namespaces_remedy() if re.search(r"clone\(|uid_map|gid_map|MS_PRIVATE", log) else "runner doctor"
+        user_namespaces_remedy()
+        if re.search(r"clone\(|uid_map|gid_map|MS_PRIVATE", "\n".join(lines))
+        else "runner doctor"
     )
     return SandboxError(f"nsjail could not start the jail: {cause}", fix)
 

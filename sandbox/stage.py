@@ -76,10 +76,15 @@ def enter() -> None:
     os.umask(0o022)
 
 
-@functools.cache
 def reachable(source: Path) -> Path:
     """Returns a path to the same folder that the jail's user can follow, whatever the modes of its parents."""
-    place = STAGE / f"source-{reachable.cache_info().misses}"
+    status = os.stat(source)  # another folder may have taken the path since it was last asked for
+    return _bound(source, status.st_dev, status.st_ino)
+
+
+@functools.cache
+def _bound(source: Path, device: int, inode: int) -> Path:
+    place = STAGE / f"source-{_bound.cache_info().misses}"
     place.mkdir()
     mount(source, place, flags=BIND | RECURSIVE)
     return place

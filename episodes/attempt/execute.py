@@ -48,9 +48,9 @@ def execute(room: Room, run: str, assignment: Assignment, launch: Launch) -> Exe
                     result = room.run(
                         launch.argv, limits, output, on_ready=gateway.open, stop_fd=gateway.stop_fd
                     )
-                execution = model.amend(_measured(result), gateway, provider)
+                execution = model.amend(_measured(result, limits.cpus), gateway, provider)
             else:
-                execution = _measured(room.run(launch.argv, limits, output))
+                execution = _measured(room.run(launch.argv, limits, output), limits.cpus)
     except SandboxError as error:
         execution = unmeasured("sandbox_fault") | {"fault": error.message}
     execution |= host.describe(assignment)
@@ -93,8 +93,8 @@ def unmeasured(ended: str | None) -> Execution:
     }
 
 
-def _measured(result: jail.Result) -> Execution:
-    flags = [f"{limit}_unenforced" for limit in cgroups.unenforced()]
+def _measured(result: jail.Result, cpus: int | None) -> Execution:
+    flags = [f"{limit}_unenforced" for limit in cgroups.unenforced(cpus)]
     if result.usage.oom_kills:
         flags.append("out_of_memory")
     if result.usage.refused_forks:

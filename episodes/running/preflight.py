@@ -49,9 +49,11 @@ def check(
         having = [task for task in tasks if any(check["kind"] == kind for check in task["checks"])]
         for task in {canonical([task["toolchain"], task["limits"]]): task for task in having}.values():
             workers.call(tries_the_host, store.objects, task)
-    for limit in workers.call(cgroups.unenforced):
+    fewest_cpus = min(filter(None, (task["limits"].get("cpus") for task in tasks)), default=None)
+    for limit in workers.call(cgroups.unenforced, fewest_cpus):
+        which = "run of a task that sets it" if limit == "cpus" else "run"
         say(
-            f"warning: this host can't enforce the {limit} limit, and every run will be flagged; {remedies.DELEGATE_CGROUP}"
+            f"warning: this host can't enforce the {limit} limit, and every {which} will be flagged; {remedies.DELEGATE_CGROUP}"
         )
 
 

@@ -1,0 +1,51 @@
+"""Gives a jail with a CPU limit the cores that the fewest other jails on this host have.
+
+A claim is a name among the abstract sockets, which is only bound and never connected to. Every runner of every
+user sees it, no jail does, and it goes with its process however that ends.
+"""
+
+import errno
+import itertools
+import os
+import re
+import socket
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+_NAME = "coldbench-core"
+
+
+@contextmanager
+def claimed(count: int | None) -> Iterator[tuple[int, ...]]:
+    """Yields `count` cores, or all that this process may use if those are fewer. With no count, yields none."""
+    if not count:
+        yield ()
+        return
+    allowed = os.sched_getaffinity(0)
+    taken, mine = _claims(), set[int]()
+    with ExitStack() as stack:
+        while len(mine) < min(count, len(allowed)):
+            load = Counter(core for core, _ in taken)
+            _, core = min((load[core], core) for core in allowed - mine)
+            seat = next(seat for seat in itertools.count() if (core, seat) not in taken)
+            taken.add((core, seat))
+            if _claim(stack, core, seat):  # or else another worker was quicker
+                mine.add(core)
+        yield tuple(sorted(mine))
+
+
+def _claims() -> set[tuple[int, int]]:
+    names = re.findall(rf" @{_NAME}-(\d+)-(\d+)\n".encode(), Path("/proc/net/unix").read_bytes())
+    return {(int(core), int(seat)) for core, seat in names}
+
+
+def _claim(stack: ExitStack, core: int, seat: int) -> bool:
+    try:
+        stack.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0{_NAME}-{core}-{seat}")
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return False
+    return True
