@@ -1,14 +1,13 @@
 """Writes trees to disk. Every step goes through a folder's descriptor, so no link is ever followed."""
 
-import fcntl
 import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from versions import tree
+from versions import tree, tree_cache
 from versions.capture import opened
-from versions.objects import Objects, sync, write_all
+from versions.objects import Objects, write_all
 
 # Trees hold no times. Fixed ones keep attempts alike, and a later one for changed files keeps make and
 # Python's bytecode cache from trusting what was built before the change.
@@ -70,21 +69,12 @@ class Unpacker:
             os.utime(fd, (self.time, self.time))
 
     def cached(self, name: str) -> Path:
-        """Returns the tree in the store's cache, unpacked by whoever asks first. It must only be read."""
-        cache = self.objects.store / "cache" / f"trees-{os.geteuid()}"
-        place = cache / name
-        if place.is_dir():
-            return place
-        cache.mkdir(0o700, parents=True, exist_ok=True)
-        with opened(cache) as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not place.is_dir():
-                partial = cache / "partial"
-                shutil.rmtree(partial, ignore_errors=True)
-                partial.mkdir()
-                with opened(partial) as fd:
-                    self._apply(fd, None, name)
-                    self._settle(fd, 0o755)
-                sync(partial, whole_file_system=True)
-                partial.rename(place)
-        return place
+        """Returns the tree in the store's cache, unpacked by whoever finds no sound copy. It must only be read."""
+
+        def unpack(folder: Path) -> None:
+            with opened(folder) as fd:
+                self._apply(fd, None, name)
+                self._settle(fd, 0o755)
+
+        settled = tree_cache.Settled(os.geteuid() if self.owner is None else self.owner, self.time)
+        return tree_cache.fetch(self.objects, name, settled, unpack)

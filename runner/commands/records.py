@@ -106,7 +106,7 @@ def verify(
     store: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check the ledger's chain and every object."""
+    """Check the ledger's chain, every object and the unpacked trees."""
     from episodes.store import locate
     from episodes.store.ledger import verify as verification
     from episodes.store.ledger.chain import Head

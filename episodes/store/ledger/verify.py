@@ -1,4 +1,4 @@
-"""Checks the chain and every object, reading nothing but ledger.jsonl and objects/."""
+"""Checks the chain, every object and the unpacked trees. It writes nothing, and doesn't trust the index."""
 
 import os
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import orjson
 from episodes.records.kinds import Line
 from episodes.store.ledger import chain, references
 from episodes.store.ledger.chain import Head, Ledger
-from versions import tree
+from versions import tree, tree_cache
 from versions.errors import Damaged, InputError
 from versions.objects import TOMBSTONE, Objects, digest, hash_file
 
@@ -47,7 +47,14 @@ def verify(store: Path, expected: Head | None = None, chain_only: bool = False) 
             pass
     else:
         _objects(Objects(store), lines, verdict)
+        _unpacked_trees(store, verdict)
     return verdict
+
+
+def _unpacked_trees(store: Path, verdict: Verification) -> None:
+    for path in tree_cache.altered(Objects(store)):
+        shown = tree.shown(bytes(path.relative_to(store)))
+        verdict.fault(f"{shown!r} is not as it was unpacked; `runner gc` mends that, and loses nothing")
 
 
 def _sound_lines(ledger: Ledger, expected: Head | None, verdict: Verification) -> Iterator[bytes]:

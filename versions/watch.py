@@ -1,0 +1,47 @@
+"""Asks the kernel (inotify) whether anything in some folders has changed, which costs nothing while nothing has."""
+
+import ctypes
+import os
+from pathlib import Path
+
+# modify, attrib, close_write; moved_from, moved_to, create, delete, delete_self, move_self
+_CHANGES = 0x2 | 0x4 | 0x8 | 0xFC0
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Watch:
+    """For one process. Where the kernel refuses, `add` returns False and the caller has to look for itself."""
+
+    def __init__(self) -> None:
+        self._fd: int = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._watched: set[int] = set()
+        try:  # an ordinary user's jails draw on the same allowance, so all workers together take a quarter
+            allowed = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text())
+        except OSError:
+            allowed = 0
+        self.capacity = 0 if self._fd < 0 else allowed // 4 // (os.cpu_count() or 1)
+
+    @property
+    def room(self) -> int:
+        return self.capacity - len(self._watched)
+
+    def add(self, folder: bytes) -> bool:
+        """Watches a folder and the files directly in it."""
+        if self.room <= 0 or (number := _libc.inotify_add_watch(self._fd, folder, _CHANGES)) < 0:
+            return False
+        self._watched.add(number)
+        return True
+
+    def saw_a_change(self) -> bool:
+        """Says whether anything has changed since it was last asked."""
+        changed = False
+        try:
+            while self._fd >= 0 and os.read(self._fd, 1 << 16):
+                changed = True
+        except BlockingIOError:
+            pass
+        return changed
+
+    def close(self) -> None:
+        if self._fd >= 0:
+            os.close(self._fd)
