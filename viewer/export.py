@@ -43,8 +43,8 @@ def export(store: Store, target: Path, audience: Audience) -> Exported:
             waiting.append(url)
         return posixpath.relpath(_file(url), posixpath.dirname(_file(current)) or ".")
 
-    with store.writing(), new_folder(target) as folder, contextlib.ExitStack() as stack:
-        with store.ledger.locked():  # so that the pages and the ledger show one moment
+    with store.reading(), new_folder(target) as folder, contextlib.ExitStack() as stack:
+        with store.ledger.held_still():  # so that the pages and the ledger show one moment
             head = publish.copy_ledger(store, folder)
             stack.enter_context(store.index.held_still())
         withheld = publish.copy_objects(store, folder, audience)

@@ -5,7 +5,7 @@ import fcntl
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import orjson
@@ -50,24 +50,34 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Keeps `gc` away. Hold it while making or relying on objects that no record names yet."""
-        try:
-            self.root.mkdir(0o700, parents=True, exist_ok=True)  # it holds hidden files
-            for folder in ("objects", "tmp", "locks", "cache"):
-                (self.root / folder).mkdir(exist_ok=True)
-            lock = open(self.root / "locks/writers", "a")  # noqa: SIM115
-        except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            raise InputError(
-                f"can't write to the store {self.root}: {error.strerror}", "choose another --store"
-            ) from None
-        with lock:
-            fcntl.flock(lock, fcntl.LOCK_SH)
-            self.index.sync()
+        with ExitStack() as stack:
             try:
-                yield
-            finally:
-                self.objects.discard()
+                self.root.mkdir(0o700, parents=True, exist_ok=True)  # it holds hidden files
+                (self.root / "locks").mkdir(exist_ok=True)
+                fcntl.flock(stack.enter_context(open(self.root / "locks/writers", "a")), fcntl.LOCK_SH)
+                for folder in ("objects", "tmp", "cache"):  # only now, as `gc` removes tmp
+                    (self.root / folder).mkdir(exist_ok=True)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                raise InputError(
+                    f"can't write to the store {self.root}: {error.strerror}", "choose another --store"
+                ) from None
+            self.index.sync()
+            stack.callback(self.objects.discard)
+            yield
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Keeps `gc` away, and needs no right to write. Hold it while copying objects out."""
+        with ExitStack() as stack:
+            with suppress(OSError):  # a read-only copy may have no lock, and has no `gc` either
+                (self.root / "locks").mkdir(exist_ok=True)
+                lock = os.open(self.root / "locks/writers", os.O_RDONLY | os.O_CREAT, 0o666)
+                stack.callback(os.close, lock)
+                fcntl.flock(lock, fcntl.LOCK_SH)
+            self.index.sync()
+            yield
 
     @contextmanager
     def alone(self) -> Iterator[bool]:

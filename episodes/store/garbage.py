@@ -1,5 +1,6 @@
 """Removes caches, and objects that no record names."""
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -36,12 +37,36 @@ def collect(store: Store) -> Collected:
             *store.root.glob("tmp"),
         ]
         inside = (parent / name for folder in folders for parent, _, names in folder.walk() for name in names)
-        size = sum(path.lstat().st_size for path in (*files, *inside))
+        size = sum(map(_size, (*files, *inside)))
         for path in files:
-            os.unlink(path)
+            path.unlink(missing_ok=True)
+        (store.root / "cache").mkdir(exist_ok=True)
         for folder in folders:  # moved first, so that a cached tree is never found half there
-            shutil.rmtree(folder.rename(store.root / "cache" / f"trees-removed-{os.urandom(4).hex()}"))
+            _remove(folder.rename(store.root / "cache" / f"trees-removed-{os.urandom(4).hex()}"))
     return {"busy": False, "objects": len(unnamed), "bytes": size}
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.lstat().st_size
+    except (
+        FileNotFoundError,
+        PermissionError,
+    ):  # a search's journal comes and goes; a damaged tree may be closed
+        return 0
+
+
+def _remove(folder: Path) -> None:
+    """Removes a folder, even if a `chmod` has closed parts of it."""
+    try:
+        shutil.rmtree(folder)
+    except PermissionError:
+        folder.chmod(0o700)
+        for parent, below, _ in folder.walk():
+            for name in below:
+                with contextlib.suppress(OSError):
+                    (parent / name).chmod(0o700)
+        shutil.rmtree(folder)
 
 
 def _in_use(store: Store) -> tuple[set[str], set[str]]:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import orjson
-
 from episodes.records.run import Outcome, Run
 from episodes.store import Store
 
@@ -12,9 +10,8 @@ from episodes.store import Store
 def each(store: Store, episode: str | None = None, unfinished: bool = False) -> Iterator[Run]:
     """Yields runs in the order in which they started, reading one at a time."""
     tests = ["1" if unfinished else "state = 'graded'", "episode = ?1" if episode else "?1 IS NULL"]
-    sql = f"SELECT doc FROM run_docs WHERE seq IN (SELECT seq FROM runs WHERE {' AND '.join(tests)}) ORDER BY seq"
-    for (doc,) in store.index.db.execute(sql, [episode or None]):
-        yield orjson.loads(doc)
+    sql = f"SELECT seq, doc FROM run_docs WHERE seq IN (SELECT seq FROM runs WHERE {' AND '.join(tests)}) ORDER BY seq"
+    yield from store.index.each(sql, episode or None)
 
 
 def of_episode(store: Store, episode: str) -> list[Run]:

@@ -138,6 +138,13 @@ class Ledger:
                 os.close(self._fd)
                 self._fd = None
 
+    @contextmanager
+    def held_still(self) -> Iterator[None]:
+        """Keeps writers out, and needs no right to write. Don't append inside it."""
+        with open(self.path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            yield
+
     def append(self, *records: tuple[str, Mapping[str, object]]) -> Head:
         """Returns once the records, each a kind and its fields, are on disk."""
         with self.locked() as fd:

@@ -1,10 +1,10 @@
-"""A SQLite cache of the ledger. It catches up when asked, and starts again when it doesn't match."""
+"""A SQLite cache of the ledger. It catches up when asked, and starts again when it doesn't match or is corrupt."""
 
 import contextlib
 import fcntl
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,21 @@ from versions.objects import digest
 _BATCH = 20_000  # records per transaction, so that a rebuild can be interrupted and go on
 
 
+class _Senseless(Damaged):
+    """A record doesn't fit what the index holds. It is the ledger's fault only if that is so for a new index too."""
+
+
+_FAULTS = (sqlite3.Error, orjson.JSONDecodeError, UnicodeDecodeError, _Senseless)
+_GARBLED = ("Could not decode", "unsupported file format", "no such table", "no such column", "no such index")
+
+
+def _is_corruption(error: Exception) -> bool:
+    if not isinstance(error, sqlite3.Error):
+        return not isinstance(error, OSError)
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or str(error).startswith(_GARBLED)
+
+
 class Index:
     def __init__(self, ledger: Ledger, cache: Path) -> None:
         self._ledger = ledger
@@ -26,56 +41,100 @@ class Index:
         self._local = threading.local()
 
     @property
-    def db(self) -> sqlite3.Connection:
+    def _db(self) -> sqlite3.Connection:
         if not hasattr(self._local, "db"):
             self.sync()
         return self._local.db  # type: ignore[no-any-return]
 
     def rows(self, sql: str, *parameters: Any) -> list[Any]:
-        return self.db.execute(sql, parameters).fetchall()
+        return self._ask(lambda: self._db.execute(sql, parameters).fetchall())
 
     def docs(self, sql: str, *parameters: Any) -> list[Any]:
-        return [orjson.loads(row[0]) for row in self.db.execute(sql, parameters)]
+        return self._ask(lambda: [orjson.loads(row[0]) for row in self._db.execute(sql, parameters)])
+
+    def each(self, sql: str, *parameters: Any) -> Iterator[Any]:
+        """Yields documents one at a time. `sql` selects `seq, doc` in order of `seq`, so that it can be taken up again."""
+        last = 0
+
+        def rest() -> Iterator[Any]:
+            nonlocal last
+            for seq, doc in self._db.execute(sql, parameters):
+                if seq > last:
+                    yield orjson.loads(doc)
+                    last = seq
+
+        try:
+            yield from rest()
+        except _FAULTS as error:
+            self._mend(error)
+            yield from rest()
 
     @contextmanager
     def held_still(self) -> Iterator[None]:
         """Until the block ends, this thread's queries see the index as it is now."""
         self.sync()
-        self.db.execute("BEGIN")
+        self._db.execute("BEGIN")
         try:
-            self.rows("SELECT * FROM position")  # a transaction takes its snapshot at the first read
+            # A transaction takes its snapshot at the first read.
+            [(self._local.held_at,)] = self._db.execute("SELECT seq FROM position")
             yield
         finally:
-            self.db.execute("ROLLBACK")
+            self._local.__dict__.pop("held_at", None)
+            self._local.__dict__.pop("db").close()  # it may be a stand-in in memory by now
 
     def sync(self) -> None:
         try:
             self._catch_up(in_memory=False)
-        except (sqlite3.Error, OSError) as first:
-            self._close()
-            try:
-                if getattr(first, "sqlite_errorname", "") not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-                    raise
+        except (*_FAULTS, OSError) as error:
+            if _is_corruption(error):
+                self._mend(error)
+            else:  # a full or read-only disk must not keep the store from opening
+                self._start_again(in_memory=True)
+
+    def _ask[T](self, query: Callable[[], T]) -> T:
+        try:
+            return query()
+        except _FAULTS as error:
+            self._mend(error)
+            return query()
+
+    def _mend(self, error: Exception) -> None:
+        """Builds the index again if `error` shows it to be corrupt, and raises `error` if not."""
+        if not _is_corruption(error):
+            raise error
+        try:
+            self._remove_file()
+            self._start_again(in_memory=hasattr(self._local, "held_at"))
+        except (sqlite3.Error, OSError):
+            self._start_again(in_memory=True)
+
+    def _remove_file(self) -> None:
+        """Removes the file that this thread has open, unless another has put a new one there already."""
+        with self._locked(), contextlib.suppress(FileNotFoundError):
+            if self._path.stat().st_ino == getattr(self._local, "inode", None):
                 for stale in self._path.parent.glob(f"{self._path.name}*"):
                     stale.unlink()
-                self._catch_up(in_memory=False)
-            except (sqlite3.Error, OSError):  # a full or read-only disk must not keep the store from opening
-                self._close()
-                self._catch_up(in_memory=True)
 
-    def _close(self) -> None:
-        if db := self._local.__dict__.pop("db", None):
-            db.close()
+    def _start_again(self, in_memory: bool) -> None:
+        self._local.__dict__.pop("db", None)  # not closed, as `each` may still be reading from it
+        self._catch_up(in_memory)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self._path.parent.mkdir(exist_ok=True)
+        with open(self._path.parent / "index.lock", "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
 
     def _connect(self, in_memory: bool) -> None:
         with contextlib.ExitStack() as stack:
             if not in_memory:
-                self._path.parent.mkdir(exist_ok=True)
                 # SQLite's busy timeout doesn't cover two processes switching a new file to WAL at once.
-                fcntl.flock(stack.enter_context(open(self._path.parent / "index.lock", "a")), fcntl.LOCK_EX)
+                stack.enter_context(self._locked())
             db = self._local.db = sqlite3.connect(
                 ":memory:" if in_memory else self._path, 300, isolation_level=None
             )
+            self._local.inode = None if in_memory else self._path.stat().st_ino
             db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA cache_size=-16000")
             if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'position'").fetchone():
                 db.executescript(f"BEGIN; {tables.SCHEMA} COMMIT")
@@ -91,7 +150,11 @@ class Index:
 
     def _position(self, db: sqlite3.Connection) -> tuple[int, Head] | None:
         """Returns the offset and head up to which the index is true, or None if the ledger is another one."""
-        start, seq, last = db.execute("SELECT start, seq, hash FROM position").fetchone()
+        match db.execute("SELECT start, seq, hash FROM position").fetchall():
+            case [(int(start), int(seq), str(last))] if start >= 0:
+                pass
+            case _:
+                raise _Senseless("the index has lost its place in the ledger")
         if seq == 0:
             return 0, chain.ORIGIN
         line = next(self._ledger.lines(start), b"")
@@ -99,6 +162,8 @@ class Index:
 
     def _behind(self, db: sqlite3.Connection) -> bool:
         position = self._position(db)
+        if position and position[1].seq == getattr(self._local, "held_at", None):
+            return False
         return position is None or next(self._ledger.lines(position[0]), b"").endswith(b"\n")
 
     def _apply_batch(self, db: sqlite3.Connection) -> None:
@@ -108,13 +173,14 @@ class Index:
         offset, head = position
         writer = tables.Writer(db)
         start = None
-        for _, line in zip(range(_BATCH), self._ledger.lines(offset), strict=False):
+        batch = min(_BATCH, getattr(self._local, "held_at", head.seq + _BATCH) - head.seq)
+        for _, line in zip(range(batch), self._ledger.lines(offset), strict=False):
             if line.endswith(b"\n"):
                 head = chain.follow(head, line[:-1])
                 try:
                     writer.apply(orjson.loads(line))
                 except (KeyError, TypeError, ValueError, sqlite3.IntegrityError) as error:
-                    raise Damaged(f"record {head.seq} makes no sense: {error!r}") from None
+                    raise _Senseless(f"record {head.seq} makes no sense: {error!r}") from None
                 start, offset = offset, offset + len(line)
         writer.flush()
         if start is not None:
