@@ -10,6 +10,7 @@ from typing import BinaryIO, TypedDict
 import orjson
 import zstandard
 
+from episodes.exchange import merging
 from episodes.records.kinds import Episode, Line, Replacement, Version
 from episodes.store import Store, catalog
 from episodes.store.ledger import chain, references, tables
@@ -42,6 +43,7 @@ class Unpacked(TypedDict):
     version: str
     episode: str | None
     imported: int  # runs that the store did not have
+    conflicts: list[merging.LeftOut]
     head: str
 
 
@@ -74,7 +76,7 @@ def write(store: Store, target: Episode | Version, path: Path) -> Packed:
     if path.exists():
         raise InputError(f"{path} exists", "name a new file")
     objects, partial = store.objects, path.with_name(f".{path.name}.partial")
-    with store.writing():
+    with store.reading():
         lines = _lines(store, target["version"], episode)
         named = {
             reference.hash for reference in references.Walk(objects)([orjson.loads(line) for line in lines])
@@ -198,33 +200,21 @@ def _rehearse(objects: Objects, records: list[Line], replaced: list[Replacement]
                 raise ValueError(f"object {reference.hash} is missing or was redacted")
 
 
-def _identity(record: Line) -> tuple[object, ...]:
-    """Returns what makes a record the same one in two stores."""
-    once = record["kind"] in ("episode", "started", "executed", "graded", "revision")
-    return (
-        record["kind"],
-        record.get("run") or record.get("episode"),
-        record.get("revision"),
-        None if once else record["at"],
-    )
-
-
 def _record(store: Store, records: list[Line], contents: Contents) -> Unpacked:
     objects = store.objects
+    episode = next((record for record in records if record["kind"] == "episode"), None)
+    if episode:
+        episode |= {"bundled_from": contents["head"], "replaced": contents["replaced"]}
+    offered = [record for record in records if record["kind"] in _OF_AN_EPISODE]
+    new, left_out = merging.merge(store.records() if offered else (), offered)
+    if left_out:
+        _require_explained(store, new, contents["replaced"])
     rosters = {r["version"]: r["roster_doc"] for r in records if r["kind"] == "roster"}
     versions = [record for record in records if record["kind"] == "version"]
     for version in versions:
         catalog.record(
             store, version["version"], version["name"], read_roster(objects, rosters[version["version"]])
         )
-    episode = next((record for record in records if record["kind"] == "episode"), None)
-    known = set()
-    if episode:
-        episode |= {"bundled_from": contents["head"], "replaced": contents["replaced"]}
-        known = {_identity(record) for record in store.records()}
-    new = [
-        record for record in records if record["kind"] in _OF_AN_EPISODE and _identity(record) not in known
-    ]
     objects.commit()
     head = store.ledger.append(
         *((record["kind"], tables.fields(record) | {"at": record["at"]}) for record in new)
@@ -237,5 +227,16 @@ def _record(store: Store, records: list[Line], contents: Contents) -> Unpacked:
         "version": (episode or versions[0])["version"],
         "episode": episode["episode"] if episode else None,
         "imported": sum(record["kind"] == "graded" for record in new),
+        "conflicts": left_out,
         "head": str(head),
     }
+
+
+def _require_explained(store: Store, new: list[Line], replaced: list[Replacement]) -> None:
+    """Raises if the import would leave a tombstone whose redaction was left out, which `verify` would refuse."""
+    explained = {pair["was"] for record in (*store.records(), *new) for pair in record.get("replaced", ())}
+    if any(pair["was"] not in explained and not store.objects.has(pair["was"]) for pair in replaced):
+        raise InputError(
+            "nothing was imported: the bundle needs a redaction that conflicts with this store's revisions",
+            "import it into another --store",
+        )

@@ -47,7 +47,20 @@ def bundle(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Verify what `runner bundle` wrote into this store."""
     from episodes.exchange import bundle
 
-    _stored(bundle.read(open_store(store), file), as_json)
+    unpacked = bundle.read(open_store(store), file)
+    for left in unpacked["conflicts"]:
+        what = f"`{left['kind']}` record"
+        if left["revision"]:
+            what = f"revision {left['revision']} ({left['action']} by {left['author']!r}: {left['reason']!r})"
+        terminal.note(
+            f"warning: run {left['run']}: the bundle's {what} conflicts with this store and was left out"
+        )
+    if unpacked["conflicts"]:
+        terminal.note(
+            "This store's account of those runs stands. To follow the bundle, repeat the change with"
+            " `runner correct` or `runner regrade`, or import it into another --store."
+        )
+    _stored(unpacked, as_json)
 
 
 @app.command("intent-bench")
