@@ -42,7 +42,8 @@ class EpisodeHead(TypedDict):
 class EpisodeRecord(EpisodeHead):
     plan_doc: str
     planned: int  # attempts
-    jobs: int | None
+    jobs: int | None  # on all hosts together
+    asked_jobs: NotRequired[int | None]  # --jobs, which is for each host
     source_blob: NotRequired[str]  # the file that it was imported from
     bundled_from: NotRequired[str]  # the head of the store that it came from
     replaced: NotRequired[list[Replacement]]  # what had been redacted there
@@ -52,6 +53,7 @@ class ProgressRecord(TypedDict):
     episode: str
     event: str  # resumed, or why the runner stopped: finished, unfilled, interrupted, max_cost or failed
     jobs: NotRequired[int]
+    asked_jobs: NotRequired[int | None]
 
 
 class ExecutedRecord(Execution):
@@ -150,6 +152,8 @@ class Version(VersionRecord, Stamp):
 
 class ProgressEvent(Stamp):
     event: str
+    jobs: NotRequired[int]
+    asked_jobs: NotRequired[int | None]
 
 
 @final

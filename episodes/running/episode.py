@@ -2,18 +2,20 @@
 
 import contextlib
 import importlib.util
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from episodes.attempt.host import default_jobs
 from episodes.build import freezing
-from episodes.records.kinds import EpisodeHead, EpisodeRecord, ProgressRecord
+from episodes.records.kinds import Episode, EpisodeHead, EpisodeRecord, ProgressRecord
 from episodes.records.plan import Plan, read_plan
 from episodes.running import plan, preflight
 from episodes.running.pool import Local, Pool
 from episodes.running.schedule import Scheduler, Stop, Watcher
-from episodes.store import Store, find, new_id, status
+from episodes.store import Store, find, new_id, runs, status
 from versions.errors import InputError
-from versions.manifest import read_manifest
+from versions.manifest import FrozenLimits, read_manifest
 from versions.units import plural
 
 
@@ -54,8 +56,32 @@ def resume(store: Store, reference: str, pace: Pace, watcher: Watcher) -> Ending
     episode = find.episode(store, reference)
     if episode["purpose"] not in ("benchmark", "validate", "rehearsal"):
         raise InputError(f"episode {episode['episode']} was not run by Coldbench, so it can't be resumed")
+    pace = replace(pace, jobs=pace.jobs or _saved_jobs(store, episode, pace))
     with store.writing():
         return _run(store, episode, read_plan(store.objects, episode["plan_doc"]), pace, watcher, new=False)
+
+
+def _saved_jobs(store: Store, episode: Episode, pace: Pace) -> int | None:
+    """Returns the --jobs that an episode was last run with, if any."""
+    resumed = [event for event in episode["progress"] if event["event"] == "resumed"]
+    last = resumed[-1] if resumed else episode
+    if "asked_jobs" in last:
+        return last["asked_jobs"]
+    # The first release saved only the total, which is the same thing on one host.
+    hosts = {run.get("host") for run in runs.each(store, episode["episode"], unfinished=True)}
+    return last.get("jobs") if len(hosts) <= 1 and pace.cluster is None else None
+
+
+def _open(workers: Pool, jobs: int | None, limits: list[FrozenLimits]) -> int:
+    """Makes room for attempts and returns how many. By default, jails with a limit on CPUs share no core."""
+    memory, cpus = max(each["memory_bytes"] for each in limits), max(each.get("cpus", 1) for each in limits)
+    if not jobs and cpus > 1:
+        jobs = min(host.call(_room_for, memory, cpus) for host in workers.hosts())
+    return workers.open(jobs, memory)
+
+
+def _room_for(memory_bytes: int, cpus: int) -> int:
+    return max(1, min(default_jobs(memory_bytes), len(os.sched_getaffinity(0)) // cpus))
 
 
 def _pool(store: Store, pace: Pace) -> Pool:
@@ -75,24 +101,25 @@ def _run(
     store: Store, episode: EpisodeHead, planned: Plan, pace: Pace, watcher: Watcher, new: bool
 ) -> Ending:
     manifest = read_manifest(store.objects, planned["version"])
-    memory = max(manifest["tasks"][task]["limits"]["memory_bytes"] for task in planned["tasks"])
+    limits = [manifest["tasks"][task]["limits"] for task in planned["tasks"]]
     with store.running(episode["episode"]), contextlib.closing(_pool(store, pace)) as workers:
         store.index.sync()
         if not new and status.of(store, find.episode(store, episode["episode"]))["status"] == "finished":
             return Ending(episode, "finished")
         for host in workers.hosts():
             preflight.check(store, host, manifest, planned, watcher.say, priced=pace.max_cost is not None)
-        jobs = workers.open(pace.jobs, memory)
+        jobs = _open(workers, pace.jobs, limits)
         if new:
             saved = store.objects.put_json(planned)
-            store.append(
-                (
-                    "episode",
-                    EpisodeRecord(**episode, plan_doc=saved, planned=len(planned["order"]), jobs=jobs),
-                )
+            record = EpisodeRecord(
+                **episode, plan_doc=saved, planned=len(planned["order"]), jobs=jobs, asked_jobs=pace.jobs
             )
+            store.append(("episode", record))
         else:
-            store.append(("progress", ProgressRecord(episode=episode["episode"], event="resumed", jobs=jobs)))
+            resumed = ProgressRecord(
+                episode=episode["episode"], event="resumed", jobs=jobs, asked_jobs=pace.jobs
+            )
+            store.append(("progress", resumed))
         watcher.say(
             f"episode  {episode['episode']}  {plural(len(planned['order']), 'attempt')}, {jobs} at a time, seed {planned['seed']}"
         )
