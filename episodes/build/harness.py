@@ -1,6 +1,7 @@
 """Fetches a harness's release, or takes a local build, and stores it with its runtime."""
 
 import os
+import re
 from pathlib import Path
 
 from episodes import harnesses
@@ -11,6 +12,9 @@ from versions import capture, tree
 from versions.errors import InputError
 from versions.manifest import FrozenHarness
 from versions.objects import Objects
+
+_SHELLS = ("sh", "bash", "dash")
+_PROMPT_FILE = re.compile(rb"RUNNER_PROMPT_FILE|/run/runner/prompt\.md")
 
 
 def build(builder: Builder, label: str, recipe: FrozenHarness, restricted: str | None) -> FrozenHarness:
@@ -24,6 +28,7 @@ def build(builder: Builder, label: str, recipe: FrozenHarness, restricted: str |
         raise InputError(f"{label} can't enforce the `allow_commands` of the task {restricted}", fix)
     if not harness:
         return recipe
+    _check_arguments_arrive(builder, label, recipe)
     package, release = harness.PACKAGE, recipe["release"] or ""
     if not recipe["files_tree"] and not registries.is_exact(release):
         stable = registries.stable_release(package.registry, package.name, release) or "X.Y.Z"
@@ -35,6 +40,35 @@ def build(builder: Builder, label: str, recipe: FrozenHarness, restricted: str |
         raise InputError(f"{label}: {problem}", f'write release = "{stable}"')
     return builder.once(
         {"harness": recipe, "machine": os.uname().machine}, lambda: _make(builder, label, recipe, package)
+    )
+
+
+def _check_arguments_arrive(builder: Builder, label: str, recipe: FrozenHarness) -> None:
+    """Refuses a `run` that is a shell command, if the harness could then never get its prompt.
+
+    A built-in harness's arguments follow `run`, and `sh -c` hands on only those that the command names, from `$0`.
+    A command that does without some may be meant so, and gets a warning: rewriting it would move its hash.
+    """
+    run = recipe["run"] or []
+    if len(run) < 3 or os.path.basename(run[0]) not in _SHELLS or not re.fullmatch(r"-[a-z]*c[a-z]*", run[1]):
+        return
+    named = set(re.findall(r"\$\{?([@*\d])", run[2]))
+    if named & {"@", "*"} and ("0" in named or len(run) > 3):
+        return
+    lost = "the first argument" if named & {"@", "*"} else "the arguments"
+    problem = (
+        f"{label}: `run` is a shell command, which drops {lost} that Coldbench gives to {recipe['kind']}"
+    )
+    fix = f'''write a list, as in run = ["{FILES}/PROGRAM", "--flag"], or end the command with "$0" "$@"'''
+    if not named and not _reads_the_prompt_file(builder.store.objects, recipe):
+        raise InputError(f"{problem}, with the prompt among them", fix)
+    builder.say(f"warning: {problem}; {fix}")
+
+
+def _reads_the_prompt_file(objects: Objects, recipe: FrozenHarness) -> bool:
+    files = (entry for _, entry in tree.walk(objects, recipe["files_tree"]) if entry.is_file)
+    return bool(_PROMPT_FILE.search(" ".join(recipe["run"] or ()).encode())) or any(
+        _PROMPT_FILE.search(chunk) for entry in files for chunk in objects.stream(entry.hash)
     )
 
 
