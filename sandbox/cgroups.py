@@ -192,18 +192,18 @@ class Cgroup:
         elif self._joins_late:
             self._write("cpu", "tasks", pid)
 
-    def lend(self, nsjail: int) -> None:
-        """On v2, moves nsjail in, so that the namespace which it makes has this cgroup as its root.
+    def lend(self, nsjail: int) -> bool:
+        """On v2, moves nsjail in, so that the namespace which it makes has this cgroup as its root. Says if it did.
 
         Node looks for its limit at /sys/fs/cgroup plus the path in /proc/self/cgroup, which must then be `/`.
         """
         if self._v2:
             self._write("cpuacct", "cgroup.procs", nsjail)
+        return self._v2
 
     def evict(self, nsjail: int) -> None:
         """Undoes `lend`. It comes before the limits, or an agent could have nsjail killed for memory."""
-        if self._v2:
-            (_runners_cgroup() / "cgroup.procs").write_text(str(nsjail))
+        (_runners_cgroup() / "cgroup.procs").write_text(str(nsjail))
 
     def usage(self) -> Usage:
         if self._v2:

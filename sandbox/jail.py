@@ -102,18 +102,18 @@ class _Process:
         self._jail, self._output_left = jail, jail.limits.output_bytes
         if jail.limits.cpus:
             self.cgroup.add_cpu()
-        shown = []
-        if jail.shows_limits:
-            self.cgroup.lend(self._pid)
-            shown = shown_limits.mounts(jail.limits, own_cores, self.cgroup.folders)
+        self._lent = jail.shows_limits and self.cgroup.lend(self._pid)
+        if not self._lent:
+            self.cgroup.limit(jail.limits)
+        shown = shown_limits.mounts(jail.limits, own_cores, self.cgroup.folders) if jail.shows_limits else []
         with contextlib.suppress(BrokenPipeError), self._settings:  # if it couldn't load, its log says why
             self._settings.write(config.render(jail, self._joins, "pids" not in self.cgroup.folders, shown))
 
     def confine(self, init: int, own_cores: tuple[int, ...]) -> None:
-        """Sets the limits while init waits for its word."""
-        if self._jail.shows_limits:
+        """Sets the remaining limits while init waits for its word."""
+        if self._lent:
             self.cgroup.evict(self._pid)
-        self.cgroup.limit(self._jail.limits)
+            self.cgroup.limit(self._jail.limits)
         self.cgroup.adopt(init)
         if own_cores:
             os.sched_setaffinity(init, own_cores)
