@@ -1,3 +1,11 @@
+import json
+import os
+import shutil
+
+import pytest
+
+from episodes.exchange import merging
+from tests.driver import agents
 from tests.models import MESSAGE, client_bench, plain_server
 
 
@@ -16,3 +24,50 @@ def test_a_bundled_episode_replays_elsewhere_and_a_changed_one_is_refused(runner
     assert runner.json("runs") == before
     runner("replay", "latest")
     runner("verify")
+
+
+def test_a_conflicting_revision_is_named_and_nothing_is_built_on_it(runner):
+    runs = runner.runs(runner.bench(agents(a="true", b="true")))
+    a, b, here, there = runs["a"]["id"], runs["b"]["id"], runner.store, runner.folder / "there"
+    runner("bundle", runs["a"]["episode"], "first")
+    runner("import", "bundle", "first", "--store", there)
+    runner("correct", a, "--note", "--reason", "ours", "--store", there)
+    for run, action, reason in ((a, "--void", "theirs"), (a, "--note", "on top"), (b, "--void", "alone")):
+        runner("correct", run, action, "--reason", reason, "--store", here)
+    runner("bundle", runs["a"]["episode"], "second")
+    runner.store = there
+    done = runner("import", "bundle", "second", "--json")
+    conflicts = [(c["run"], c["revision"], c["reason"]) for c in json.loads(done.stdout)["conflicts"]]
+    assert conflicts == [(a, 1, "theirs"), (a, 2, "on top")] and "theirs" in done.stderr
+    assert {run["id"]: run["scored"] for run in runner.json("runs")} == {a: True, b: False}
+    assert runner.json("import", "bundle", "first")["conflicts"] == []
+    runner("verify")
+
+
+def test_a_regrade_that_conflicts_for_one_run_is_left_out_for_all():
+    def revision(run, number, reason):
+        return {"kind": "revision", "at": "t", "run": run, "revision": number, "reason": reason}
+
+    both = [{"run": run, "revision": 1} for run in "ab"]
+    offered = [
+        {"kind": "rating", "at": "t", "run": "a"},
+        {"kind": "regrade", "at": "t", "episode": "e", "revisions": both},
+    ]
+    new, left_out = merging.merge([revision("a", 1, "ours")], [*offered, revision("b", 2, "on top")])
+    assert new == offered[:1]
+    assert [(left["run"], left["revision"]) for left in left_out] == [("a", 1), ("b", 1), ("b", 2)]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_read_only_store_is_bundled_and_exported(runner, bare):
+    run = runner.attempt("echo x >f")
+    for folder in ("cache", "locks", "tmp") if bare else ():
+        shutil.rmtree(runner.store / folder)
+    read_only = 'mount --bind -o ro "$RUNNER_STORE" "$RUNNER_STORE" && exec "$@"'
+    runner.program[:0] = ["unshare", "--mount", "sh", "-c", read_only, "sh"]
+    assert "can't write" in runner.error("correct", "latest", "--note", "--reason", "no")
+    runner("bundle", run["episode"], "e.bundle")
+    runner("export", "site")
+    assert runner.json("verify", "--store", "site")["ok"]
+    assert runner.json("import", "bundle", "e.bundle", "--store", "other")["imported"] == 1

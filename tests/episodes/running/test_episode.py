@@ -24,3 +24,14 @@ def test_the_plan_is_saved_first_and_followed(runner):
     assert len({run["input_hash"] for run in result["runs"]}) == 2
     assert result["runs"][0]["usage"]["requests"] is None
     assert runner.json("verify", "--head", result["head"])["ok"]
+
+
+def test_resuming_uses_the_jobs_that_were_last_given(runner):
+    runner("episode", runner.bench(agents(a="true")), "--jobs", 7, "--max-cost", 0)
+    for more in ((), ("--jobs", 5), ()):
+        runner("episode", "--resume", "latest", "--max-cost", 0, *more)
+    assert [record["jobs"] for record in runner.records("progress") if record["event"] == "resumed"] == [
+        7,
+        5,
+        5,
+    ]

@@ -1,3 +1,8 @@
+import re
+import shutil
+from pathlib import Path
+
+from episodes.store import Store
 from tests.driver import agents, wait_for
 
 
@@ -11,3 +16,14 @@ def test_gc_takes_only_what_no_record_names_and_never_from_under_a_runner(runner
     assert [runner.json("gc")["objects"] for _ in range(2)] == [2, 0]
     runner("verify")
     runner("checkout", runner.json("runs")[0]["id"], "out")
+
+
+def test_a_writer_that_starts_during_gc_waits_and_then_has_its_folders(runner):
+    runner.attempt("true")
+    bench = runner.bench(agents(a="echo new"))
+    with Store(runner.store).alone() as alone:
+        process = runner.start("episode", bench, "--attempts", 1)
+        wait_for(lambda: re.search(rf"-> FLOCK .* {process.pid} ", Path("/proc/locks").read_text()))
+        shutil.rmtree(runner.store / "tmp")  # as gc does
+    process.communicate(timeout=60)
+    assert alone and process.returncode == 0 and runner.json("runs")[-1]["answer"] == "new\n"
