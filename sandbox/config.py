@@ -10,9 +10,8 @@ from pathlib import Path
 from nsjail import Exe, IdMap, LogLevel, MountPt, NsJailConfig, RLimitType
 from nsjail.serializers.textproto import to_textproto
 
-from sandbox import stage
+from sandbox import HOME, stage
 
-HOME = "/home/agent"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ENVIRONMENT = {"PATH": PATH, "HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TZ": "UTC", "TERM": "dumb"}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from episodes.harnesses.interface import Launch, Observation, Package, Setting
-from sandbox.config import HOME
+from sandbox import HOME
 from sandbox.gateway import URL
 from sandbox.gateway.dialects import anthropic, responses
 from versions.objects import Json
