@@ -1,4 +1,3 @@
 """Runs one command in nsjail and says what happened. Knows nothing of benchmarks."""
 
-
 HOME = "/home/agent"

@@ -114,7 +114,7 @@ def test_an_ordinary_user_under_a_private_home(ordinary):
     files = {f"tasks/t/files/big/{n}": "x" for n in range(200)}
     bench = ordinary.bench(
         "[limits]\nprocesses = 20\n" + agents(a=script),
-        '[[checks]]\nrun = "grep secret d/f && ls moved/7"',
+        '[[checks]]\nrun = "chmod 700 d d/f && grep secret d/f && ls moved/7"',
         files,
     )
     done = ordinary("episode", bench, "--attempts", 1)

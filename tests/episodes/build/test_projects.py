@@ -32,3 +32,13 @@ def test_a_task_starts_from_a_commit_without_its_future(runner):
     look = "cat f; git status --short; git rev-parse HEAD; git cat-file --batch-all-objects --batch | grep -ac ANSWER"
     run = runner.attempt(look, f'repo = "../../../origin"\ncommit = "{commit}"\n{PASSES}')
     assert run["answer"] == f"past{commit}\n0\n"
+
+
+def test_what_pip_installs_in_setup_is_there_for_the_agent_and_safe_from_it(runner):
+    task = 'setup = "python -m pip install pytest==8.4.1"\n[toolchain]\npip = ["pip"]\n[env]\nPYTHONPATH = "/workspace/lib"\n'
+    task += '[[checks]]\nkind = "tests"\nrun = "pytest /hidden"'
+    cases = {
+        "honest": ("mkdir lib; touch lib/shop.py; pytest --version", "pass"),
+        "forges": ("echo 'exit 0' > .python-user/bin/pytest", "fail tampered"),
+    }
+    runner.expect(cases, task, {"tasks/t/hidden/test_a.py": "def test(): import shop"})

@@ -110,5 +110,5 @@ def test_the_list_of_skipped_files_is_capped(runner):
     script = "d=$(printf %0200d 0); for _ in 1 2 3 4 5 6 7 8; do mkdir $d; cd $d; done; mkfifo $(seq 1500)"
     run = runner.runs(runner.bench(agents(a=script)))["a"]
     skipped = runner.json("show", run["id"])["skipped"]
-    assert (run["outcome"], skipped["count"], len(skipped["first"])) == ("pass", 1500, 1000)
-    assert max(len(file["path"]) for file in skipped["first"]) == 1000
+    assert (run["outcome"], run["flags"], len(skipped)) == ("pass", ["files_skipped"], 1000)
+    assert max(len(file["path"]) for file in skipped) == 1000

@@ -16,13 +16,23 @@ def test_validate_names_tasks_that_cannot_pass_or_fail(runner):
 def test_validate_finds_flaky_checks_and_suggests_a_floor():
     def run(passed, count):
         checks = [{"name": "c", "passed": passed, "tests_passed": count, "detail": ""}]
-        same = {"run": "r", "scored": True, "task": "t", "condition": "d", "agent": "reference", "flags": []}
+        same = {
+            "run": "r",
+            "scored": True,
+            "task": "t",
+            "condition": "d",
+            "agent": "reference",
+            "flags": [],
+            "state": "graded",
+            "ended": "exited",
+            "voided": False,
+        }
         return same | {"outcome": "pass" if passed else "partial", "checks": checks}
 
     manifest = {
         "tasks": {"t": {"solution_tree": "s", "checks": [{"name": "c", "kind": "tests", "min_tests": 1}]}}
     }
-    steady = validate.findings(manifest, [run(True, 5), run(True, 5)])
+    steady = validate.findings(None, manifest, [run(True, 5), run(True, 5)])
     assert steady["ok"] and steady["suggestions"] == [{"task": "t", "check": "c", "min_tests": 5}]
-    flaky = validate.findings(manifest, [run(True, 5), run(False, 4)])
+    flaky = validate.findings(None, manifest, [run(True, 5), run(False, 4)])
     assert [problem["problem"] for problem in flaky["problems"]] == ["flaky"]

@@ -13,7 +13,7 @@ def test_gc_takes_only_what_no_record_names_and_never_from_under_a_runner(runner
         wait_for(lambda: len(runner.records("started")) == 2)
         assert runner.json("gc")["busy"]
         process.communicate()
-    assert [runner.json("gc")["objects"] for _ in range(2)] == [2, 0]
+    assert [runner.json("gc")["objects"] for _ in range(2)] == [3, 0]  # the file, its tree and its times
     runner("verify")
     runner("checkout", runner.json("runs")[0]["id"], "out")
 

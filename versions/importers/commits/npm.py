@@ -13,7 +13,7 @@ _OWN_TESTS = r"\.(test|spec)\.[cm]?[jt]sx?$|(^|/)(tests?|__tests__)/[^/]+\.[cm]?
 _RUNNERS = {  # how a script names each, and what that becomes, so that every test is reported by name
     r"(?<![\w.-])jest(\.js)?(?![\w./-])": rf"\g<0> --ci --json --outputFile={_REPORT}",
     r"(?<![\w.-])vitest( run| watch)?(?![\w./-])": f"vitest run --reporter=json --outputFile={_REPORT}",
-    r"(?<![\w.-])_?mocha(?![\w./-])": rf"\g<0> --reporter json --reporter-option output={_REPORT}",
+    r"(?<![\w.-])_?mocha(?![\w./-])": r"\g<0>",  # a check that names its tests has Mocha list them
     r" --test(?![\w-])": " --test --test-reporter=tap",
     r"(?<![\w.-])ava(?![\w./-])": "ava --tap",
     r"(?<![\w.-])(tape|tap)(?![\w./-])": r"\g<0>",

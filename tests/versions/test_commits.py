@@ -1,0 +1,156 @@
+"""Tasks from the history of small repositories that are made here."""
+
+import json
+import tomllib
+
+import pytest
+
+from tests.driver import agents, git, write
+from versions.importers.commits import history, npm, prompt, python
+
+PYPROJECT = """
+[project]
+name = "shop"
+dynamic = ["version"]
+[dependency-groups]
+test = ["pytest==8.4.1"]
+[build-system]
+requires = ["setuptools>=70", "setuptools-scm>=8"]
+build-backend = "setuptools.build_meta"
+[tool.setuptools_scm]
+"""
+
+
+def commit(repo, message, files):
+    write(repo, {name: text for name, text in files.items() if text is not None})
+    for name in (name for name, text in files.items() if text is None):
+        (repo / name).unlink()
+    git(repo, "init", "-q")
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", message)
+    return history.Commit(repo / ".git", git(repo, "rev-parse", "HEAD"))
+
+
+def test_a_python_project(runner):
+    repo = runner.folder / "my repo"
+    old = "import shop\nfrom importlib.metadata import version\ndef test_old(): assert version('shop').startswith('1.')\n"
+    commit(
+        repo,
+        "Start",
+        {
+            "pyproject.toml": PYPROJECT,
+            "src/shop/__init__.py": "",
+            "src/shop/gone.py": "",
+            "tests/test_a.py": old,
+        },
+    )
+    git(repo, "tag", "v1.0")
+    fix = "def price(n): return n * 3\n"
+    new = old + "def test_é(): assert shop.price(2) == 6\n"
+    message = f"Add prices (#7)\n\nThree each.\n\n    {fix}\nSigned-off-by: A <a@example.org>"
+    kept = commit(
+        repo, message, {"src/shop/__init__.py": fix, "src/shop/gone.py": None, "tests/test_a.py": new}
+    )
+    commit(repo, "Tidy", {"src/shop/__init__.py": f"{fix}\n", "tests/test_a.py": f"{new}\n"})
+    commit(repo, "Explain", {"README.md": "Prices."})
+
+    found = runner.json("import", "commits", repo, "bench", "--last", 1)
+    assert (found["imported"], [entry["reason"] for entry in found["skipped"]]) == (
+        1,
+        ["it changes no source and no test", "no test fails at the start and passes with the solution"],
+    )
+    bench = runner.folder / "bench"
+    [task] = (bench / "tasks").iterdir()
+    said = (task / "prompt.md").read_text()
+    assert task.name == f"{kept.id[:8]}-add-prices"
+    assert "Add prices\n\nThree each.\n\n(This prompt is a draft" in said and "n * 3" not in said
+    assert tomllib.loads((task / "task.toml").read_text())["checks"] == [
+        {
+            "name": "tests",
+            "fail_to_pass": ["tests/test_a.py::test_é"],
+            "pass_to_pass": ["tests/test_a.py::test_old"],
+        }
+    ]
+    runner("validate", bench, "--attempts", 1)
+
+    works = f"echo '{fix}' > src/shop/__init__.py; cd /tmp; python -c 'import shop; shop.price' && cd - && pytest -q"
+    with open(bench / "benchmark.toml", "a") as settings:
+        settings.write(agents(dev=f"git status --short; git log --all --format=%s; {works}"))
+    run = runner.runs(bench)["dev"]
+    assert (run["outcome"], run["flags"], run["exit_code"]) == ("pass", [], 0)
+    assert (
+        "Start\n" in run["answer"]
+        and "Add prices" not in run["answer"]
+        and ".python-user" not in run["answer"]
+    )
+
+
+def test_a_named_commit_of_an_npm_project(runner):
+    repo, scripts = (
+        runner.folder / "repo",
+        {"test": "npm run lint && npm run unit", "lint": "eslint .", "unit": "node --test"},
+    )
+    tests = "const test = require('node:test'), m = require('../m.js');\ntest('old', () => {});\n"
+    commit(
+        repo,
+        "Start",
+        {"package.json": json.dumps({"name": "m", "scripts": scripts}), "m.js": "", "test/m.js": tests},
+    )
+    commit(
+        repo, "Add f", {"m.js": "exports.f = () => {};", "test/m.js": tests + "test('new', () => m.f());\n"}
+    )
+    assert runner.json("import", "commits", f"file://{repo}", "bench", "HEAD")["imported"] == 1
+    runner("validate", "bench", "--attempts", 1)
+
+    assert "no commit nonesuch" in runner.error("import", "commits", repo, "other", "nonesuch")
+    assert "no test passes" in runner.error(
+        "import", "commits", repo, "other", "--last", 1, "--test", "false"
+    )
+    assert "not the top of a git repository" in runner.error(
+        "import", "commits", repo / "test", "other", "--last", 1
+    )
+    assert not (runner.folder / "other").exists()
+
+
+def test_a_toolchain_holds_no_copy_of_the_project_though_a_tool_needs_it(runner):
+    tools = '[toolchain]\npip = ["pytest==8.4.1"]\nnpm = ["debug@4.3.7"]\nwithout = ["iniconfig", "ms"]\n'
+    look = "ls /run/runner/pip | grep -c iniconfig; readlink /node_modules/ms"
+    assert runner.runs(runner.bench(tools + agents(a=look)))["a"]["answer"] == "0\n/workspace\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "metadata", "needed"),
+    [
+        ({"pyproject.toml": '[project]\nname = "A_b"\ndependencies = ["six"]\n[project.optional-dependencies]\ntests = ["a-b[x]"]\nx = ["idna"]\ndocs = ["sphinx"]'}, "", ["idna", "six"]),
+        ({"pyproject.toml": '[project]\nname = "a-b"\n[dependency-groups]\ndev = ["ruff", {include-group = "more"}]\nmore = ["idna", {include-group = "dev"}]'}, "", ["idna"]),
+        ({"setup.py": ""}, 'Name: a.b\nRequires-Dist: six\nRequires-Dist: idna; os_name == "posix" and extra == "test"', ['idna; os_name == "posix"', "six"]),
+        ({"requirements.txt": "\ufeffsix==1.16.0 \\\r\n  --hash=sha256:00\r\n", "requirements/test.txt": "-r base.txt\n-e .", "requirements/base.txt": "idna # why"}, "", ["idna", "six==1.16.0"]),
+        ({"tox.ini": "[testenv]\ndeps =\n  idna\n  py38: old\n  flake8"}, "", ["idna"]),
+    ],
+)  # fmt: skip
+def test_what_a_python_project_needs(tmp_path, files, metadata, needed):
+    made = commit(tmp_path, "Start", files)
+    toolchain = python.keys(made, made, lambda _: metadata)["toolchain"]
+    assert [line for line in toolchain["pip"] if line not in ("pip", "pytest")] == needed
+    assert toolchain["without"] == (["a-b"] if files.keys() & {"pyproject.toml", "setup.py"} else [])
+
+
+@pytest.mark.parametrize(
+    ("scripts", "command"),
+    [
+        ({"test": "jest --coverage && tsd"}, "jest --ci --json --outputFile=.test-report.json"),
+        ({"pretest": "npm run build", "build": "tsc", "test": "xo && ava"}, "npm run build && ava --tap"),
+        ({"test": "npm run unit -- test/", "unit": "nyc mocha -R dot --bail"}, "nyc mocha test/"),
+    ],
+)
+def test_the_runner_in_a_test_script(tmp_path, scripts, command):
+    assert (
+        npm.commands(
+            commit(tmp_path, "Start", {"package.json": json.dumps({"scripts": scripts})})
+        ).whole_suite
+        == command
+    )
+
+
+def test_a_message_that_only_quotes_the_change_makes_no_prompt():
+    assert prompt.draft("```\nanything\n```\nUse return price * 3\nFixes #12", {"return price * 3"}) is None
