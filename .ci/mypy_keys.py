@@ -19,7 +19,10 @@ class KnownKeys(Plugin):
             # `in` may also tell the members of a union apart, and those are marked final.
             known = not isinstance(table, TypedDictType) or table.is_final
             if not known and isinstance(key, StrExpr) and key.value not in table.items:
-                context.api.msg.errors.report(key.line, key.column, f'TypedDict has no key "{key.value}"')
+                errors = context.api.msg.errors
+                filters, errors._watchers = errors._watchers, []  # mypy drops what is reported during `in`
+                errors.report(key.line, key.column, f'TypedDict has no key "{key.value}"')
+                errors._watchers = filters
             return usual(context) if usual else context.default_return_type
 
         return check

@@ -61,7 +61,7 @@ def _set(table: Json, lists: Mapping[str, list[str]]) -> None:
             for stale in (Counter[str](table[key]) - Counter(items)).elements():
                 table[key].remove(stale)
             table[key].extend((Counter(items) - Counter(table[key])).elements())
-        elif table.get(key) != items:
+        elif table.get(key, []) != items:
             table[key] = one_to_a_line(items)
 
 

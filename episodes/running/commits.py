@@ -121,7 +121,7 @@ class _Search:
             draft.write_files(commit, trial / "tasks" / task)
 
             def lesson(command: str, repeats: int, limits: Json | None = None) -> Lesson:
-                more = {"checks": [draft.check(commit, environment, command)], "limits": limits or {}}
+                more = {"checks": [draft.check(commit, command)], "limits": limits or {}}
                 manifest = self._frozen(trial, task, keys | more)
                 jobs = self.wish.jobs or host.default_jobs(manifest["tasks"][task]["limits"]["memory_bytes"])
                 [found] = learn.lessons(
@@ -155,7 +155,7 @@ class _Search:
                 }
             )
         lists = {"fail_to_pass": found["fail_to_pass"], "pass_to_pass": found["pass_to_pass"]}
-        return keys | {"checks": [draft.check(commit, environment, command) | lists]}
+        return keys | {"checks": [draft.check(commit, command) | lists]}
 
     def _environment(self, commit: Commit, parent: Commit) -> Environment:
         in_python = any(change.path.endswith(".py") for change in commit.changes if change.is_test)

@@ -138,7 +138,7 @@ def test_what_a_python_project_needs(tmp_path, files, metadata, needed):
 @pytest.mark.parametrize(
     ("scripts", "command"),
     [
-        ({"test": "jest --coverage && tsd"}, "jest --ci --json --outputFile=.test-report.json"),
+        ({"test": "jest --coverage && tsd"}, "jest"),
         ({"pretest": "npm run build", "build": "tsc", "test": "xo && ava"}, "npm run build && ava --tap"),
         ({"test": "npm run unit -- test/", "unit": "nyc mocha -R dot --bail"}, "nyc mocha test/"),
     ],

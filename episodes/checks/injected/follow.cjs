@@ -3,6 +3,9 @@
 const runner = (/\/_?(jest|vitest|mocha)(\.[cm]?js)?$/.exec(main) || [])[1];
 if (runner && !process.env.RUNNER_NODE_TESTING) {
   process.env.RUNNER_NODE_TESTING = "1";
+  // Jest reads its arguments at once, and may then run tests in this process that read them too.
+  const given = [...process.argv];
+  if (runner === "jest") setImmediate(() => (process.argv = given));
   const args = process.argv, isReporter = (arg) => /^(--reporter|-R)(=|$)/.test(arg);
   if (runner === "mocha") {
     // Mocha's own listing shows suites by indentation alone, which the work's logging would disturb.

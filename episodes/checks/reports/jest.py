@@ -21,9 +21,7 @@ def parse(text: str) -> Report | None:
     ]
     if not any("failed" in summary for summary in summaries):  # a warning has the same bullet
         failures = [test for test in failures if test.name == _NO_SUITE]
-    return summed(
-        summaries, list(dict.fromkeys([*_listed(text), *failures])), "passed", "failed", "skipped todo"
-    )
+    return summed(summaries, [*_listed(text), *dict.fromkeys(failures)], "passed", "failed", "skipped todo")
 
 
 def _listed(text: str) -> Iterator[Test]:

@@ -58,7 +58,8 @@ def test_tests_of_one_name_are_told_apart_by_their_suites(text):
 
 def test_go_tests_are_found_without_their_package_and_by_their_parent():
     text = "--- PASS: TestA (0.00s)\n    --- PASS: TestA/x (0.00s)\n    --- SKIP: TestA/y (0.00s)\nok  \tshop\t0.1s\n"
-    index = naming.Index(reports.read(text.encode()).tests)
+    report = reports.read(text.encode())
+    index = naming.Index([*report.tests, *report.parents])
     assert [index.status(name) for name in ("TestA", "shop.TestA/x", "TestA/y")] == [
         "passed",
         "passed",

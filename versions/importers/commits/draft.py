@@ -94,15 +94,14 @@ def own_tests(commit: Commit, environment: Environment) -> str | None:
     return f"{environment.some_files} {shlex.join(files)}" if files and environment.some_files else None
 
 
-def check(commit: Commit, environment: Environment, command: str) -> Json:
+def check(commit: Commit, command: str) -> Json:
     """Returns a check that puts the old tests back, lays the commit's over them, and runs a command."""
-    table: Json = {
+    return {
         "name": "tests",
         "kind": "tests",
         "run": " && ".join([*_removal(_tests(commit)), _COPY.format("/hidden"), command]),
         "restore": sorted({pattern for path in commit.files if (pattern := tests_pattern(path))}),
     }
-    return table | {"report": environment.report} if environment.report else table
 
 
 def write_settings(folder: Path, name: str, tasks: dict[str, Json]) -> None:

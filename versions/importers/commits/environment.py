@@ -10,5 +10,4 @@ class Environment:
     whole_suite: str  # a command
     some_files: str | None  # a command to which test files are added, if there is one
     runnable: str = ""  # a pattern for the files that it takes
-    report: str | None = None  # a file that both commands write
     keys: Json = field(default_factory=dict)  # of task.toml

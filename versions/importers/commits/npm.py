@@ -8,15 +8,15 @@ from versions.errors import InputError
 from versions.importers.commits.environment import Environment
 from versions.importers.commits.history import Commit
 
-_REPORT = ".test-report.json"
 _OWN_TESTS = r"\.(test|spec)\.[cm]?[jt]sx?$|(^|/)(tests?|__tests__)/[^/]+\.[cm]?[jt]sx?$"
-_RUNNERS = {  # how a script names each, and what that becomes, so that every test is reported by name
-    r"(?<![\w.-])jest(\.js)?(?![\w./-])": rf"\g<0> --ci --json --outputFile={_REPORT}",
-    r"(?<![\w.-])vitest( run| watch)?(?![\w./-])": f"vitest run --reporter=json --outputFile={_REPORT}",
-    r"(?<![\w.-])_?mocha(?![\w./-])": r"\g<0>",  # a check that names its tests has Mocha list them
+# How a script names each runner, and what that becomes. A check has the first three list their tests by itself.
+_RUNNERS = {
+    r"(?<![\w.-])jest(\.js)?(?![\w./-])": r"\g<0>",
+    r"(?<![\w.-])_?mocha(?![\w./-])": r"\g<0>",
+    r"(?<![\w.-])vitest( run| watch)?(?![\w./-])": "vitest run",
     r" --test(?![\w-])": " --test --test-reporter=tap",
     r"(?<![\w.-])ava(?![\w./-])": "ava --tap",
-    r"(?<![\w.-])(tape|tap)(?![\w./-])": r"\g<0>",
+    r"(?<![\w.-])tape(?![\w./-])": r"\g<0>",
 }
 # Options that would hide tests or stop early.
 _UNWANTED = re.compile(r" (?:(?:--reporter|--test-reporter|-R)[= ]\S+|--bail|-b|--watch|--coverage)(?= |$)")
@@ -58,7 +58,7 @@ def commands(commit: Commit) -> Environment:
                     if re.search(r"\bbuild\b|^(tsc|babel|rollup|tsup)\b(?!.*noEmit)", step)
                 ]
                 command = " && ".join([*builds, re.sub(pattern, verbose, _UNWANTED.sub("", step), count=1)])
-                return Environment(command, command, _OWN_TESTS, _REPORT if _REPORT in verbose else None)
+                return Environment(command, command, _OWN_TESTS)
     raise InputError(
         f"its test script runs no runner that is known: {scripts['test']}", "give the command with --test"
     )
