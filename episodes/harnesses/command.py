@@ -16,7 +16,7 @@ def launch(setting: Setting) -> Launch:
     chosen["RUNNER_SHELL"] = guard.PATH if setting.restricted else ""
     argv = setting.program
     if setting.args:  # a shell takes the first word after its script as its own name
-        argv += [argv[0], *setting.args] if _script(argv) else setting.args
+        argv += [argv[0], *setting.args] if len(argv) == 3 and _script(argv) else setting.args
     given = {_SYSTEM_PROMPT: ("system-prompt.md", setting.system_prompt)} if setting.system_prompt else {}
     return Launch(argv, env | {name: value for name, value in chosen.items() if value}, given=given)
 
@@ -35,7 +35,7 @@ def refuse_unread(setting: Setting) -> None:
 
 def _script(argv: list[str]) -> str | None:
     """Returns the script of a command like `sh -c SCRIPT`."""
-    is_shell = len(argv) == 3 and re.fullmatch(r"(.*/)?(ba|da|z)?sh -\w*c\w*", " ".join(argv[:2]))
+    is_shell = len(argv) >= 3 and re.fullmatch(r"(.*/)?(ba|da|z)?sh -\w*c\w*", " ".join(argv[:2]))
     return argv[2] if is_shell else None
 
 

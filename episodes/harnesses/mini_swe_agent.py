@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from episodes.harnesses import settings_files
 from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
-from sandbox.config import HOME
+from sandbox import HOME
 from sandbox.gateway import URL
 from sandbox.gateway.dialects import anthropic, responses
 from sandbox.gateway.dialects.shapes import string, table

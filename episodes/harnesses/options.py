@@ -8,7 +8,7 @@ from typing import Any
 from episodes.harnesses import settings_files
 from episodes.harnesses.interface import Launch, Setting
 from episodes.harnesses.settings_files import Key
-from sandbox.config import HOME
+from sandbox import HOME
 from versions.errors import InputError
 
 _OF_THE_JAIL = ("HOME", "PATH", "RUNNER_*")

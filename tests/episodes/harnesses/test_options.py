@@ -6,6 +6,7 @@ import urllib.request
 import pytest
 
 from episodes.build import freezing
+from episodes.build.builder import Builder
 from tests.driver import PASSES, write
 from versions.errors import InputError
 
@@ -101,9 +102,13 @@ def test_env_and_home_are_withheld_from_an_export_and_a_shared_viewer(runner):
         assert ["hush-env-2" in text, "hush-name" in text, "task-2" in text] == [is_shown, is_shown, True]
 
 
+def frozen(runner, store, settings, files=None, task=PASSES):
+    return freezing.read(Builder(store, print), runner.bench(settings, task, files))
+
+
 def refusal(runner, store, settings, files=None, task=PASSES):
     with pytest.raises(InputError) as caught:
-        freezing.read(store, runner.bench(settings, task, files), lambda _: None)
+        frozen(runner, store, settings, files, task)
     return caught.value.message
 
 
@@ -188,7 +193,7 @@ def test_args_that_a_command_line_would_drop_are_refused(runner, store):
 
 def test_a_setting_that_would_lift_the_guard_is_refused_only_where_there_is_one(runner, store):
     settings = local("claude-code", 'args = ["--tools", "Read"]')
-    assert freezing.read(store, runner.bench(settings, files=LOCAL), print).roster["agents"][0]["args"]
+    assert frozen(runner, store, settings, LOCAL).roster["agents"][0]["args"]
     assert "--tools" in refusal(runner, store, settings, LOCAL, f'allow_commands = ["demo"]\n{PASSES}')
 
 
@@ -201,7 +206,7 @@ def test_a_home_may_hold_no_hidden_file_and_no_link_out_of_it(runner, store):
 
 def test_only_the_condition_that_lists_a_blind_word_may_use_it(runner, store):
     treated = '[conditions.treated]\nblind_words = ["Spec"]\nargs = ["--spec"]\n'
-    allowed = freezing.read(store, runner.bench(local("command", treated), files=LOCAL), print)
+    allowed = frozen(runner, store, local("command", treated), LOCAL)
     assert allowed.manifest["conditions"]["treated"]["args"] == ["--spec"]
     control = '[conditions.control]\nenv.NO_SPEC = "1"'
     assert "`conditions.control`: `env.NO_SPEC`" in refusal(
