@@ -63,7 +63,7 @@ RECIPES = {
 IN_A_REPO = """
 setup = "git init -q && git add . && git -c user.name=a -c user.email=a@example.org commit -qm start"
 [[checks]]
-run = "grep -x hello out"
+run = "grep -x hello out && test $(git status --porcelain | wc -l) = 1"
 """
 
 

@@ -71,11 +71,11 @@ def cluster(runner):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="making namespaces for the cluster needs root")
 def test_every_attempt_is_scored_once_though_the_coordinator_and_a_node_die(runner, cluster):
-    script = "cat seed >f; head -c 9 /dev/urandom >>f; sleep 0.5"
+    script = "echo $B$(cat ~/note) > options; cat seed >f; head -c 9 /dev/urandom >>f; sleep 0.5"
     bench = runner.bench(
-        agents(a=script, b=script),
-        '[[checks]]\nrun = "cmp -n 4 f /hidden/seed"',
-        {"tasks/t/files/seed": "seed", "tasks/t/hidden/seed": "seed"},
+        agents(a=script, b=script) + 'env.A = "a"\n[conditions.c]\nenv.B = "b"\nhome = "home"\n',
+        '[[checks]]\nrun = "cmp -n 4 f /hidden/seed && grep -x bhome options"',
+        {"tasks/t/files/seed": "seed", "tasks/t/hidden/seed": "seed", "home/note": "home"},
     )
     with runner.start("episode", bench, "--attempts", 15, "--cluster", ADDRESS, "--jobs", 2) as process:
         wait_for(lambda: len(runner.records("graded")) >= 8 or process.poll() is not None, 180)
