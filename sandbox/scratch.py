@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from sandbox import stage
-from sandbox.config import HOME, Mount
+from sandbox import HOME, stage
+from sandbox.config import Mount
 
 MAX_NEW_FILES = 200_000
 _ROOT = stage.STAGE / "scratch"  # a worker has one jail at a time
