@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.driver import agents, wait_for
+from tests.driver import PROJECT, agents, wait_for
 
 ADDRESS = "127.0.0.1:6379"
 QUIET = {
@@ -51,6 +51,7 @@ def cluster(runner):
             env = (
                 os.environ
                 | QUIET
+                | {"PYTHONPATH": str(PROJECT)}
                 | {"RUNNER_STORE": str(runner.folder / name), "RUNNER_HOST": name, "PYTHONUNBUFFERED": "1"}
             )
             ray = [Path(sys.executable).with_name("ray"), "start", *SMALL, *role]
