@@ -147,6 +147,9 @@ class _Search:
                     "note": f"it runs only the commit's test files, as the whole suite doesn't finish in {_QUICK_SUITE}",
                 }
             )
+        if not found["pass_to_pass"]:
+            note = "no test passes at the start, so they may load a new name that the prompt must give"
+            self.notes.append({"task": task, "note": note})
         if found["flaky"]:
             self.notes.append(
                 {

@@ -20,6 +20,9 @@ _RUNNERS = {
 }
 # Options that would hide tests or stop early.
 _UNWANTED = re.compile(r" (?:(?:--reporter|--test-reporter|-R)[= ]\S+|--bail|-b|--watch|--coverage)(?= |$)")
+_LINTER = re.compile(
+    r"eslint|prettier|standard\b|\bxo\b|biome"
+)  # large, often updated, and seldom needed by `npm test`
 _CALL = re.compile(r"(?:npm|yarn|pnpm)(?: run(?:-script)?)? ([\w:.-]+)(?: --)?(.*)")
 _FROM_REGISTRY = re.compile(r"[\d^~<>=*x ][^:/]*|latest|npm:.*|")
 
@@ -35,8 +38,18 @@ class Projects:
         self._toolchains: dict[frozenset[tuple[str, str]], list[str]] = {}
 
     def toolchain(self, commit: Commit, parent: Commit) -> dict[str, object]:
-        packages = _packages(parent) | _packages(commit)
-        name = str(_manifest(commit).get("name", ""))
+        manifest = _manifest(commit)
+        name, scripts = str(manifest.get("name", "")), manifest["scripts"]
+        tools = _packages(commit, "devDependencies")
+        if not _LINTER.search(" ".join([name, *_steps(scripts, "test", frozenset())])):
+            tools = {package: version for package, version in tools.items() if not _LINTER.search(package)}
+        # The start must work, and so must the solution.
+        packages = (
+            _packages(parent, "dependencies")
+            | _packages(commit, "peerDependencies")
+            | tools
+            | _packages(commit, "dependencies")
+        )
         packages.pop(name, None)
         majors = frozenset((package, _major(version)) for package, version in packages.items())
         wanted = self._toolchains.setdefault(
@@ -76,17 +89,15 @@ def _steps(scripts: dict[str, str], name: str, callers: frozenset[str]) -> list[
     return steps
 
 
-def _packages(commit: Commit) -> dict[str, str]:
-    """Returns each package that the project names, with its locked version if it has one."""
-    manifest, lock = _manifest(commit), _json(commit, "package-lock.json")
-    packages = {}
-    for group in ("peerDependencies", "dependencies", "devDependencies"):
-        for name, wanted in manifest.get(group, {}).items():
-            locked = lock.get("packages", {}).get(f"node_modules/{name}") or lock.get("dependencies", {}).get(
-                name, {}
-            )
-            if _FROM_REGISTRY.fullmatch(wanted):
-                packages[name] = wanted if wanted.startswith("npm:") else locked.get("version", wanted or "*")
+def _packages(commit: Commit, group: str) -> dict[str, str]:
+    """Returns each package in a list of package.json, with its locked version if it has one."""
+    lock, packages = _json(commit, "package-lock.json"), {}
+    for name, wanted in _manifest(commit).get(group, {}).items():
+        locked = lock.get("packages", {}).get(f"node_modules/{name}") or lock.get("dependencies", {}).get(
+            name, {}
+        )
+        if _FROM_REGISTRY.fullmatch(wanted):
+            packages[name] = wanted if wanted.startswith("npm:") else locked.get("version", wanted or "*")
     return packages
 
 
