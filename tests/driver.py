@@ -51,6 +51,17 @@ def git(folder, *args):
     ).stdout.strip()
 
 
+def commit(repo, message, files):
+    """Commits files to a repository, which it makes if need be. None removes a file. Returns the commit's id."""
+    write(repo, {name: text for name, text in files.items() if text is not None})
+    for name in (name for name, text in files.items() if text is None):
+        (repo / name).unlink()
+    git(repo, "init", "-q")
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", message, "--allow-empty")
+    return git(repo, "rev-parse", "HEAD")
+
+
 def wait_for(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -6,6 +6,7 @@ from episodes.records.assignment import Assignment
 from episodes.workspace.room import Room, limits_of
 from sandbox.output import Tail
 from versions.objects import Objects
+from versions.roster import built_in
 
 _MAX_ANSWER_BYTES = 1 << 20
 
@@ -22,7 +23,8 @@ def applied(objects: Objects, assignment: Assignment) -> Case | None:
     """Returns None unless the task has a solution, and it ends by itself with exit code 0."""
     if assignment["solution_tree"] is None:
         return None
-    as_reference = assignment | {"harness": {"kind": "reference"}}
+    as_reference = assignment | {"harness": {"kind": "reference"}, "agent": built_in("reference")}
+    as_reference.pop("options", None)
     with Room(objects, as_reference) as room:
         launch = execute.prepare(room, as_reference)
         ran = room.run(launch.argv, limits_of(assignment["limits"]), answer := _Answer(_MAX_ANSWER_BYTES))

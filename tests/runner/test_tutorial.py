@@ -7,7 +7,7 @@ import tomllib
 
 import tomli_w
 
-from tests.driver import PROJECT
+from tests.driver import PROJECT, commit
 from tests.models import KEY, scripted_server
 
 PAGE = (PROJECT / "docs/tutorial.md").read_text()
@@ -55,9 +55,19 @@ def follow(runner, url, model):
 
 
 def test_the_tutorial_gives_what_it_says(runner):
+    tests = "const test = require('node:test'), m = require('../m.js');\n"
+    project = {"package.json": '{"scripts": {"test": "node --test"}}', "m.js": ""}
+    commit(runner.folder / "project", "Start", project)
+    commit(
+        runner.folder / "project",
+        "Add f",
+        {"m.js": "exports.f = () => {};", "test/m.js": tests + "test('f', () => m.f());"},
+    )
     with scripted_server(SOLVES) as (url, model):
         printed = follow(runner, url, model)
-    episodes = runner.json("episodes")
+    *episodes, _, own = runner.json("episodes")
+    arms = runner.json("report", own["episode"])["arms"]
+    assert [(arm["arm"], arm["scored"]) for arm in arms] == [("sonnet/plain", 1), ("sonnet/tests-first", 1)]
     assert [episode["label"] for episode in episodes] == ["shop@1"] * 2 + ["shop@2"] * 3
     scripted, rehearsed, real, compared = (
         runner.json("runs", "--episode", episode["episode"]) for episode in episodes[1:]
@@ -68,7 +78,7 @@ def test_the_tutorial_gives_what_it_says(runner):
         run["harness_kind"] == "claude-code" and run["usage"]["cost_usd"] > 0 for run in real + compared
     )
     assert "It greets by name." in printed["show"][-1]
-    report = runner.json("report", "latest")
+    report = runner.json("report", episodes[-1]["episode"])
     assert {(row["baseline"], row["arm"], row["enough_runs"]) for row in report["comparisons"]} == {
         ("sonnet", "haiku", False)
     }

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from tests.driver import agents, git, write
+from tests.driver import agents, commit, git
 from versions.importers.commits import history, npm, prompt, python
 
 PYPROJECT = """
@@ -21,14 +21,8 @@ build-backend = "setuptools.build_meta"
 """
 
 
-def commit(repo, message, files):
-    write(repo, {name: text for name, text in files.items() if text is not None})
-    for name in (name for name, text in files.items() if text is None):
-        (repo / name).unlink()
-    git(repo, "init", "-q")
-    git(repo, "add", "-A")
-    git(repo, "commit", "-qm", message)
-    return history.Commit(repo / ".git", git(repo, "rev-parse", "HEAD"))
+def committed(repo, files):
+    return history.Commit(repo / ".git", commit(repo, "Start", files))
 
 
 def test_a_python_project(runner):
@@ -62,7 +56,7 @@ def test_a_python_project(runner):
     bench = runner.folder / "bench"
     [task] = (bench / "tasks").iterdir()
     said = (task / "prompt.md").read_text()
-    assert task.name == f"{kept.id[:8]}-add-prices"
+    assert task.name == f"{kept[:8]}-add-prices"
     assert "Add prices\n\nThree each.\n\n(This prompt is a draft" in said and "n * 3" not in said
     assert tomllib.loads((task / "task.toml").read_text())["checks"] == [
         {
@@ -129,7 +123,7 @@ def test_a_toolchain_holds_no_copy_of_the_project_though_a_tool_needs_it(runner)
     ],
 )  # fmt: skip
 def test_what_a_python_project_needs(tmp_path, files, metadata, needed):
-    made = commit(tmp_path, "Start", files)
+    made = committed(tmp_path, files)
     toolchain = python.keys(made, made, lambda _: metadata)["toolchain"]
     assert [line for line in toolchain["pip"] if line not in ("pip", "pytest")] == needed
     assert toolchain["without"] == (["a-b"] if files.keys() & {"pyproject.toml", "setup.py"} else [])
@@ -145,9 +139,7 @@ def test_what_a_python_project_needs(tmp_path, files, metadata, needed):
 )
 def test_the_runner_in_a_test_script(tmp_path, scripts, command):
     assert (
-        npm.commands(
-            commit(tmp_path, "Start", {"package.json": json.dumps({"scripts": scripts})})
-        ).whole_suite
+        npm.commands(committed(tmp_path, {"package.json": json.dumps({"scripts": scripts})})).whole_suite
         == command
     )
 

@@ -1,13 +1,8 @@
-from tests.driver import PASSES, check, git, write
+from tests.driver import PASSES, check, commit
 
 
 def test_shared_keys_give_the_hash_of_the_same_keys_written_out(runner):
-    repo = write(runner.folder / "repo", {"a": "1"})
-    git(repo, "init", "-q")
-    git(repo, "add", ".")
-    git(repo, "commit", "-qm", "one")
-    git(repo, "commit", "-qm", "two", "--allow-empty")
-    first, second = git(repo, "rev-parse", "HEAD^"), git(repo, "rev-parse", "HEAD")
+    first, second = (commit(runner.folder / "repo", message, {"a": "1"}) for message in ("one", "two"))
     lint, named = check("true", "command"), {"name": "tests", "restore": ["tests"]}
     common = 'setup = "touch built"\n'
     written_out = f'repo = "../../../repo"\ncommit = "{first}"\n{common}env = {{ A = "1", B = "3" }}\n'

@@ -60,3 +60,11 @@ def test_the_life_of_a_run_on_a_broken_task(runner):
     runner("regrade", episode, bench, "--reason", "mended", "--author", "me")
     [arm] = runner.json("report", episode)["arms"]
     assert (arm["passes"], arm["scored"], arm["unscored"], arm["original"]["scored"]) == (1, 1, 0, 0)
+
+
+def test_the_solution_is_applied_without_the_agents_options(runner):
+    files = {"tasks/t/solution/solve.sh": 'test -z "$SETTING"'}
+    bench = runner.bench(
+        agents(a="true") + 'env = { SETTING = "1" }\n', check("no-such-runner", "command"), files
+    )
+    assert runner.verdicts(bench) == {"a": "error check_broken"}
