@@ -2,9 +2,14 @@
 
 import glob
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-_FOLDER = re.compile(r"(?:.*?/)??(?:tests?|__tests__|__snapshots__|spec|specs|testdata|test_data)(?=/)")
+# Deeper in a project, a folder with one of the first names is as often source.
+_FOLDER = re.compile(
+    r"(?:packages/[^/]+/|src/)?(?:test|specs?)(?=/)|(?:testing|fixtures)(?=/)"
+    r"|(?:.*?/)??(?:tests|testdata|test_data|__(?:tests|snapshots|fixtures|mocks)__)(?=/)"
+)
 _NAMES = (
     "test_*.py",
     "*_test.py",
@@ -23,3 +28,12 @@ def tests_pattern(path: str) -> str | None:
     if folder := _FOLDER.match(path):
         return glob.escape(folder[0])
     return next((f"**/{name}" for name in _NAMES if fnmatchcase(path.rpartition("/")[2], name)), None)
+
+
+def all_tests(paths: Iterable[str]) -> list[str]:
+    """Returns patterns for a project's tests, and for new files that its runner would take for tests."""
+    found = {path: pattern for path in paths if (pattern := tests_pattern(path))}
+    strays = (
+        ("**/test_*.py", "**/*_test.py") if any(path.endswith(".py") for path in found) else ("**/*.test.*",)
+    )
+    return sorted({*found.values(), *strays})

@@ -49,8 +49,11 @@ def convert(store: Store, wish: Wish, target: Path, say: Callable[[str], None]) 
         raise InputError(f"there is no {wish.source}", "name a repository's folder or address")
     wish = replace(wish, source=str(Path(wish.source).resolve())) if is_local else wish
     with store.writing(), Workers() as workers, folders.new_folder(target) as folder:
-        # Builds speak of each task's folder, which here is a passing one.
-        builder = Builder(store, lambda line: None if str(store.root) in line else say(f"  {line[:200]}"))
+        # Builds speak of each task's folder, which here is a passing one, and quote their logs.
+        builder = Builder(
+            store,
+            lambda line: None if str(store.root) in line or line.startswith(" ") else say(f"  {line[:200]}"),
+        )
         repository = repo.history(builder, "REPO", wish.source)
         search = _Search(builder, workers, wish, folder, say)
         search.go_through(
@@ -114,7 +117,12 @@ class _Search:
     def _try(self, commit: Commit, task: str) -> Json:
         """Returns a commit's keys for task.toml, with its files in place, or raises the reason why it is no task."""
         assert commit.parent
-        environment = self._environment(commit, commit.parent)
+        try:
+            environment = self._environment(commit, commit.parent)
+        except (TypeError, AttributeError) as error:  # those files can hold any value under any key
+            raise InputError(
+                f"its package.json or pyproject.toml has a value of the wrong type: {error}"
+            ) from None
         keys: Json = {"repo": self.wish.source, "commit": commit.parent.id, **environment.keys}
         own = draft.own_tests(commit, environment)
         with self.builder.folder() as trial:
@@ -194,7 +202,7 @@ class _Search:
             }
             with self.builder.folder() as trial:
                 folders.write(trial, {"tasks/build/prompt.md": "-"})
-                manifest = self._frozen(trial, "build", keys | {"checks": [{"run": "true"}]})
+                manifest = self._frozen(trial, "build", keys | {"checks": [{"name": "none", "run": "true"}]})
             objects = self.builder.store.objects
             installed = tree.find(
                 objects, manifest["tasks"]["build"]["starts"]["default"]["start_tree"], USER_BASE.encode()

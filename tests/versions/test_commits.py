@@ -133,6 +133,7 @@ def test_what_a_python_project_needs(tmp_path, files, metadata, needed):
     ("scripts", "command"),
     [
         ({"test": "jest --coverage && tsd"}, "jest"),
+        ({"test": "mocha a && tsd && mocha b"}, "{ mocha a; mocha b; }"),
         ({"pretest": "npm run build", "build": "tsc", "test": "xo && ava"}, "npm run build && ava --tap"),
         ({"test": "npm run unit -- test/", "unit": "nyc mocha -R dot --bail"}, "nyc mocha test/"),
     ],
@@ -144,5 +145,51 @@ def test_the_runner_in_a_test_script(tmp_path, scripts, command):
     )
 
 
-def test_a_message_that_only_quotes_the_change_makes_no_prompt():
-    assert prompt.draft("```\nanything\n```\nUse return price * 3\nFixes #12", {"return price * 3"}) is None
+@pytest.mark.parametrize(
+    ("message", "kept"),
+    [
+        ("```\nanything\n```\n    return False\nFixes #12", None),
+        (
+            "valid() should return False for an empty string",
+            "valid() should return False for an empty string",
+        ),
+        ("Call s.trim().toUpperCase() in `shout()`.", "Call […] in `shout()`."),
+    ],
+)
+def test_a_prompt_keeps_the_words_and_not_the_code(message, kept):
+    drafted = prompt.draft(message, {"return False", "const shout = (s) => s.trim().toUpperCase();"})
+    assert (drafted and drafted.split("\n\n")[1]) == kept
+
+
+def test_which_changes_are_the_tests(tmp_path):
+    commit(tmp_path, "Start", {})
+    tests = {
+        "spec/a.js": "read('padded.txt'); require('new.js')",
+        "data/padded.txt": "",
+        "lib/__mocks__/b.js": "",
+    }
+    made = committed(tmp_path, tests | {"lib/spec/parse.js": "", "lib/new.js": "", "data/other.txt": ""})
+    assert {change.path for change in made.changes if change.is_test} == tests.keys()
+
+
+def test_a_project_with_setup_py_and_an_agent_that_leaves_files_about(runner):
+    repo, build = (
+        runner.folder / "repo",
+        "import setuptools\nsetuptools.setup(name='calc', py_modules=['calc'], install_requires=['six'])",
+    )
+    commit(repo, "Start", {"setup.py": build, "calc.py": "import six"})
+    commit(
+        repo,
+        "Add one",
+        {"calc.py": "import six\none = 1", "tests/test_calc.py": "def test(): from calc import one"},
+    )
+    runner("import", "commits", repo, "bench", "--last", 1)
+    with open(runner.folder / "bench/benchmark.toml", "a") as settings:
+        settings.write(agents(a="echo one = 1 > calc.py; touch test_calc.py; echo 'exit(0)' > test_fix.py"))
+    assert runner.verdicts("bench") == {"a": "pass"}
+
+
+def test_an_odd_package_json_passes_the_commit_over(runner):
+    commit(runner.folder / "repo", "Start", {"package.json": '{"scripts": null}'})
+    commit(runner.folder / "repo", "Add", {"m.js": "", "test/m.js": ""})
+    assert "wrong type" in runner.error("import", "commits", "repo", "bench", "--last", 1)

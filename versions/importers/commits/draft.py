@@ -15,7 +15,7 @@ from versions.importers.commits.environment import Environment
 from versions.importers.commits.history import Change, Commit
 from versions.objects import Json
 from versions.task_edit import one_to_a_line
-from versions.tests_layout import tests_pattern
+from versions.tests_layout import all_tests
 
 MAX_FILES = 50
 _COPY = "cp -R --remove-destination {}/. ."
@@ -24,7 +24,7 @@ _COPY = "cp -R --remove-destination {}/. ."
 def why_not(commit: Commit, was_named: bool) -> str | None:
     """Returns the reason why a commit can't be a task, if its changes alone show one."""
     if not commit.parent:
-        return "it has no parent to start from"
+        return "it has no parent to start from; if the clone is shallow, run `git fetch --unshallow`"
     has_tests = any(change.is_test and change.blob for change in commit.changes)
     has_source = any(change.is_source or (was_named and not change.is_test) for change in commit.changes)
     if not (has_tests and has_source):
@@ -100,7 +100,7 @@ def check(commit: Commit, command: str) -> Json:
         "name": "tests",
         "kind": "tests",
         "run": " && ".join([*_removal(_tests(commit)), _COPY.format("/hidden"), command]),
-        "restore": sorted({pattern for path in commit.files if (pattern := tests_pattern(path))}),
+        "restore": all_tests(commit.files),
     }
 
 
@@ -118,7 +118,7 @@ def write_settings(folder: Path, name: str, tasks: dict[str, Json]) -> None:
         if not key.endswith("_to_pass")
         and all(task["checks"][0].get(key) == value for task in tasks.values())
     }
-    common = common if "run" in common else {}
+    common = common if {"name", "run"} <= common.keys() else {}
     files = {"benchmark.toml": {"name": name, **shared} | ({"checks": [common]} if common else {})}
     for task, keys in tasks.items():
         own = {key: value for key, value in keys["checks"][0].items() if key == "name" or key not in common}

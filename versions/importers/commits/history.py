@@ -16,6 +16,7 @@ _NOT_SOURCE = re.compile(
     r"(^|/)\.|^(docs?|examples?|benchmarks?)/|\.(md|rst|txt|lock|ini|cfg|toml|ya?ml)$"
     r"|(^|/)(package(-lock)?\.json|setup\.py|noxfile\.py|[A-Z_.]+)$"
 )
+_CODE = re.compile(r"\.(pyi?|[cm]?[jt]sx?|vue|svelte|go|rs|c|h|cc|cpp|java|rb|sh)$|(^|/)[^./]+$")
 LINK, EXECUTABLE, SUBMODULE = "120000", "100755", "160000"
 
 
@@ -23,10 +24,7 @@ class Change(NamedTuple):
     path: str
     mode: str  # afterwards, as git writes it
     blob: str | None  # None if the file was removed
-
-    @property
-    def is_test(self) -> bool:
-        return tests_pattern(self.path) is not None
+    is_test: bool
 
     @property
     def is_source(self) -> bool:
@@ -54,10 +52,19 @@ class Commit:
             self.repository, "diff-tree", "-r", "-z", "--no-renames", f"{self.id}^", self.id, "--"
         )
         fields = [os.fsdecode(field) for field in listing.split(b"\0")[:-1]]
-        rows = ((header.split(), path) for header, path in zip(fields[::2], fields[1::2], strict=True))
-        return [
-            Change(path, mode, None if status == "D" else blob) for (_, mode, _, blob, status), path in rows
-        ]
+        changes, new_data = [], []
+        for header, path in zip(fields[::2], fields[1::2], strict=True):
+            _, mode, _, blob, status = header.split()
+            changes.append(
+                Change(path, mode, None if status == "D" else blob, tests_pattern(path) is not None)
+            )
+            if status == "A" and not _CODE.search(path):
+                new_data.append(path)
+        # New data that the tests name is theirs, wherever it lies: no agent could write it.
+        tests = [c.blob for c in changes if new_data and c.is_test and c.blob and c.mode != SUBMODULE]
+        said = b"".join(map(self.content, tests))
+        fixtures = {path for path in new_data if os.fsencode(path.rpartition("/")[2]) in said}
+        return [change._replace(is_test=True) if change.path in fixtures else change for change in changes]
 
     @cached_property
     def files(self) -> dict[str, str]:

@@ -23,6 +23,7 @@ _UNWANTED = re.compile(r" (?:(?:--reporter|--test-reporter|-R)[= ]\S+|--bail|-b|
 _LINTER = re.compile(
     r"eslint|prettier|standard\b|\bxo\b|biome"
 )  # large, often updated, and seldom needed by `npm test`
+_BUILDS = re.compile(r"\bbuild\b|^(tsc|babel|rollup|tsup)\b(?!.*noEmit)")
 _CALL = re.compile(r"(?:npm|yarn|pnpm)(?: run(?:-script)?)? ([\w:.-]+)(?: --)?(.*)")
 _FROM_REGISTRY = re.compile(r"[\d^~<>=*x ][^:/]*|latest|npm:.*|")
 
@@ -59,22 +60,20 @@ class Projects:
 
 
 def commands(commit: Commit) -> Environment:
-    """Returns the part of the `test` script that builds the project and runs its tests, without linters."""
+    """Returns the steps of the `test` script that build the project and run its tests, without linters."""
     scripts = _manifest(commit)["scripts"]
-    steps = _steps(scripts, "test", frozenset())
-    for number, step in enumerate(steps):
-        for pattern, verbose in _RUNNERS.items():
-            if re.search(pattern, step):
-                builds = [
-                    step
-                    for step in steps[:number]
-                    if re.search(r"\bbuild\b|^(tsc|babel|rollup|tsup)\b(?!.*noEmit)", step)
-                ]
-                command = " && ".join([*builds, re.sub(pattern, verbose, _UNWANTED.sub("", step), count=1)])
-                return Environment(command, command, _OWN_TESTS)
-    raise InputError(
-        f"its test script runs no runner that is known: {scripts['test']}", "give the command with --test"
-    )
+    builds, runs = [], []
+    for step in _steps(scripts, "test", frozenset()):
+        if pattern := next((pattern for pattern in _RUNNERS if re.search(pattern, step)), None):
+            runs.append(re.sub(pattern, _RUNNERS[pattern], _UNWANTED.sub("", step), count=1))
+        elif not runs and _BUILDS.search(step):
+            builds.append(step)
+    if not runs:
+        raise InputError(f"its test script runs no runner that is known: {scripts['test']}; give --test")
+    if len(runs) > 1:  # a test that always fails in one step mustn't keep the next from running
+        return Environment(" && ".join([*builds, f"{{ {'; '.join(runs)}; }}"]), None)
+    command = " && ".join([*builds, *runs])
+    return Environment(command, command, _OWN_TESTS)
 
 
 def _steps(scripts: dict[str, str], name: str, callers: frozenset[str]) -> list[str]:

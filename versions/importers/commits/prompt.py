@@ -3,7 +3,8 @@
 import re
 
 _DRAFT = "(This prompt is a draft, made from the message of a commit.)"
-_SHORTEST_QUOTE = 12
+_SHORTEST_QUOTE = 16
+_EXPRESSION = re.compile(r"\b[\w.]+(?:[(\[][^\s`]{0,200}?[)\]][\w.]*){2,}(?<![.])")  # such as a.b().c()
 _CODE_BLOCK = re.compile(r"^ *```.*?(^ *```[^\n]*$|\Z)", re.M | re.S)
 _BOOKKEEPING = re.compile(
     r"\s*([\w-]+-(by|id|on|to): .*|Merge (pull request|branch|remote).*|\(cherry picked from .*|-{3,}"
@@ -18,11 +19,28 @@ def subject(message: str) -> str:
 
 def draft(message: str, added_code: set[str]) -> str | None:
     """Returns None if the message says nothing, once what it quotes of the change is taken out."""
-    quotable = [line for line in added_code if len(line) >= _SHORTEST_QUOTE]
-    lines = [line for line in _lines(message) if not any(code in line for code in quotable)]
+    lines = [_unquoted(line, added_code) for line in _lines(message) if not _is_code(line, added_code)]
     if not (text := re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()):
         return None
     return f"Make this change to the project in the current folder. Its existing tests should still pass.\n\n{text}\n\n{_DRAFT}\n"
+
+
+def _is_code(line: str, added_code: set[str]) -> bool:
+    bare = line.strip().removeprefix("+").strip("` \t")
+    return bool(bare) and bare in added_code
+
+
+def _unquoted(line: str, added_code: set[str]) -> str:
+    """Takes code out of a sentence. Names stay, since the agent needs them, and so does the sentence."""
+    pieces = [
+        code
+        for code in added_code
+        if len(code) >= _SHORTEST_QUOTE and code in line and re.search(r"[(\[=]", code)
+    ]
+    pieces += [piece for piece in _EXPRESSION.findall(line) if any(piece in code for code in added_code)]
+    for piece in sorted(pieces, key=len, reverse=True):
+        line = line.replace(piece, "[…]")
+    return line
 
 
 def _lines(message: str) -> list[str]:

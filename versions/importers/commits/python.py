@@ -48,13 +48,9 @@ def is_project(commit: Commit) -> bool:
 
 
 def is_package(commit: Commit) -> bool:
+    """An application may have a pyproject.toml too, with no way to build it."""
     project = _pyproject(commit)
-    has_table = "project" in project or "poetry" in project.get("tool", {})
-    return (
-        "setup.py" in commit.files
-        or "build-system" in project
-        or (has_table and "uv.lock" not in commit.files)
-    )
+    return "setup.py" in commit.files or "build-system" in project or "poetry" in project.get("tool", {})
 
 
 def keys(commit: Commit, parent: Commit, metadata: Callable[[Commit], str]) -> dict[str, object]:
