@@ -37,7 +37,8 @@ def prepare(room: Room, assignment: Assignment) -> Launch:
     else:
         room.furnish_home(launch.home)
     room.env |= {variable: room.give(name, text.encode()) for variable, (name, text) in launch.given.items()}
-    room.env |= {"RUNNER_PROMPT_FILE": room.give("prompt.md", assignment["prompt_blob"]), **launch.env}
+    room.env["RUNNER_PROMPT_FILE"] = room.give("prompt.md", assignment["prompt_blob"])
+    room.add_variables(launch.env)
     return launch
 
 

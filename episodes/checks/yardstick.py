@@ -6,7 +6,7 @@ from typing import Any
 from episodes.checks.case import Case
 from versions.objects import canonical, digest
 
-_OF_THE_ATTEMPT = ("input_hash", "harness", "agent", "options", "options", "replay_blob")
+_OF_THE_ATTEMPT = ("input_hash", "harness", "agent", "options", "replay_blob")
 _MAX_REMEMBERED = 256
 _found: dict[tuple[str, ...], Any] = {}
 

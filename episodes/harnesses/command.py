@@ -16,15 +16,15 @@ def launch(setting: Setting) -> Launch:
     chosen["RUNNER_SHELL"] = guard.PATH if setting.restricted else ""
     argv = setting.program
     if setting.args:  # a shell takes the first word after its script as its own name
-        argv += [argv[0], *setting.args] if len(argv) == 3 and _script(argv) else setting.args
+        argv += [argv[0], *setting.args] if _script_at(argv) == len(argv) - 1 else setting.args
     given = {_SYSTEM_PROMPT: ("system-prompt.md", setting.system_prompt)} if setting.system_prompt else {}
     return Launch(argv, env | {name: value for name, value in chosen.items() if value}, given=given)
 
 
 def refuse_unread(setting: Setting) -> None:
     """Raises for an option that the command never mentions, and so would drop."""
-    script = _script(setting.program)
-    if setting.args and script and not re.search(r"\$\{?[@*1-9]", script):
+    at = _script_at(setting.program)
+    if setting.args and at and not re.search(r"\$\{?[@*]", setting.program[at]):  # `$1` would drop the others
         raise InputError("the harness's `run` would drop `args`", 'write "$@" where they go in `run`')
     if setting.system_prompt and not _mentions(setting, _SYSTEM_PROMPT):
         raise InputError(
@@ -33,10 +33,12 @@ def refuse_unread(setting: Setting) -> None:
         )
 
 
-def _script(argv: list[str]) -> str | None:
-    """Returns the script of a command like `sh -c SCRIPT`."""
-    is_shell = len(argv) >= 3 and re.fullmatch(r"(.*/)?(ba|da|z)?sh -\w*c\w*", " ".join(argv[:2]))
-    return argv[2] if is_shell else None
+def _script_at(argv: list[str]) -> int | None:
+    """Returns the place of the script in a command like `sh -e -c SCRIPT`."""
+    for at in range(2, len(argv)):
+        if re.fullmatch(r"(.*/)?(ba|da|z)?sh( [-+]\w*o \w+| [-+][\w-]+)* -\w*c\w*", " ".join(argv[:at])):
+            return at
+    return None
 
 
 def _mentions(setting: Setting, name: str) -> bool:

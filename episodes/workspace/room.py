@@ -93,9 +93,14 @@ class Room:
         if rules_in(self._place).serves_python_projects:
             if "PYTHONPATH" in self.env:
                 self._name_python()
-            for name, own in self._place["env"]:
-                if name in self.env:  # a layer sets only search paths, and the task's own come first
-                    self.env[name] = f"{own}:{self.env[name]}"
+            self.add_variables({name: own for name, own in self._place["env"] if name in self.env})
+
+    def add_variables(self, variables: Mapping[str, str]) -> None:
+        """A search path that a layer of the toolchain needs is extended at its front, and not replaced."""
+        layers = self._place["toolchain"]["layers"] if self._place["toolchain"] else []
+        needed = {name for layer in layers for name, _ in layer["env"]}
+        for name, value in variables.items():
+            self.env[name] = f"{value}:{self.env[name]}" if name in needed else value
 
     def use_installs_of_setup(self) -> None:
         self.put_on_path(f"{self._place['workdir']}/{python.USER_BASE}/bin")

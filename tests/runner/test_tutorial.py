@@ -67,7 +67,7 @@ def test_the_tutorial_gives_what_it_says(runner):
         printed = follow(runner, url, model)
     *episodes, _, own = runner.json("episodes")
     arms = runner.json("report", own["episode"])["arms"]
-    assert [(arm["arm"], arm["scored"]) for arm in arms] == [("sonnet/plain", 1), ("sonnet/tests-first", 1)]
+    assert [(arm["arm"], arm["scored"]) for arm in arms] == [("plain", 1), ("tests-first", 1)]
     assert [episode["label"] for episode in episodes] == ["shop@1"] * 2 + ["shop@2"] * 3
     scripted, rehearsed, real, compared = (
         runner.json("runs", "--episode", episode["episode"]) for episode in episodes[1:]

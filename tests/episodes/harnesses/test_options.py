@@ -214,3 +214,11 @@ def test_only_the_condition_that_lists_a_blind_word_may_use_it(runner, store):
     )
     shared = {"home/note": "Read the SPEC."}
     assert "`agents.a`: note in `home`" in refusal(runner, store, local("command", treated), shared)
+
+
+def test_no_argument_is_lost_in_a_shell_and_no_search_path_of_the_toolchain(runner):
+    agent = '[toolchain]\npip = ["six"]\n[agents.a]\nargs = ["one", "two"]\nenv = { PYTHONPATH = "/mine" }\n'
+    shows = 'harness = { kind = "command", run = ["sh", "-e", "-c", "echo $@ $PYTHONPATH"] }'
+    assert runner.runs(runner.bench(agent + shows))["a"]["answer"] == "one two /mine:/run/runner/pip\n"
+    drops = 'harness = { kind = "command", run = "echo $1" }'
+    assert "would drop `args`" in runner.error("episode", runner.bench(agent + drops))
