@@ -29,7 +29,8 @@ PROTOCOLS = {
         follows_tests=False,
         excuses_broken_checks=False,
         always_grades_timeouts=True,
-        lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass"),
+        lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass")
+        + ("serve", "port", "serve_time"),
     ),
     2: Rules(
         keeps_stamps=True,

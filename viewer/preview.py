@@ -31,6 +31,8 @@ def entry(objects: Objects, run: Run) -> bytes | None:
     """Returns the page that a run built, if any."""
     workspace = run.get("workspace_tree")
     named = [check["page"].encode() for check in run.get("checks", ()) if check.get("page")]
+    if any(page.startswith(b"/") for page in named):  # an address: its files are no page without their server
+        return None
     others = (name for name in islice(tree.read(objects, workspace), 1000) if name.endswith(b".html"))
     for path in (*named, b"dist/index.html", b"index.html", b"public/index.html", *others):
         if (found := tree.find(objects, workspace, path)) and found.is_file and found.size <= MAX_BYTES:

@@ -14,12 +14,27 @@ function orElse(fallback, read) {
   }
 }
 
-/** Milliseconds used by each thread of the browser, which is everything else in the jail. */
+const statusAt = (folder) => orElse("", () => readFileSync(`${folder}/stat`, "latin1")).split(") ").pop().split(" ");
+const sessionOf = (pid) => statusAt(`/proc/${pid}`)[3];
+const others = () => readdirSync("/proc").filter((name) => +name && +name !== process.pid);
+let isBrowser = () => true;
+
+/**
+ * From now on, only the sessions that exist already count as the browser.
+ * Returns a function that tells whether any other process is alive.
+ */
+export function setNewcomersApart() {
+  const sessions = new Set(others().map(sessionOf));
+  isBrowser = (pid) => sessions.has(sessionOf(pid));
+  return () => others().some((pid) => !isBrowser(pid) && statusAt(`/proc/${pid}`)[0] !== "Z");
+}
+
+/** Milliseconds used by each thread of the browser. */
 function threads() {
   const used = new Map();
-  for (const pid of readdirSync("/proc").filter((name) => +name && +name !== process.pid)) {
+  for (const pid of others().filter(isBrowser)) {
     for (const tid of orElse([], () => readdirSync(`/proc/${pid}/task`))) {
-      const fields = orElse("", () => readFileSync(`/proc/${pid}/task/${tid}/stat`, "latin1")).split(") ").pop().split(" ");
+      const fields = statusAt(`/proc/${pid}/task/${tid}`);
       used.set(tid, (+fields[11] + +fields[12]) * 10 || 0);
     }
   }

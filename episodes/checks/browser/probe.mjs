@@ -1,17 +1,26 @@
 // Runs in the jail, on Playwright's own node. Its one argument is the job, as JSON.
-import { existsSync, readdirSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { createHmac } from "node:crypto";
+import { existsSync, readFileSync, readdirSync, renameSync, statSync, unlinkSync, writeFileSync, writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { Stuck } from "./clock.mjs";
 import { fail, frameRate, moves, noOverflow, none, pass, showsSomething, toggle } from "./expectations.mjs";
-import { Notes, Tab, fileIn } from "./tab.mjs";
+import { Server } from "./server.mjs";
+import { NoPage, Notes, Tab, fileIn } from "./tab.mjs";
 
 const DESKTOP = { width: 1280, height: 800 }, PHONE = { width: 390, height: 844 };
 const job = JSON.parse(process.argv[2]);
 const verdict = { found: {} };
 const seen = { parts: new Notes(), requests: new Notes(), errors: new Notes() };
 const wants = (name) => job.wanted.includes(name);
+let server;
+
+// The project's server can write wherever the probe can. So the verdict is signed, with a key that is gone before
+// the server starts, and the signal that would open node's debugger is taken.
+const key = readFileSync(`${job.out}/key`);
+unlinkSync(`${job.out}/key`);
+process.on("SIGUSR1", () => {});
 
 /** Whole or not at all, since a limit can end the jail at any moment. */
 function keep(name, content) {
@@ -19,7 +28,10 @@ function keep(name, content) {
   renameSync(`${job.out}/partial`, `${job.out}/${name}`);
 }
 
-const report = () => keep("verdict.json", JSON.stringify(verdict));
+function report() {
+  const text = JSON.stringify({ ...verdict, server_output: server?.output });
+  keep("verdict", `${createHmac("sha256", key).update(text).digest("hex")}\n${text}`);
+}
 
 function finish(stopped) {
   verdict.stopped = stopped;
@@ -31,6 +43,7 @@ function giveUp(error) {
   console.error(error);
   if (!verdict.browser) process.exit(1);
   if (error instanceof Stuck) finish({ detail: "the page stopped responding", timed_out: true });
+  if (error instanceof NoPage) finish({ detail: error.message, output: error.cause?.message });
   finish({ detail: "the page crashed, closed or kept navigating" });
 }
 
@@ -76,7 +89,15 @@ async function runScript(browser) {
   }
 }
 
+async function startServer() {
+  writeSync(1, `${job.server.announcement}\n`);
+  server = new Server(job.server);
+  const fault = await server.fault(report);
+  if (fault) finish(fault);
+}
+
 async function examine(browser) {
+  if (job.server) await startServer();
   const desktop = await new Tab(job, seen).open(browser, DESKTOP);
   const blank = (await showsSomething(desktop)) ? [] : ["desktop"];
   await decide("frame_rate", () => frameRate(desktop, job.min_fps));
@@ -104,13 +125,17 @@ if (!existsSync(job.chromium)) {
   console.error(`${job.chromium} is missing`);
   process.exit(1);
 }
-if (!job.trial && !fileIn(job.root, job.page)) finish({ detail: "the page is not a file in the workspace" });
+if (!job.trial && !job.server && !fileIn(job.root, job.page)) finish({ detail: "the page is not a file in the workspace" });
 process.on("uncaughtException", giveUp);
 
 const browser = await createRequire(import.meta.url)(job.playwright).chromium.launch({
   executablePath: job.chromium,
   // Playwright sees no request that a shared worker makes.
-  args: ["--disable-gpu", "--disable-blink-features=SharedWorker"],
+  args: [
+    "--disable-gpu",
+    "--disable-blink-features=SharedWorker",
+    ...(job.server ? [`--explicitly-allowed-ports=${job.server.port}`] : []), // Chromium shuns some, such as 6000
+  ],
   timeout: 60_000,
 });
 if (job.trial) {

@@ -1,4 +1,4 @@
-// One visit to the page: it is served from the workspace, and all that it asks for or throws is noted.
+// One visit to the page: it comes from the workspace or the project's server, and all that it asks for or throws is noted.
 import { realpathSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Stuck, patiently } from "./clock.mjs";
@@ -9,6 +9,10 @@ const ORIGIN = "http://workspace.localhost";
 const PARTS = ["document", "stylesheet", "script", "image", "font", "media", "texttrack"];
 const ICON = /\.(ico|png|svg|gif|webp|jpe?g)$/i;
 const LARGEST = 64 << 20;
+const LOOPBACK = /^(localhost|.+\.localhost|127\.0\.0\.1|\[::1\])$/;
+
+/** The server gave no page. The message is in Coldbench's own words. */
+export class NoPage extends Error {}
 
 /** The plain file at `path` in the workspace, or null. A link that leads out of it leads nowhere. */
 export function fileIn(root, path) {
@@ -28,6 +32,11 @@ function pathOf(url) {
   }
 }
 
+/** The browser asks for the tab's icon by itself. What a page fetches has a type of its own. */
+function isIcon(request) {
+  return request.resourceType() === "other" && request.method() === "GET" && ICON.test(new URL(request.url()).pathname);
+}
+
 /** What the page did. Bounded, since it can do so in a loop. */
 export class Notes {
   count = 0;
@@ -43,7 +52,16 @@ export class Tab {
   constructor(job, seen) {
     this.job = job;
     this.seen = seen;
-    this.url = new URL(`${ORIGIN}/${job.page.split("/").map(encodeURIComponent).join("/")}`);
+    this.url = new URL(
+      job.server
+        ? `http://localhost:${job.server.port}${job.page}`
+        : `${ORIGIN}/${job.page.split("/").map(encodeURIComponent).join("/")}`,
+    );
+  }
+
+  /** The jail has a network of its own, so whatever listens in it is the project's, on any port. */
+  #isServed(url) {
+    return Boolean(this.job.server) && LOOPBACK.test(new URL(url).hostname);
   }
 
   async open(browser, viewport) {
@@ -51,8 +69,11 @@ export class Tab {
     this.context = await patiently(browser.newContext({
       viewport, serviceWorkers: "block", acceptDownloads: false, locale: "en-US", timezoneId: "UTC",
     }));
-    await this.context.route(() => true, (route) => this.#serve(route).catch(() => {}));
-    this.context.on("page", (page) => page.on("websocket", (socket) => seen.requests.add(`WebSocket ${socket.url()}`)));
+    await this.context.route(() => true, (route) => (this.job.server ? this.#pass(route) : this.#serve(route)).catch(() => {}));
+    this.context.on("page", (page) => page.on("websocket", (socket) => {
+      if (!this.#isServed(socket.url())) seen.requests.add(`WebSocket ${socket.url()}`);
+    }));
+    if (this.job.server) this.#watchTheServer();
     this.context.on("dialog", (dialog) => dialog.dismiss().catch(() => {}));
     this.context.on("weberror", (thrown) => seen.errors.add(thrown.error().stack || thrown.error().message));
     this.context.on("console", (message) => {
@@ -69,7 +90,7 @@ export class Tab {
     this.cdp = await patiently(this.context.newCDPSession(this.page));
     this.cdp.on("Network.webTransportCreated", ({ url }) => seen.requests.add(`WebTransport ${url}`));
     await this.send("Network.enable");
-    await this.#wait(this.page.goto(this.url.href, { waitUntil: "commit", timeout: 0 }));
+    await this.#wait(this.#go());
     // Not the load event, which never comes to a page that starts to leave while it loads.
     await this.inspect(async () => {
       while (document.readyState !== "complete") await new Promise((next) => setTimeout(next, 20));
@@ -78,13 +99,47 @@ export class Tab {
     return this;
   }
 
+  /** An error page has content and no overflow, so it must not be taken for the app. */
+  async #go() {
+    const response = await this.page.goto(this.url.href, { waitUntil: "commit", timeout: 0 }).catch((error) => {
+      throw this.job.server ? new NoPage("the server gave no page", { cause: error }) : error;
+    });
+    if (this.job.server && response?.status() >= 400) {
+      throw new NoPage(`the server answered the page with status ${response.status()}`);
+    }
+  }
+
+  #watchTheServer() {
+    this.context.on("request", (request) => {
+      // What follows a redirect is never routed.
+      if (request.redirectedFrom() && !this.#isServed(request.url())) this.#note(request);
+    });
+    this.context.on("requestfailed", (request) => {
+      const why = request.failure()?.errorText;
+      if (this.#isServed(request.url()) && why !== "net::ERR_ABORTED") this.seen.errors.add(`${why} ${request.url()}`);
+    });
+  }
+
+  #note(request) {
+    const url = request.url(), type = request.resourceType(), served = this.#isServed(url);
+    const isThePage = served && request.isNavigationRequest() && request.frame() === this.page.mainFrame();
+    if (PARTS.includes(type) && !isThePage) this.seen.parts.add(`${type} ${url}`);
+    if (!served) this.seen.requests.add(`${request.method()} ${url}`);
+  }
+
+  async #pass(route) {
+    const request = route.request(), served = this.#isServed(request.url());
+    if (served && isIcon(request)) return route.fulfill({ status: 204 });
+    const routed = served ? route.continue() : route.abort("aborted");
+    this.#note(request);
+    return routed;
+  }
+
   async #serve(route) {
     const request = route.request(), url = new URL(request.url()), { seen, job } = this;
     const local = url.origin === ORIGIN, type = request.resourceType();
     const file = local && ["GET", "HEAD"].includes(request.method()) && fileIn(job.root, pathOf(url));
-    // The browser asks for the tab's icon by itself. What a page fetches has a type of its own.
-    const icon = type === "other" && request.method() === "GET" && ICON.test(url.pathname);
-    if (local && icon) return route.fulfill({ status: 204 });
+    if (local && isIcon(request)) return route.fulfill({ status: 204 });
     if (file ? file !== fileIn(job.root, job.page) : PARTS.includes(type)) seen.parts.add(`${type} ${url}`);
     if (file) return route.fulfill({ path: file });
     seen.requests.add(`${request.method()} ${url}`);
