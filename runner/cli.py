@@ -4,6 +4,7 @@ import errno
 import gc
 import os
 import sys
+from itertools import takewhile
 
 import typer
 
@@ -16,6 +17,7 @@ from runner.commands import (
     models,
     records,
     reports,
+    shell,
     site,
     start,
     storage,
@@ -34,6 +36,7 @@ COMMANDS = {
         benchmarks.versions,
         benchmarks.diff,
         validate.validate,
+        shell.shell,
         episodes.episode,
         episodes.episodes,
         records.runs,
@@ -98,9 +101,13 @@ def main() -> None:
 
 
 def run(arguments: list[str]) -> int:
-    terminal.prepare(wants_json="--json" in arguments)
+    own = list(takewhile(lambda word: word != "--", arguments))
+    terminal.prepare(wants_json="--json" in own)
     try:
-        code = _app(arguments[0])(arguments, prog_name="runner", standalone_mode=False)
+        # The parser forgets where `--` stood, so a command finds what came after it in its context's `obj`.
+        code = _app(arguments[0])(
+            arguments, prog_name="runner", standalone_mode=False, obj=arguments[len(own) + 1 :]
+        )
         sys.stdout.flush()
         return code if isinstance(code, int) else 0
     except (Problem, SandboxError) as problem:

@@ -49,6 +49,15 @@ def indented(text: str, margin: str = "    ") -> None:
         print(margin + line)
 
 
+def data(lines: Iterable[str]) -> None:
+    """Prints a file's lines: exactly, as UTF-8, unless they go to a terminal."""
+    if sys.stdout.isatty():
+        sys.stdout.writelines(map(harmless, lines))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(line.encode() for line in lines)
+
+
 def fail(message: str, fix: str | None, exit_code: int) -> int:
     note(f"error: {message}" + (f"\nfix: {fix}" if fix else ""))
     if _json_owed:

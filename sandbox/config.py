@@ -6,13 +6,17 @@ import resource
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from nsjail import Exe, IdMap, LogLevel, MountPt, NsJailConfig, RLimitType
 from nsjail.serializers.textproto import to_textproto
 
 from sandbox import stage
 
+type Stdin = Literal["empty", "pipe", "terminal"]  # for the last two, see `console`
+
 HOME = "/home/agent"
+TERMINAL = "/dev/pts/0"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ENVIRONMENT = {"PATH": PATH, "HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TZ": "UTC", "TERM": "dumb"}
 
@@ -73,6 +77,7 @@ class Jail:
     network: bool = False  # the host's network, for building at freeze
     building: bool = False  # `root` is writable, and the user is called root inside
     shows_limits: bool = False  # programs can learn their memory and CPU limits, where runtimes look for them
+    stdin: Stdin = "empty"  # a terminal takes the output too
 
 
 def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool) -> bytes:
@@ -84,7 +89,9 @@ def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool) -> bytes:
     env = tuple(f"{name}={value}" for name, value in {**ENVIRONMENT, **jail.env}.items())
     tops = frozenset(mount.target[1:] for mount in jail.mounts if mount.target.count("/") == 1)
     parts = [
-        _process(tuple(jail.argv), env, jail.cwd, jail.network, jail.building, cgroup_fds, processes),
+        _process(
+            tuple(jail.argv), env, jail.cwd, jail.network, jail.building, cgroup_fds, processes, jail.stdin
+        ),
         _system(jail.root, tops, tuple(jail.masked), jail.network, jail.building),
         *map(_own, jail.mounts),
     ]
@@ -100,6 +107,7 @@ def _process(
     building: bool,
     cgroup_fds: int,
     processes: int | None,
+    stdin: Stdin,
 ) -> str:
     owner, inside = stage.jail_owner(), str(0 if building else _UID)
     config = NsJailConfig(
@@ -112,7 +120,7 @@ def _process(
         gidmap=[IdMap(inside, str(owner or os.getegid()))],
         clone_newnet=not network,
         seccomp_string=[_SECCOMP],
-        exec_bin=Exe("/bin/sh", ["-c", _init(cgroup_fds), "sh", *argv]),
+        exec_bin=Exe("/bin/sh", ["-c", _init(cgroup_fds, stdin == "terminal"), "sh", *argv]),
         # nsjail's own defaults would break ordinary programs. The supervisor and the cgroup set the real limits.
         time_limit=0,
         nice_level=os.nice(0),
@@ -136,7 +144,7 @@ def _within(limit: int, wanted: int) -> int:
     return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
 
 
-def _init(cgroup_fds: int) -> str:
+def _init(cgroup_fds: int, terminal: bool) -> str:
     """Returns the script of PID 1.
 
     It joins the cgroups, says it is ready, waits for the word, then reaps orphans until the command ends.
@@ -144,8 +152,10 @@ def _init(cgroup_fds: int) -> str:
     cgroups = range(FIRST_CGROUP_FD, FIRST_CGROUP_FD + cgroup_fds)
     join = "".join(f"echo 0 >&{fd} && " for fd in cgroups)
     close = " ".join(f"{fd}>&-" for fd in (CONTROL_FD, *cgroups))
+    # Init leads its session, so the first terminal that it opens controls the jail. It must outlive Ctrl-C.
+    attach = f"trap : INT QUIT; exec <>{TERMINAL} >&0 {STDERR_FD}>&0; " if terminal else ""
     return (
-        f"{join}echo >&{CONTROL_FD} && read go <&{CONTROL_FD} || exit; exec {close} 2>/dev/null; "
+        f"{join}echo >&{CONTROL_FD} && read go <&{CONTROL_FD} || exit; exec {close} 2>/dev/null; {attach}"
         f'(exec "$@" 2>&{STDERR_FD} {STDERR_FD}>&-); exit $?'
     )
 

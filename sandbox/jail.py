@@ -41,7 +41,7 @@ def run(
 
     `on_ready` gets a pidfd of the jail's init before the command starts. A readable `stop_fd` ends the jail.
     """
-    with contextlib.closing(_take_spare()) as process:
+    with contextlib.closing(_take_spare(jail)) as process:
         process.configure(jail)
         _spares[os.getpid()] = _Process()
         process.cgroup.adopt(process.await_ready())
@@ -66,11 +66,12 @@ def run(
 _spares: dict[int, "_Process"] = {}
 
 
-def _take_spare() -> "_Process":
-    if (spare := _spares.get(os.getpid())) and spare.is_waiting():
+def _take_spare(jail: Jail) -> "_Process":
+    piped = jail.stdin == "pipe"
+    if not piped and (spare := _spares.get(os.getpid())) and spare.is_waiting():
         return _spares.pop(os.getpid())
     release_spare()
-    return _Process()
+    return _Process(piped)
 
 
 def release_spare() -> None:
@@ -78,12 +79,21 @@ def release_spare() -> None:
         spare.close()
 
 
+def _stdin(piped: bool) -> int:
+    if not piped:
+        return os.open(os.devnull, os.O_RDONLY)
+    reading, writing = os.pipe()
+    os.close(writing)  # whoever attends the jail opens another
+    os.fchmod(reading, 0o666)  # or the jail's user can't open /dev/stdin
+    return reading
+
+
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, piped: bool = False) -> None:
         self._exit_code: int | None = None
         with contextlib.ExitStack() as self._cleanup:
             self.cgroup = self._cleanup.enter_context(cgroups.Cgroup())
-            self._start()
+            self._start(piped)
             self._cleanup = self._cleanup.pop_all()
 
     def close(self) -> None:
@@ -98,7 +108,7 @@ class _Process:
         with contextlib.suppress(BrokenPipeError), self._settings:  # if it couldn't load, its log says why
             self._settings.write(config.render(jail, self._joins, "pids" not in self.cgroup.folders))
 
-    def _start(self) -> None:
+    def _start(self, piped: bool) -> None:
         self._log = self._own(os.memfd_create("nsjail-log"))
         self._control, theirs = socket.socketpair()
         self._cleanup.enter_context(self._control)
@@ -111,7 +121,7 @@ class _Process:
             os.set_blocking(pipe, False)
         joins, (settings, to_settings) = self.cgroup.self_join_fds(), os.pipe()
         self._joins, self._settings = len(joins), self._cleanup.enter_context(open(to_settings, "wb"))  # noqa: SIM115
-        given = [os.open(os.devnull, os.O_RDONLY), to_stdout, os.dup(self._log), to_stderr, theirs.detach()]
+        given = [_stdin(piped), to_stdout, os.dup(self._log), to_stderr, theirs.detach()]
         given += [settings, lifeline, *joins]
         try:
             self._spawn(given)

@@ -51,7 +51,7 @@ def create(site: Site) -> Flask:
     app.jinja_env.filters.update(
         plain=markup.plain, when=markup.when, percent=markup.percent, figure=markup.figure, arm=labels.arm, marks=labels.marks,
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
-        standing=labels.standing, why=outcome.why,
+        standing=labels.standing, why=outcome.why, requests=labels.requests, as_json=markup.as_json,
     )  # fmt: skip
     app.before_request(guard.check_request)
     app.before_request(lambda: None if site.static else site.store.index.sync())

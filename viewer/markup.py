@@ -2,6 +2,7 @@
 
 import re
 
+import orjson
 from markupsafe import Markup
 
 from versions.text import without_colours
@@ -44,3 +45,7 @@ def highlighted(name: str, text: str) -> Markup:
             plain(text), lexer, formatters.HtmlFormatter(linenos="inline", cssclass="source", linespans="L")
         )
     )
+
+
+def as_json(value: object) -> str:
+    return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()

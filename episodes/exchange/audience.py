@@ -30,6 +30,11 @@ class Audience:
         return key not in _PRIVATE_KEYS or _PRIVATE_KEYS[key] in self.shown
 
     @property
+    def sees_requests(self) -> bool:
+        """Whether what a model was sent may be seen. It is read from the raw traffic, and is as private."""
+        return self.sees_key("traffic_blob")
+
+    @property
     def withheld_agents(self) -> tuple[str, ...]:
         """The agents whose work may not be seen: whatever `reference` left or printed is the solution."""
         return () if "solutions" in self.shown else ("reference",)

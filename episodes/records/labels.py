@@ -36,3 +36,15 @@ def standing(judgement: Judgement) -> str:
 def summary(revision: Revision) -> str:
     before, after = standing(revision["before"]), standing(revision["after"])
     return f"{revision['action']}: {before} → {after}" if before != after else revision["action"]
+
+
+def requests(numbers: list[int]) -> str:
+    """Names requests by their rising numbers, as in "Requests 1–3, 5"."""
+    spans: list[list[int]] = []
+    for number in numbers:
+        if spans and spans[-1][-1] == number - 1:
+            spans[-1][1:] = [number]
+        else:
+            spans.append([number])
+    named = ", ".join("–".join(map(str, span)) for span in spans)
+    return f"Request{'s' if len(numbers) > 1 else ''} {named}"

@@ -96,10 +96,15 @@ class Room:
             _large(self._start) and self.scratch.overlay(self.workspace, lambda: self._unpacker.cached(start))
         ):
             self._unpacker.apply(self.workspace, None, start)
-        if then and stamped:
+        if then:
+            self.change(start, then, stamped)
+
+    def change(self, start: str, then: str, stamped: Stamp | None = None) -> None:
+        """Changes a workspace that holds `start` into `then`."""
+        if stamped:
             self._unpacker.apply(self.workspace, start, then)
             stamps.apply(self.objects, self.workspace, then, stamped)
-        elif then:
+        else:
             Unpacker(self.objects, stage.jail_owner(), CHANGED_AT).apply(self.workspace, start, then)
 
     def show(self, name: str | None, target: str) -> None:
@@ -169,6 +174,7 @@ class Room:
         network: bool = False,
         on_ready: Callable[[int], None] | None = None,
         stop_fd: int | None = None,
+        stdin: config.Stdin = "empty",
     ) -> jail.Result:
         self._disk_bytes = limits.disk_bytes
         self.scratch.seal(limits.disk_bytes)
@@ -186,6 +192,7 @@ class Room:
             masked,
             network,
             shows_limits=rules_in(self._place).shows_limits,
+            stdin=stdin,
         )
         return jail.run(spec, output, on_ready, stop_fd)
 

@@ -6,12 +6,16 @@ from typer import Exit, Option
 
 from runner import terminal
 from runner.options import AsJson, NewDir, Run, StoreDir, open_store
+from versions.errors import InputError
 
 
 def runs(
     episode: Annotated[str | None, Option(metavar="EPISODE", help="Only this episode's.")] = None,
     unfinished: Annotated[
         bool, Option("--unfinished", help="Also list attempts that are running or were cut off.")
+    ] = False,
+    as_csv: Annotated[
+        bool, Option("--csv", help="Print the viewer's CSV, which has the newest first.")
     ] = False,
     store: StoreDir = None,
     as_json: AsJson = False,
@@ -23,8 +27,16 @@ def runs(
     from episodes.store import runs as recorded
     from versions import units
 
+    if as_csv and (as_json or unfinished):
+        raise InputError("--csv lists graded runs as the viewer does, so it takes no --json or --unfinished")
     kept = open_store(store)
     chosen = None if episode is None else find.episode(kept, episode)["episode"]
+    if as_csv:
+        from episodes.exchange import run_table
+        from episodes.store.listing import Selection, select
+
+        selected = select(kept, Selection({"episode": chosen} if chosen else {}))
+        return terminal.data(run_table.lines(kept.objects, selected))
     found = recorded.each(kept, chosen, unfinished)
     if as_json:
         return terminal.emit(published.summary(kept.objects, run) for run in found)
@@ -61,6 +73,9 @@ def show(
     raw: Annotated[
         bool, Option("--raw", help="Print what the harness itself printed, in place of the transcript.")
     ] = False,
+    requests: Annotated[
+        bool, Option("--requests", help="Print what the model was sent: system prompt, tools and settings.")
+    ] = False,
     store: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -69,9 +84,20 @@ def show(
     from episodes.store import find
     from runner import run_view
 
+    if requests and (atif or raw):
+        raise InputError("--requests takes no --atif or --raw")
     kept = open_store(store)
     found = find.run(kept, run)
-    if atif:
+    if requests:
+        from episodes.transcript import requests as recorded
+        from runner import requests_view
+
+        sent = recorded.of(kept.objects, found)
+        if as_json:
+            terminal.emit({**published.detailed(kept, found), "requests": sent})
+        else:
+            requests_view.show(sent, full)
+    elif atif:
         from episodes.exchange.atif import trajectory
 
         terminal.emit(trajectory(kept.objects, found))

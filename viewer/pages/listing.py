@@ -2,43 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 from flask import Response, request, stream_with_context
 
-from episodes.exchange import published, search, spreadsheet
+from episodes.exchange import published, run_table, search
 from episodes.records.run import Run
 from episodes.store.listing import FILTERS, Selection, select
 from viewer.site import Page, number, page, pages, site, visible
 
 PER_PAGE = 50
-_CSV = (
-    "id",
-    "episode",
-    "version",
-    "task",
-    "agent",
-    "condition",
-    "attempt",
-    "outcome",
-    "original_outcome",
-    "scored",
-    "ended",
-    "exit_code",
-)
-_CSV_MEASURES = (
-    "revision",
-    "wall_ms",
-    "cpu_ms",
-    "peak_memory_bytes",
-    "turns",
-    "tool_calls",
-    "requests",
-    "input_tokens",
-    "cached_tokens",
-    "output_tokens",
-    "cost_usd",
-)
 
 
 def _chosen() -> dict[str, str]:
@@ -75,18 +47,8 @@ def listing() -> Page:
 
 @pages.get("/runs.csv")
 def as_csv() -> Response:
-    def row(run: Run) -> list[object]:
-        doc = published.summary(site().store.objects, run)
-        flat = {**doc, **doc["usage"]}
-        return [
-            *(flat[key] for key in (*_CSV, *_CSV_MEASURES)),
-            " ".join(doc["flags"]),
-            (doc["answer"] or "")[:1000],
-        ]
-
-    rows = chain([(*_CSV, *_CSV_MEASURES, "flags", "answer")], map(row, _query(_chosen())[0]))
     return Response(
-        stream_with_context(spreadsheet.lines(rows)),
+        stream_with_context(run_table.lines(site().store.objects, _query(_chosen())[0])),
         mimetype="text/csv",
         headers={"Content-Disposition": "attachment; filename=runs.csv"},
     )

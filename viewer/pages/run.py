@@ -10,7 +10,7 @@ from episodes.exchange import published
 from episodes.records.check_result import CheckResult, ListedTest, Screenshot
 from episodes.records.run import Run
 from episodes.store import amendments, find
-from episodes.transcript import read
+from episodes.transcript import read, requests
 from episodes.transcript.events import Event
 from episodes.workspace import changes
 from versions import tree
@@ -20,6 +20,7 @@ from viewer.site import Page, manifest_of, number, page, pages, site, visible
 
 PER_PAGE = 100  # events
 MAX_BARS = 1000  # on the run's own page
+SENT_PER_PAGE, SENT_WITH_THE_RUN = 20, 4  # groups of like requests
 EXCERPT = 8000  # bytes of a check's output, or characters of an event
 
 
@@ -134,7 +135,10 @@ def run(reference: str) -> Page:
     transcript = read.of(store.objects, shown)
     bars = _bars(transcript)
     context = {**facts(shown), **_transcript(shown, transcript)}
+    sent = requests.of(store.objects, shown) if site().audience.sees_requests else []
     context |= {
+        "requests": sent[:SENT_WITH_THE_RUN],
+        "more_requests": len(sent[SENT_WITH_THE_RUN:]),
         "timeline": plots.timeline(bars, shown.get("wall_ms")) if len(bars) <= MAX_BARS else None,
         "bars": len(bars),
         "grading": shown["state"] != "graded" and store.is_running(shown["episode"]) and not site().static,
@@ -159,6 +163,21 @@ def transcript(reference: str) -> Page:
         lambda: {"events": [event for _, event in context["events"]], "more": context["more"]},
         {**context, "run": shown},
     )
+
+
+@page("/runs/<reference>/requests", "requests.html")
+def sent_requests(reference: str) -> Page:
+    if not site().audience.sees_requests:
+        abort(403, "Only the store's owner sees what a model was sent.")
+    shown, current = found(reference), number("page")
+    sent = requests.of(site().store.objects, shown)
+    context = {
+        "run": shown,
+        "requests": sent[(current - 1) * SENT_PER_PAGE : current * SENT_PER_PAGE],
+        "page": current,
+        "more": current * SENT_PER_PAGE < len(sent),
+    }
+    return Page(lambda: {"requests": sent}, context)
 
 
 @page("/runs/<reference>/timeline", "timeline.html")

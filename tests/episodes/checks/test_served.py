@@ -60,7 +60,9 @@ def test_a_running_app_is_tested_and_its_processor_time_is_not_the_browsers(runn
 
 
 def test_an_apps_own_failed_request_is_an_error_and_a_redirect_outside_is_a_request(runner):
-    task = serving("python3 app.py", "visible_content", "no_errors", "no_requests", more='page = "faulty?a=1"')
+    task = serving(
+        "python3 app.py", "visible_content", "no_errors", "no_requests", more='page = "faulty?a=1"'
+    )
     results = build(runner, "", task, FILES)
     assert failed(results) == ["no_errors", "no_requests"]
     assert "REFUSED http://localhost:8001/api" in output(runner, results["no_errors"])
@@ -71,9 +73,19 @@ def test_an_apps_own_failed_request_is_an_error_and_a_redirect_outside_is_a_requ
 @pytest.mark.parametrize(
     ("command", "more", "detail", "printed"),
     [
-        ("echo no database >&2; exit 3", "", "exited with code 3 before it listened on port 8000", "no database"),
+        (
+            "echo no database >&2; exit 3",
+            "",
+            "exited with code 3 before it listened on port 8000",
+            "no database",
+        ),
         ("echo built", "", "exited with code 0", "built"),
-        ("echo thinking; sleep 99", 'serve_time = "1s"', "did not listen on port 8000 within 1 s", "thinking"),
+        (
+            "echo thinking; sleep 99",
+            'serve_time = "1s"',
+            "did not listen on port 8000 within 1 s",
+            "thinking",
+        ),
         ("python3 app.py", 'page = "/lost"', "answered the page with status 404", "GET /lost"),
     ],
 )
@@ -84,7 +96,9 @@ def test_a_server_that_gives_no_page_fails_the_check_with_its_output(runner, com
 
 
 def test_a_server_that_writes_a_verdict_and_ends_the_probe_neither_passes_nor_stops_the_episode(runner):
-    forged = """printf '0\\n{"found": {"no_errors": {"passed": true, "detail": ""}}}' > /run/verdict/verdict"""
+    forged = (
+        """printf '0\\n{"found": {"no_errors": {"passed": true, "detail": ""}}}' > /run/verdict/verdict"""
+    )
     run = runner.attempt(":", serving(f"kill -STOP $PPID; {forged}; kill -KILL $PPID", "no_errors"))
     assert (run["outcome"], run["scored"]) == ("fail", True)
 

@@ -1,0 +1,90 @@
+"""Carries bytes between the user's terminal or pipes and a jail, which never holds either."""
+
+import os
+import select
+import signal
+import termios
+import threading
+import tty
+from contextlib import ExitStack, suppress
+from typing import Self
+
+from sandbox import console
+
+_CHUNK = 1 << 16
+
+
+class Relay:
+    """Leave it only once the jail has gone: it then waits for the last of the output."""
+
+    def __init__(self, terminal: bool) -> None:
+        self.terminal = terminal
+
+    def __enter__(self) -> Self:
+        self._cleanup = ExitStack()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def write(self, stream: int, at_ms: int, data: bytes) -> None:
+        _write(stream, data)
+
+    def connect(self, init: int) -> None:
+        jails_input = self._share_the_terminal(init) if self.terminal else console.open_pipe(init)
+        stopped, stop = os.pipe()
+        self._cleanup.callback(os.close, stop)
+        threading.Thread(target=_carry_input, args=(jails_input, stopped), daemon=True).start()
+
+    def _share_the_terminal(self, init: int) -> int:
+        """Returns a descriptor to type into."""
+        outer, inner = console.open_terminal(init)
+        settings = termios.tcgetattr(0)
+        termios.tcsetattr(inner, termios.TCSANOW, settings)
+
+        def resize(*_: object) -> None:
+            termios.tcsetwinsize(outer, termios.tcgetwinsize(0))
+
+        carrier = threading.Thread(target=_carry_output, args=(outer,), daemon=True)
+        carrier.start()
+        self._cleanup.callback(os.close, outer)
+        self._cleanup.callback(_restore, settings)
+        self._cleanup.callback(carrier.join)
+        self._cleanup.callback(os.close, inner)  # the last one, so the carrier comes to an end
+        self._cleanup.callback(signal.signal, signal.SIGWINCH, signal.signal(signal.SIGWINCH, resize))
+        self._cleanup.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
+        resize()
+        tty.setraw(0, termios.TCSADRAIN)  # Ctrl-C and Ctrl-Z become bytes, for the jail's terminal to act on
+        return os.dup(outer)
+
+
+def _interrupt(*_: object) -> None:
+    raise KeyboardInterrupt
+
+
+def _restore(settings: list[int | list[bytes | int]]) -> None:
+    """Also drops unread input, such as the terminal's answer to a question that the jail printed."""
+    with suppress(termios.error):  # its window may have been closed
+        termios.tcsetattr(0, termios.TCSAFLUSH, settings)
+
+
+def _carry_input(to: int, stopped: int) -> None:
+    with suppress(OSError):  # the command has closed its input, or ours is closed
+        while stopped not in select.select([0, stopped], [], [])[0] and (data := os.read(0, _CHUNK)):
+            _write(to, data)
+    os.close(to)
+    os.close(stopped)
+
+
+def _carry_output(outer: int) -> None:
+    with suppress(OSError):  # a terminal ends with EIO
+        while data := os.read(outer, _CHUNK):
+            _write(1, data)
+
+
+def _write(fd: int, data: bytes) -> None:
+    while data:
+        try:
+            data = data[os.write(fd, data) :]
+        except BlockingIOError:
+            select.select([], [fd], [])

@@ -1,0 +1,34 @@
+"""The outer ends of an attended jail's input. Open them while its init waits for the word.
+
+A jail never gets a descriptor of the user's, only a pipe or a terminal of its own.
+"""
+
+import fcntl
+import os
+import re
+import struct
+from pathlib import Path
+
+from sandbox import config, stage
+
+_UNLOCK_PTY = 0x40045431  # TIOCSPTLCK
+
+
+def pid_of(pidfd: int) -> int:
+    return int(re.findall(r"(?m)^Pid:\s*(-?\d+)", Path(f"/proc/self/fdinfo/{pidfd}").read_text())[0])
+
+
+def open_pipe(init: int) -> int:
+    """Returns the writing end of the jail's standard input."""
+    return os.open(f"/proc/{init}/fd/0", os.O_WRONLY)
+
+
+def open_terminal(init: int) -> tuple[int, int]:
+    """Makes the first pseudo-terminal in the jail's own /dev/pts. Returns its outer and inner ends."""
+    root, flags = f"/proc/{init}/root", os.O_RDWR | os.O_NOCTTY
+    outer = os.open(f"{root}/dev/pts/ptmx", flags)
+    fcntl.ioctl(outer, _UNLOCK_PTY, struct.pack("i", 0))
+    inner = os.open(f"{root}{config.TERMINAL}", flags)
+    if (owner := stage.jail_owner()) is not None:
+        os.fchown(inner, owner, owner)
+    return outer, inner
