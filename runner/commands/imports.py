@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
 from runner import terminal
-from runner.options import AsJson, NewDir, StoreDir, open_store
+from runner.options import AsJson, Jobs, NewDir, StoreDir, open_store
+from versions.errors import InputError
 from versions.importers.imported import Imported
 
 app = Typer(help="Bring in other tools' tasks and results.", rich_markup_mode=None)
@@ -43,11 +44,54 @@ def harbor(source: Source, folder: NewDir, store: StoreDir = None, as_json: AsJs
 
 
 @app.command()
+def commits(
+    repo: Annotated[str, Argument(metavar="REPO", help="A git repository's folder or address.")],
+    folder: NewDir,
+    named: Annotated[list[str] | None, Argument(metavar="[COMMIT]...", help="Take these commits.")] = None,
+    last: Annotated[
+        int | None, Option(min=1, max=1000, metavar="N", help="Take the newest N commits that make a task.")
+    ] = None,
+    setup: Annotated[
+        str | None,
+        Option(metavar="COMMAND", help="Installs what the tests need, in place of what is worked out."),
+    ] = None,
+    test: Annotated[
+        str | None, Option(metavar="COMMAND", help="Runs the tests, and reports each by name.")
+    ] = None,
+    jobs: Jobs = None,
+    store: StoreDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn commits that change both source and tests into a benchmark folder."""
+    from episodes.running import commits as importing
+
+    if bool(named) == bool(last):
+        raise InputError(
+            "give either --last N or commits by name", "runner import commits REPO DIR --last 10"
+        )
+    wish = importing.Wish(repo, last, named or [], setup, test, jobs)
+    _converted(importing.convert(open_store(store), wish, folder, terminal.note), folder, store, as_json)
+
+
+@app.command()
 def bundle(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Verify what `runner bundle` wrote into this store."""
     from episodes.exchange import bundle
 
-    _stored(bundle.read(open_store(store), file), as_json)
+    unpacked = bundle.read(open_store(store), file)
+    for left in unpacked["conflicts"]:
+        what = f"`{left['kind']}` record"
+        if left["revision"]:
+            what = f"revision {left['revision']} ({left['action']} by {left['author']!r}: {left['reason']!r})"
+        terminal.note(
+            f"warning: run {left['run']}: the bundle's {what} conflicts with this store and was left out"
+        )
+    if unpacked["conflicts"]:
+        terminal.note(
+            "This store's account of those runs stands. To follow the bundle, repeat the change with"
+            " `runner correct` or `runner regrade`, or import it into another --store."
+        )
+    _stored(unpacked, as_json)
 
 
 @app.command("intent-bench")
