@@ -53,6 +53,7 @@ COMMANDS = {
         models.scripted_model,
         records.verify,
         storage.bundle,
+        storage.space,
         storage.gc,
     )
 }

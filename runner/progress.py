@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class Lines:
     def __init__(self) -> None:
         self._filled = self._planned = 0
+        self._cost = ""  # of the whole episode
 
     def __enter__(self) -> Self:
         return self
@@ -30,6 +31,9 @@ class Lines:
     def progress(self, filled: int, planned: int, running: int, notes: list[str]) -> None:
         self._filled, self._planned = filled, planned
 
+    def spent(self, usd: float) -> None:
+        self._cost = f"{units.show_cost(usd)} so far" if usd else ""
+
     def finished(self, run: Run) -> None:
         self._filled += outcome.fills_its_slot(run)
         cause = "check_broken" if outcome.fills_its_slot(run) else run["ended"]
@@ -37,7 +41,10 @@ class Lines:
         count = f"[{self._filled}/{self._planned}] " if self._planned else ""
         fault = f": {run['fault']}" if run.get("fault") else ""
         attempt = f"{run['task']}  {labels.arm(run)}  #{run['attempt']}"
-        self.say(f"{count}{run['run'][:8]}  {attempt}  {what}  {units.show_time(run['wall_ms'])}{fault}")
+        cost = f"  ({self._cost})" if self._cost else ""
+        self.say(
+            f"{count}{run['run'][:8]}  {attempt}  {what}  {units.show_time(run['wall_ms'])}{cost}{fault}"
+        )
 
 
 class Bar(Lines):
@@ -79,6 +86,7 @@ class Bar(Lines):
         self._bar = self._bar or self._start(filled, planned)
         counts = [
             f"{running} running",
+            *filter(None, [self._cost]),
             *(f"{count} {name}" for name, count in sorted(self._outcomes.items())),
             *notes,
         ]

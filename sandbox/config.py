@@ -22,6 +22,7 @@ ENVIRONMENT = {"PATH": PATH, "HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "
 
 # The descriptors that nsjail starts with, after 0, 1 and its own log on 2.
 STDERR_FD, CONTROL_FD, CONFIG_FD, LIFELINE_FD, FIRST_CGROUP_FD = 3, 4, 5, 6, 7
+INPUT_FD = 5  # init's copy of a piped input, as `read` borrows descriptor 0; nsjail's own 5 is not passed on
 
 _UID = 1000
 GENERATED = {
@@ -121,7 +122,7 @@ def _process(
         gidmap=[IdMap(inside, str(owner or os.getegid()))],
         clone_newnet=not network,
         seccomp_string=[_SECCOMP],
-        exec_bin=Exe("/bin/sh", ["-c", _init(cgroup_fds, stdin == "terminal"), "sh", *argv]),
+        exec_bin=Exe("/bin/sh", ["-c", _init(cgroup_fds, stdin), "sh", *argv]),
         # nsjail's own defaults would break ordinary programs. The supervisor and the cgroup set the real limits.
         time_limit=0,
         nice_level=os.nice(0),
@@ -148,7 +149,7 @@ def _within(limit: int, wanted: int) -> int:
     return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
 
 
-def _init(cgroup_fds: int, terminal: bool) -> str:
+def _init(cgroup_fds: int, stdin: Stdin) -> str:
     """Returns the script of PID 1.
 
     It joins the cgroups, says it is ready, waits for the word, then reaps orphans until the command ends.
@@ -156,10 +157,14 @@ def _init(cgroup_fds: int, terminal: bool) -> str:
     cgroups = range(FIRST_CGROUP_FD, FIRST_CGROUP_FD + cgroup_fds)
     join = "".join(f"echo 0 >&{fd} && " for fd in cgroups)
     close = " ".join(f"{fd}>&-" for fd in (CONTROL_FD, *cgroups))
-    # Init leads its session, so the first terminal that it opens controls the jail. It must outlive Ctrl-C.
-    attach = f"trap : INT QUIT; exec <>{TERMINAL} >&0 {STDERR_FD}>&0; " if terminal else ""
+    offer, attach = {
+        "empty": ("", ""),
+        "pipe": (f"exec {INPUT_FD}<&0; ", f"exec {INPUT_FD}<&-; "),
+        # Init leads its session, so the first terminal that it opens controls the jail. It must outlive Ctrl-C.
+        "terminal": ("", f"trap : INT QUIT; exec <>{TERMINAL} >&0 {STDERR_FD}>&0; "),
+    }[stdin]
     return (
-        f"{join}echo >&{CONTROL_FD} && read go <&{CONTROL_FD} || exit; exec {close} 2>/dev/null; {attach}"
+        f"{offer}{join}echo >&{CONTROL_FD} && read go <&{CONTROL_FD} || exit; exec {close} 2>/dev/null; {attach}"
         f'(exec "$@" 2>&{STDERR_FD} {STDERR_FD}>&-); exit $?'
     )
 

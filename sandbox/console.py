@@ -20,7 +20,7 @@ def pid_of(pidfd: int) -> int:
 
 def open_pipe(init: int) -> int:
     """Returns the writing end of the jail's standard input."""
-    return os.open(f"/proc/{init}/fd/0", os.O_WRONLY)
+    return os.open(f"/proc/{init}/fd/{config.INPUT_FD}", os.O_WRONLY)
 
 
 def open_terminal(init: int) -> tuple[int, int]:

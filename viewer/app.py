@@ -16,6 +16,7 @@ from episodes.exchange.audience import OWNER, Audience
 from episodes.records import labels, outcome
 from episodes.revisions.revision import Conflict
 from episodes.store import Store
+from episodes.store.status import cost_in_words
 from versions import units
 from versions.errors import InputError, NotFound, Problem
 from viewer import guard, markup, plots
@@ -51,7 +52,7 @@ def create(site: Site) -> Flask:
     app.jinja_env.filters.update(
         plain=markup.plain, when=markup.when, percent=markup.percent, figure=markup.figure, arm=labels.arm, marks=labels.marks,
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
-        standing=labels.standing, why=outcome.why, requests=labels.requests, as_json=markup.as_json,
+        standing=labels.standing, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json,
     )  # fmt: skip
     app.before_request(guard.check_request)
     app.before_request(lambda: None if site.static else site.store.index.sync())

@@ -11,7 +11,7 @@ from episodes.records import labels, outcome
 from episodes.records.kinds import Episode, Version
 from episodes.records.measures import Process
 from episodes.records.plan import Plan, read_plan
-from episodes.records.run import Run, as_first_recorded
+from episodes.records.run import Run, as_first_recorded, counts_uncorrected
 from episodes.store import Store, find, status
 from episodes.store import runs as stored_runs
 from episodes.store.status import Status
@@ -147,7 +147,7 @@ def _medians(scored: list[Run], process: list[Process]) -> Medians:
 
 def _arm(name: str, runs: list[Run], samples: dict[str, Sample]) -> ReportedArm:
     scored = [run for run in runs if run["scored"]]
-    first = [judgement for judgement in map(as_first_recorded, runs) if judgement["scored"]]
+    first = [as_first_recorded(run) for run in runs if counts_uncorrected(run)]
     most = min((sample.scored for sample in samples.values()), default=0)
     ks = sorted({*range(1, min(most, 10) + 1), most} - {0})
     process = [entropy.with_entropy(run) or {} for run in scored]
@@ -191,6 +191,10 @@ def _warnings(runs: list[Run], states: list[Status]) -> list[str]:
         f"Regraded with the checks of version {name[:12]}."
         for name in sorted({run.get("graded_by") or "" for run in runs} - {""})
     ]
+    if redone := sum(bool(run.get("redone")) for run in runs):
+        warnings.append(
+            f"Voided runs whose place went to a new attempt: {redone}. The uncorrected figures have the first runs."
+        )
     if broken := sorted(outcome.broken_tasks(runs)):
         warnings.append(
             f"These tasks have a check that can't start, so their runs are not scored: {', '.join(broken)}."

@@ -54,6 +54,7 @@ class ProgressRecord(TypedDict):
     event: str  # resumed, or why the runner stopped: finished, unfilled, interrupted, max_cost or failed
     jobs: NotRequired[int]
     asked_jobs: NotRequired[int | None]
+    redo: NotRequired[list[str]]  # voided runs that give up their places in the plan to new attempts
 
 
 class ExecutedRecord(Execution):
@@ -130,6 +131,7 @@ class Line(Stamp, total=False):
     episode: str
     version: str
     name: str
+    number: int
     task: str
     agent: str
     revision: int

@@ -57,6 +57,8 @@ def why(run: Run) -> str:
     """Returns one sentence that explains a run's outcome."""
     if run.get("outcome") is None:
         return "The attempt has not been graded."
+    if run.get("redone"):
+        return "A correction voided this run, and a new attempt takes its place."
     if run.get("voided"):
         return "A correction voided this run, so it is not scored."
     if run["ended"] is None:
@@ -80,4 +82,4 @@ def why(run: Run) -> str:
 
 def fills_its_slot(run: Run) -> bool:
     """Says whether a run needs no retry. Another attempt would meet the same broken check."""
-    return run["ended"] not in UNSCORED
+    return run["ended"] not in UNSCORED and not run.get("redone")

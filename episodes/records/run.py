@@ -20,7 +20,7 @@ class Started(SlotKeys):
     episode: str
     version: str
     input_hash: str | None  # None where Coldbench did not run the agent; the optional keys are then absent
-    retry_of: str | None  # the unscored run that it replaces
+    retry_of: str | None  # the unscored or voided run that it replaces
     prompt_hash: NotRequired[str]
     host: NotRequired[str]
     harness: NotRequired[str | None]  # its name in the manifest
@@ -99,6 +99,8 @@ class Run(Started, Execution, Judgement, total=False):
     revision: int  # 0 is as first recorded
     execution_flags: list[str]  # the flags before grading, from which a regrade starts
     original: Judgement  # revision 0, once there is a later one
+    redone: bool  # it was voided, and has given up its place in the plan
+    stands_in: bool  # it exists only because a run was voided
     withheld: bool  # never stored: its work was taken out for a visitor
 
 
@@ -115,3 +117,17 @@ def total_tokens(run: Execution) -> int | None:
 
 def cost_of(run: Execution) -> float | None:
     return run["usage"]["cost_usd"] if "usage" in run else None
+
+
+def counts_uncorrected(run: Run) -> bool:
+    """Says whether a run would be scored had there been no correction."""
+    return bool(as_first_recorded(run).get("scored")) and not run.get("stands_in")
+
+
+def has_unknown_cost(run: Run) -> bool:
+    """Says whether a model took part, and some or all of what it cost is not known."""
+    return (
+        bool(run.get("model"))
+        and "usage" in run
+        and (cost_of(run) is None or "usage_unknown" in run["flags"])
+    )

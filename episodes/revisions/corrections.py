@@ -61,6 +61,8 @@ def _changes(run: Run, correction: Correction) -> Judgement:
             return {"voided": True, "scored": False}
         case "reinstate" if not run["voided"]:
             raise InputError("the run is not void")
+        case "reinstate" if run.get("redone"):
+            raise InputError("a new attempt has taken this run's place, and the two can't both be scored")
         case "reinstate":
             return {"voided": False, "scored": outcome.is_scored(run, run["checks"])}
         case "outcome":

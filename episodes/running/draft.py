@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from episodes.build import freezing
+from episodes.build.builder import Builder
 from episodes.store import Store
 from versions.manifest import Manifest, read_manifest
 from versions.roster import Roster
@@ -20,7 +21,7 @@ def read(store: Store, target: str, say: Callable[[str], None]) -> Draft:
     """`target` is a folder or a version. Call it inside `store.writing()`."""
     path = Path(target)
     if path.name == "benchmark.toml" or (path / "benchmark.toml").exists():
-        frozen = freezing.read(store, path, say)
+        frozen = freezing.read(Builder(store, say), path)
         return Draft(frozen.version, frozen.manifest, frozen.roster)
     version, roster, _ = freezing.resolve(store, target, say)
     return Draft(version["version"], read_manifest(store.objects, version["version"]), roster)

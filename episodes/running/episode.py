@@ -4,13 +4,12 @@ import contextlib
 import importlib.util
 import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from episodes.attempt.host import default_jobs
 from episodes.build import freezing
 from episodes.records.kinds import Episode, EpisodeHead, EpisodeRecord, ProgressRecord
 from episodes.records.plan import Plan, read_plan
-from episodes.running import plan, preflight
+from episodes.running import draft, plan, preflight, redo
 from episodes.running.pool import Local, Pool
 from episodes.running.schedule import Scheduler, Stop, Watcher
 from episodes.store import Store, find, new_id, runs, status
@@ -46,19 +45,25 @@ def start(
         if purpose == "rehearsal":
             planned["agents"] = [preflight.rehearsing(store.objects, agent) for agent in planned["agents"]]
         episode: EpisodeHead = {"episode": new_id(), "version": version["version"], "purpose": purpose}
-        if (folder := Path(target).resolve()).is_relative_to("/usr") and folder.exists():
-            episode["masked"] = [str(folder if folder.is_dir() else folder.parent)]
+        if masked := draft.masked(target):
+            episode["masked"] = masked
         watcher.say(f"version  {find.label(version)}  {version['version']}")
         return _run(store, episode, planned, pace, watcher, new=True)
 
 
-def resume(store: Store, reference: str, pace: Pace, watcher: Watcher) -> Ending:
+def resume(store: Store, reference: str, pace: Pace, watcher: Watcher, redo_voided: bool = False) -> Ending:
+    episode, pace = resumable(store, reference, pace)
+    with store.writing():
+        planned = read_plan(store.objects, episode["plan_doc"])
+        return _run(store, episode, planned, pace, watcher, new=False, redo_voided=redo_voided)
+
+
+def resumable(store: Store, reference: str, pace: Pace) -> tuple[Episode, Pace]:
+    """Returns an episode, and the pace at which it would go on."""
     episode = find.episode(store, reference)
     if episode["purpose"] not in ("benchmark", "validate", "rehearsal"):
         raise InputError(f"episode {episode['episode']} was not run by Coldbench, so it can't be resumed")
-    pace = replace(pace, jobs=pace.jobs or _saved_jobs(store, episode, pace))
-    with store.writing():
-        return _run(store, episode, read_plan(store.objects, episode["plan_doc"]), pace, watcher, new=False)
+    return episode, replace(pace, jobs=pace.jobs or _saved_jobs(store, episode, pace))
 
 
 def _saved_jobs(store: Store, episode: Episode, pace: Pace) -> int | None:
@@ -74,13 +79,20 @@ def _saved_jobs(store: Store, episode: Episode, pace: Pace) -> int | None:
 
 def _open(workers: Pool, jobs: int | None, limits: list[FrozenLimits]) -> int:
     """Makes room for attempts and returns how many. By default, jails with a limit on CPUs share no core."""
-    memory, cpus = max(each["memory_bytes"] for each in limits), max(each.get("cpus", 1) for each in limits)
+    memory, cpus = _greatest(limits)
     if not jobs and cpus > 1:
-        jobs = min(host.call(_room_for, memory, cpus) for host in workers.hosts())
+        jobs = min(host.call(jobs_here, limits) for host in workers.hosts())
     return workers.open(jobs, memory)
 
 
-def _room_for(memory_bytes: int, cpus: int) -> int:
+def _greatest(limits: list[FrozenLimits]) -> tuple[int, int]:
+    """Returns the most memory and CPUs that any task may take."""
+    return max(each["memory_bytes"] for each in limits), max(each.get("cpus", 1) for each in limits)
+
+
+def jobs_here(limits: list[FrozenLimits]) -> int:
+    """Returns how many attempts this host takes at once by default."""
+    memory_bytes, cpus = _greatest(limits)
     return max(1, min(default_jobs(memory_bytes), len(os.sched_getaffinity(0)) // cpus))
 
 
@@ -98,13 +110,25 @@ def _pool(store: Store, pace: Pace) -> Pool:
 
 
 def _run(
-    store: Store, episode: EpisodeHead, planned: Plan, pace: Pace, watcher: Watcher, new: bool
+    store: Store,
+    episode: EpisodeHead,
+    planned: Plan,
+    pace: Pace,
+    watcher: Watcher,
+    new: bool,
+    redo_voided: bool = False,
 ) -> Ending:
     manifest = read_manifest(store.objects, planned["version"])
     limits = [manifest["tasks"][task]["limits"] for task in planned["tasks"]]
     with store.running(episode["episode"]), contextlib.closing(_pool(store, pace)) as workers:
         store.index.sync()
-        if not new and status.of(store, find.episode(store, episode["episode"]))["status"] == "finished":
+        voided = redo.voided_runs(store, episode["episode"]) if redo_voided else []
+        if redo_voided:
+            watcher.say(f"{plural(len(voided), 'voided run')} to attempt again")
+        if (
+            not (new or voided)
+            and status.of(store, find.episode(store, episode["episode"]))["status"] == "finished"
+        ):
             return Ending(episode, "finished")
         for host in workers.hosts():
             preflight.check(store, host, manifest, planned, watcher.say, priced=pace.max_cost is not None)
@@ -119,7 +143,11 @@ def _run(
             resumed = ProgressRecord(
                 episode=episode["episode"], event="resumed", jobs=jobs, asked_jobs=pace.jobs
             )
-            store.append(("progress", resumed))
+            with store.ledger.locked():  # so that no run is reinstated between the look and the record
+                store.index.sync()
+                if voided:
+                    resumed["redo"] = redo.voided_runs(store, episode["episode"])
+                store.append(("progress", resumed))
         watcher.say(
             f"episode  {episode['episode']}  {plural(len(planned['order']), 'attempt')}, {jobs} at a time, seed {planned['seed']}"
         )

@@ -27,6 +27,7 @@ from versions.manifest import Manifest
 class Watcher(Protocol):
     def say(self, message: str) -> None: ...
     def progress(self, filled: int, planned: int, running: int, notes: list[str]) -> None: ...
+    def spent(self, usd: float) -> None: ...
     def finished(self, run: Run) -> None: ...
 
 
@@ -108,7 +109,12 @@ class Scheduler:
             else:
                 self._filled += 1
                 self._watch_the_model(run)
-        self._spent = sum(cost_of(run) or 0 for run in earlier)
+        self._spend(sum(cost_of(run) or 0 for run in earlier))
+
+    def _spend(self, usd: float) -> None:
+        self._spent += usd
+        if self.episode["purpose"] != "rehearsal":  # whose scripted model has a real one's name, and price
+            self.watcher.spent(self._spent)
 
     def _launch(self, workers: Pool, job: Job, host: str) -> None:
         slot, objects = job.slot, self.store.objects
@@ -168,7 +174,7 @@ class Scheduler:
             message := health.heard(news, time.monotonic())
         ):
             self.watcher.say(message)
-        self._spent += news.spent_usd
+        self._spend(news.spent_usd)
         if self.max_cost is not None and self._spent > self.max_cost:
             raise Stop("max_cost")
 

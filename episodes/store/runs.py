@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import orjson
+
 from episodes.records.run import Outcome, Run
 from episodes.store import Store
 
@@ -17,6 +19,17 @@ def each(store: Store, episode: str | None = None, unfinished: bool = False) -> 
 def of_episode(store: Store, episode: str) -> list[Run]:
     """Returns every attempt that started in an episode, finished or not, in the order of starting."""
     return list(each(store, episode, unfinished=True))
+
+
+def of_benchmark(store: Store, benchmark: str, tasks: list[str], purpose: str) -> Iterator[Run]:
+    """Yields the graded runs on some tasks, in any version of a benchmark, oldest first."""
+    episodes = (
+        "SELECT episodes.id FROM episodes JOIN versions ON versions.id = episodes.version"
+        " WHERE name = ? AND json_extract(CAST(episodes.doc AS TEXT), '$.purpose') = ?"
+    )
+    tests = f"episode IN ({episodes}) AND task IN (SELECT value FROM json_each(?)) AND state = 'graded'"
+    sql = f"SELECT seq, doc FROM run_docs WHERE seq IN (SELECT seq FROM runs WHERE {tests}) ORDER BY seq"
+    return store.index.each(sql, benchmark, purpose, orjson.dumps(tasks).decode())
 
 
 def at(store: Store, seq: int) -> Run:
@@ -81,6 +94,7 @@ class Brief(NamedTuple):
     scored: bool | None
     voided: bool
     ended: str | None
+    fills: bool
 
 
 def briefs(store: Store, episode: str, first_task: str, last_task: str) -> list[Brief]:

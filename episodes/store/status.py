@@ -4,6 +4,7 @@ from typing import TypedDict
 
 from episodes.records.kinds import Episode
 from episodes.store import Store, find
+from versions.units import plural, show_cost
 
 
 class Status(TypedDict):
@@ -16,6 +17,8 @@ class Status(TypedDict):
     stopped_by: str | None  # why it was stopped
     planned: int
     filled: int  # planned attempts that have had a scored run
+    cost_usd: float | None  # of every run so far, scored or not; None if none has a known cost
+    runs_of_unknown_cost: int
     jobs: int | None
     bundled_from: str | None
 
@@ -26,8 +29,9 @@ def of(store: Store, episode: Episode) -> Status:
         store.index.sync()
         episode = find.episode(store, episode["episode"])
     last = episode["progress"][-1]["event"] if episode["progress"] else None
-    [(filled,)] = store.index.rows(
-        "SELECT count(*) FROM runs WHERE episode = ? AND fills", episode["episode"]
+    [(filled, cost, unknown)] = store.index.rows(
+        "SELECT count(nullif(fills, 0)), sum(cost_usd), count(nullif(cost_unknown, 0)) FROM runs WHERE episode = ?",
+        episode["episode"],
     )
     if filled >= episode["planned"]:
         status = "finished"
@@ -43,9 +47,21 @@ def of(store: Store, episode: Episode) -> Status:
         "stopped_by": last if status == "stopped" else None,
         "planned": episode["planned"],
         "filled": filled,
+        "cost_usd": None if cost is None else round(cost, 10),
+        "runs_of_unknown_cost": unknown,
         "jobs": episode["jobs"],
         "bundled_from": episode.get("bundled_from"),
     }
+
+
+def cost_in_words(state: Status) -> str | None:
+    """Returns None for an episode in which no model has taken part."""
+    cost, unknown = state["cost_usd"], state["runs_of_unknown_cost"]
+    if state["purpose"] == "rehearsal":
+        return "nothing (rehearsed)"
+    if not unknown:
+        return None if cost is None else show_cost(cost)
+    return f"at least {show_cost(cost)} (unknown for {plural(unknown, 'run')})" if cost else "unknown"
 
 
 def newest(store: Store, limit: int = -1, version: str | None = None, skip: int = 0) -> list[Status]:

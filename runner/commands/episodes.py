@@ -34,6 +34,12 @@ def episode(
     resume: Annotated[
         str | None, Option(metavar="EPISODE", help="Finish an episode that was stopped or cut off.")
     ] = None,
+    redo_voided: Annotated[
+        bool, Option("--redo-voided", help="With --resume: give each voided run a new, linked attempt.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the attempts and their likely time and cost, and run nothing.")
+    ] = False,
     max_cost: Annotated[
         float | None,
         Option(min=0, metavar="USD", help="Stop, resumably, once the whole episode has cost this much."),
@@ -60,12 +66,26 @@ def episode(
         )
     if resume is None and not bench:
         raise InputError("name a benchmark folder or a version", "runner episode BENCH")
+    if redo_voided and resume is None:
+        raise InputError("--redo-voided goes with --resume", "runner episode --resume EPISODE --redo-voided")
     kept, pace = open_store(store), episodes.Pace(jobs, max_cost, cluster)
+    purpose = "rehearsal" if rehearse else "benchmark"
+    if dry_run:
+        from episodes.running import dry_run as dry
+        from runner import forecast_view
+
+        forecast = (
+            dry.start(kept, bench, choice, pace, terminal.note, purpose)
+            if bench
+            else dry.resume(kept, resume or "", pace, redo_voided)
+        )
+        (terminal.emit if as_json else forecast_view.show)(forecast)
+        return
     with progress.watcher() as watcher:
         ending = (
-            episodes.start(kept, bench, choice, pace, watcher, "rehearsal" if rehearse else "benchmark")
+            episodes.start(kept, bench, choice, pace, watcher, purpose)
             if bench
-            else episodes.resume(kept, resume or "", pace, watcher)
+            else episodes.resume(kept, resume or "", pace, watcher, redo_voided)
         )
     conclude(kept, ending, store, as_json)
 
@@ -73,7 +93,7 @@ def episode(
 def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool) -> None:
     from episodes.exchange import published
     from episodes.records import outcome
-    from episodes.store import runs
+    from episodes.store import find, runs, status
 
     named = {
         "episode": ending.episode["episode"],
@@ -81,15 +101,20 @@ def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool)
         "head": str(kept.ledger.head()),
     }
     broken = outcome.broken_tasks(runs.each(kept, named["episode"]))
+    state = status.of(kept, find.episode(kept, named["episode"]))
     if as_json:
+        costs = {"cost_usd": state["cost_usd"], "runs_of_unknown_cost": state["runs_of_unknown_cost"]}
         finished = (published.summary(kept.objects, run) for run in runs.each(kept, named["episode"]))
-        terminal.emit(named | {"ending": ending.reason, "broken_tasks": sorted(broken), "runs": finished})
+        terminal.emit(
+            named | costs | {"ending": ending.reason, "broken_tasks": sorted(broken), "runs": finished}
+        )
     else:
         count = _print_results(kept, named["episode"])
         terminal.table(
             (),
             [
                 *named.items(),
+                *([("cost", cost)] if (cost := status.cost_in_words(state)) else []),
                 ("runs", f"{count}  ({terminal.command('runs --episode ' + named['episode'][:8], store)})"),
             ],
         )
@@ -177,11 +202,12 @@ def episodes(store: StoreDir = None, as_json: AsJson = False) -> None:
                 e["purpose"],
                 e["status"],
                 f"{e['filled']}/{e['planned']}",
+                status.cost_in_words(e),
             )
             for e in found
         ]
         terminal.table(
-            ("episode", "version", "started (UTC)", "purpose", "status", "attempts"),
+            ("episode", "version", "started (UTC)", "purpose", "status", "attempts", "cost"),
             rows,
-            numbers=["attempts"],
+            numbers=["attempts", "cost"],
         )

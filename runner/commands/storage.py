@@ -1,4 +1,4 @@
-"""bundle, gc."""
+"""bundle, space, gc."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +7,8 @@ from typer import Argument
 
 from runner import terminal
 from runner.options import AsJson, StoreDir, open_store
+
+_LARGEST = 5  # versions and episodes to list
 
 
 def bundle(
@@ -30,6 +32,35 @@ def bundle(
         terminal.out(
             f"Wrote {file} ({units.show_size(written['bytes'])}). Read it elsewhere with `runner import bundle FILE`."
         )
+
+
+def space(store: StoreDir = None, as_json: AsJson = False) -> None:
+    """Show what takes the store's space on disk."""
+    from episodes.store.space import PARTS, measure
+    from versions.units import show_size
+
+    found = measure(open_store(store))
+    if as_json:
+        terminal.emit(found)
+        return
+    terminal.out(f"The store {found['store']} takes {show_size(found['bytes'])}.")
+    parts = sorted(found["parts"].items(), key=lambda part: -part[1])
+    tables = {
+        ("part", "size", ""): [(name, show_size(size), PARTS[name]) for name, size in parts if size],
+        ("largest versions", "size", ""): [
+            (label, show_size(size), "") for label, size in list(found["versions"].items())[:_LARGEST]
+        ],
+        ("largest episodes", "size", ""): [
+            (each["episode"], show_size(each["bytes"]), each["label"])
+            for each in found["episodes"][:_LARGEST]
+        ],
+    }
+    for header, rows in tables.items():
+        if rows:
+            terminal.out()
+            terminal.table(header, rows, ["size"])
+    if spare := found["parts"]["unnamed"] + found["parts"]["unpacked"]:
+        terminal.out(f"\n`{terminal.command('gc', store)}` would free about {show_size(spare)}.")
 
 
 def gc(store: StoreDir = None, as_json: AsJson = False) -> None:

@@ -9,7 +9,7 @@ import termios
 
 import pytest
 
-from tests.driver import agents, processes_with, wait_for
+from tests.driver import PASSES, agents, processes_with, wait_for, write
 
 TASK = '[[checks]]\nrun = "sh /hidden/check.sh"\n[[checks]]\nname = "strict"\nrun = "true"\nprotect = ["given"]\n'
 FILES = {
@@ -60,7 +60,7 @@ def test_it_starts_from_what_a_run_left(runner, bench):
 
 
 def test_wrong_calls_say_what_is_wrong(runner, bench):
-    runner.bench(files={"tasks/u/prompt.md": "Hello", "tasks/u/task.toml": TASK.partition("protect")[0]})
+    write(bench, {"tasks/u/prompt.md": "Hello", "tasks/u/task.toml": PASSES})
     for args, message in [
         ([], "name a benchmark"),
         ([bench], "add --task t"),
@@ -99,7 +99,7 @@ class Terminal:
     def says(self, keys, expected):
         os.write(self.outer, keys.encode())
         while expected.encode() not in self.unread:
-            assert select.select([self.outer], [], [], 30)[0], self.unread
+            assert select.select([self.outer], [], [], 20)[0], self.unread
             self.unread += os.read(self.outer, 1 << 16)
         self.unread = self.unread.partition(expected.encode())[2]
 

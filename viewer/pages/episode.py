@@ -52,6 +52,7 @@ class Mark(NamedTuple):
     attempt: int
     ended: str | None
     mark: str  # its outcome, or void, unscored, running or cut-off
+    holds_its_place: bool  # in the plan, so that no other attempt is waiting for it
 
 
 def cells(episode: Episode, tasks: list[str], live: bool) -> dict[tuple[str, str, str], list[Mark]]:
@@ -63,7 +64,7 @@ def cells(episode: Episode, tasks: list[str], live: bool) -> dict[tuple[str, str
         else:
             word = labels.standing({"voided": run.voided, "outcome": run.outcome, "scored": bool(run.scored)})
         found.setdefault((run.task, run.agent, run.condition), []).append(
-            Mark(run.id, run.attempt, run.ended, word)
+            Mark(run.id, run.attempt, run.ended, word, run.fills or run.outcome is None)
         )
     return found
 

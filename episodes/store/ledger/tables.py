@@ -9,9 +9,17 @@ import orjson
 
 from episodes.records import outcome
 from episodes.records.kinds import Episode, Line, Revision
-from episodes.records.run import Judgement, Run, as_first_recorded, cost_of, total_tokens
+from episodes.records.run import (
+    Judgement,
+    Run,
+    as_first_recorded,
+    cost_of,
+    counts_uncorrected,
+    has_unknown_cost,
+    total_tokens,
+)
 
-SCHEMA_NUMBER = 1
+SCHEMA_NUMBER = 2
 SCHEMA = """
 CREATE TABLE position (start, seq, hash);
 INSERT INTO position VALUES (0, 0, '');
@@ -23,10 +31,10 @@ CREATE INDEX episodes_by_version ON episodes (version, seq);
 CREATE INDEX episodes_by_seq ON episodes (seq);
 CREATE TABLE runs (
     seq INTEGER PRIMARY KEY, id TEXT UNIQUE, episode, version, task, agent, condition, state, outcome, scored,
-    wall_ms, tokens, cost_usd, fills, attempt, ended, voided, original, by_hand
+    wall_ms, tokens, cost_usd, fills, attempt, ended, voided, original, by_hand, cost_unknown
 );
 CREATE TABLE run_docs (seq INTEGER PRIMARY KEY, doc);
-CREATE INDEX runs_by_episode ON runs (episode, fills);
+CREATE INDEX runs_by_episode ON runs (episode, fills, cost_usd, cost_unknown);
 CREATE INDEX runs_by_version ON runs (version);
 CREATE INDEX runs_by_task ON runs (task);
 CREATE INDEX runs_by_agent ON runs (agent);
@@ -43,6 +51,7 @@ CREATE INDEX ratings_by_run ON ratings (run);
 """
 _FRAME = ("format", "kind", "seq", "prev", "seal", "at")
 JUDGEMENT = ("outcome", "scored", "voided", "flags", "checks", "graded_by")  # all that a revision can change
+_VOID: Judgement = {"voided": True, "scored": False}
 
 
 def clear(db: sqlite3.Connection) -> None:
@@ -97,10 +106,14 @@ class Writer:
                 self._put("episodes", doc["episode"], seq, doc["version"], doc=doc | {"progress": []})
             case "progress":
                 episode: Episode = self._get("SELECT doc FROM episodes WHERE id = ?", doc.pop("episode"))
+                for voided in doc.pop("redo", ()):
+                    self._run(voided).update({"redone": True, **_VOID})
                 episode["progress"].append(doc)
                 self._put("episodes", episode["episode"], episode["seq"], episode["version"], doc=episode)
             case "started":
                 self._runs[doc["run"]] = doc | {"state": kind, "revision": 0, "voided": False}
+                if self._follows_a_void(doc.get("retry_of")):
+                    self._runs[doc["run"]]["stands_in"] = True
             case "executed":  # grading adds flags, and grading again starts from these
                 run = self._advance(record)
                 run["execution_flags"] = run["flags"]
@@ -116,6 +129,13 @@ class Writer:
         if len(self._runs) > 1000:
             self.flush()
 
+    def _follows_a_void(self, retry_of: str | None) -> bool:
+        try:
+            earlier = self._run(retry_of) if retry_of else None
+        except KeyError:
+            return False
+        return bool(earlier and (earlier.get("redone") or earlier.get("stands_in")))
+
     def _advance(self, record: Line) -> Run:
         run = self._run(record["run"])
         run.update(fields(record))
@@ -127,6 +147,8 @@ class Writer:
         revision["before"] = _judgement(run)
         run.setdefault("original", revision["before"])
         run.update({**_judgement(revision["changes"], whole=False), "revision": revision["revision"]})
+        if run.get("redone"):  # another store may have reinstated it, and no place may count twice
+            run.update({**_VOID})
         revision["after"] = _judgement(run)
         self._put("revisions", revision["seq"], run["run"], revision["action"], doc=revision)
 
@@ -147,7 +169,7 @@ class Writer:
 
     def flush(self) -> None:
         runs = self._runs.values()
-        self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 19)})", map(_columns, runs))
+        self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 20)})", map(_columns, runs))
         self._db.executemany(
             "REPLACE INTO run_docs VALUES (?, ?)", ((run["seq"], orjson.dumps(run)) for run in runs)
         )
@@ -155,8 +177,7 @@ class Writer:
 
 
 def _columns(run: Run) -> tuple[object, ...]:
-    first = as_first_recorded(run)
-    fills = run["state"] == "graded" and outcome.fills_its_slot(run)  # even if it was voided later
+    fills = run["state"] == "graded" and outcome.fills_its_slot(run)  # even if it was voided, until redone
     return (
         run["seq"],
         run["run"],
@@ -175,6 +196,7 @@ def _columns(run: Run) -> tuple[object, ...]:
         run["attempt"],
         run.get("ended"),
         run["voided"],
-        first["outcome"] if fills and first["scored"] else None,
+        as_first_recorded(run)["outcome"] if counts_uncorrected(run) else None,
         "by_hand" in run.get("flags", ()),
+        has_unknown_cost(run),
     )

@@ -1,0 +1,66 @@
+"""What starting or resuming an episode would attempt. No version, episode or run is recorded."""
+
+from collections.abc import Callable
+from typing import TypedDict
+
+from episodes.records import outcome
+from episodes.records.plan import Plan, Slot, SlotKeys, read_plan
+from episodes.running import draft, episode, estimate, plan, preflight, redo
+from episodes.running.episode import Pace
+from episodes.running.estimate import Estimate
+from episodes.store import Store, runs
+from versions.manifest import Manifest, read_manifest
+
+
+class Forecast(TypedDict):
+    version: str
+    seed: int | None
+    attempts: int
+    jobs: int
+    estimated_cost_usd: float | None  # this and the time are None unless every attempt has an estimate
+    estimated_time_ms: int | None
+    estimates: list[Estimate]
+    order: list[SlotKeys]
+
+
+def start(
+    store: Store, target: str, choice: plan.Choice, pace: Pace, say: Callable[[str], None], purpose: str
+) -> Forecast:
+    with store.writing():
+        version, manifest, roster = draft.read(store, target, say)
+        planned = plan.make(version, manifest, roster, choice)
+        if purpose == "rehearsal":
+            planned["agents"] = [preflight.rehearsing(store.objects, agent) for agent in planned["agents"]]
+        return _forecast(store, manifest, planned, list(map(Slot._make, planned["order"])), pace, purpose)
+
+
+def resume(store: Store, reference: str, pace: Pace, redo_voided: bool) -> Forecast:
+    found, pace = episode.resumable(store, reference, pace)
+    planned = read_plan(store.objects, found["plan_doc"])
+    again = set(redo.voided_runs(store, found["episode"]) if redo_voided else ())
+    done = {
+        Slot.of(run)
+        for run in runs.each(store, found["episode"], unfinished=True)
+        if run["state"] != "started" and outcome.fills_its_slot(run) and run["run"] not in again
+    }
+    slots = [slot for slot in map(Slot._make, planned["order"]) if slot not in done]
+    return _forecast(
+        store, read_manifest(store.objects, found["version"]), planned, slots, pace, found["purpose"]
+    )
+
+
+def _forecast(
+    store: Store, manifest: Manifest, planned: Plan, slots: list[Slot], pace: Pace, purpose: str
+) -> Forecast:
+    estimates = estimate.of(store, manifest, planned, slots, purpose)
+    jobs = pace.jobs or episode.jobs_here([manifest["tasks"][task]["limits"] for task in planned["tasks"]])
+    return {
+        "version": planned["version"],
+        "seed": planned["seed"],
+        "attempts": len(slots),
+        "jobs": jobs,
+        "estimated_cost_usd": estimate.total_cost(estimates),
+        "estimated_time_ms": estimate.total_time(estimates, jobs),
+        "estimates": estimates,
+        "order": [slot.as_keys() for slot in slots],
+    }
