@@ -11,11 +11,10 @@ from typing import Literal
 from nsjail import Exe, IdMap, LogLevel, MountPt, NsJailConfig, RLimitType
 from nsjail.serializers.textproto import to_textproto
 
-from sandbox import stage
+from sandbox import HOME, stage
 
 type Stdin = Literal["empty", "pipe", "terminal"]  # for the last two, see `console`
 
-HOME = "/home/agent"
 TERMINAL = "/dev/pts/0"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ENVIRONMENT = {"PATH": PATH, "HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TZ": "UTC", "TERM": "dumb"}
