@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import sys
 import termios
 import threading
 import tty
@@ -32,6 +33,9 @@ class Relay:
 
     def connect(self, init: int) -> None:
         jails_input = self._share_the_terminal(init) if self.terminal else console.open_pipe(init)
+        if sys.stdin is None:  # it was closed, so descriptor 0 is some file of the runner's own
+            os.close(jails_input)
+            return
         stopped, stop = os.pipe()
         self._cleanup.callback(os.close, stop)
         threading.Thread(target=_carry_input, args=(jails_input, stopped), daemon=True).start()

@@ -37,6 +37,7 @@ def test_a_command_gets_input_and_gives_output_and_its_code_with_no_limit_and_no
 def test_without_a_command_or_a_terminal_the_input_is_a_script(runner, bench):
     with runner.start("shell", bench) as shell:
         assert shell.communicate("cat given $RUNNER_PROMPT_FILE")[0] == "as given\nDo it.\n"
+    assert runner("shell", bench, "--", "cat", preexec_fn=lambda: os.close(0)).stdout == ""
     assert "not found" in runner("shell", bench, "--", "no-such-program", code=127).stderr
 
 

@@ -130,9 +130,11 @@ export class Tab {
   async #pass(route) {
     const request = route.request(), served = this.#isServed(request.url());
     if (served && isIcon(request)) return route.fulfill({ status: 204 });
-    const routed = served ? route.continue() : route.abort("aborted");
-    this.#note(request);
-    return routed;
+    try {
+      this.#note(request); // it throws for a new window, which has no frame yet
+    } finally {
+      await (served ? route.continue() : route.abort("aborted"));
+    }
   }
 
   async #serve(route) {
