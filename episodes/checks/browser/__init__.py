@@ -135,7 +135,8 @@ def _result(check: BrowserCheck, case: Case, name: str, verdict: Json, ran: Chec
     one |= {"name": f"{check['name']}: {name}" if several else name, "page": check["page"]}
     output = found.get("output") or ""
     if not one["passed"] and (printed := verdict.get("server_output")):
-        output = f"{output}\n\nThe server printed:\n{printed}".lstrip()
+        # What was found comes last, since the end is what a reader is shown.
+        output = f"The server printed:\n{printed}" + (f"\nThe check found:\n{output}" if output else "")
     if "exit_code" in found:  # the server's; with it, one that can't start for the solution either is noticed
         one["exit_code"] = found["exit_code"]
     if output:

@@ -7,7 +7,7 @@ import { pathToFileURL } from "node:url";
 import { Stuck } from "./clock.mjs";
 import { fail, frameRate, moves, noOverflow, none, pass, showsSomething, toggle } from "./expectations.mjs";
 import { Server } from "./server.mjs";
-import { NoPage, Notes, Tab, fileIn } from "./tab.mjs";
+import { NoPage, Notes, Tab, addressOf, fileIn } from "./tab.mjs";
 
 const DESKTOP = { width: 1280, height: 800 }, PHONE = { width: 390, height: 844 };
 const job = JSON.parse(process.argv[2]);
@@ -92,7 +92,9 @@ async function runScript(browser) {
 async function startServer() {
   writeSync(1, `${job.server.announcement}\n`);
   server = new Server(job.server);
-  const fault = await server.fault(report);
+  const reporting = setInterval(report, 500); // so that its output is kept if a limit ends the jail
+  const fault = await server.fault(addressOf(job));
+  clearInterval(reporting);
   if (fault) finish(fault);
 }
 

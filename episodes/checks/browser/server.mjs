@@ -1,21 +1,25 @@
 // The project's own server. It runs beside the browser, in a session of its own, and ends with the jail.
 import { spawn } from "node:child_process";
-import { connect } from "node:net";
+import { get } from "node:http";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { setNewcomersApart } from "./clock.mjs";
 
 const KEPT_BYTES = 20_000;
+const NOT_YET = [502, 503, 504]; // what a proxy or a server that is still starting answers
 
-function accepts(host, port) {
+/** Asks for the page. Returns "ready", "listening" or "closed". */
+function knock(host, url, withinMs) {
   return new Promise((answer) => {
-    const socket = connect({ host, port, timeout: 1000 });
-    for (const event of ["connect", "error", "timeout"]) {
-      socket.on(event, () => {
-        socket.destroy();
-        answer(event === "connect");
-      });
-    }
+    const options = { hostname: host, headers: { host: url.host, accept: "text/html" }, agent: false };
+    const request = get(url, { ...options, signal: AbortSignal.timeout(Math.ceil(withinMs)) });
+    let state = "closed";
+    request.on("socket", (socket) => socket.on("connect", () => (state = "listening")));
+    request.on("error", () => answer(state));
+    request.on("response", (response) => {
+      response.on("error", () => {}).resume();
+      answer(NOT_YET.includes(response.statusCode) ? state : "ready");
+    });
   });
 }
 
@@ -24,7 +28,6 @@ export class Server {
   #exitCode = null;
 
   constructor({ argv, port, within_ms }) {
-    this.port = port;
     this.withinMs = within_ms;
     this.isAlive = setNewcomersApart();
     // Through a shell, so that a missing program is reported as it is for any other check.
@@ -44,20 +47,24 @@ export class Server {
     return this.#printed.toString();
   }
 
-  /** Waits for the port, calling `meanwhile` now and then. Returns why it never opened, or null. */
-  async fault(meanwhile) {
+  /** Waits until it answers at `url`. Returns why it never did, or null. */
+  async fault(url) {
     for (const deadline = performance.now() + this.withinMs; ; ) {
       // A command that ends well may have left the server in the background.
       const ended = this.#exitCode !== null && (this.#exitCode !== 0 || !this.isAlive());
-      if ((await accepts("127.0.0.1", this.port)) || (await accepts("::1", this.port))) return null;
-      const late = performance.now() > deadline;
+      const left = Math.max(deadline - performance.now(), 1000);
+      let state = await knock("127.0.0.1", url, left);
+      if (state === "closed") state = await knock("::1", url, left);
+      if (state === "ready") return null;
       await sleep(100); // in which its last words arrive
       if (ended) {
-        const detail = `the server exited with code ${this.#exitCode} before it listened on port ${this.port}`;
+        const detail = `the server exited with code ${this.#exitCode} before it answered on port ${url.port}`;
         return { detail, exit_code: this.#exitCode };
       }
-      if (late) return { detail: `the server did not listen on port ${this.port} within ${this.withinMs / 1000} s` };
-      meanwhile();
+      if (performance.now() > deadline) {
+        const what = state === "closed" ? "did not listen" : "gave no page";
+        return { detail: `the server ${what} on port ${url.port} within ${this.withinMs / 1000} s` };
+      }
     }
   }
 }

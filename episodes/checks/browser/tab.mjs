@@ -24,6 +24,11 @@ export function fileIn(root, path) {
   }
 }
 
+export function addressOf(job) {
+  if (job.server) return new URL(`http://localhost:${job.server.port}${job.page}`);
+  return new URL(`${ORIGIN}/${job.page.split("/").map(encodeURIComponent).join("/")}`);
+}
+
 function pathOf(url) {
   try {
     return decodeURIComponent(url.pathname).replace(/\/$/, "/index.html");
@@ -52,11 +57,7 @@ export class Tab {
   constructor(job, seen) {
     this.job = job;
     this.seen = seen;
-    this.url = new URL(
-      job.server
-        ? `http://localhost:${job.server.port}${job.page}`
-        : `${ORIGIN}/${job.page.split("/").map(encodeURIComponent).join("/")}`,
-    );
+    this.url = addressOf(job);
   }
 
   /** The jail has a network of its own, so whatever listens in it is the project's, on any port. */

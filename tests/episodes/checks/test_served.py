@@ -25,7 +25,11 @@ class Shop(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
     def do_GET(self):
-        if self.path == "/":
+        if time.monotonic() < READY_AT:
+            self.reply(503)
+        elif self.path == "/hangs":
+            time.sleep(99)
+        elif self.path == "/":
             self.reply(302, Location="/shop")
         elif self.path == "/away":
             self.reply(302, Location="http://away.invalid/logo.png")
@@ -36,7 +40,8 @@ class Shop(BaseHTTPRequestHandler):
     def do_POST(self):
         cart.append(1)
         self.reply(200, b"%d in the cart" % len(cart))
-time.sleep(0.5)
+print("opening", flush=True)
+READY_AT = time.monotonic() + 0.5
 ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Shop).serve_forever()
 '''
 SCRIPT = """export default async (page) => {
@@ -66,7 +71,7 @@ def test_an_apps_own_failed_request_is_an_error_and_a_redirect_outside_is_a_requ
     results = build(runner, "", task, FILES)
     assert failed(results) == ["no_errors", "no_requests"]
     assert "REFUSED http://localhost:8001/api" in output(runner, results["no_errors"])
-    asked, printed = output(runner, results["no_requests"]).split("The server printed:")
+    printed, asked = output(runner, results["no_requests"]).split("The check found:")
     assert asked.split() == ["GET", "http://away.invalid/logo.png"] and "GET /faulty?a=1" in printed
 
 
@@ -76,9 +81,10 @@ def test_an_apps_own_failed_request_is_an_error_and_a_redirect_outside_is_a_requ
         (
             "echo no database >&2; exit 3",
             "",
-            "exited with code 3 before it listened on port 8000",
+            "exited with code 3 before it answered on port 8000",
             "no database",
         ),
+        ("python3 app.py", 'page = "/hangs"\nserve_time = "3s"', "gave no page on port 8000", "opening"),
         ("echo built", "", "exited with code 0", "built"),
         (
             "echo thinking; sleep 99",
