@@ -1,6 +1,7 @@
 """What attempts are likely to take, going by earlier runs of the same agent on the same task."""
 
 from collections import Counter, deque
+from math import ceil
 from statistics import fmean
 from typing import Literal, NamedTuple, TypedDict
 
@@ -92,8 +93,10 @@ def total_cost(estimates: list[Estimate]) -> float | None:
 
 
 def total_time(estimates: list[Estimate], jobs: int) -> int | None:
-    """Returns the time shared among the jobs, or that of the longest attempt if that is more."""
+    """Returns the time of as many rounds as the jobs need, or that of the longest attempt if that is more."""
     times = [(each["time_ms"], each["attempts"]) for each in estimates if each["time_ms"] is not None]
     if len(times) < len(estimates):
         return None
-    return max([sum(ms for ms, _ in times) // jobs, *(ms // attempts for ms, attempts in times)])
+    count = sum(attempts for _, attempts in times)
+    mean_ms = sum(ms for ms, _ in times) // max(count, 1)
+    return max([mean_ms * ceil(count / jobs), *(ms // attempts for ms, attempts in times)])
