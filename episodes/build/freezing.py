@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from episodes import checks, harnesses
+from episodes.build import options
 from episodes.build.builder import Builder
 from episodes.store import Store, catalog, find
 from episodes.store.catalog import Catalogued
@@ -31,7 +32,9 @@ KINDS = Kinds(
 
 def read(builder: Builder, folder: Path, protocol: int = NEWEST) -> Frozen:
     """Freezes a benchmark folder without recording a version. Call it inside `store.writing()`."""
-    return reading.freeze(builder.store.objects, folder, _Builds(builder), KINDS, protocol)
+    frozen = reading.freeze(builder.store.objects, folder, _Builds(builder), KINDS, protocol)
+    options.check(builder.store.objects, frozen, folder)
+    return frozen
 
 
 def freeze(

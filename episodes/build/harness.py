@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from episodes import harnesses
-from episodes.build import registries, runtimes
+from episodes.build import harness_packages, registries, runtimes
 from episodes.build.builder import Builder
 from episodes.harnesses.interface import FILES, RUNTIME, Package
 from versions import capture, tree
@@ -27,7 +27,8 @@ def build(builder: Builder, label: str, recipe: FrozenHarness, restricted: str |
         )
         raise InputError(f"{label} can't enforce the `allow_commands` of the task {restricted}", fix)
     if not harness:
-        return recipe
+        has_packages = "pip" in recipe or "npm" in recipe
+        return harness_packages.build(builder, label, recipe) if has_packages else recipe
     _check_arguments_arrive(builder, label, recipe)
     package, release = harness.PACKAGE, recipe["release"] or ""
     if not recipe["files_tree"] and not registries.is_exact(release):

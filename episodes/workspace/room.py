@@ -61,6 +61,7 @@ class Room:
         self._place = place
         self._path = [config.PATH]
         self._last_on_path: list[str] = []
+        self._in_home: dict[str, str] = {}
         self._unpacker = Unpacker(objects, stage.jail_owner())
         self._root: Path | None = None
 
@@ -173,6 +174,7 @@ class Room:
 
     def furnish_home(self, files: Mapping[str, str]) -> None:
         """Adds text files to the home, with the folders that they need, as the agent's own."""
+        self._in_home |= files
         made = []
         for name, text in files.items():
             path = str(self.scratch.home)
@@ -186,6 +188,17 @@ class Room:
         if (owner := stage.jail_owner()) is not None:
             for path in made:
                 os.chown(path, owner, owner)
+
+    def lay_home(self, name: str, files: Mapping[str, str]) -> None:
+        """Lays a tree over what the home was furnished with, and text files over that. No link in the tree is followed."""
+
+        def with_files(below: str | None, texts: Mapping[str, str]) -> str:
+            entries = {path.encode(): tree.file(self.objects, text.encode()) for path, text in texts.items()}
+            return tree.edit(self.objects, below, entries).hash
+
+        before = with_files(None, self._in_home)
+        after = with_files(tree.lay_over(self.objects, before, name).hash, files)
+        self._unpacker.apply(self.scratch.home, before, after)
 
     def run(
         self,
