@@ -11,6 +11,7 @@ from episodes.records.plan import Plan, Slot
 from episodes.records.run import Run, cost_of
 from episodes.store import Store, runs
 from versions.manifest import Manifest
+from versions.options import options_hash
 
 NEWEST = 20  # earlier runs that count towards one estimate
 
@@ -43,7 +44,7 @@ class _History:
             if run["ended"] not in outcome.UNSCORED and not run["voided"]:
                 scripted = "scripted_model" in run["flags"]
                 names = (run["task"], run["agent"], run["harness_kind"], run["model"], run["effort"])
-                for key in ((scripted, run["input_hash"]), (scripted, *names)):
+                for key in ((scripted, run["input_hash"]), (scripted, *names, run.get("options_hash"))):
                     self._spent.setdefault(key, deque(maxlen=NEWEST)).append(_spent_by(run))
 
     def like(self, task: str, assignment: Assignment) -> tuple[Basis | None, list[_Spent]]:
@@ -53,7 +54,7 @@ class _History:
         if same := self._spent.get((scripted, assignment["input_hash"])):
             return "same_input", list(same)
         names = (task, agent["name"], assignment["harness"]["kind"], agent["model"], agent["effort"])
-        similar = list(self._spent.get((scripted, *names), ()))
+        similar = list(self._spent.get((scripted, *names, options_hash(agent) or None), ()))
         return "same_names" if similar else None, similar
 
 

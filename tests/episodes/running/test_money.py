@@ -76,3 +76,10 @@ def test_a_cost_that_is_not_known_is_never_zero(runner, provider):
     assert "unknown" in runner("episodes").stdout
     plan = runner.json("episode", bench, "--dry-run")
     assert plan["estimated_cost_usd"] is None and plan["estimated_time_ms"] > 0
+
+
+def test_an_agent_with_other_options_is_another_agent(runner, provider):
+    runner("episode", client_bench(runner, provider[0], ASK, settings=PRICES), "--attempts", 1)
+    bench = client_bench(runner, provider[0], ASK, settings=PRICES, agent='env = { MODE = "thorough" }')
+    assert runner.json("episode", bench, "--dry-run")["estimated_cost_usd"] is None
+    assert runner("shell", bench, "--agent", "a", "--", "printenv", "MODE").stdout == "thorough\n"
