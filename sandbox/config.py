@@ -6,17 +6,22 @@ import resource
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from nsjail import Exe, IdMap, LogLevel, MountPt, NsJailConfig, RLimitType
 from nsjail.serializers.textproto import to_textproto
 
 from sandbox import HOME, stage
 
+type Stdin = Literal["empty", "pipe", "terminal"]  # for the last two, see `console`
+
+TERMINAL = "/dev/pts/0"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ENVIRONMENT = {"PATH": PATH, "HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "TZ": "UTC", "TERM": "dumb"}
 
 # The descriptors that nsjail starts with, after 0, 1 and its own log on 2.
 STDERR_FD, CONTROL_FD, CONFIG_FD, LIFELINE_FD, FIRST_CGROUP_FD = 3, 4, 5, 6, 7
+INPUT_FD = 5  # init's copy of a piped input, as `read` borrows descriptor 0; nsjail's own 5 is not passed on
 
 _UID = 1000
 GENERATED = {
@@ -73,6 +78,7 @@ class Jail:
     network: bool = False  # the host's network, for building at freeze
     building: bool = False  # `root` is writable, and the user is called root inside
     shows_limits: bool = False  # programs can learn their memory and CPU limits, where runtimes look for them
+    stdin: Stdin = "empty"  # a terminal takes the output too
 
 
 def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequence[Mount] = ()) -> bytes:
@@ -84,7 +90,9 @@ def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequen
     env = tuple(f"{name}={value}" for name, value in {**ENVIRONMENT, **jail.env}.items())
     tops = frozenset(mount.target[1:] for mount in jail.mounts if mount.target.count("/") == 1)
     parts = [
-        _process(tuple(jail.argv), env, jail.cwd, jail.network, jail.building, cgroup_fds, processes),
+        _process(
+            tuple(jail.argv), env, jail.cwd, jail.network, jail.building, cgroup_fds, processes, jail.stdin
+        ),
         _system(jail.root, tops, tuple(jail.masked), jail.network, jail.building),
         *map(_own, (*shown, *jail.mounts)),
     ]
@@ -100,6 +108,7 @@ def _process(
     building: bool,
     cgroup_fds: int,
     processes: int | None,
+    stdin: Stdin,
 ) -> str:
     owner, inside = stage.jail_owner(), str(0 if building else _UID)
     config = NsJailConfig(
@@ -112,7 +121,7 @@ def _process(
         gidmap=[IdMap(inside, str(owner or os.getegid()))],
         clone_newnet=not network,
         seccomp_string=[_SECCOMP],
-        exec_bin=Exe("/bin/sh", ["-c", _init(cgroup_fds), "sh", *argv]),
+        exec_bin=Exe("/bin/sh", ["-c", _init(cgroup_fds, stdin), "sh", *argv]),
         # nsjail's own defaults would break ordinary programs. The supervisor and the cgroup set the real limits.
         time_limit=0,
         nice_level=os.nice(0),
@@ -139,7 +148,7 @@ def _within(limit: int, wanted: int) -> int:
     return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
 
 
-def _init(cgroup_fds: int) -> str:
+def _init(cgroup_fds: int, stdin: Stdin) -> str:
     """Returns the script of PID 1.
 
     It joins the cgroups, says it is ready, waits for the word, then reaps orphans until the command ends.
@@ -147,8 +156,14 @@ def _init(cgroup_fds: int) -> str:
     cgroups = range(FIRST_CGROUP_FD, FIRST_CGROUP_FD + cgroup_fds)
     join = "".join(f"echo 0 >&{fd} && " for fd in cgroups)
     close = " ".join(f"{fd}>&-" for fd in (CONTROL_FD, *cgroups))
+    offer, attach = {
+        "empty": ("", ""),
+        "pipe": (f"exec {INPUT_FD}<&0; ", f"exec {INPUT_FD}<&-; "),
+        # Init leads its session, so the first terminal that it opens controls the jail. It must outlive Ctrl-C.
+        "terminal": ("", f"trap : INT QUIT; exec <>{TERMINAL} >&0 {STDERR_FD}>&0; "),
+    }[stdin]
     return (
-        f"{join}echo >&{CONTROL_FD} && read go <&{CONTROL_FD} || exit; exec {close} 2>/dev/null; "
+        f"{offer}{join}echo >&{CONTROL_FD} && read go <&{CONTROL_FD} || exit; exec {close} 2>/dev/null; {attach}"
         f'(exec "$@" 2>&{STDERR_FD} {STDERR_FD}>&-); exit $?'
     )
 

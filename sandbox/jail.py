@@ -43,7 +43,7 @@ def run(
 
     `on_ready` gets a pidfd of the jail's init before the command starts. A readable `stop_fd` ends the jail.
     """
-    with cores.claimed(jail.limits.cpus) as own_cores, contextlib.closing(_take_spare()) as process:
+    with cores.claimed(jail.limits.cpus) as own_cores, contextlib.closing(_take_spare(jail)) as process:
         try:
             process.configure(jail, own_cores)
             _spares[os.getpid()] = _Process()
@@ -72,11 +72,12 @@ def run(
 _spares: dict[int, "_Process"] = {}
 
 
-def _take_spare() -> "_Process":
-    if (spare := _spares.get(os.getpid())) and spare.is_waiting():
+def _take_spare(jail: Jail) -> "_Process":
+    piped = jail.stdin == "pipe"
+    if not piped and (spare := _spares.get(os.getpid())) and spare.is_waiting():
         return _spares.pop(os.getpid())
     release_spare()
-    return _Process()
+    return _Process(piped)
 
 
 def release_spare() -> None:
@@ -84,12 +85,21 @@ def release_spare() -> None:
         spare.close()
 
 
+def _stdin(piped: bool) -> int:
+    if not piped:
+        return os.open(os.devnull, os.O_RDONLY)
+    reading, writing = os.pipe()
+    os.close(writing)  # whoever attends the jail opens another
+    os.fchmod(reading, 0o666)  # or the jail's user can't open /dev/stdin
+    return reading
+
+
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, piped: bool = False) -> None:
         self._exit_code: int | None = None
         with contextlib.ExitStack() as self._cleanup:
             self.cgroup = self._cleanup.enter_context(cgroups.Cgroup())
-            self._start()
+            self._start(piped)
             self._cleanup = self._cleanup.pop_all()
 
     def close(self) -> None:
@@ -136,7 +146,7 @@ class _Process:
     def _logged(self) -> bytes:
         return os.pread(self._log, os.fstat(self._log).st_size, 0)
 
-    def _start(self) -> None:
+    def _start(self, piped: bool) -> None:
         self._log = self._own(os.memfd_create("nsjail-log"))
         self._control, theirs = socket.socketpair()
         self._cleanup.enter_context(self._control)
@@ -149,7 +159,7 @@ class _Process:
             os.set_blocking(pipe, False)
         joins, (settings, to_settings) = self.cgroup.self_join_fds(), os.pipe()
         self._joins, self._settings = len(joins), self._cleanup.enter_context(open(to_settings, "wb"))  # noqa: SIM115
-        given = [os.open(os.devnull, os.O_RDONLY), to_stdout, os.dup(self._log), to_stderr, theirs.detach()]
+        given = [_stdin(piped), to_stdout, os.dup(self._log), to_stderr, theirs.detach()]
         given += [settings, lifeline, *joins]
         try:
             self._spawn(given)

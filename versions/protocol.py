@@ -31,7 +31,8 @@ PROTOCOLS = {
         excuses_broken_checks=False,
         serves_python_projects=False,
         always_grades_timeouts=True,
-        lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass"),
+        lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass")
+        + ("serve", "port", "serve_time"),
     ),
     2: Rules(
         keeps_stamps=True,

@@ -124,10 +124,15 @@ class Room:
         ):
             self.furnish_home(files)
             self.use_installs_of_setup()
-        if then and stamped:
+        if then:
+            self.change(start, then, stamped)
+
+    def change(self, start: str, then: str, stamped: Stamp | None = None) -> None:
+        """Changes a workspace that holds `start` into `then`."""
+        if stamped:
             self._unpacker.apply(self.workspace, start, then)
             stamps.apply(self.objects, self.workspace, then, stamped)
-        elif then:
+        else:
             Unpacker(self.objects, stage.jail_owner(), CHANGED_AT).apply(self.workspace, start, then)
 
     def show(self, name: str | None, target: str) -> None:
@@ -209,6 +214,7 @@ class Room:
         network: bool = False,
         on_ready: Callable[[int], None] | None = None,
         stop_fd: int | None = None,
+        stdin: config.Stdin = "empty",
     ) -> jail.Result:
         self._disk_bytes = limits.disk_bytes
         self.scratch.seal(limits.disk_bytes)
@@ -226,6 +232,7 @@ class Room:
             masked,
             network,
             shows_limits=rules_in(self._place).shows_limits,
+            stdin=stdin,
         )
         return jail.run(spec, output, on_ready, stop_fd)
 
