@@ -38,7 +38,10 @@ def judge(plan: Plan, runs: list[Run], finished: bool, tasks: int) -> list[Verdi
         if crossing := _red_line(line, plan, voided, finished)["runs"]:
             verdicts[-1]["detail"] += f"; voided runs crossed it: {' '.join(run[:8] for run in crossing)}"
     cut = sum("usage_unknown" in run["flags"] for run in scored)
+    redone = sum(bool(run.get("redone")) for run in runs)
     for verdict in verdicts:
+        if redone:
+            verdict["detail"] += f"; {units.plural(redone, 'voided run')} had a new attempt"
         if cut and verdict["metric"] in ("tokens", "cost"):
             verdict["detail"] += f"; usage is a lower bound in {units.plural(cut, 'run')}"
     return verdicts

@@ -92,6 +92,10 @@ def show(
         from episodes.transcript import requests as recorded
         from runner import requests_view
 
+        if "traffic_blob" in found and not kept.objects.has(kept.objects.successor(found["traffic_blob"])):
+            raise InputError(
+                "this store doesn't have the run's traffic", "an export has it only with --include traffic"
+            )
         sent = recorded.of(kept.objects, found)
         if as_json:
             terminal.emit({**published.detailed(kept, found), "requests": sent})

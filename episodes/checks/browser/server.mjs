@@ -33,7 +33,7 @@ export class Server {
     // Through a shell, so that a missing program is reported as it is for any other check.
     const child = spawn("/bin/sh", ["-c", 'exec "$@"', "sh", ...argv], {
       detached: true,
-      stdio: ["ignore", "pipe", "pipe"],
+      stdio: ["pipe", "pipe", "pipe"], // some servers stop when their input ends
       env: { ...process.env, PORT: String(port) },
     });
     for (const stream of [child.stdout, child.stderr]) {

@@ -54,6 +54,8 @@ export class Notes {
 }
 
 export class Tab {
+  #noPage = null; // set while the tab shows an error page, which has content and no overflow but is not the app
+
   constructor(job, seen) {
     this.job = job;
     this.seen = seen;
@@ -73,6 +75,7 @@ export class Tab {
     await this.context.route(() => true, (route) => (this.job.server ? this.#pass(route) : this.#serve(route)).catch(() => {}));
     this.context.on("page", (page) => page.on("websocket", (socket) => {
       if (!this.#isServed(socket.url())) seen.requests.add(`WebSocket ${socket.url()}`);
+      else socket.on("socketerror", (why) => seen.errors.add(`${why} ${socket.url()}`));
     }));
     if (this.job.server) this.#watchTheServer();
     this.context.on("dialog", (dialog) => dialog.dismiss().catch(() => {}));
@@ -100,13 +103,18 @@ export class Tab {
     return this;
   }
 
-  /** An error page has content and no overflow, so it must not be taken for the app. */
   async #go() {
-    const response = await this.page.goto(this.url.href, { waitUntil: "commit", timeout: 0 }).catch((error) => {
+    await this.page.goto(this.url.href, { waitUntil: "commit", timeout: 0 }).catch((error) => {
       throw this.job.server ? new NoPage("the server gave no page", { cause: error }) : error;
     });
-    if (this.job.server && response?.status() >= 400) {
-      throw new NoPage(`the server answered the page with status ${response.status()}`);
+    if (this.#noPage) throw this.#noPage;
+  }
+
+  #isThePage(request) {
+    try {
+      return request.isNavigationRequest() && request.frame() === this.page.mainFrame();
+    } catch {
+      return false; // a new window has no frame yet
     }
   }
 
@@ -117,25 +125,28 @@ export class Tab {
     });
     this.context.on("requestfailed", (request) => {
       const why = request.failure()?.errorText;
-      if (this.#isServed(request.url()) && why !== "net::ERR_ABORTED") this.seen.errors.add(`${why} ${request.url()}`);
+      if (why === "net::ERR_ABORTED") return; // the page stays in place
+      if (this.#isServed(request.url())) this.seen.errors.add(`${why} ${request.url()}`);
+      if (this.#isThePage(request)) this.#noPage ??= new NoPage("the server gave no page");
+    });
+    this.context.on("response", (response) => {
+      if (!this.#isThePage(response.request())) return;
+      const status = response.status();
+      this.#noPage = status >= 400 ? new NoPage(`the server answered the page with status ${status}`) : null;
     });
   }
 
   #note(request) {
     const url = request.url(), type = request.resourceType(), served = this.#isServed(url);
-    const isThePage = served && request.isNavigationRequest() && request.frame() === this.page.mainFrame();
-    if (PARTS.includes(type) && !isThePage) this.seen.parts.add(`${type} ${url}`);
+    if (PARTS.includes(type) && !(served && this.#isThePage(request))) this.seen.parts.add(`${type} ${url}`);
     if (!served) this.seen.requests.add(`${request.method()} ${url}`);
   }
 
   async #pass(route) {
     const request = route.request(), served = this.#isServed(request.url());
     if (served && isIcon(request)) return route.fulfill({ status: 204 });
-    try {
-      this.#note(request); // it throws for a new window, which has no frame yet
-    } finally {
-      await (served ? route.continue() : route.abort("aborted"));
-    }
+    this.#note(request);
+    await (served ? route.continue() : route.abort("aborted"));
   }
 
   async #serve(route) {
@@ -171,8 +182,8 @@ export class Tab {
   }
 
   /** Runs `look` in an isolated world, which shares the document but none of the page's JavaScript. */
-  inspect(look, backendNodeId) {
-    return this.#again(async () => {
+  async inspect(look, backendNodeId) {
+    const value = await this.#again(async () => {
       const { frameTree } = await this.send("Page.getFrameTree");
       const world = await this.send("Page.createIsolatedWorld", { frameId: frameTree.frame.id, worldName: "probe" });
       const node = backendNodeId && (await this.send("DOM.resolveNode", { backendNodeId, ...world }));
@@ -186,6 +197,8 @@ export class Tab {
       if (exceptionDetails) throw new Error(exceptionDetails.exception?.description);
       return result.value;
     });
+    if (this.#noPage) throw this.#noPage; // the page may have led there by itself
+    return value;
   }
 
   async png(optimizeForSpeed = false) {

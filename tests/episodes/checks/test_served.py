@@ -15,7 +15,8 @@ document.querySelector("button").onclick = async () =>
   document.querySelector("output").textContent = await (await fetch("/add", { method: "POST" })).text();
 </script>"""
 FAULTY = b"""<!doctype html><h1>The shop</h1><img src="/away"><script>
-fetch("http://localhost:8001/api").catch(() => {})</script>"""
+fetch("http://localhost:8001/api").catch(() => {}); new WebSocket("ws://localhost:8001/feed")</script>"""
+LEAVES = {"/stale": b'<meta http-equiv=refresh content="0;url=/lost">', "/moved": b'<script>location="//localhost:8001"</script>'}
 cart = []
 class Shop(BaseHTTPRequestHandler):
     def reply(self, status, body=b"", **headers):
@@ -33,7 +34,7 @@ class Shop(BaseHTTPRequestHandler):
             self.reply(302, Location="/shop")
         elif self.path == "/away":
             self.reply(302, Location="http://away.invalid/logo.png")
-        elif page := {"/shop": PAGE, "/faulty?a=1": FAULTY}.get(self.path):
+        elif page := {"/shop": PAGE, "/faulty?a=1": FAULTY, **LEAVES}.get(self.path):
             self.reply(200, page)
         else:
             self.send_error(404)
@@ -57,7 +58,7 @@ def serving(command, *expect, more="", port=8000):
 
 def test_a_running_app_is_tested_and_its_processor_time_is_not_the_browsers(runner):
     expect = ["visible_content", "no_errors", "no_requests", "self_contained", "frame_rate"]
-    command = "while :; do :; done & python3 app.py &"  # and Chromium shuns port 6000
+    command = "while :; do :; done & timeout 0.2 cat && exit 9; python3 app.py &"  # its input stays open; Chromium shuns port 6000
     task = serving(command, *expect, more='script = "add.mjs"\nmin_fps = 60', port=6000)
     results = build(runner, "", task, FILES)
     assert list(results) == [*expect, "script"] and not failed(results)
@@ -71,6 +72,7 @@ def test_an_apps_own_failed_request_is_an_error_and_a_redirect_outside_is_a_requ
     results = build(runner, "", task, FILES)
     assert failed(results) == ["no_errors", "no_requests"]
     assert "REFUSED http://localhost:8001/api" in output(runner, results["no_errors"])
+    assert "ws://localhost:8001/feed" in output(runner, results["no_errors"])
     printed, asked = output(runner, results["no_requests"]).split("The check found:")
     assert asked.split() == ["GET", "http://away.invalid/logo.png"] and "GET /faulty?a=1" in printed
 
@@ -93,6 +95,8 @@ def test_an_apps_own_failed_request_is_an_error_and_a_redirect_outside_is_a_requ
             "thinking",
         ),
         ("python3 app.py", 'page = "/lost"', "answered the page with status 404", "GET /lost"),
+        ("python3 app.py", 'page = "/stale"', "answered the page with status 404", "GET /lost"),
+        ("python3 app.py", 'page = "/moved"', "gave no page", "GET /moved"),
     ],
 )
 def test_a_server_that_gives_no_page_fails_the_check_with_its_output(runner, command, more, detail, printed):

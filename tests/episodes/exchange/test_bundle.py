@@ -44,6 +44,26 @@ def test_a_conflicting_revision_is_named_and_nothing_is_built_on_it(runner):
     runner("verify")
 
 
+@pytest.mark.parametrize("meanwhile", ["redo", "regrade"])
+def test_a_new_attempt_is_left_out_where_it_would_count_twice_or_by_other_checks(runner, meanwhile):
+    run, there = runner.attempt("true"), ("--store", runner.folder / "there")
+    redo = ("episode", "--resume", run["episode"], "--redo-voided")
+    runner("correct", run["id"], "--void", "--reason", "why")
+    runner("bundle", run["episode"], "first")
+    runner("import", "bundle", "first", *there)
+    if meanwhile == "redo":
+        runner(*redo, *there)
+    else:
+        other = runner.bench(f"[limits]\n{agents(a='true')}", '[[checks]]\nrun = "false"')
+        runner("regrade", run["episode"], other, "--reason", "why", *there)
+    before = runner.json("runs", *there)
+    runner(*redo)
+    runner("bundle", run["episode"], "second")
+    conflicts = runner.json("import", "bundle", "second", *there)["conflicts"]
+    assert [conflict["kind"] for conflict in conflicts] == ["progress", "started", "executed", "graded"]
+    assert runner.json("runs", *there) == before
+
+
 def test_a_regrade_that_conflicts_for_one_run_is_left_out_for_all():
     def revision(run, number, reason):
         return {"kind": "revision", "at": "t", "run": run, "revision": number, "reason": reason}
