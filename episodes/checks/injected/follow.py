@@ -87,11 +87,10 @@ def follow_pytest(main):
         write("pytest", "began")
         sessions.append(plugin)
         try:
-            status = real(config, doit)
-        finally:
+            return real(config, doit)
+        finally:  # pytest raises after the last test for a leaked file, where warnings are errors
             sessions.pop()
-        write("pytest", json.dumps(plugin.finish()))
-        return status
+            write("pytest", json.dumps(plugin.finish()))
 
     main.wrap_session = wrap_session
 

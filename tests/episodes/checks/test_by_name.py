@@ -56,6 +56,12 @@ def test_a_named_test_that_never_ran_is_listed_first(with_pytest):
     assert "test_pirce" in with_pytest("show", run["id"]).stdout
 
 
+def test_results_stand_when_pytest_raises_after_the_last_test(with_pytest):
+    files = FILES | {"tasks/t/hidden/conftest.py": "def pytest_unconfigure(): raise ResourceWarning"}
+    task = check("python3 -m pytest /hidden", fail_to_pass=["tests/test_shop.py::test_price[a::b [c]]"])
+    with_pytest.expect({"honest": (FIX, "pass"), "idle": ("true", "fail")}, task, files)
+
+
 def test_learn(with_pytest):
     tests = (
         TESTS
