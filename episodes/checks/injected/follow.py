@@ -1,6 +1,6 @@
 """Appended to startup.py under protocol 2, to follow single tests: by id, behind tox and nox, and into skips.
 
-It runs in the task's own Python, however old, and writes to the folder that `witness.FOLDER` names.
+It runs in the task's own Python, however old, and uses that script's `note` and `Finder`.
 """
 
 import os
@@ -16,8 +16,7 @@ WORKDIR, HIDDEN = ASKED.get("RUNNER_WORKDIR", "") + "/", ASKED.get("RUNNER_HIDDE
 
 
 def write(ending, line):
-    with open("/run/runner-reports/%d.%s" % (os.getpid(), ending), "a") as file:
-        file.write(line + "\n")
+    note("%d.%s" % (os.getpid(), ending), line + "\n")  # noqa: F821
 
 
 class PytestPlugin:
@@ -146,27 +145,12 @@ def pass_on_to_commands(_):
     subprocess.Popen.__init__ = init
 
 
-class Follower:
-    hooks = {
+Finder.hooks.update(  # noqa: F821
+    {
         "_pytest.main": follow_pytest,
         "_pytest.outcomes": lambda module: note_skips(module.Skipped, getattr(module, "XFailed", None)),
         "unittest.case": lambda module: note_skips(module.SkipTest),
         "tox": pass_on_to_commands,
         "nox": pass_on_to_commands,
     }
-
-    def find_spec(self, name, path=None, target=None):
-        hook = self.hooks.get(name)
-        if hook:
-            from importlib.machinery import PathFinder
-
-            spec = PathFinder.find_spec(name, path)
-            if spec and spec.loader:
-                load = spec.loader.exec_module
-                spec.loader.exec_module = lambda module: (load(module), hook(module))[0]
-            return spec
-
-
-if sys.version_info[0] > 2 and not hasattr(sys, "_runner_follower"):
-    sys._runner_follower = True
-    sys.meta_path.insert(0, Follower())
+)

@@ -1,21 +1,16 @@
 """Scripted agents against hidden tests, in the real jail."""
 
 import json
-import shlex
 import shutil
 import sysconfig
 from pathlib import Path
 
 import pytest
 
-from tests.driver import agents
+from tests.driver import agents, put
 
 TEST = "import unittest\nimport shop\nclass T(unittest.TestCase):\n    def test_a(self): self.assertEqual(shop.add(1, 2), 3)\n"
 FILES = {"tasks/t/files/shop.py": "def add(a, b): return 0\n", "tasks/t/hidden/tests/test_shop.py": TEST}
-
-
-def put(path, text):
-    return f"mkdir -p {Path(path).parent}; printf %s {shlex.quote(text)} > {path}; "
 
 
 def forge(text):
