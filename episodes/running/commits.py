@@ -20,11 +20,10 @@ from versions import tree
 from versions.errors import HostError, InputError
 from versions.importers import folders
 from versions.importers.commits import draft, history, npm, prompt, python
-from versions.importers.commits.environment import Environment
+from versions.importers.commits.environment import Environment, TaskKeys
 from versions.importers.commits.history import Commit
 from versions.importers.imported import Imported, Note, Skipped
 from versions.manifest import Manifest
-from versions.objects import Json
 from versions.units import plural
 
 _REPEATS = 3  # of the start and of the solution, to find flaky tests
@@ -78,7 +77,7 @@ class _Search:
     wish: Wish
     folder: Path
     say: Callable[[str], None]
-    tasks: dict[str, Json] = field(default_factory=dict)  # the keys of each task.toml
+    tasks: dict[str, TaskKeys] = field(default_factory=dict)  # the keys of each task.toml
     skipped: list[Skipped] = field(default_factory=list)
     tried: list[Skipped] = field(default_factory=list)  # those of the skipped that got as far as a trial
     notes: list[Note] = field(default_factory=list)
@@ -114,7 +113,7 @@ class _Search:
             )
             self.say(f"warning: only {len(self.tasks)} of {wanted} tasks were found: {why}")
 
-    def _try(self, commit: Commit, task: str) -> Json:
+    def _try(self, commit: Commit, task: str) -> TaskKeys:
         """Returns a commit's keys for task.toml, with its files in place, or raises the reason why it is no task."""
         assert commit.parent
         try:
@@ -123,13 +122,13 @@ class _Search:
             raise InputError(
                 f"its package.json or pyproject.toml has a value of the wrong type: {error}"
             ) from None
-        keys: Json = {"repo": self.wish.source, "commit": commit.parent.id, **environment.keys}
+        keys: TaskKeys = {"repo": self.wish.source, "commit": commit.parent.id, **environment.keys}
         own = draft.own_tests(commit, environment)
         with self.builder.folder() as trial:
             draft.write_files(commit, trial / "tasks" / task)
 
-            def lesson(command: str, repeats: int, limits: Json | None = None) -> Lesson:
-                more = {"checks": [draft.check(commit, command)], "limits": limits or {}}
+            def lesson(command: str, repeats: int, limits: dict[str, str] | None = None) -> Lesson:
+                more: TaskKeys = {"checks": [draft.check(commit, command)], "limits": limits or {}}
                 manifest = self._frozen(trial, task, keys | more)
                 jobs = self.wish.jobs or host.default_jobs(manifest["tasks"][task]["limits"]["memory_bytes"])
                 [found] = learn.lessons(
@@ -177,7 +176,7 @@ class _Search:
             found = Environment(self.wish.test, None)
         else:
             found = npm.commands(commit) if is_npm else python.PYTEST
-        keys: Json = {}
+        keys: TaskKeys = {}
         if self.wish.setup:
             keys = {"setup": self.wish.setup}
             if is_npm:
@@ -194,7 +193,7 @@ class _Search:
         """Installs a project in a jail, to read what its setup.py or its build backend says that it needs."""
         inputs = tuple(blob for path, blob in commit.files.items() if python.PACKAGING.fullmatch(path))
         if inputs not in self._metadata:
-            keys = {
+            keys: TaskKeys = {
                 "repo": self.wish.source,
                 "commit": commit.id,
                 "setup": python.INSTALL,
@@ -212,7 +211,7 @@ class _Search:
             self._metadata[inputs] = objects.text(found.hash, 1 << 20) if found else ""
         return self._metadata[inputs]
 
-    def _frozen(self, trial: Path, task: str, keys: Json) -> Manifest:
+    def _frozen(self, trial: Path, task: str, keys: TaskKeys) -> Manifest:
         draft.write_settings(trial, "trial", {task: keys})
         manifest = freezing.read(self.builder, trial).manifest
         self.builder.store.objects.commit()

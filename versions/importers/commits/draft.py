@@ -11,9 +11,8 @@ import tomlkit
 from versions.errors import InputError
 from versions.importers import folders
 from versions.importers.commits import history, prompt
-from versions.importers.commits.environment import Environment
+from versions.importers.commits.environment import Environment, TaskKeys
 from versions.importers.commits.history import Change, Commit
-from versions.objects import Json
 from versions.task_edit import one_to_a_line
 from versions.tests_layout import all_tests
 
@@ -94,7 +93,7 @@ def own_tests(commit: Commit, environment: Environment) -> str | None:
     return f"{environment.some_files} {shlex.join(files)}" if files and environment.some_files else None
 
 
-def check(commit: Commit, command: str) -> Json:
+def check(commit: Commit, command: str) -> dict[str, str | list[str]]:
     """Returns a check that puts the old tests back, lays the commit's over them, and runs a command."""
     return {
         "name": "tests",
@@ -104,7 +103,7 @@ def check(commit: Commit, command: str) -> Json:
     }
 
 
-def write_settings(folder: Path, name: str, tasks: dict[str, Json]) -> None:
+def write_settings(folder: Path, name: str, tasks: dict[str, TaskKeys]) -> None:
     """Writes each task.toml, and a benchmark.toml with what all of them share."""
     first, *_ = tasks.values()
     shared = {
@@ -122,9 +121,9 @@ def write_settings(folder: Path, name: str, tasks: dict[str, Json]) -> None:
     files = {"benchmark.toml": {"name": name, **shared} | ({"checks": [common]} if common else {})}
     for task, keys in tasks.items():
         own = {key: value for key, value in keys["checks"][0].items() if key == "name" or key not in common}
-        files[f"tasks/{task}/task.toml"] = {key: keys[key] for key in keys if key not in shared} | {
-            "checks": [own]
-        }
+        files[f"tasks/{task}/task.toml"] = {
+            key: value for key, value in keys.items() if key not in shared
+        } | {"checks": [own]}
     folders.write(folder, {path: tomlkit.dumps(_readable(keys)) for path, keys in files.items()})
 
 

@@ -1,8 +1,19 @@
 """What a project needs for its tests to run."""
 
 from dataclasses import dataclass, field
+from typing import TypedDict
 
-from versions.objects import Json
+
+class TaskKeys(TypedDict, total=False):
+    """The keys of task.toml that an imported commit has."""
+
+    repo: str
+    commit: str
+    setup: str
+    env: dict[str, str]
+    toolchain: dict[str, list[str]]
+    limits: dict[str, str]
+    checks: list[dict[str, str | list[str]]]
 
 
 @dataclass(frozen=True)
@@ -10,4 +21,4 @@ class Environment:
     whole_suite: str  # a command
     some_files: str | None  # a command to which test files are added, if there is one
     runnable: str = ""  # a pattern for the files that it takes
-    keys: Json = field(default_factory=dict)  # of task.toml
+    keys: TaskKeys = field(default_factory=lambda: TaskKeys())

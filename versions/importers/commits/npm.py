@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from versions.errors import InputError
-from versions.importers.commits.environment import Environment
+from versions.importers.commits.environment import Environment, TaskKeys
 from versions.importers.commits.history import Commit
 
 _OWN_TESTS = r"\.(test|spec)\.[cm]?[jt]sx?$|(^|/)(tests?|__tests__)/[^/]+\.[cm]?[jt]sx?$"
@@ -38,7 +38,7 @@ class Projects:
     def __init__(self) -> None:
         self._toolchains: dict[frozenset[tuple[str, str]], list[str]] = {}
 
-    def toolchain(self, commit: Commit, parent: Commit) -> dict[str, object]:
+    def toolchain(self, commit: Commit, parent: Commit) -> TaskKeys:
         manifest = _manifest(commit)
         name, scripts = str(manifest.get("name", "")), manifest["scripts"]
         tools = _packages(commit, "devDependencies")

@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from versions.errors import InputError
-from versions.importers.commits.environment import Environment
+from versions.importers.commits.environment import Environment, TaskKeys
 from versions.importers.commits.history import Commit
 
 INSTALL = "python -m pip install --quiet --no-deps --editable ."
@@ -53,7 +53,7 @@ def is_package(commit: Commit) -> bool:
     return "setup.py" in commit.files or "build-system" in project or "poetry" in project.get("tool", {})
 
 
-def keys(commit: Commit, parent: Commit, metadata: Callable[[Commit], str]) -> dict[str, object]:
+def keys(commit: Commit, parent: Commit, metadata: Callable[[Commit], str]) -> TaskKeys:
     """Returns the keys of task.toml. `metadata` builds a package and returns its METADATA file."""
     needed: dict[str, list[str]] = {"pytest": ["pytest"], "pip": ["pip"]}
     names = set()
