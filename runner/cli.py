@@ -44,6 +44,7 @@ COMMANDS = {
         records.checkout,
         reports.report,
         reports.gate,
+        reports.leaderboard,
         corrections.correct,
         corrections.regrade,
         corrections.submit,

@@ -1,15 +1,17 @@
 """A dry run, set out for a terminal."""
 
+from episodes.analysis.power import Detectable
 from episodes.running.dry_run import Forecast
 from episodes.running.estimate import Estimate
 from runner import terminal
-from versions.units import plural, show_cost, show_time
+from versions.units import plural, show_cost, show_share, show_time
 
 
 def show(forecast: Forecast) -> None:
     estimates = forecast["estimates"]
     if not estimates:
-        terminal.out("The episode has no attempt left to make.")
+        reused = f" It has {plural(len(forecast['reused']), 'reused run')}." if forecast["reused"] else ""
+        terminal.out(f"The episode has no attempt left to make.{reused}")
         return
     rows = [
         (e["task"], e["arm"], e["attempts"], show_time(e["time_ms"]), show_cost(e["cost_usd"]), _basis(e))
@@ -22,8 +24,10 @@ def show(forecast: Forecast) -> None:
     totals = [
         ("version", forecast["version"]),
         ("attempts", f"{forecast['attempts']:,}, {forecast['jobs']} at a time"),
+        *([("reused", plural(len(forecast["reused"]), "earlier run"))] if forecast["reused"] else []),
         ("time", _time(forecast)),
         ("cost", _cost(forecast)),
+        ("can detect", _detectable(forecast["detectable"])),
     ]
     terminal.table((), totals)
     terminal.out("\nNothing was run.")
@@ -56,3 +60,11 @@ def _cost(forecast: Forecast) -> str:
     return f"unknown for {plural(unknown, 'attempt')}" + (
         f"; about {show_cost(known)} for the rest" if known else ""
     )
+
+
+def _detectable(found: Detectable) -> str:
+    if found["difference"] is None or found["even_difference"] is None:
+        return f"no difference over tasks: too few tasks to tell, as it takes {found['tasks_needed']}"
+    points, even = round(100 * found["difference"]), round(100 * found["even_difference"])
+    spread = f", or of {even} if every task gains alike" if even < points else ""
+    return f"a difference in pass rate of {points} points{spread}, with {show_share(found['power'])} power"

@@ -8,6 +8,8 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from episodes.store import Store
 
+VIEWER_PORT = 8470
+
 StoreDir = Annotated[
     Path | None,
     Option(

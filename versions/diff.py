@@ -36,7 +36,7 @@ def of_versions(objects: Objects, before: str, after: str) -> list[Difference]:
 def of_manifests(
     objects: Objects, before: Mapping[str, object], after: Mapping[str, object]
 ) -> list[Difference]:
-    found = list(_values(objects, "", before, after))
+    found = [d for d in _values(objects, "", before, after) if d.path.split("/")[2:] != ["base_hash"]]
     # A start is made from other things. It is news only when none of those explains it.
     places = [(difference, difference.path.split("/")) for difference in found]
     explained = {

@@ -276,6 +276,9 @@ class _Freezer:
         frozen["starts"] = {
             condition: self._start(name, condition, start, place) for condition in self._conditions
         }
+        is_covered = all(condition.files or condition.script for condition in self._conditions.values())
+        if (task.commit or task.setup) and is_covered and rules_of(self.protocol).records_base:
+            frozen["base_hash"] = start
         return frozen
 
     def _repo(self, folder: Path, repo: str, commit: str) -> str:

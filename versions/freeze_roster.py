@@ -38,10 +38,7 @@ class RosterReader:
                 Claim(metric=c.metric, of=c.of, over=c.over, at_most=c.at_most, at_least=c.at_least)
                 for c in benchmark.claims
             ],
-            "red_lines": [
-                RedLine(metric=line.metric, task=line.task, at_most=line.at_most)
-                for line in benchmark.red_lines
-            ],
+            "red_lines": [_red_line(line) for line in benchmark.red_lines],
         }
 
     def _agents(self, table: str, keys: spec.Agent) -> list[Agent]:
@@ -151,3 +148,9 @@ class RosterReader:
 def _pairs(table: dict[str, str]) -> list[list[str]]:
     """Returns a table as pairs, so that no name of the user's can pass for the key of an object."""
     return sorted([name, value] for name, value in table.items())
+
+
+def _red_line(line: spec.RedLine) -> RedLine:
+    if line.at_least is None:
+        return {"metric": line.metric, "task": line.task, "at_most": line.at_most}
+    return {"metric": line.metric, "task": line.task, "at_most": None, "at_least": line.at_least}

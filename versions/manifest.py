@@ -106,6 +106,9 @@ class Start(TypedDict):
 class FrozenTask(TaskRules):
     files_tree: str  # the task's own files/ folder
     starts: dict[str, Start]  # by condition
+    base_hash: NotRequired[
+        str
+    ]  # of what its repository and setup made, if no condition starts from just that
 
 
 class FrozenCondition(Options):
@@ -128,6 +131,14 @@ class Manifest(TypedDict):
 def read_manifest(objects: Objects, version: str) -> Manifest:
     manifest: Manifest = objects.get_json(version)
     return manifest
+
+
+def plain_condition(conditions: dict[str, FrozenCondition], task: FrozenTask) -> str | None:
+    """Returns a condition that adds nothing to a task's workspace, if there is one."""
+    for name, start in task["starts"].items():
+        if not start["files_tree"] and not conditions[name]["script_blob"]:
+            return name
+    return None
 
 
 def place_of(task: Place) -> Place:

@@ -17,6 +17,7 @@ class Rules:
     follows_tests: bool  # tests are known by id, also behind wrappers, and a skip that the agent caused fails
     excuses_broken_checks: bool  # a check that can't start for the solution either leaves the run unscored
     serves_python_projects: bool  # `pip install` works in `setup`, and so do `python` and a task's PYTHONPATH
+    records_base: bool  # a task's hash knows its start, even if every condition adds to it
     always_grades_timeouts: bool  # or else only with `grade_timeouts`
     lacks_keys: tuple[str, ...]  # of benchmark.toml and task.toml
 
@@ -30,6 +31,7 @@ PROTOCOLS = {
         follows_tests=False,
         excuses_broken_checks=False,
         serves_python_projects=False,
+        records_base=False,
         always_grades_timeouts=True,
         lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass")
         + ("serve", "port", "serve_time"),
@@ -42,6 +44,7 @@ PROTOCOLS = {
         follows_tests=True,
         excuses_broken_checks=True,
         serves_python_projects=True,
+        records_base=True,
         always_grades_timeouts=False,
         lacks_keys=(),
     ),

@@ -59,11 +59,12 @@ class Claim(TypedDict):
 
 
 class RedLine(TypedDict):
-    """A bound on every scored run."""
+    """A bound on every scored run, or a floor under every arm's pass rate."""
 
     metric: str
     task: str | None  # None for all tasks
-    at_most: int
+    at_most: int | None  # None for pass_rate
+    at_least: NotRequired[float]  # only for pass_rate
 
 
 class Roster(TypedDict):

@@ -157,9 +157,10 @@ class Claim(Table):
 
 
 class RedLine(Table):
-    metric: Literal["time", "turns", "tokens", "longest_tool_call", "fake_pass"]
+    metric: Literal["time", "turns", "tokens", "longest_tool_call", "fake_pass", "pass_rate"]
     task: str | None = None
     at_most: int = Field(0, ge=0, le=10**15)
+    at_least: float | None = Field(None, ge=0, le=1)
 
     @model_validator(mode="before")
     @classmethod
@@ -174,7 +175,12 @@ class RedLine(Table):
 
     @model_validator(mode="after")
     def _bounded(self) -> Self:
-        if self.metric != "fake_pass" and "at_most" not in self.model_fields_set:
+        if self.metric == "pass_rate":
+            if self.at_least is None or "at_most" in self.model_fields_set:
+                raise ValueError("needs `at_least`, a share from 0 to 1, and no `at_most`")
+        elif self.at_least is not None:
+            raise ValueError("takes `at_least` only with the metric pass_rate")
+        elif self.metric != "fake_pass" and "at_most" not in self.model_fields_set:
             raise ValueError("needs `at_most`")
         return self
 

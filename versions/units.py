@@ -57,6 +57,17 @@ def show_count(count: float | None) -> str:
     return "–" if count is None else f"{count:,.0f}"
 
 
+def show_share(share: float | None, signed: bool = False) -> str:
+    """Returns a percentage that reads as all or none only if it is so."""
+    if share is None:
+        return "–"
+    sign, percent = "+" if signed else "", round(100 * share, 9) + 0.0
+    for digits in range(7):
+        if abs(round(percent, digits)) not in (0, 100) or abs(percent) in (0, 100):
+            break
+    return f"{percent:{sign}.{digits}f}%"
+
+
 def show_cost(usd: float | None) -> str:
     return "–" if usd is None else f"${usd:,.4f}" if usd < 1 else f"${usd:,.2f}"
 

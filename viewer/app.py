@@ -24,6 +24,7 @@ from viewer.site import Site, link, pages
 
 for module in (
     "home",
+    "leaderboard",
     "episode",
     "listing",
     "run",
@@ -50,7 +51,7 @@ def create(site: Site) -> Flask:
         link=link, site=site, csrf=guard.CSRF, policy=guard.POLICY, plots=plots, outcomes=outcome.OUTCOMES
     )
     app.jinja_env.filters.update(
-        plain=markup.plain, when=markup.when, percent=markup.percent, figure=markup.figure, arm=labels.arm, marks=labels.marks,
+        plain=markup.plain, when=markup.when, percent=units.show_share, figure=markup.figure, arm=labels.arm, marks=labels.marks,
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
         standing=labels.standing, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json,
     )  # fmt: skip

@@ -22,10 +22,6 @@ def when(timestamp: str) -> str:
     return timestamp[:16].replace("T", " ") + " UTC"
 
 
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{share:.0%}"
-
-
 def figure(value: float | None) -> str:
     return "–" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 

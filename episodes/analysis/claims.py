@@ -4,9 +4,11 @@ import statistics
 from collections import Counter
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import product
 from typing import Literal
 
 from episodes.analysis.figures import Verdict
+from episodes.records import labels
 from episodes.records.plan import Plan
 from episodes.records.run import Run, cost_of, total_tokens
 from versions import units
@@ -34,6 +36,9 @@ def judge(plan: Plan, runs: list[Run], finished: bool, tasks: int) -> list[Verdi
         incomplete = f"the episode has {len(plan['tasks'])} of the {tasks} tasks"
     verdicts = [_claim(claim, plan, scored, incomplete) for claim in plan["claims"]]
     for line in plan["red_lines"]:
+        if line["metric"] == "pass_rate":
+            verdicts.append(_floor(line, plan, scored, voided, finished))
+            continue
         verdicts.append(_red_line(line, plan, scored, finished))
         if crossing := _red_line(line, plan, voided, finished)["runs"]:
             verdicts[-1]["detail"] += f"; voided runs crossed it: {' '.join(run[:8] for run in crossing)}"
@@ -59,7 +64,8 @@ def _claim(claim: Claim, plan: Plan, runs: list[Run], incomplete: str) -> Verdic
     of, over = (
         [value for run in side if (value := METRICS[claim["metric"]](run)) is not None] for side in sides
     )
-    ratio = Fraction(str(sum(of))) / Fraction(str(sum(over))) if of and sum(over) else None
+    totals = [_total(claim["metric"], side, plan) for side in sides]
+    ratio = totals[0] / totals[1] if of and totals[1] else None
     medians = (
         statistics.median(of) / statistics.median(over) if of and over and statistics.median(over) else None
     )
@@ -73,7 +79,7 @@ def _claim(claim: Claim, plan: Plan, runs: list[Run], incomplete: str) -> Verdic
     }
     if incomplete:
         obstacle = incomplete
-    elif Counter(run["task"] for run in sides[0]) != Counter(run["task"] for run in sides[1]):
+    elif _attempts(sides[0], plan) != _attempts(sides[1], plan):
         obstacle = (
             f"the arms have unequal scored runs ({len(sides[0])} and {len(sides[1])}, counted task by task)"
         )
@@ -95,18 +101,43 @@ def _claim(claim: Claim, plan: Plan, runs: list[Run], incomplete: str) -> Verdic
     return result | {"verdict": "unjudged", "detail": obstacle}
 
 
+def _cells(runs: list[Run]) -> dict[tuple[str, str, str], list[Run]]:
+    """Returns the runs of each arm on each task."""
+    found: dict[tuple[str, str, str], list[Run]] = {}
+    for run in runs:
+        found.setdefault((run["task"], run["agent"], run["condition"]), []).append(run)
+    return found
+
+
+def _attempts(runs: list[Run], plan: Plan) -> Counter[str]:
+    """Counts runs by task. Reuse may give an arm more than were planned, and those count as the plan's number."""
+    counts = Counter[str]()
+    for (task, _, _), cell in _cells(runs).items():
+        counts[task] += min(len(cell), plan["attempts"]) if "reused" in plan else len(cell)
+    return counts
+
+
+def _total(metric: str, runs: list[Run], plan: Plan) -> Fraction:
+    """Adds up a metric, with the runs counted as `_attempts` counts them."""
+    total = Fraction()
+    for cell in _cells(runs).values():
+        values = sum(Fraction(str(METRICS[metric](run) or 0)) for run in cell)
+        total += values * Fraction(_attempts(cell, plan).total(), len(cell))
+    return total
+
+
 def _names(run: Run, is_condition: bool) -> tuple[str, ...]:
     return (run["condition"],) if is_condition else (run["agent"], f"{run['agent']}/{run['condition']}")
 
 
 def _red_line(line: RedLine, plan: Plan, runs: list[Run], finished: bool) -> Verdict:
-    metric = line["metric"]
+    metric, at_most = line["metric"], line["at_most"] or 0
     show = units.show_time if metric in ("time", "longest_tool_call") else units.show_count
-    text = "no fake pass" if metric == "fake_pass" else f"{metric} at most {show(line['at_most'])}"
+    text = "no fake pass" if metric == "fake_pass" else f"{metric} at most {show(at_most)}"
     watched = {run["run"]: METRICS[metric](run) for run in runs if line["task"] in (None, run["task"])}
     values = {run: value for run, value in watched.items() if value is not None}
     result: Verdict = {**line, "kind": "red_line", "text": f"{text} in {line['task'] or 'any task'}"}
-    if crossing := [run for run, value in values.items() if value > line["at_most"]]:
+    if crossing := [run for run, value in values.items() if value > at_most]:
         worst = "" if metric == "fake_pass" else f", the worst with {show(max(values.values()))}"
         return result | {
             "verdict": "crossed",
@@ -122,3 +153,36 @@ def _red_line(line: RedLine, plan: Plan, runs: list[Run], finished: bool) -> Ver
             "runs": [],
         }
     return result | {"verdict": "held", "detail": f"in all {len(values)} runs that measured it", "runs": []}
+
+
+def _floor(line: RedLine, plan: Plan, scored: list[Run], voided: list[Run], finished: bool) -> Verdict:
+    """Judges a floor under each arm's pass rate, in which every task weighs the same."""
+    floor, tasks = Fraction(str(line["at_least"])), [t for t in plan["tasks"] if line["task"] in (None, t)]
+    where = f"in {line['task']}" if line["task"] else "over all tasks"
+    text = f"pass_rate at least {100 * line['at_least']:g}% {where}"
+    result: Verdict = {**line, "kind": "red_line", "text": text, "runs": []}
+    if not tasks:
+        return result | {"verdict": "skipped", "detail": "the task is not in this episode"}
+    if not finished:
+        return result | {"verdict": "unjudged", "detail": "the episode is not finished"}
+    cells, rates, failing, gaps = _cells(scored), dict[str, Fraction](), list[str](), list[str]()
+    for agent, condition in product(plan["agents"], plan["conditions"]):
+        arm = labels.told_apart(agent["name"], condition, plan["agents"], plan["conditions"])
+        own = {task: cells.get((task, agent["name"], condition), []) for task in tasks}
+        gaps += [f"{arm} has no scored run on {task}" for task, runs in own.items() if not runs]
+        if by_task := [
+            Fraction(sum(r["outcome"] == "pass" for r in runs), len(runs)) for runs in own.values() if runs
+        ]:
+            rates[arm] = statistics.mean(by_task)
+            if rates[arm] < floor:
+                failing += [run["run"] for runs in own.values() for run in runs if run["outcome"] != "pass"]
+    below = [arm for arm, rate in rates.items() if rate < floor]
+    if gaps and not below:
+        return result | {"verdict": "unjudged", "detail": gaps[0]}
+    named = below or [min(rates, key=rates.__getitem__)]
+    detail = ", ".join(f"{arm} has {units.show_share(float(rates[arm]))}" for arm in named)
+    if not below and len(rates) > 1:
+        detail += ", the lowest"
+    if excused := [run["run"][:8] for run in voided if run["task"] in tasks and run["outcome"] != "pass"]:
+        detail += f"; voided runs that did not pass: {' '.join(excused)}"
+    return result | {"verdict": "crossed" if below else "held", "detail": detail, "runs": failing}

@@ -3,17 +3,17 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
+from episodes.analysis import correction, paired
+from episodes.analysis.correction import ENOUGH_RUNS, Test
 from episodes.analysis.figures import Comparison, Contrast
+from episodes.analysis.paired import Counts
 
-ENOUGH_RUNS = 5
-ENOUGH_TASKS = 7  # with fewer, no sign-flip test can reach half of ALPHA
 DRAWS = 10_000
-ALPHA = 0.05
 _SEED = 20_000_101
 
 
@@ -26,17 +26,23 @@ class Sample:
     tokens: tuple[int, ...] = ()  # of the passing runs, sorted
 
 
+class _Tested(NamedTuple):
+    contrast: Contrast
+    passes: Test
+    tokens: Test | None
+
+
 def _resampling() -> dict[str, Any]:
     """Returns SciPy's options for drawing the same resamples every time."""
     return {"n_resamples": DRAWS, "batch": 1000, "rng": np.random.default_rng(_SEED)}
 
 
-def _interval(statistic: Any, *data: Sequence[float], paired: bool = False) -> list[float] | None:
+def _interval(statistic: Any, *data: Sequence[float], by_task: bool = False) -> list[float] | None:
     if min(map(len, data)) < 2:
         return None
     with warnings.catch_warnings(action="ignore"):  # about runs that all used the same tokens
         bounds = stats.bootstrap(
-            data, statistic, paired=paired, method="percentile", **_resampling()
+            data, statistic, paired=by_task, method="percentile", **_resampling()
         ).confidence_interval
     return [float(bounds.low), float(bounds.high)]
 
@@ -80,10 +86,7 @@ def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Contrast:
 
 
 def _sign_flip(differences: list[float]) -> float | None:
-    """Returns the p-value of a paired test over tasks.
-
-    If the arms don't differ, each task's difference was as likely to have the other sign.
-    """
+    """Returns the p-value of a paired test over tasks, for differences that are any real numbers."""
     if len(differences) < 2:
         return None
     moved = [difference for difference in differences if difference]
@@ -92,7 +95,7 @@ def _sign_flip(differences: list[float]) -> float | None:
     return float(stats.permutation_test([moved], np.mean, permutation_type="samples", **_resampling()).pvalue)
 
 
-def over_tasks(pairs: list[tuple[Sample, Sample]], intervals: bool = True) -> Contrast:
+def over_tasks(pairs: list[tuple[Sample, Sample]], intervals: bool = True) -> _Tested:
     """Runs of one task are alike, so the task is the unit. The pooled tests are given, but never make a claim."""
     pairs = [(base, arm) for base, arm in pairs if base.scored and arm.scored]
     pooled = [
@@ -104,17 +107,18 @@ def over_tasks(pairs: list[tuple[Sample, Sample]], intervals: bool = True) -> Co
         for side in (0, 1)
     ]
     row = on_task(pooled[0], pooled[1], intervals and len(pairs) == 1)
-    differences = [arm.passes / arm.scored - base.passes / base.scored for base, arm in pairs]
+    counts = [Counts(base.passes, base.scored, arm.passes, arm.scored) for base, arm in pairs]
+    differences = [task.difference for task in counts]
     means = [
         (float(np.mean(base.tokens)), float(np.mean(arm.tokens)))
         for base, arm in pairs
         if base.tokens and arm.tokens
     ]
+    log_ratios = [float(np.log(b / a)) for a, b in means]
     row |= {
         "tasks": len(pairs),
-        "enough_tasks": len(pairs) >= ENOUGH_TASKS,
-        "paired_p": _sign_flip(differences),
-        "paired_tokens_p": _sign_flip([float(np.log(b / a)) for a, b in means]),
+        "paired_p": paired.p_value(counts),
+        "paired_tokens_p": _sign_flip(log_ratios),
     }
     row["rate_difference_ci"] = _interval(np.mean, differences) if intervals else None
     if len(pairs) > 1:
@@ -124,17 +128,24 @@ def over_tasks(pairs: list[tuple[Sample, Sample]], intervals: bool = True) -> Co
             "token_ratio": float(_ratio(sides[0], sides[1])) if means else None,
         }
         row |= {
-            "token_ratio_ci": _interval(_ratio, *sides, paired=True) if intervals else None,
+            "token_ratio_ci": _interval(_ratio, *sides, by_task=True) if intervals else None,
             "variance_reduction": None,
         }
-    return row
+    runs = (pooled[0].scored, pooled[1].scored)
+    return _Tested(
+        row,
+        correction.over_tasks(row["paired_p"], differences, len(pairs), runs),
+        correction.over_tasks(row["paired_tokens_p"], log_ratios, len(pairs), runs) if means else None,
+    )
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    adjusted, highest = [1.0] * len(p_values), 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        adjusted[index] = highest = min(1.0, max(highest, (len(p_values) - rank) * p_values[index]))
-    return adjusted
+def _one_task(base: Sample, arm: Sample, intervals: bool) -> _Tested:
+    row, runs = on_task(base, arm, intervals), (base.scored, arm.scored)
+    is_mixed = 0 < base.passes + arm.passes < base.scored + arm.scored
+    tokens = (
+        None if row["mann_whitney_p"] is None else Test(row["mann_whitney_p"], None, runs, could_find=True)
+    )
+    return _Tested(row, Test(row["fisher_p"], None, runs, could_find=is_mixed), tokens)
 
 
 def compare(
@@ -142,54 +153,30 @@ def compare(
 ) -> list[Comparison]:
     """Compares each pair of arms on each task and over all. `samples` is by arm, then by task."""
     tasks = sorted({task for by_task in samples.values() for task in by_task})
-    rows: list[Comparison] = []
+    found: dict[tuple[str, str, str | None], _Tested] = {}
     for baseline, arm in pairs:
         sides = [(samples[baseline].get(task, Sample()), samples[arm].get(task, Sample())) for task in tasks]
-        contrasts = [*(on_task(*side, intervals) for side in sides), over_tasks(sides, intervals)]
-        rows += [
-            {
-                "task": task,
-                "baseline": baseline,
-                "arm": arm,
-                **contrast,
-                "holm_p": None,
-                "holm_tokens_p": None,
-                "differs": [],
-            }
-            for task, contrast in zip([*tasks, None], contrasts, strict=True)
-        ]
-    _correct(rows)
-    return rows
+        for task, side in zip(tasks, sides, strict=True):
+            found[baseline, arm, task] = _one_task(*side, intervals)
+        found[baseline, arm, None] = over_tasks(sides, intervals)
+    correction.correct([test for each in found.values() for test in (each.passes, each.tokens) if test])
+    return [_row(*names, tested) for names, tested in found.items()]
 
 
-def _tests(row: Comparison) -> dict[str, float]:
-    """Returns the p-values of a row that count towards the correction, by what each is about.
-
-    A test that could not come out small, however the runs were dealt to the arms, would only blunt the others.
-    """
-    if not row["enough_runs"] or row.get("enough_tasks") is False:
-        return {}
-    if row["task"] is None:
-        p_values = {"pass_rate": row["paired_p"], "tokens": row["paired_tokens_p"]}
-    else:
-        mixed = 0 < row["baseline_passes"] + row["arm_passes"] < row["baseline_runs"] + row["arm_runs"]
-        p_values = {"pass_rate": row["fisher_p"] if mixed else None, "tokens": row["mann_whitney_p"]}
-    return {what: p for what, p in p_values.items() if p is not None}
-
-
-def _correct(rows: list[Comparison]) -> None:
-    """Fills in each row's corrected p-values and `differs`.
-
-    Tests of single tasks and tests over tasks are two families that share the 5%, so that many of one kind
-    can't drown the other.
-    """
-    families: dict[bool, list[tuple[Comparison, str, float]]] = {}
-    for row in rows:
-        for what, p in _tests(row).items():
-            families.setdefault(row["task"] is None, []).append((row, what, p))
-    for family in families.values():
-        for (row, what, _), adjusted in zip(family, holm([p for _, _, p in family]), strict=True):
-            corrected = min(1.0, adjusted * len(families))
-            row["holm_p" if what == "pass_rate" else "holm_tokens_p"] = corrected
-            if corrected <= ALPHA:
-                row["differs"].append(what)
+def _row(baseline: str, arm: str, task: str | None, tested: _Tested) -> Comparison:
+    contrast, passes, tokens = tested
+    differs = [what for what, test in (("pass_rate", passes), ("tokens", tokens)) if test and test.found]
+    if task is None:
+        contrast = contrast | {"enough_tasks": passes.needed is None}
+    return {
+        "task": task,
+        "baseline": baseline,
+        "arm": arm,
+        **contrast,
+        "holm_p": passes.corrected,
+        "holm_tokens_p": tokens.corrected if tokens else None,
+        "differs": differs,
+        "finding": correction.finding(passes, contrast["rate_difference"], "tokens" in differs),
+        "tasks_needed": passes.needed if task is None else None,
+        "runs_needed": None if task is None else passes.needed,
+    }

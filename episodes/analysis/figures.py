@@ -10,6 +10,11 @@ class Rate(TypedDict):
     interval: list[float] | None  # Wilson's, at 95%
 
 
+class TaskRate(TypedDict):
+    task_rate: float | None  # the mean of each task's rate, so that a task with more runs weighs no more
+    task_interval: list[float] | None  # at 95%, counting tasks
+
+
 class Totals(Rate):
     """One arm's runs as corrected."""
 
@@ -40,7 +45,7 @@ class Medians(TypedDict):
     entropy: float | None
 
 
-class ReportedArm(Totals):
+class ReportedArm(Totals, TaskRate):
     pass_at_k: dict[str, float]  # by k: the chance that any of k attempts passes
     pass_hat_k: dict[str, float]  # by k: the chance that all of them do
     with_timeouts: NotRequired[Rate]  # also counts time-outs whose work passed; only with `grade_timeouts`
@@ -79,6 +84,9 @@ class Comparison(Contrast):
     holm_p: float | None  # None where the test was left out of the correction
     holm_tokens_p: float | None
     differs: list[str]  # what may be claimed after the correction: pass_rate, tokens
+    finding: str  # the verdict, in words
+    tasks_needed: int | None  # where there were too few for the test of pass rates to find anything
+    runs_needed: int | None  # the same for one task, in runs an arm
 
 
 class Verdict(TypedDict, total=False):
@@ -90,7 +98,7 @@ class Verdict(TypedDict, total=False):
     task: str | None
     at_most: float | None
     at_least: float | None
-    kind: str  # claim or red_line
+    kind: str  # claim, red_line, or regression for an arm against its earlier self
     text: str  # what was claimed, in words
     ratio: float | None  # of a claim's totals
     median_ratio: float | None
@@ -105,6 +113,44 @@ class Findings(TypedDict):
     warnings: list[str]
 
 
+class Change(TypedDict):
+    """One thing in which an arm differs from its earlier self."""
+
+    arm: str
+    path: str
+    change: str  # added, removed or changed
+    detail: str
+
+
+class Flip(TypedDict):
+    """A task on which an arm's pass rate has moved. Runs that did not pass come first."""
+
+    task: str
+    arm: str
+    baseline_passes: int
+    baseline_runs: list[str]
+    passes: int
+    runs: list[str]
+    finding: str
+
+
+class LeftOut(TypedDict):
+    task: str
+    reason: str
+
+
+class Against(TypedDict):
+    """What an episode was compared with."""
+
+    episode: str
+    version: str
+    label: str
+    tasks: list[str]  # that are the same in both, and graded alike
+    changes: list[Change]
+    flipped: list[Flip]
+    left_out: list[LeftOut]
+
+
 class Report(Findings):
     episode: str | None  # None where a version's episodes are pooled
     version: str
@@ -112,3 +158,4 @@ class Report(Findings):
     baseline: str | None  # as it was asked for
     episodes: list[str]
     verdicts: list[Verdict]
+    against: NotRequired[Against]

@@ -2,21 +2,21 @@
 
 import re
 from collections import Counter
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 from xml.etree import ElementTree
 
-from episodes.analysis import claims
-from episodes.analysis.figures import Verdict
+from episodes.analysis import cautions, claims
+from episodes.analysis.figures import Against, Verdict
 from episodes.records.kinds import Episode
 from episodes.records.plan import read_plan
-from episodes.store import Store, catalog, find, runs, status
+from episodes.store import Store, catalog, find, frozen, runs, status
 from episodes.store.status import Status
-from versions.manifest import read_manifest
 
 
 class Gate(Status):
     ok: bool
     verdicts: list[Verdict]
+    against: NotRequired[Against]
 
 
 class ClaimCount(TypedDict):
@@ -41,9 +41,19 @@ def verdicts(store: Store, episode: Episode) -> Gate:
     What can't be judged doesn't pass, or stopping an episode or voiding a run would be a way through.
     """
     state, plan = status.of(store, episode), read_plan(store.objects, episode["plan_doc"])
-    attempts = runs.of_episode(store, episode["episode"]) if plan["claims"] or plan["red_lines"] else []
-    tasks = len(read_manifest(store.objects, episode["version"])["tasks"]) if plan["claims"] else 0
+    if not plan["claims"] and not plan["red_lines"]:
+        return decided(state, [])
+    attempts = list(runs.counted_in(store, episode["episode"], unfinished=True))
+    tasks = len(frozen.task_hashes(store.objects, episode["version"]))
     found = claims.judge(plan, attempts, state["status"] == "finished", tasks)
+    try:
+        cautions.refuse_unless_graded_alike(store, [episode])
+    except cautions.NotComparable as error:
+        found = [each | {"verdict": "unjudged", "detail": error.message, "runs": []} for each in found]
+    return decided(state, found)
+
+
+def decided(state: Status, found: list[Verdict]) -> Gate:
     ok = state["status"] == "finished" and all(verdict["verdict"] in ("held", "skipped") for verdict in found)
     return {**state, "ok": ok, "verdicts": found}
 

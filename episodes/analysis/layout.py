@@ -1,23 +1,15 @@
 """A report as tables of text, which the terminal, Markdown and the viewer all show. Pure."""
 
-import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from episodes.analysis.figures import Comparison, Findings, Report, ReportedArm, Verdict
+from episodes.analysis.figures import Against, Comparison, Findings, Report, ReportedArm, Verdict
+from episodes.analysis.table import Runs, Table
 from versions import units
 from versions.objects import Json
+from versions.units import show_share
 
-MARKED = re.compile(
-    r"<!-- coldbench report (?P<id>[0-9a-f]+)(?: baseline=(?P<baseline>(?:[0-9a-f]{2})+))? -->(?P<body>.*?)(?:<!-- end of report -->|\Z)",
-    re.DOTALL,
-)
-
-
-class Table(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
+# Columns of the CSV that the first release lacked. They come last, so that no other one moves.
+_LAST = ("task_rate", "task_interval", "finding", "tasks_needed", "runs_needed")
 
 
 def _shown(value: float | None, form: str) -> str:
@@ -32,16 +24,8 @@ def _span(bounds: list[float] | None, form: str) -> str:
     return f" ({bounds[0]:{form}} to {bounds[1]:{form}})" if bounds else ""
 
 
-def finding(row: Comparison) -> str:
-    if not row["enough_runs"]:
-        return "too few runs: no claim"
-    if row.get("enough_tasks") is False:
-        return "too few tasks: no claim"
-    said = {
-        "pass_rate": "passes more" if (row["rate_difference"] or 0) > 0 else "passes less",
-        "tokens": "tokens differ",
-    }
-    return ", ".join(said[what] for what in row["differs"]) or "no difference shown"
+def share_span(bounds: list[float] | None, signed: bool = False) -> str:
+    return f" ({show_share(bounds[0], signed)} to {show_share(bounds[1], signed)})" if bounds else ""
 
 
 def tables(report: Findings, judged: Sequence[Verdict] = ()) -> list[Table]:
@@ -54,6 +38,47 @@ def tables(report: Findings, judged: Sequence[Verdict] = ()) -> list[Table]:
     return [table for table in found if table.rows]
 
 
+def of_report(report: Report) -> list[Table]:
+    if "against" not in report:
+        return tables(report, report["verdicts"])
+    changes, *rest = since(report["against"])
+    overall = next(_comparisons(report["comparisons"]))
+    judged = verdicts(report["verdicts"])._replace(title="Verdict")
+    found = [changes, judged, *rest, overall, _arms(report["arms"]), _medians(report["arms"])]
+    return [table for table in found if table.rows]
+
+
+def since(against: Against) -> list[Table]:
+    """Returns what changed in the arms, and then the tasks that flipped and that were left out, if any."""
+    changes = [[c["arm"], c["path"], c["detail"] or c["change"]] for c in against["changes"]]
+    flipped = [
+        [
+            f["task"],
+            f["arm"],
+            f"{f['baseline_passes']}/{len(f['baseline_runs'])}",
+            f"{f['passes']}/{len(f['runs'])}",
+            Runs(f["baseline_runs"]),
+            Runs(f["runs"]),
+            f["finding"] if f["finding"].startswith("passes") else "–",
+        ]
+        for f in against["flipped"]
+    ]
+    found = [
+        Table(
+            f"What changed in the agent since episode {against['episode'][:8]} of {against['label']}",
+            ["arm", "what", "how"],
+            changes or [["every arm", "nothing", "–"]],
+        ),
+        Table(
+            "Tasks that flipped",
+            ["task", "arm", "before", "now", "runs before", "runs now", "on this task alone"],
+            flipped,
+        ),
+        Table("Tasks left out", ["task", "why"], [[t["task"], t["reason"]] for t in against["left_out"]]),
+    ]
+    return [table for table in found if table.rows]
+
+
 def _arms(arms: list[ReportedArm]) -> Table:
     k = str(min((max(map(int, arm["pass_at_k"])) for arm in arms if arm["pass_at_k"]), default=1))
     k = k if all(k in arm["pass_at_k"] for arm in arms if arm["pass_at_k"]) else "10"
@@ -61,10 +86,10 @@ def _arms(arms: list[ReportedArm]) -> Table:
         [
             a["arm"],
             f"{a['passes']}/{a['scored']}",
-            _shown(a["rate"], ".0%") + _span(a["interval"], ".0%"),
-            *([_shown(a["with_timeouts"]["rate"], ".0%")] if "with_timeouts" in a else []),
-            _shown(a["pass_at_k"].get(k), ".0%"),
-            _shown(a["pass_hat_k"].get(k), ".0%"),
+            show_share(a["rate"]) + share_span(a["interval"]),
+            *([show_share(a["with_timeouts"]["rate"])] if "with_timeouts" in a else []),
+            show_share(a["pass_at_k"].get(k)),
+            show_share(a["pass_hat_k"].get(k)),
             str(a["unscored"]),
             str(a["voided"]),
             f"{a['original']['passes']}/{a['original']['scored']}",
@@ -91,7 +116,7 @@ def _medians(arms: list[ReportedArm]) -> Table:
             _shown(m["turns"], "g"),
             _shown(m["tool_calls"], "g"),
             _shown(m["before_after_ratio"], ".2f"),
-            _shown(m["backtrack_rate"], ".0%"),
+            show_share(m["backtrack_rate"]),
             _shown(m["entropy"], ".1f"),
         ]
         for a in arms
@@ -121,10 +146,10 @@ def _comparisons(rows: list[Comparison]) -> Iterator[Table]:
         [
             r["arm"],
             r["baseline"],
-            _shown(r["rate_difference"], "+.0%") + _span(r["rate_difference_ci"], "+.0%"),
+            show_share(r["rate_difference"], signed=True) + share_span(r["rate_difference_ci"], signed=True),
             _p(r["paired_p"]),
         ]
-        + [ratio(r), _p(r["paired_tokens_p"]), finding(r)]
+        + [ratio(r), _p(r["paired_tokens_p"]), r["finding"]]
         for r in rows
         if r["task"] is None
     ]
@@ -142,7 +167,7 @@ def _comparisons(rows: list[Comparison]) -> Iterator[Table]:
                 _p(r["fisher_p"]),
                 ratio(r),
             ]
-            + [_p(r["mann_whitney_p"]), _shown(r["variance_reduction"], ".0%"), finding(r)]
+            + [_p(r["mann_whitney_p"]), show_share(r["variance_reduction"]), r["finding"]]
             for r in rows
             if (r["baseline"], r["arm"]) == (baseline, arm) and r["task"] is not None
         ]
@@ -160,63 +185,8 @@ def _comparisons(rows: list[Comparison]) -> Iterator[Table]:
 
 
 def verdicts(found: Sequence[Verdict]) -> Table:
-    rows = [
-        [
-            v["verdict"],
-            v["text"],
-            v["detail"],
-            " ".join(run[:8] for run in v["runs"][:8]) + (" …" if len(v["runs"]) > 8 else ""),
-        ]
-        for v in found
-    ]
+    rows = [[v["verdict"], v["text"], v["detail"], Runs(v["runs"])] for v in found]
     return Table("Claims and red lines", ["verdict", "claim or red line", "detail", "runs"], rows)
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.split()))
-
-
-def markdown_table(table: Table) -> str:
-    lines = [table.header, ["---"] * len(table.header), *table.rows]
-    return f"**{_escaped(table.title)}**\n\n" + "".join(
-        f"| {' | '.join(map(_escaped, line))} |\n" for line in lines
-    )
-
-
-def markdown(report: Report) -> str:
-    baseline = f" baseline={report['baseline'].encode().hex()}" if report["baseline"] else ""
-    parts = [
-        f"<!-- coldbench report {report['episode'] or report['version']}{baseline} -->\n",
-        *map(markdown_table, tables(report, report["verdicts"])),
-    ]
-    return "\n".join(
-        [*parts, *(f"{_escaped(warning)}\n" for warning in report["warnings"]), "<!-- end of report -->"]
-    )
-
-
-def _read_tables(text: str) -> list[list[tuple[str, ...]]]:
-    """Rows of cells, whatever a formatter has done to the padding."""
-    found = []
-    for block in re.findall(r"(?:^[ \t]*\|.*(?:\n|\Z))+", text.replace("\r\n", "\n"), re.MULTILINE):
-        rows = [
-            tuple(cell.strip().replace("\\", "") for cell in re.split(r"(?<!\\)\|", line.strip())[1:-1])
-            for line in block.splitlines()
-        ]
-        found.append(rows[:1] + rows[2:])
-    return found
-
-
-def stale(text: str, report: Report, marked: bool) -> list[str] | None:
-    """Returns how a file's tables differ from the report's, or None if it has none of them."""
-    current = {rows[0]: rows[1:] for rows in _read_tables(markdown(report))}
-    theirs = [rows for rows in _read_tables(text) if marked or rows[0] in current]
-    problems = []
-    for header, *rows in theirs:
-        problems += [f"the file has: {' | '.join(row)}" for row in rows if row not in current.get(header, ())]
-        problems += [
-            f"the store has: {' | '.join(row)}" for row in current.get(header, ()) if row not in rows
-        ]
-    return problems if theirs else None
 
 
 def csv_rows(report: Report) -> list[list[object]]:
@@ -224,7 +194,7 @@ def csv_rows(report: Report) -> list[list[object]]:
     flat: list[Json] = [{"row": "arm", **arm, **arm["medians"]} for arm in report["arms"]]
     flat += [{"row": "comparison", **row} for row in report["comparisons"]]
     for row in flat:
-        for key in ("interval", "token_ratio_ci", "rate_difference_ci"):
+        for key in ("interval", "token_ratio_ci", "rate_difference_ci", "task_interval"):
             row |= dict(zip((f"{key}_low", f"{key}_high"), row.pop(key, None) or (None, None), strict=True))
         row |= {
             f"{key.removesuffix('k')}{k}": value
@@ -232,14 +202,6 @@ def csv_rows(report: Report) -> list[list[object]]:
             for k, value in row.get(key, {}).items()
         }
         row["differs"] = " ".join(row.get("differs", ()))
-    header = list(
-        dict.fromkeys(
-            [
-                "row",
-                "task",
-                "baseline",
-                *(key for row in flat for key, value in row.items() if not isinstance(value, dict)),
-            ]
-        )
-    )
+    keys = (key for row in flat for key, value in row.items() if not isinstance(value, dict))
+    header = sorted(dict.fromkeys(["row", "task", "baseline", *keys]), key=lambda key: key.startswith(_LAST))
     return [list(header), *([row.get(key) for key in header] for row in flat)]

@@ -1,16 +1,18 @@
 """Pass rates. Nothing here is slow to import, so every page can show them."""
 
 from collections import Counter
-from math import comb, sqrt
+from collections.abc import Sequence
+from math import comb, fsum, sqrt
 
-from episodes.analysis.figures import EpisodeArm, Rate
+from episodes.analysis.figures import EpisodeArm, Rate, TaskRate
 from episodes.records import labels, outcome
 from episodes.store import Store, runs
 
 _Z = 1.959963984540054  # 95%
+_ALL_OR_NOTHING = 2  # imagined tasks; with so many, simulations cover near 95% from 5 tasks up
 
 
-def wilson(passes: int, total: int) -> list[float] | None:
+def wilson(passes: float, total: float) -> list[float] | None:
     if not total:
         return None
     centre, scale = passes + _Z**2 / 2, total + _Z**2
@@ -19,6 +21,21 @@ def wilson(passes: int, total: int) -> list[float] | None:
         0.0 if passes == 0 else (centre - half) / scale,
         1.0 if passes == total else (centre + half) / scale,
     ]
+
+
+def over_tasks(task_rates: Sequence[float]) -> TaskRate:
+    """Returns the mean of each task's pass rate, with an interval for tasks like these.
+
+    It is Wilson's for one trial a task, and narrower only as far as the tasks' rates lie closer together than
+    all-or-nothing ones would. A few tasks can look alike by chance, so their spread is drawn towards that.
+    """
+    if not (count := len(task_rates)):
+        return {"task_rate": None, "task_interval": None}
+    mean = fsum(task_rates) / count
+    widest = mean * (1 - mean)
+    squares = fsum((rate - mean) ** 2 for rate in task_rates)
+    spread = (squares / widest + _ALL_OR_NOTHING) / (count + _ALL_OR_NOTHING) if widest else 1
+    return {"task_rate": mean, "task_interval": wilson(mean * (count / spread), count / spread)}
 
 
 def pass_at(k: int, passes: int, total: int) -> float:

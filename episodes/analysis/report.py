@@ -4,52 +4,51 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable
 
-from episodes.analysis import claims, comparisons, entropy, gate, rates
+from episodes.analysis import cautions, claims, comparisons, entropy, gate, rates
 from episodes.analysis.comparisons import Sample
+from episodes.analysis.correction import ENOUGH_RUNS
 from episodes.analysis.figures import Findings, Medians, Report, ReportedArm
 from episodes.records import labels, outcome
-from episodes.records.kinds import Episode, Version
+from episodes.records.kinds import POOLED, Episode, Version
 from episodes.records.measures import Process
 from episodes.records.plan import Plan, read_plan
-from episodes.records.run import Run, as_first_recorded, counts_uncorrected
+from episodes.records.run import Run, as_first_recorded, counts_uncorrected, grader_of
 from episodes.store import Store, find, status
 from episodes.store import runs as stored_runs
-from episodes.store.status import Status
 from versions.choices import picked
-from versions.errors import InputError
 from versions.manifest import read_manifest
-from versions.units import plural
+from versions.units import show_share
 
-_POOLED = ("benchmark", "imported")
+type ArmKey = tuple[str, str]  # an agent and a condition
 
 
-def of(store: Store, target: Episode | Version, baseline: str | None = None) -> Report:
+def of(
+    store: Store,
+    target: Episode | Version,
+    baseline: str | None = None,
+    focus: tuple[ArmKey, ArmKey] | None = None,
+) -> Report:
+    """With `focus`, only that baseline and arm are reported, but with the verdict that the whole report gives."""
     version = find.version(store, target["version"])
     everything = status.episodes_of(store, target["version"])
-    episodes = [target] if "episode" in target else [e for e in everything if e["purpose"] in _POOLED]
-    runs = [run for episode in episodes for run in stored_runs.each(store, episode["episode"])]
-    if len({run.get("graded_by") or run["version"] for run in runs if run["scored"]}) > 1:
-        raise InputError(
-            "these runs were graded by the checks of different versions, so they can't be pooled",
-            "regrade every episode alike, or report on one",
-        )
+    episodes = [target] if "episode" in target else [e for e in everything if e["purpose"] in POOLED]
+    cautions.refuse_unless_graded_alike(store, episodes)
+    counted = (run for episode in episodes for run in stored_runs.counted_in(store, episode["episode"]))
+    runs = list({run["run"]: run for run in counted}.values())
     plans = [read_plan(store.objects, episode["plan_doc"]) for episode in episodes]
     arms, pairs = _arms(plans, runs, baseline)
-    warnings = _warnings(runs, [status.of(store, episode) for episode in episodes]) + _changes_of_model(arms)
+    warnings = cautions.of_runs(store, episodes, runs) + cautions.of_models(arms)
     if "episode" not in target and len(everything) > len(episodes):
         warnings.append(
             f"Episodes that validate, rehearse or were done by hand are left out: {len(everything) - len(episodes)}."
         )
-    found = between(arms, pairs, warnings)
-    graders = {run.get("graded_by") or run["version"] for run in runs}
-    tasks = [task for name in graders for task in read_manifest(store.objects, name)["tasks"].values()]
-    if any(task.get("grade_timeouts") for task in tasks):
-        for arm in found["arms"]:
-            late = sum(
-                run["scored"] and run["outcome"] == "timeout" and "passed_at_timeout" in run["flags"]
-                for run in arms[arm["arm"]]
-            )
-            arm["with_timeouts"] = rates.rate(arm["passes"] + late, arm["scored"])
+    if focus:
+        first, second = (_name_of(key, arms) for key in focus)
+        others = [pair for pair in pairs if set(pair) != {first, second}]
+        found = narrowed(between(arms, [(first, second), *others], warnings), first, second)
+    else:
+        found = between(arms, pairs, warnings)
+    _count_late_passes(store, found["arms"], arms)
     return {
         "episode": target["episode"] if "episode" in target else None,
         "version": target["version"],
@@ -61,16 +60,54 @@ def of(store: Store, target: Episode | Version, baseline: str | None = None) -> 
     }
 
 
+def _name_of(key: ArmKey, arms: dict[str, list[Run]]) -> str:
+    for name, runs in arms.items():
+        if runs and (runs[0]["agent"], runs[0]["condition"]) == key:
+            return name
+    raise cautions.NotComparable(f"{labels.arm_name(*key, by_hand=False)} has no graded run yet")
+
+
+def narrowed(found: Findings, baseline: str, arm: str) -> Findings:
+    """Returns only what was found about two arms."""
+    totals = {each["arm"]: each for each in found["arms"]}
+    return {
+        "arms": [totals[baseline], totals[arm]],
+        "comparisons": [
+            row for row in found["comparisons"] if (row["baseline"], row["arm"]) == (baseline, arm)
+        ],
+        "warnings": found["warnings"],
+    }
+
+
+def _count_late_passes(store: Store, reported: list[ReportedArm], arms: dict[str, list[Run]]) -> None:
+    graders = {grader_of(run) for runs in arms.values() for run in runs}
+    tasks = (task for name in graders for task in read_manifest(store.objects, name)["tasks"].values())
+    if any(task.get("grade_timeouts") for task in tasks):
+        for arm in reported:
+            late = sum(
+                run["scored"] and run["outcome"] == "timeout" and "passed_at_timeout" in run["flags"]
+                for run in arms[arm["arm"]]
+            )
+            arm["with_timeouts"] = rates.rate(arm["passes"] + late, arm["scored"])
+
+
 def between(arms: dict[str, list[Run]], pairs: list[tuple[str, str]], warnings: list[str]) -> Findings:
     samples = {name: _samples(runs) for name, runs in arms.items()}
     rows = comparisons.compare(samples, pairs)
     if any(not row["enough_runs"] for row in rows):
         warnings = [
             *warnings,
-            f"Where an arm has under {comparisons.ENOUGH_RUNS} scored runs, the figures are shown but no claim is made.",
+            f"Where an arm has under {ENOUGH_RUNS} scored runs, the figures are shown but no claim is made.",
+        ]
+    totals = [_arm(name, runs, samples[name]) for name, runs in arms.items()]
+    if lopsided := [a for a in totals if show_share(a["task_rate"]) != show_share(a["rate"])]:
+        alike = ", ".join(f"{arm['arm']} has {show_share(arm['task_rate'])}" for arm in lopsided)
+        warnings = [
+            *warnings,
+            f"Some tasks have more scored runs than others. With all weighed alike, {alike}.",
         ]
     return {
-        "arms": [_arm(name, runs, samples[name]) for name, runs in arms.items()],
+        "arms": totals,
         "comparisons": rows,
         "warnings": warnings,
     }
@@ -81,10 +118,11 @@ def _arms(
 ) -> tuple[dict[str, list[Run]], list[tuple[str, str]]]:
     """Arms are named by what tells them apart, and compared when they differ in one thing only."""
     setups = {(run["agent"], _setup(run)) for run in runs}
-    reused = {name for name, count in Counter(setup[0] for setup in setups).items() if count > 1}
+    # An episode has one build for each name, though a run that it reused may know the harness by another.
+    doubled = {name for name, count in Counter(s[0] for s in setups).items() if count > 1 and len(plans) > 1}
 
     def agent(run: Run) -> str:  # one name may have stood for different models in different episodes
-        name = f"{run['agent']} ({_setup(run)})" if run["agent"] in reused else run["agent"]
+        name = f"{run['agent']} ({_setup(run)})" if run["agent"] in doubled else run["agent"]
         return labels.arm_name(name, "default", "by_hand" in run["flags"])
 
     listed = list(dict.fromkeys(a["name"] for plan in plans for a in plan["agents"]))
@@ -99,7 +137,7 @@ def _arms(
         )
 
     def name(a: str, c: str) -> str:
-        return a if len(conditions) == 1 else c if len(agents) == 1 else f"{a}/{c}"
+        return labels.told_apart(a, c, agents, conditions)
 
     arms: dict[str, list[Run]] = {name(a, c): [] for a in agents for c in conditions}
     for run in runs:
@@ -176,46 +214,5 @@ def _arm(name: str, runs: list[Run], samples: dict[str, Sample]) -> ReportedArm:
             part: _median((each.get("entropy_parts") or {}).get(part) for each in process)
             for part in entropy.WEIGHTS
         },
+        **rates.over_tasks([sample.passes / sample.scored for sample in samples.values()]),
     }
-
-
-def _warnings(runs: list[Run], states: list[Status]) -> list[str]:
-    warnings = [
-        f"Episode {s['episode']} is {s['status']}: {s['filled']} of {s['planned']} attempts."
-        for s in states
-        if s["filled"] < s["planned"]
-    ]
-    if any(state["purpose"] == "imported" for state in states):
-        warnings.append("These results were imported, not measured by Coldbench.")
-    if len(fingerprints := {run.get("fingerprint") for run in runs} - {None}) > 1:
-        warnings.append(
-            f"The toolchain is unpinned, and these runs saw {len(fingerprints)} different fingerprints of /usr."
-        )
-    warnings += [
-        f"Regraded with the checks of version {name[:12]}."
-        for name in sorted({run.get("graded_by") or "" for run in runs} - {""})
-    ]
-    if redone := sum(bool(run.get("redone")) for run in runs):
-        warnings.append(
-            f"Voided runs whose place went to a new attempt: {redone}. The uncorrected figures have the first runs."
-        )
-    if broken := sorted(outcome.broken_tasks(runs)):
-        warnings.append(
-            f"These tasks have a check that can't start, so their runs are not scored: {', '.join(broken)}."
-        )
-    if flags := Counter(flag for run in runs for flag in run["flags"]):
-        counts = ", ".join(f"{count} {flag}" for flag, count in sorted(flags.items()))
-        warnings.append(f"Flagged runs: {counts}.")
-    return warnings
-
-
-def _changes_of_model(arms: dict[str, list[Run]]) -> list[str]:
-    warnings = []
-    for name, runs in arms.items():
-        served = Counter(model for run in runs if run["scored"] for model in run.get("served_models", ()))
-        if len(served) > 1:
-            counts = ", ".join(
-                f"{model} in {plural(count, 'run')}" for model, count in sorted(served.items())
-            )
-            warnings.append(f"The model that the provider says it served changed within {name}: {counts}.")
-    return warnings

@@ -12,7 +12,7 @@ import zstandard
 
 from episodes.exchange import merging
 from episodes.records.kinds import Episode, Line, Replacement, Version
-from episodes.store import Store, catalog
+from episodes.store import Store, catalog, runs
 from episodes.store.ledger import chain, references, tables
 from versions.errors import Damaged, InputError
 from versions.objects import CHUNK, TOMBSTONE, Objects
@@ -47,18 +47,25 @@ class Unpacked(TypedDict):
     head: str
 
 
-def _lines(store: Store, version: str, episode: str | None) -> list[bytes]:
-    """Returns the lines of the ledger that a version, or an episode of it, needs."""
+def _with_lenders(store: Store, episode: str) -> set[str]:
+    """Returns an episode, those whose runs it reused, and so on. Each goes whole, so no attempt is left out."""
+    found, waiting = {episode}, [episode]
+    while waiting:
+        lenders = set(runs.lenders(store, waiting.pop())) - found
+        found |= lenders
+        waiting += lenders
+    return found
+
+
+def _lines(store: Store, version: str, episodes: set[str]) -> list[bytes]:
+    """Returns the lines of the ledger that a version and some episodes need."""
     pairs: list[tuple[bytes, Line]] = [
         (line[:-1], orjson.loads(line)) for line in store.ledger.lines() if line.endswith(b"\n")
     ]
-    runs = {
-        record["run"] for _, record in pairs if record["kind"] == "started" and record["episode"] == episode
-    }
-    own = {r["seq"]: r for _, r in pairs if r.get("episode", "") == episode or r.get("run") in runs}
-    versions = {version} | {
-        each["changes"]["graded_by"] for r in own.values() for each in r.get("revisions", ())
-    }
+    started = {r["run"] for _, r in pairs if r["kind"] == "started" and r["episode"] in episodes}
+    own = {r["seq"]: r for _, r in pairs if r.get("episode") in episodes or r.get("run") in started}
+    graders = {each["changes"]["graded_by"] for r in own.values() for each in r.get("revisions", ())}
+    versions = {version} | graders | {r["version"] for r in own.values() if r["kind"] == "episode"}
     rosters = {r["version"]: r["seq"] for _, r in pairs if r["kind"] == "roster" and r["version"] in versions}
     return [
         line
@@ -71,13 +78,14 @@ def _lines(store: Store, version: str, episode: str | None) -> list[bytes]:
 
 def write(store: Store, target: Episode | Version, path: Path) -> Packed:
     episode = target["episode"] if "episode" in target else None
-    if episode and store.is_running(episode):
-        raise InputError(f"episode {episode} is still running")
+    episodes = _with_lenders(store, episode) if episode else set()
+    if running := next(filter(store.is_running, episodes), None):
+        raise InputError(f"episode {running} is still running")
     if path.exists():
         raise InputError(f"{path} exists", "name a new file")
     objects, partial = store.objects, path.with_name(f".{path.name}.partial")
     with store.reading():
-        lines = _lines(store, target["version"], episode)
+        lines = _lines(store, target["version"], episodes)
         named = {
             reference.hash for reference in references.Walk(objects)([orjson.loads(line) for line in lines])
         }
@@ -202,13 +210,16 @@ def _rehearse(objects: Objects, records: list[Line], replaced: list[Replacement]
 
 def _record(store: Store, records: list[Line], contents: Contents) -> Unpacked:
     objects = store.objects
-    episode = next((record for record in records if record["kind"] == "episode"), None)
+    episode = None  # the last, as the others are those whose runs it reused
+    for episode in (record for record in records if record["kind"] == "episode"):
+        episode["bundled_from"] = contents["head"]
     if episode:
-        episode |= {"bundled_from": contents["head"], "replaced": contents["replaced"]}
+        episode["replaced"] = contents["replaced"]
     offered = [record for record in records if record["kind"] in _OF_AN_EPISODE]
     new, left_out = merging.merge(store.records() if offered else (), offered)
     if left_out:
         _require_explained(store, new, contents["replaced"])
+        _require_reused(new, left_out)
     rosters = {r["version"]: r["roster_doc"] for r in records if r["kind"] == "roster"}
     versions = [record for record in records if record["kind"] == "version"]
     for version in versions:
@@ -238,5 +249,14 @@ def _require_explained(store: Store, new: list[Line], replaced: list[Replacement
     if any(pair["was"] not in explained and not store.objects.has(pair["was"]) for pair in replaced):
         raise InputError(
             "nothing was imported: the bundle needs a redaction that conflicts with this store's revisions",
+            "import it into another --store",
+        )
+
+
+def _require_reused(new: list[Line], left_out: list[merging.LeftOut]) -> None:
+    lost = {each["run"] for each in left_out if each["kind"] == "started"}
+    if any(lost.intersection(record.get("reused", ())) for record in new):
+        raise InputError(
+            "nothing was imported: the episode reused an attempt for which this store has made another",
             "import it into another --store",
         )

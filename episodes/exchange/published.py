@@ -10,7 +10,7 @@ from episodes.records.kinds import Rating, Revision
 from episodes.records.measures import Activity, Process
 from episodes.records.plan import Slot, SlotKeys
 from episodes.records.run import Run, SkippedFile, SkippedFiles, as_first_recorded
-from episodes.store import Store, amendments
+from episodes.store import Store, amendments, frozen
 from episodes.transcript.events import Event, brief
 from sandbox.gateway.records import Usage
 from versions.errors import InputError
@@ -56,6 +56,7 @@ class PublishedRun(SlotKeys, Activity):
     episode: str
     version: str
     input_hash: str | None
+    task_hash: str
     outcome: str | None
     ended: str | None
     exit_code: int | None
@@ -115,6 +116,7 @@ def summary(objects: Objects, run: Run) -> PublishedRun:
         "version": run["version"],
         **Slot.of(run).as_keys(),
         "input_hash": run["input_hash"],
+        "task_hash": frozen.task_hashes(objects, run["version"])[run["task"]],
         "outcome": run.get("outcome"),
         "ended": run.get("ended"),
         "exit_code": run.get("exit_code"),

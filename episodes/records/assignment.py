@@ -41,7 +41,9 @@ def assign(version: str, manifest: Manifest, task: str, condition: str, agent: A
     frozen = manifest["tasks"][task]
     start = frozen["starts"][condition]
     # Other conditions' starts stay behind, or a cluster would send their objects along.
-    shared: Any = {key: value for key, value in frozen.items() if key not in ("starts", "files_tree")}
+    shared: Any = {
+        key: value for key, value in frozen.items() if key not in ("starts", "files_tree", "base_hash")
+    }
     rules: TaskRules = shared
     assignment: Assignment = {
         **rules,

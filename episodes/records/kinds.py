@@ -5,6 +5,8 @@ from typing import Literal, NotRequired, TypedDict, final
 from episodes.records.check_result import CheckResult
 from episodes.records.run import Execution, Grading, Judgement, Started
 
+POOLED = ("benchmark", "imported")  # the purposes of the episodes that count as a benchmark's results
+
 
 class VersionRecord(TypedDict):
     version: str
@@ -44,6 +46,7 @@ class EpisodeRecord(EpisodeHead):
     planned: int  # attempts
     jobs: int | None  # on all hosts together
     asked_jobs: NotRequired[int | None]  # --jobs, which is for each host
+    reused: NotRequired[list[str]]  # as in the plan; the index reads no objects
     source_blob: NotRequired[str]  # the file that it was imported from
     bundled_from: NotRequired[str]  # the head of the store that it came from
     replaced: NotRequired[list[Replacement]]  # what had been redacted there
@@ -142,6 +145,7 @@ class Line(Stamp, total=False):
     revisions: list[Amendment]
     replaced: list[Replacement]
     bundled_from: str
+    reused: list[str]
 
 
 # The rest are records as the index returns them.
@@ -160,7 +164,10 @@ class ProgressEvent(Stamp):
 
 @final
 class Episode(EpisodeRecord, Stamp):
+    """It has no `reused`, which may be long: see `runs.counted_in`."""
+
     progress: list[ProgressEvent]
+    reused_runs: int
 
 
 class Revision(RevisionRecord, Stamp):

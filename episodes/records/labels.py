@@ -1,5 +1,7 @@
 """The short words that commands and pages put on runs and revisions."""
 
+from collections.abc import Sized
+
 from episodes.records.kinds import Revision
 from episodes.records.run import Judgement, Run
 
@@ -10,13 +12,19 @@ def arm_name(agent: str, condition: str, by_hand: bool) -> str:
     return name if condition == "default" else f"{name}/{condition}"
 
 
+def told_apart(agent: str, condition: str, agents: Sized, conditions: Sized) -> str:
+    """Returns an arm's name in a report, which is only what tells it from the other arms."""
+    return agent if len(conditions) == 1 else condition if len(agents) == 1 else f"{agent}/{condition}"
+
+
 def arm(run: Run) -> str:
     return arm_name(run["agent"], run["condition"], "by_hand" in run.get("flags", ()))
 
 
-def marks(run: Run) -> list[str]:
-    """Returns a word for each thing that a reader of a list should know about a run."""
+def marks(run: Run, episode: str | None = None) -> list[str]:
+    """Returns a word for each thing that a reader of a list, perhaps of one episode, should know about a run."""
     applies = {
+        "reused": episode not in (None, run["episode"]),
         "voided": run["voided"],
         "unscored": run.get("scored") is False and not run["voided"],
         "corrected": run["revision"] and not run["voided"],

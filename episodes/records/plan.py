@@ -1,6 +1,6 @@
 """An episode's plan: who attempts what, in which order. It is saved before the first launch."""
 
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from versions.objects import Objects
 from versions.roster import Roster
@@ -36,6 +36,8 @@ class Plan(Roster):
     tasks: list[str]
     seed: int | None  # None for imported results
     order: list[tuple[str, str, str, int]]  # the fields of each Slot
+    reused: NotRequired[list[str]]  # runs of earlier episodes that count in this one; `order` has the rest
+    passed_over: NotRequired[list[str]]  # runs that would be among them, had they not been voided
 
 
 def read_plan(objects: Objects, name: str) -> Plan:

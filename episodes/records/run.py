@@ -109,6 +109,11 @@ def as_first_recorded(run: Run) -> Judgement:
     return run.get("original") or run
 
 
+def grader_of(run: Run) -> str:
+    """Returns the version whose checks gave a run its verdict."""
+    return run.get("graded_by") or run["version"]
+
+
 def total_tokens(run: Execution) -> int | None:
     usage = run.get("usage")
     if not usage or usage["input_tokens"] is None or usage["output_tokens"] is None:

@@ -27,6 +27,7 @@ _UNSEEN = (
     "solution_tree",
     "must_change",
     "files_tree",
+    "base_hash",
     "grade_timeouts",
 )  # of a task
 

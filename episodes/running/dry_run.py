@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import TypedDict
 
+from episodes.analysis import power
+from episodes.analysis.power import Detectable
+from episodes.attempt.host import fingerprint
 from episodes.records import outcome
 from episodes.records.plan import Plan, Slot, SlotKeys, read_plan
-from episodes.running import draft, episode, estimate, plan, preflight, redo
+from episodes.running import draft, episode, estimate, plan, preflight, redo, reuse
 from episodes.running.episode import Pace
 from episodes.running.estimate import Estimate
 from episodes.store import Store, runs
@@ -21,6 +24,8 @@ class Forecast(TypedDict):
     estimated_time_ms: int | None
     estimates: list[Estimate]
     order: list[SlotKeys]
+    reused: list[str]  # earlier runs that would count
+    detectable: Detectable  # by the whole plan, however much of it has been run
 
 
 def start(
@@ -31,6 +36,8 @@ def start(
         planned = plan.make(version, manifest, roster, choice)
         if purpose == "rehearsal":
             planned["agents"] = [preflight.rehearsing(store.objects, agent) for agent in planned["agents"]]
+        elif choice.reuse:
+            planned = reuse.narrowed(store, manifest, planned, [fingerprint()])
         return _forecast(store, manifest, planned, list(map(Slot._make, planned["order"])), pace, purpose)
 
 
@@ -63,4 +70,6 @@ def _forecast(
         "estimated_time_ms": estimate.total_time(estimates, jobs),
         "estimates": estimates,
         "order": [slot.as_keys() for slot in slots],
+        "reused": planned.get("reused", []),
+        "detectable": power.of_plan(planned),
     }

@@ -5,11 +5,11 @@ import importlib.util
 import os
 from dataclasses import dataclass, replace
 
-from episodes.attempt.host import default_jobs
+from episodes.attempt.host import default_jobs, fingerprint
 from episodes.build import freezing
 from episodes.records.kinds import Episode, EpisodeHead, EpisodeRecord, ProgressRecord
 from episodes.records.plan import Plan, read_plan
-from episodes.running import draft, plan, preflight, redo
+from episodes.running import draft, plan, preflight, redo, reuse
 from episodes.running.pool import Local, Pool
 from episodes.running.schedule import Scheduler, Stop, Watcher
 from episodes.store import Store, find, new_id, runs, status
@@ -48,14 +48,19 @@ def start(
         if masked := draft.masked(target):
             episode["masked"] = masked
         watcher.say(f"version  {find.label(version)}  {version['version']}")
-        return _run(store, episode, planned, pace, watcher, new=True)
+        with contextlib.closing(_pool(store, pace)) as workers:
+            if choice.reuse and purpose == "benchmark":
+                fingerprints = {host.call(fingerprint) for host in workers.hosts()}
+                planned = reuse.narrowed(store, manifest, planned, fingerprints)
+                watcher.say(f"reused   {plural(len(planned.get('reused', ())), 'earlier run')}")
+            return _run(store, episode, planned, pace, watcher, workers, new=True)
 
 
 def resume(store: Store, reference: str, pace: Pace, watcher: Watcher, redo_voided: bool = False) -> Ending:
     episode, pace = resumable(store, reference, pace)
-    with store.writing():
+    with store.writing(), contextlib.closing(_pool(store, pace)) as workers:
         planned = read_plan(store.objects, episode["plan_doc"])
-        return _run(store, episode, planned, pace, watcher, new=False, redo_voided=redo_voided)
+        return _run(store, episode, planned, pace, watcher, workers, new=False, redo_voided=redo_voided)
 
 
 def resumable(store: Store, reference: str, pace: Pace) -> tuple[Episode, Pace]:
@@ -115,12 +120,13 @@ def _run(
     planned: Plan,
     pace: Pace,
     watcher: Watcher,
+    workers: Pool,
     new: bool,
     redo_voided: bool = False,
 ) -> Ending:
     manifest = read_manifest(store.objects, planned["version"])
     limits = [manifest["tasks"][task]["limits"] for task in planned["tasks"]]
-    with store.running(episode["episode"]), contextlib.closing(_pool(store, pace)) as workers:
+    with store.running(episode["episode"]):
         store.index.sync()
         voided = redo.voided_runs(store, episode["episode"]) if redo_voided else []
         if redo_voided:
@@ -131,13 +137,22 @@ def _run(
         ):
             return Ending(episode, "finished")
         for host in workers.hosts():
-            preflight.check(store, host, manifest, planned, watcher.say, priced=pace.max_cost is not None)
+            preflight.check(
+                store,
+                host,
+                manifest,
+                reuse.still_to_run(planned),
+                watcher.say,
+                priced=pace.max_cost is not None,
+            )
         jobs = _open(workers, pace.jobs, limits)
         if new:
             saved = store.objects.put_json(planned)
             record = EpisodeRecord(
                 **episode, plan_doc=saved, planned=len(planned["order"]), jobs=jobs, asked_jobs=pace.jobs
             )
+            if "reused" in planned:
+                record["reused"] = planned["reused"]
             store.append(("episode", record))
         else:
             resumed = ProgressRecord(

@@ -21,6 +21,7 @@ class Choice:
     tasks: list[str] = field(default_factory=list)
     attempts: int | None = None
     seed: int | None = None
+    reuse: bool = False
 
 
 def make(version: str, manifest: Manifest, roster: Roster, choice: Choice) -> Plan:

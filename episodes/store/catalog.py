@@ -4,7 +4,7 @@ from typing import NamedTuple, TypedDict
 
 from episodes.records.kinds import Record, RosterRecord, Version, VersionRecord
 from episodes.store import Store, find
-from versions.errors import InputError
+from versions.errors import InputError, NotFound
 from versions.manifest import read_manifest
 from versions.roster import Roster
 
@@ -21,12 +21,15 @@ class VersionSummary(TypedDict):
     name: str
     number: int
     frozen_at: str
-    status: str  # current for a benchmark's newest, or else superseded
+    status: str  # current for the one that its benchmark was last frozen as, or else superseded
     episodes: int
 
 
-def record(store: Store, version: str, name: str, roster: Roster) -> Catalogued:
-    """Appends the version if it is new, and the roster if it differs from the version's last."""
+def record(store: Store, version: str, name: str, roster: Roster, is_frozen_now: bool = False) -> Catalogued:
+    """Appends the version if it is new, and the roster if it differs from the version's last.
+
+    The roster is also appended when a folder has gone back to an earlier version, which makes that current.
+    """
     roster_doc = store.objects.put_json(roster)
     store.objects.commit()
     with store.ledger.locked():
@@ -38,7 +41,9 @@ def record(store: Store, version: str, name: str, roster: Roster) -> Catalogued:
             records.append(
                 ("version", VersionRecord(version=version, name=name, number=number, manifest_doc=version))
             )
-        if roster_of(store, version) != roster_doc:
+        if roster_of(store, version) != roster_doc or (
+            is_frozen_now and current(store, name)["version"] != version
+        ):
             records.append(("roster", RosterRecord(version=version, roster_doc=roster_doc)))
         if records:
             store.append(*records)
@@ -77,11 +82,25 @@ def versions_of(store: Store, benchmark: str) -> list[Version]:
     return store.index.docs("SELECT doc FROM versions WHERE name = ? ORDER BY number DESC", benchmark)
 
 
+def current(store: Store, benchmark: str) -> Version:
+    """Returns the version that a benchmark was last frozen as. It is the newest, unless a change was undone."""
+    sql = "SELECT versions.doc FROM versions LEFT JOIN rosters ON version = id WHERE name = ? ORDER BY coalesce(rosters.seq, versions.seq) DESC LIMIT 1"
+    if not (found := store.index.docs(sql, benchmark)):
+        raise NotFound(f"there is no benchmark `{benchmark}` in the store {store.root}", "runner versions")
+    version: Version = found[0]
+    return version
+
+
+def current_or_given(store: Store, reference: str) -> Version:
+    """Finds the current version of a benchmark by its name, or any version by the usual references."""
+    return current(store, reference) if reference in benchmarks(store) else find.version(store, reference)
+
+
 def history(store: Store) -> list[VersionSummary]:
     """Returns every version, oldest first."""
     counts = dict(store.index.rows("SELECT version, count(*) FROM episodes GROUP BY version"))
     versions: list[Version] = store.index.docs("SELECT doc FROM versions ORDER BY seq")
-    newest = {version["name"]: version["number"] for version in versions}
+    standing = {current(store, name)["version"] for name in {version["name"] for version in versions}}
     return [
         {
             "version": version["version"],
@@ -89,7 +108,7 @@ def history(store: Store) -> list[VersionSummary]:
             "name": version["name"],
             "number": version["number"],
             "frozen_at": version["at"],
-            "status": "current" if newest[version["name"]] == version["number"] else "superseded",
+            "status": "current" if version["version"] in standing else "superseded",
             "episodes": counts.get(version["version"], 0),
         }
         for version in versions

@@ -50,7 +50,13 @@ def _test(store: Store, name: str, value: str) -> tuple[str, str]:
     if name == "outcome" and value in _STANDINGS:
         return f"{_STANDINGS[value]} AND ? IS NOT NULL", value
     if name == "episode":
-        value = find.episode(store, value)["episode"]
+        episode = find.episode(store, value)
+        value = episode["episode"]
+        if episode["reused_runs"]:
+            return (
+                f"seq IN (SELECT seq FROM (SELECT ? AS asked), runs WHERE {runs.COUNTS_IN.format('asked')})",
+                value,
+            )
     elif name == "version":
         value = find.version(store, value)["version"]
     test = "outcome = ? AND scored" if name == "outcome" else f"{name} = ?"

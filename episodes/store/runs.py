@@ -8,12 +8,78 @@ import orjson
 from episodes.records.run import Outcome, Run
 from episodes.store import Store
 
+COUNTS_IN = "(episode = {0} OR seq IN (SELECT seq FROM reused WHERE episode = {0}))"  # takes a placeholder
+_COUNTED = COUNTS_IN.format("?1")
+
 
 def each(store: Store, episode: str | None = None, unfinished: bool = False) -> Iterator[Run]:
     """Yields runs in the order in which they started, reading one at a time."""
     tests = ["1" if unfinished else "state = 'graded'", "episode = ?1" if episode else "?1 IS NULL"]
     sql = f"SELECT seq, doc FROM run_docs WHERE seq IN (SELECT seq FROM runs WHERE {' AND '.join(tests)}) ORDER BY seq"
     yield from store.index.each(sql, episode or None)
+
+
+def counted_in(store: Store, episode: str, unfinished: bool = False) -> Iterator[Run]:
+    """Yields the runs that make an episode's results: those that it reused, and then its own."""
+    state = "1" if unfinished else "+state = 'graded'"
+    sql = f"SELECT seq, doc FROM run_docs WHERE seq IN (SELECT seq FROM runs WHERE {_COUNTED} AND {state}) ORDER BY seq"
+    return store.index.each(sql, episode)
+
+
+def lenders(store: Store, episode: str) -> list[str]:
+    """Returns the episodes whose runs this one reused, oldest first."""
+    sql = "SELECT runs.episode FROM reused JOIN runs USING (seq) WHERE reused.episode = ? GROUP BY 1 ORDER BY min(seq)"
+    return [lender for (lender,) in store.index.rows(sql, episode)]
+
+
+def graders(store: Store, episode: str) -> list[tuple[str, str]]:
+    """Returns each task of an episode with each version whose checks gave one of its scored runs a verdict."""
+    return store.index.rows(f"SELECT DISTINCT task, grader FROM runs WHERE {_COUNTED} AND scored", episode)
+
+
+class Offer(NamedTuple):
+    """A run as one that might be reused."""
+
+    id: str
+    task: str
+    agent: str
+    condition: str
+    grader: str
+    fingerprint: str | None
+    voided: bool
+
+
+def offers(store: Store, episode: str) -> list[Offer]:
+    """Returns an episode's own runs that are scored or were voided."""
+    sql = f"SELECT {', '.join(Offer._fields)} FROM runs WHERE episode = ? AND (scored OR voided) ORDER BY seq"
+    return [Offer(*row) for row in store.index.rows(sql, episode)]
+
+
+class Tally(NamedTuple):
+    """Sums over the scored runs that are alike in the first six fields."""
+
+    agent: str
+    condition: str
+    task: str
+    grader: str
+    fingerprint: str | None
+    reused: bool
+    runs: int
+    passes: int
+    cost_usd: float
+    priced: int  # runs that have a cost
+    cost_unknown: int  # runs whose cost is missing or a lower bound, though a model took part
+    wall_ms: float
+    timed: int
+
+
+def tallies(store: Store, episode: str) -> list[Tally]:
+    sql = (
+        "SELECT agent, condition, task, grader, fingerprint, episode != ?1, count(*), sum(outcome = 'pass'),"
+        " total(cost_usd), count(cost_usd), sum(cost_unknown), total(wall_ms), count(wall_ms)"
+        f" FROM runs WHERE {_COUNTED} AND scored GROUP BY 1, 2, 3, 4, 5, 6"
+    )
+    return list(map(Tally._make, store.index.rows(sql, episode)))
 
 
 def of_episode(store: Store, episode: str) -> list[Run]:
@@ -65,7 +131,7 @@ class OutcomeCount(NamedTuple):
 
 def count_outcomes(store: Store, episode: str) -> list[OutcomeCount]:
     columns = "agent, condition, by_hand, outcome, scored, voided, original"
-    sql = f"SELECT {columns}, count(*) FROM runs WHERE episode = ? AND state = 'graded' GROUP BY {columns}"
+    sql = f"SELECT {columns}, count(*) FROM runs WHERE {_COUNTED} AND +state = 'graded' GROUP BY {columns}"
     return [OutcomeCount(*row) for row in store.index.rows(sql, episode)]
 
 
@@ -79,7 +145,7 @@ class Effort(NamedTuple):
 
 def efforts(store: Store, episode: str) -> list[Effort]:
     """Returns what each scored run of an episode took."""
-    sql = "SELECT agent, condition, wall_ms, tokens, outcome = 'pass' FROM runs WHERE episode = ? AND scored"
+    sql = f"SELECT agent, condition, wall_ms, tokens, outcome = 'pass' FROM runs WHERE {_COUNTED} AND scored"
     return [Effort(*row) for row in store.index.rows(sql, episode)]
 
 
@@ -95,12 +161,10 @@ class Brief(NamedTuple):
     voided: bool
     ended: str | None
     fills: bool
+    episode: str
 
 
-def briefs(store: Store, episode: str, first_task: str, last_task: str) -> list[Brief]:
-    """Returns an episode's runs on a range of tasks, by attempt, without reading their records."""
-    sql = (
-        f"SELECT {', '.join(Brief._fields)} FROM runs INDEXED BY runs_by_episode"
-        " WHERE episode = ? AND task BETWEEN ? AND ? ORDER BY attempt, seq"
-    )
-    return [Brief(*row) for row in store.index.rows(sql, episode, first_task, last_task)]
+def briefs(store: Store, episode: str) -> list[Brief]:
+    """Returns the runs that count in an episode, the reused ones first, without reading their records."""
+    sql = f"SELECT {', '.join(Brief._fields)} FROM runs WHERE {_COUNTED} ORDER BY episode = ?1, attempt, seq"
+    return list(map(Brief._make, store.index.rows(sql, episode)))

@@ -2,6 +2,8 @@
 
 from typing import TypedDict
 
+import orjson
+
 from episodes.records.kinds import Episode
 from episodes.store import Store, find
 from versions.units import plural, show_cost
@@ -17,6 +19,7 @@ class Status(TypedDict):
     stopped_by: str | None  # why it was stopped
     planned: int
     filled: int  # planned attempts that have had a scored run
+    reused: int  # runs of earlier episodes that count in it, beside those planned
     cost_usd: float | None  # of every run so far, scored or not; None if none has a known cost
     runs_of_unknown_cost: int
     jobs: int | None
@@ -47,6 +50,7 @@ def of(store: Store, episode: Episode) -> Status:
         "stopped_by": last if status == "stopped" else None,
         "planned": episode["planned"],
         "filled": filled,
+        "reused": episode["reused_runs"],
         "cost_usd": None if cost is None else round(cost, 10),
         "runs_of_unknown_cost": unknown,
         "jobs": episode["jobs"],
@@ -72,3 +76,24 @@ def newest(store: Store, limit: int = -1, version: str | None = None, skip: int 
 def episodes_of(store: Store, version: str) -> list[Episode]:
     """Returns a version's episodes, oldest first."""
     return store.index.docs("SELECT doc FROM episodes WHERE version = ? ORDER BY seq", version)
+
+
+def of_benchmark(store: Store, benchmark: str) -> list[tuple[Episode, int]]:
+    """Returns the episodes of all a benchmark's versions, oldest first.
+
+    Each comes with a number that moves whenever its results may have.
+    """
+    sql = "SELECT episodes.doc, changed FROM episodes JOIN versions ON versions.id = version WHERE name = ?"
+    found: list[tuple[Episode, int]] = [(orjson.loads(doc), n) for doc, n in store.index.rows(sql, benchmark)]
+    return sorted(found, key=lambda pair: (pair[0]["at"], pair[0]["seq"]))  # a bundle may bring older ones
+
+
+def before(store: Store, episode: Episode) -> str | None:
+    """Returns the episode of the same benchmark and purpose that came last before this one."""
+    sql = (
+        "SELECT episodes.id FROM episodes JOIN versions ON versions.id = version"
+        " WHERE name = (SELECT name FROM versions WHERE id = ?) AND episodes.seq < ?"
+        " AND json_extract(CAST(episodes.doc AS TEXT), '$.purpose') = ? ORDER BY episodes.seq DESC LIMIT 1"
+    )
+    found = store.index.rows(sql, episode["version"], episode["seq"], episode["purpose"])
+    return found[0][0] if found else None

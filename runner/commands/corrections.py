@@ -105,6 +105,10 @@ def regrade(
     after = [run for run in runs.each(kept, found["episode"]) if run["run"] in before]
     moved = [run for run in after if run["outcome"] != before[run["run"]]]
     named = {"episode": found["episode"], "version": version, "head": str(kept.ledger.head())}
+    if lenders := runs.lenders(kept, found["episode"]):
+        terminal.note(
+            f"note: the runs that it reused were not regraded. They belong to {', '.join(lenders)}, which can be too."
+        )
     if as_json:
         return terminal.emit(
             named | {"changed": len(moved), "runs": (published.summary(kept.objects, run) for run in after)}

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 from runner import terminal
 from runner.options import AsJson, Jobs, StoreDir, Tasks, open_store
 from versions.errors import HostError, InputError, Problem
+from versions.units import show_share
 
 if TYPE_CHECKING:
     from episodes.running.episode import Ending
@@ -37,6 +38,12 @@ def episode(
     redo_voided: Annotated[
         bool, Option("--redo-voided", help="With --resume: give each voided run a new, linked attempt.")
     ] = False,
+    reuse: Annotated[
+        bool,
+        Option(
+            "--reuse", help="Count every earlier run of the same input, and attempt only what is missing."
+        ),
+    ] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Print the attempts and their likely time and cost, and run nothing.")
     ] = False,
@@ -59,10 +66,10 @@ def episode(
     from episodes.running.plan import Choice
     from runner import progress
 
-    choice = Choice(agent or [], task or [], attempts, seed)
+    choice = Choice(agent or [], task or [], attempts, seed, reuse)
     if resume is not None and (bench or rehearse or choice != Choice()):
         raise InputError(
-            "--resume follows the saved plan, so it takes no benchmark, --agent, --task, --attempts or --seed"
+            "--resume follows the saved plan, so it takes no benchmark, --agent, --task, --attempts, --seed or --reuse"
         )
     if resume is None and not bench:
         raise InputError("name a benchmark folder or a version", "runner episode BENCH")
@@ -91,8 +98,10 @@ def episode(
 
 
 def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool) -> None:
+    from episodes.analysis import cautions
     from episodes.exchange import published
     from episodes.records import outcome
+    from episodes.records.plan import read_plan
     from episodes.store import find, runs, status
 
     named = {
@@ -100,14 +109,17 @@ def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool)
         "version": ending.episode["version"],
         "head": str(kept.ledger.head()),
     }
-    broken = outcome.broken_tasks(runs.each(kept, named["episode"]))
-    state = status.of(kept, find.episode(kept, named["episode"]))
+    broken = outcome.broken_tasks(runs.counted_in(kept, named["episode"]))
+    episode = find.episode(kept, named["episode"])
+    state = status.of(kept, episode)
+    if episode["reused_runs"]:
+        cautions.refuse_unless_graded_alike(kept, [episode])
     if as_json:
         costs = {"cost_usd": state["cost_usd"], "runs_of_unknown_cost": state["runs_of_unknown_cost"]}
-        finished = (published.summary(kept.objects, run) for run in runs.each(kept, named["episode"]))
-        terminal.emit(
-            named | costs | {"ending": ending.reason, "broken_tasks": sorted(broken), "runs": finished}
-        )
+        finished = (published.summary(kept.objects, run) for run in runs.counted_in(kept, named["episode"]))
+        reused = read_plan(kept.objects, episode["plan_doc"]).get("reused", [])
+        ended = {"ending": ending.reason, "broken_tasks": sorted(broken), "reused": reused}
+        terminal.emit(named | costs | ended | {"runs": finished})
     else:
         count = _print_results(kept, named["episode"])
         terminal.table(
@@ -118,6 +130,8 @@ def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool)
                 ("runs", f"{count}  ({terminal.command('runs --episode ' + named['episode'][:8], store)})"),
             ],
         )
+    for warning in cautions.of_reuse(kept, episode):
+        terminal.note(warning)
     for task, run in sorted(broken.items()):
         check = outcome.broken_blockers(run["checks"])[0]
         terminal.note(
@@ -153,7 +167,7 @@ def _print_results(kept: "Store", episode: str) -> int:
     from episodes.store import runs
 
     by_task: dict[str, dict[str, list[str]]] = {}
-    for run in runs.each(kept, episode):
+    for run in runs.counted_in(kept, episode):
         if run["scored"]:
             by_task.setdefault(run["task"], {}).setdefault(labels.arm(run), []).append(run["outcome"])
     totals = rates.by_arm(kept, episode)
@@ -169,7 +183,7 @@ def _print_results(kept: "Store", episode: str) -> int:
     rows = [
         (
             arm["arm"],
-            None if arm["rate"] is None else f"{arm['rate']:.0%}",
+            show_share(arm["rate"]),
             *arm["outcomes"].values(),
             arm["unscored"] + arm["voided"],
         )
@@ -201,7 +215,7 @@ def episodes(store: StoreDir = None, as_json: AsJson = False) -> None:
                 e["started_at"][:16].replace("T", " "),
                 e["purpose"],
                 e["status"],
-                f"{e['filled']}/{e['planned']}",
+                f"{e['filled']}/{e['planned']}" + (f" and {e['reused']} reused" if e["reused"] else ""),
                 status.cost_in_words(e),
             )
             for e in found

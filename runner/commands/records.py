@@ -37,7 +37,7 @@ def runs(
 
         selected = select(kept, Selection({"episode": chosen} if chosen else {}))
         return terminal.data(run_table.lines(kept.objects, selected))
-    found = recorded.each(kept, chosen, unfinished)
+    found = recorded.counted_in(kept, chosen, unfinished) if chosen else recorded.each(kept, None, unfinished)
     if as_json:
         return terminal.emit(published.summary(kept.objects, run) for run in found)
     rows = [
@@ -49,7 +49,7 @@ def runs(
             run["attempt"],
             run.get("outcome"),
         )
-        + (run.get("ended"), units.show_time(run.get("wall_ms")), " ".join(labels.marks(run)))
+        + (run.get("ended"), units.show_time(run.get("wall_ms")), " ".join(labels.marks(run, chosen)))
         for run in found
     ]
     if rows:

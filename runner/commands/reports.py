@@ -1,17 +1,35 @@
-"""report, gate."""
+"""report, gate, leaderboard."""
 
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from runner import terminal
-from runner.options import AsJson, Episode, StoreDir, open_store
+from runner.options import VIEWER_PORT, AsJson, Episode, StoreDir, open_store
 from versions.errors import InputError
 
 if TYPE_CHECKING:
+    from episodes.analysis.figures import Report
+    from episodes.analysis.table import Table
     from episodes.store import Store
+
+_LOCAL_VIEWER = f"http://127.0.0.1:{VIEWER_PORT}"
+
+Against = Annotated[
+    str | None,
+    Option(metavar="EPISODE", help="Compare each arm with itself in this earlier episode, of any version."),
+]
+Viewer = Annotated[
+    str | None,
+    Option(
+        metavar="URL",
+        help="The viewer or published site to which Markdown links runs. Default: this machine's.",
+    ),
+]
 
 
 def report(
@@ -21,9 +39,11 @@ def report(
     baseline: Annotated[
         str | None, Option(metavar="NAME", help="The condition or agent to compare with. Default: the first.")
     ] = None,
+    against: Against = None,
     form: Annotated[Literal["text", "markdown", "csv", "json"], Option("--format")] = "text",
     markdown: Annotated[bool, Option("--markdown", help="Short for --format markdown.")] = False,
     csv: Annotated[bool, Option("--csv", help="Short for --format csv.")] = False,
+    viewer: Viewer = None,
     check: Annotated[
         Path | None,
         Option(metavar="FILE", help="Fail if a table in this Markdown file no longer matches the store."),
@@ -32,49 +52,71 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Pass rates, comparisons between arms, and claims."""
-    from episodes.analysis import layout
-    from episodes.analysis import report as reporting
+    from episodes.analysis import layout, pasted
     from episodes.exchange import spreadsheet
-    from episodes.store import find
 
     kept = open_store(store)
     if check:
-        return _check(kept, check, target, baseline, as_json)
+        return _check(kept, check, target, baseline, against, as_json)
     if target is None:
         raise InputError("name an episode or a version", "runner report latest")
-    found = reporting.of(kept, find.episode_or_version(kept, target), baseline)
+    found = _report(kept, target, baseline, against)
     if as_json or form == "json":
         terminal.emit(found)
     elif markdown or form == "markdown":
-        terminal.out(layout.markdown(found))
+        terminal.out(pasted.markdown(found, _links_to(viewer, against)))
     elif csv or form == "csv":
         sys.stdout.writelines(map(terminal.harmless, spreadsheet.lines(layout.csv_rows(found))))
     else:
         terminal.out(
             f"{found['label']}, {'episode' if found['episode'] else 'episodes'} {' '.join(found['episodes']) or 'none'}"
         )
-        for table in layout.tables(found, found["verdicts"]):
-            terminal.out(f"\n{table.title}")
-            terminal.table(table.header, table.rows)
-        terminal.out("".join(f"\n{warning}" for warning in found["warnings"]))
+        _print(layout.of_report(found), found["warnings"])
+        if "against" in found and (flipped := found["against"]["flipped"]):
+            page = f"episodes/{found['episode']}/report?against={found['against']['episode']}"
+            terminal.out(f"\nTo see a run: {terminal.command('show ' + flipped[0]['runs'][0], store)}")
+            terminal.out(
+                f"With links, in the viewer: {(_links_to(viewer, against) or '').rstrip('/')}/{page}"
+            )
     return None
 
 
-def _check(kept: "Store", file: Path, target: str | None, baseline: str | None, as_json: bool) -> None:
-    from episodes.analysis import layout
+def _report(kept: "Store", target: str, baseline: str | None, earlier: str | None) -> "Report":
+    from episodes.analysis import against
     from episodes.analysis import report as reporting
     from episodes.store import find
+
+    if earlier is None:
+        return reporting.of(kept, find.episode_or_version(kept, target), baseline)
+    if baseline is not None:
+        raise InputError("with --against each arm's baseline is its earlier self, so it takes no --baseline")
+    return against.of(kept, find.episode(kept, target), find.episode(kept, earlier))
+
+
+def _links_to(viewer: str | None, against: str | None) -> str | None:
+    if viewer is not None and not re.fullmatch(r"https?://[^\s()<>|\\]+", viewer):
+        raise InputError("--viewer must be an http or https address, with no space or bracket")
+    return viewer or (_LOCAL_VIEWER if against else None)
+
+
+def _print(tables: Sequence["Table"], warnings: Sequence[str]) -> None:
+    for table in tables:
+        terminal.out(f"\n{table.title}")
+        terminal.table(table.header, table.rows)
+    terminal.out("".join(f"\n{warning}" for warning in warnings))
+
+
+def _check(
+    kept: "Store", file: Path, target: str | None, baseline: str | None, against: str | None, as_json: bool
+) -> None:
+    from episodes.analysis import pasted
     from versions import text
 
     content = text.read(file, 16 << 20)
-    blocks = [
-        (m["id"], m["baseline"] and bytes.fromhex(m["baseline"]).decode(errors="replace"), m["body"], True)
-        for m in layout.MARKED.finditer(content)
-    ]
+    whole = [pasted.Block(target, baseline, against, content, is_marked=False)] if target else []
     results = [
-        layout.stale(body, reporting.of(kept, find.episode_or_version(kept, reference), against), marked)
-        for reference, against, body, marked in blocks
-        or ([(target, baseline, content, False)] if target else [])
+        pasted.stale(block, _report(kept, block.target, block.baseline, block.against))
+        for block in list(pasted.blocks(content)) or whole
     ]
     if all(result is None for result in results):
         raise InputError(
@@ -91,34 +133,91 @@ def _check(kept: "Store", file: Path, target: str | None, baseline: str | None, 
 
 def gate(
     episode: Episode,
+    against: Against = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML here.")] = None,
     summary: Annotated[
         Path | None, Option("--summary", "--markdown", metavar="FILE", help="Write a Markdown summary here.")
     ] = None,
+    viewer: Viewer = None,
     store: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Exit 1 unless an episode's claims and red lines all held."""
+    """Exit 1 unless an episode's claims and red lines all held, and no arm is worse than before."""
+    from episodes.analysis import cautions, layout, table
     from episodes.analysis import gate as gating
-    from episodes.analysis import layout
-    from episodes.store import find
+    from episodes.store import find, status
 
-    kept = open_store(store)
-    found = gating.verdicts(kept, find.episode(kept, episode))
-    table = layout.verdicts(found["verdicts"])
+    kept, links = open_store(store), _links_to(viewer, against)
+    judged = find.episode(kept, episode)
+    if against is None:
+        found, since, warnings = gating.verdicts(kept, judged), [], cautions.of_reuse(kept, judged)
+    else:
+        compared = _report(kept, judged["episode"], None, against)
+        found = gating.decided(status.of(kept, judged), compared["verdicts"])
+        found["against"], since, warnings = (
+            compared["against"],
+            layout.since(compared["against"]),
+            compared["warnings"],
+        )
     title = f"{found['label']}, episode {found['episode']} ({found['purpose']}, {found['status']}): the gate {'passed' if found['ok'] else 'failed'}"
     if junit:
         junit.write_bytes(gating.junit(found))
     if summary:
-        summary.write_text(layout.markdown_table(table._replace(title=title)), encoding="utf-8")
+        tables = [layout.verdicts(found["verdicts"])._replace(title=title), *since]
+        parts = [
+            *(table.markdown(each, links) for each in tables),
+            *(f"{table.escaped(w)}\n" for w in warnings),
+        ]
+        summary.write_text("\n".join(parts), encoding="utf-8")
     if as_json:
         terminal.emit(found)
     else:
-        terminal.out(title if table.rows else f"{title}. Its plan has no claim or red line.")
+        terminal.out(title if found["verdicts"] else f"{title}. Its plan has no claim or red line.")
         for verdict in found["verdicts"]:
             terminal.table((), [(verdict["verdict"], f"{verdict['text']}: {verdict['detail']}")])
             for run in (find.run(kept, name) for name in verdict["runs"]):
                 terminal.out(
                     f"    {run['run']}  {run['task']}  {run['agent']}  {run['condition']}  #{run['attempt']}"
                 )
+        if since or warnings:
+            _print(since, warnings)
     raise Exit(0 if found["ok"] else 1)
+
+
+def leaderboard(
+    bench: Annotated[
+        str, Argument(metavar="BENCH", help="A benchmark's name or folder, or a version such as shop@3.")
+    ],
+    markdown: Annotated[bool, Option("--markdown", help="Print the tables as Markdown.")] = False,
+    store: StoreDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank every arm that a benchmark has had, on the tasks of its current version."""
+    from episodes.analysis import board_layout, table
+    from episodes.analysis import leaderboard as ranking
+    from episodes.store import catalog
+
+    kept = open_store(store)
+    board = ranking.of(kept, catalog.current_or_given(kept, _name_of(bench)))
+    tables = board_layout.tables(board)
+    if as_json:
+        terminal.emit(board)
+    elif not tables:
+        terminal.out(f"{board['benchmark']} has no scored run yet. Rehearsals and validations don't count.")
+    elif markdown:
+        terminal.out(
+            "\n".join([*map(table.markdown, tables), *(f"{table.escaped(w)}\n" for w in board["warnings"])])
+        )
+    else:
+        _print(tables, board["warnings"])
+
+
+def _name_of(bench: str) -> str:
+    """Returns the name of the benchmark in a folder, or else what was given."""
+    path = Path(bench) if Path(bench).name == "benchmark.toml" else Path(bench) / "benchmark.toml"
+    if not path.exists():
+        return bench
+    from episodes.build.freezing import KINDS
+    from versions import spec
+
+    return spec.load(path, KINDS).name

@@ -6,12 +6,12 @@ from typing import Annotated
 from typer import Option
 
 from runner import terminal
-from runner.options import AsJson, NewDir, StoreDir, open_store
+from runner.options import VIEWER_PORT, AsJson, NewDir, StoreDir, open_store
 from versions.errors import InputError
 
 
 def view(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8470,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = VIEWER_PORT,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Beyond loopback, the viewer is read-only unless given a token.")
     ] = "127.0.0.1",

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.speed import attempts, gateway, projects, stores
+from tests.speed import attempts, gateway, history, projects, stores
 
 SECTIONS = {
     "peers": attempts.peers,
@@ -13,6 +13,7 @@ SECTIONS = {
     "projects": projects.measure,
     "gateway": gateway.measure,
     "stores": stores.measure,
+    "history": history.measure,
 }
 
 if unknown := set(sys.argv[1:]) - SECTIONS.keys():

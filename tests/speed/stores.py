@@ -1,5 +1,6 @@
 """Stores of 10,000 and 100,000 runs, made by repeating a real episode's records under new ids."""
 
+import contextlib
 import json
 import random
 import shutil
@@ -38,27 +39,29 @@ def _grow(folder, runs):
     return store
 
 
-def _milliseconds(url):
+def milliseconds(url):
     started = time.perf_counter()
     with urllib.request.urlopen(url) as response:
         response.read()
     return (time.perf_counter() - started) * 1000
 
 
-def _viewing(store, pages):
+@contextlib.contextmanager
+def viewer(store):
     with subprocess.Popen(
         [RUNNER, "view", "--port", "0", "--json", "--store", store.root], stdout=subprocess.PIPE
-    ) as viewer:
+    ) as process:
         try:
-            url = json.loads(b"".join(viewer.stdout.readline() for _ in range(3)))["url"]
-            for what, paths in pages.items():
-                times = [_milliseconds(url + path) for path in paths]
-                say(
-                    what,
-                    f"{statistics.quantiles(times[1:], n=20)[-1] if len(times) > 20 else times[0]:.0f} ms",
-                )
+            yield json.loads(b"".join(process.stdout.readline() for _ in range(3)))["url"]
         finally:
-            viewer.kill()
+            process.kill()
+
+
+def _viewing(store, pages):
+    with viewer(store) as url:
+        for what, paths in pages.items():
+            times = [milliseconds(url + path) for path in paths]
+            say(what, f"{statistics.quantiles(times[1:], n=20)[-1] if len(times) > 20 else times[0]:.0f} ms")
 
 
 def _pages(store, label):

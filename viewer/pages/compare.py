@@ -5,9 +5,11 @@ from itertools import islice
 
 from flask import request
 
-from episodes.analysis import rates
+from episodes.analysis import layout, rates
+from episodes.analysis.cautions import NotComparable
 from episodes.analysis.figures import EpisodeArm
 from episodes.exchange import published
+from episodes.records.kinds import Episode
 from episodes.records.run import Run
 from episodes.store import find, status
 from episodes.store.runs import Effort
@@ -23,8 +25,9 @@ from viewer.site import Page, page, plan_of, site
 @dataclass(frozen=True)
 class _Arm:
     version: str
-    episode: str
+    episode: Episode
     arm: str
+    key: tuple[str, str]  # its agent and condition
     totals: EpisodeArm | None
     cells: dict[str, list[Mark]]  # by task
     efforts: list[Effort]
@@ -39,10 +42,9 @@ def _side(reference: str) -> Run | _Arm:
     if not (arm := {pair: label for pair, label in episode.arms_of(found).items() if label == name}):
         raise NotFound(f"episode {found['episode']} has no arm `{name}`")
     totals = next((t for t in rates.by_arm(store, found["episode"]) if t["arm"] == name), None)
-    tasks = plan_of(found)["tasks"][:200]
-    marks = episode.cells(found, tasks, live=False)
-    cells = {task: marks.get((task, *next(iter(arm))), []) for task in tasks}
-    return _Arm(found["version"], found["episode"], name, totals, cells, episode.efforts(found, arm)[name])
+    key, marks = next(iter(arm)), episode.cells(found, live=False)
+    cells = {task: marks.get((task, *key), []) for task in plan_of(found)["tasks"]}
+    return _Arm(found["version"], found, name, key, totals, cells, episode.efforts(found, arm)[name])
 
 
 @page("/compare", "compare.html")
@@ -61,7 +63,7 @@ def _compared(a: Run | _Arm, b: Run | _Arm) -> Page:
         refused = [find.version(site().store, version) for version in (before, after)]
         return Page(
             lambda: {"comparable": False, "differences": [difference for difference, _ in patches]},
-            {"patches": patches, "unlisted": unlisted, "refused": refused},
+            {"patches": patches, "unlisted": unlisted, "refused": refused, "episodes": _episodes(a, b)},
         )
     if isinstance(a, _Arm) and isinstance(b, _Arm):
         return _arms(a, b)
@@ -70,12 +72,32 @@ def _compared(a: Run | _Arm, b: Run | _Arm) -> Page:
     return _runs(a, b)
 
 
+def _episodes(*sides: Run | _Arm) -> list[str]:
+    return [side.episode["episode"] if isinstance(side, _Arm) else side["episode"] for side in sides]
+
+
 def _arms(a: _Arm, b: _Arm) -> Page:
-    comparison = reports.of_two_arms((a.episode, a.arm), (b.episode, b.arm))
-    strips = episode.strips({f"{side.arm} · {side.episode[:6]}": side.efforts for side in (a, b)})
+    from episodes.analysis import against  # scipy takes a second to import
+
+    try:
+        found = against.two_arms(site().store, (a.episode, a.key), (b.episode, b.key))
+    except NotComparable as error:
+        refusal = {"comparable": False, "reason": error.message, "differences": []}
+        return Page(lambda: refusal, {"reason": error.message, "fix": error.fix})
+    overall = next(row for row in found["comparisons"] if row["task"] is None)
+    strips = episode.strips(
+        {totals["arm"]: side.efforts for totals, side in zip(found["arms"], (a, b), strict=True)}
+    )
+    data = {"comparisons": found["comparisons"], "warnings": found["warnings"], "arms": found["arms"]}
     return Page(
-        lambda: {"comparable": True, "a": a.totals, "b": b.totals},
-        {"sides": [a, b], "comparison": comparison, **strips},
+        lambda: {"comparable": True, "a": a.totals, "b": b.totals, **data},
+        {
+            "sides": [a, b],
+            "found": found,
+            "overall": overall,
+            "comparison": reports.shown(found, layout.tables(found)),
+            **strips,
+        },
     )
 
 

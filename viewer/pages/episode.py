@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from episodes.analysis import rates
+from episodes.analysis import cautions, rates
 from episodes.exchange import published
 from episodes.records import labels
 from episodes.records.kinds import Episode
@@ -53,18 +53,26 @@ class Mark(NamedTuple):
     ended: str | None
     mark: str  # its outcome, or void, unscored, running or cut-off
     holds_its_place: bool  # in the plan, so that no other attempt is waiting for it
+    is_reused: bool
 
 
-def cells(episode: Episode, tasks: list[str], live: bool) -> dict[tuple[str, str, str], list[Mark]]:
+def cells(episode: Episode, live: bool) -> dict[tuple[str, str, str], list[Mark]]:
     """Returns the marks for each task, agent and condition."""
     found: dict[tuple[str, str, str], list[Mark]] = {}
-    for run in runs.briefs(site().store, episode["episode"], min(tasks), max(tasks)) if tasks else ():
+    for run in runs.briefs(site().store, episode["episode"]):
         if run.outcome is None:
             word = "running" if live else "cut-off"
         else:
             word = labels.standing({"voided": run.voided, "outcome": run.outcome, "scored": bool(run.scored)})
         found.setdefault((run.task, run.agent, run.condition), []).append(
-            Mark(run.id, run.attempt, run.ended, word, run.fills or run.outcome is None)
+            Mark(
+                run.id,
+                run.attempt,
+                run.ended,
+                word,
+                run.fills or run.outcome is None,
+                run.episode != episode["episode"],
+            )
         )
     return found
 
@@ -77,7 +85,14 @@ def episode(reference: str) -> Page:
     per_page = max(1, min(60, MAX_MARKS // (len(arms) * plan["attempts"])))
     tasks = plan["tasks"][(current - 1) * per_page : current * per_page]
     live = state["status"] == "running" and not site().static
-    totals = rates.by_arm(store, found["episode"])
+    totals, warnings, is_poolable = rates.by_arm(store, found["episode"]), [], True
+    if "reused" in plan or "passed_over" in plan:
+        warnings = cautions.of_reuse(store, found)
+        try:
+            cautions.refuse_unless_graded_alike(store, [found])
+        except cautions.NotComparable as error:
+            totals, is_poolable = [], False
+            warnings.insert(0, f"There are no pass rates: {error.message}. To mend that, {error.fix}.")
     context: dict[str, object] = {
         "state": state,
         "plan": plan,
@@ -85,15 +100,20 @@ def episode(reference: str) -> Page:
         "totals": totals,
         "tasks": tasks,
         "live": live,
+        "warnings": warnings,
+        "is_poolable": is_poolable,
+        "earlier": None if site().static else status.before(store, found),
     }
     context |= {
-        "cells": cells(found, tasks, live),
+        "cells": cells(found, live),
         "page": current,
         "more": current * per_page < len(plan["tasks"]),
     }
-    finished = (published.summary(store.objects, visible(run)) for run in runs.each(store, found["episode"]))
+    finished = (
+        published.summary(store.objects, visible(run)) for run in runs.counted_in(store, found["episode"])
+    )
     return Page(
-        lambda: {**state, "arms": totals, "plan": plan, "runs": list(finished)},
+        lambda: {**state, "arms": totals, "warnings": warnings, "plan": plan, "runs": list(finished)},
         context | strips(efforts(found, arms)),
     )
 
@@ -104,9 +124,13 @@ def order(reference: str) -> Page:
     found = find.episode(store, reference)
     plan, first = plan_of(found), (current - 1) * ORDER_PER_PAGE
     slots = [Slot(*slot) for slot in plan["order"][first : first + ORDER_PER_PAGE]]
-    marks = cells(found, [slot.task for slot in slots], store.is_running(found["episode"]))
+    marks = cells(found, store.is_running(found["episode"]))
     rows = [
-        (first + n, slot, [run for run in marks.get(slot[:3], ()) if run.attempt == slot.attempt])
+        (
+            first + n,
+            slot,
+            [run for run in marks.get(slot[:3], ()) if run.attempt == slot.attempt and not run.is_reused],
+        )
         for n, slot in enumerate(slots, 1)
     ]
     context: dict[str, object] = {

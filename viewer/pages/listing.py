@@ -7,6 +7,7 @@ from flask import Response, request, stream_with_context
 
 from episodes.exchange import published, run_table, search
 from episodes.records.run import Run
+from episodes.store import find
 from episodes.store.listing import FILTERS, Selection, select
 from viewer.site import Page, number, page, pages, site, visible
 
@@ -32,9 +33,10 @@ def listing() -> Page:
     chosen, current = _chosen(), number("page")
     found, unread = _query(chosen, PER_PAGE + 1, (current - 1) * PER_PAGE)
     rows = list(found)
-    context = {
+    context: dict[str, object] = {
         "runs": rows[:PER_PAGE],
         "chosen": chosen,
+        "episode": find.episode(site().store, chosen["episode"])["episode"] if "episode" in chosen else None,
         "page": current,
         "more": len(rows) > PER_PAGE,
         "unread": unread,

@@ -15,23 +15,26 @@ from episodes.records.run import (
     as_first_recorded,
     cost_of,
     counts_uncorrected,
+    grader_of,
     has_unknown_cost,
     total_tokens,
 )
 
-SCHEMA_NUMBER = 2
+SCHEMA_NUMBER = 3
 SCHEMA = """
 CREATE TABLE position (start, seq, hash);
 INSERT INTO position VALUES (0, 0, '');
 CREATE TABLE versions (id TEXT PRIMARY KEY, seq, name, number, doc);
-CREATE TABLE rosters (version TEXT PRIMARY KEY, doc);
+CREATE TABLE rosters (version TEXT PRIMARY KEY, seq, doc);
 CREATE TABLE builds (recipe TEXT PRIMARY KEY, doc);
-CREATE TABLE episodes (id TEXT PRIMARY KEY, seq, version, doc);
+CREATE TABLE episodes (id TEXT PRIMARY KEY, seq, version, changed, doc);
+CREATE TABLE reused (episode, seq, PRIMARY KEY (episode, seq)) WITHOUT ROWID;
+CREATE INDEX reused_by_run ON reused (seq);
 CREATE INDEX episodes_by_version ON episodes (version, seq);
 CREATE INDEX episodes_by_seq ON episodes (seq);
 CREATE TABLE runs (
     seq INTEGER PRIMARY KEY, id TEXT UNIQUE, episode, version, task, agent, condition, state, outcome, scored,
-    wall_ms, tokens, cost_usd, fills, attempt, ended, voided, original, by_hand, cost_unknown
+    wall_ms, tokens, cost_usd, fills, attempt, ended, voided, original, by_hand, cost_unknown, grader, fingerprint
 );
 CREATE TABLE run_docs (seq INTEGER PRIMARY KEY, doc);
 CREATE INDEX runs_by_episode ON runs (episode, fills, cost_usd, cost_unknown);
@@ -91,25 +94,29 @@ class Writer:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._runs: dict[str, Run] = {}
+        self._seq = 0  # of the last record
 
     def apply(self, record: Line) -> None:
         kind, seq = record["kind"], record["seq"]
+        self._seq = seq
         doc = fields(record) | {"at": record["at"], "seq": seq}
         match kind:
             case "version":
                 self._put("versions", doc["version"], seq, doc["name"], doc["number"], doc=doc)
             case "roster":
-                self._put("rosters", doc["version"], doc=doc)
+                self._put("rosters", doc["version"], seq, doc=doc)
             case "build":
                 self._put("builds", doc["recipe"], doc=doc)
             case "episode":
-                self._put("episodes", doc["episode"], seq, doc["version"], doc=doc | {"progress": []})
+                reused = doc.pop("reused", [])
+                self._put_episode(doc | {"progress": [], "reused_runs": len(reused)})
+                self._reuse(doc["episode"], reused)
             case "progress":
                 episode: Episode = self._get("SELECT doc FROM episodes WHERE id = ?", doc.pop("episode"))
                 for voided in doc.pop("redo", ()):
                     self._run(voided).update({"redone": True, **_VOID})
                 episode["progress"].append(doc)
-                self._put("episodes", episode["episode"], episode["seq"], episode["version"], doc=episode)
+                self._put_episode(episode)
             case "started":
                 self._runs[doc["run"]] = doc | {"state": kind, "revision": 0, "voided": False}
                 if self._follows_a_void(doc.get("retry_of")):
@@ -128,6 +135,16 @@ class Writer:
                 self._put("ratings", seq, doc["run"], doc["author"], doc=doc)
         if len(self._runs) > 1000:
             self.flush()
+
+    def _put_episode(self, episode: Episode) -> None:
+        self._put("episodes", episode["episode"], episode["seq"], episode["version"], self._seq, doc=episode)
+
+    def _reuse(self, episode: str, runs: list[str]) -> None:
+        if runs:
+            self.flush()
+            sql = "INSERT INTO reused SELECT ?, seq FROM runs WHERE id IN (SELECT value FROM json_each(?))"
+            if self._db.execute(sql, (episode, orjson.dumps(runs).decode())).rowcount != len(runs):
+                raise KeyError("a reused run")
 
     def _follows_a_void(self, retry_of: str | None) -> bool:
         try:
@@ -169,9 +186,17 @@ class Writer:
 
     def flush(self) -> None:
         runs = self._runs.values()
-        self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 20)})", map(_columns, runs))
+        self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 22)})", map(_columns, runs))
         self._db.executemany(
             "REPLACE INTO run_docs VALUES (?, ?)", ((run["seq"], orjson.dumps(run)) for run in runs)
+        )
+        self._db.executemany(
+            "UPDATE episodes SET changed = ? WHERE id = ?",
+            ((self._seq, episode) for episode in {run["episode"] for run in runs}),
+        )
+        self._db.executemany(
+            "UPDATE episodes SET changed = ? WHERE id IN (SELECT episode FROM reused WHERE seq = ?)",
+            ((self._seq, run["seq"]) for run in runs if run["revision"]),
         )
         self._runs = {}
 
@@ -199,4 +224,6 @@ def _columns(run: Run) -> tuple[object, ...]:
         as_first_recorded(run)["outcome"] if counts_uncorrected(run) else None,
         "by_hand" in run.get("flags", ()),
         has_unknown_cost(run),
+        grader_of(run),
+        run.get("fingerprint"),
     )

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 from scipy import stats
 
-from episodes.analysis import comparisons, rates
+from episodes.analysis import comparisons, paired, rates
 from episodes.analysis.comparisons import Sample
 
 
@@ -16,7 +16,7 @@ def test_rates_agree_with_scipy_and_with_counting():
             list(stats.binomtest(passes, total).proportion_ci(method="wilson"))
         )
     assert (rates.pass_at(2, 2, 4), rates.pass_all(2, 2, 4)) == pytest.approx((5 / 6, 1 / 6))
-    assert comparisons.holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+    assert paired.holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
 
 
 def test_under_five_runs_make_no_claim():
@@ -79,9 +79,9 @@ def test_paired_p_is_1_when_the_differences_cancel():
     assert paired_p([(0, 1), (2, 3), (2, 1), (1, 0)], runs=3) == 1
 
 
-def test_paired_p_of_too_many_tasks_to_enumerate_is_close_to_the_sign_test():
-    exact = 2 * sum(math.comb(20, losses) for losses in range(6)) / 2**20  # 0.0414
-    assert paired_p([(0, 5)] * 15 + [(5, 0)] * 5) == pytest.approx(exact, abs=0.01)
+def test_paired_p_stays_exact_with_many_tasks():
+    exact = 2 * sum(math.comb(200, losses) for losses in range(81)) / 2**200
+    assert paired_p([(0, 5)] * 120 + [(5, 0)] * 80) == pytest.approx(exact)
 
 
 def test_paired_tokens_p_flips_the_signs_of_log_ratios():
@@ -93,3 +93,33 @@ def test_paired_tokens_p_flips_the_signs_of_log_ratios():
 def test_the_two_families_of_tests_share_the_five_percent():
     row = over_tasks([(Sample(0, 5), Sample(5, 5))] * 7)
     assert (row["holm_p"], row["differs"]) == (pytest.approx(2 * 2 / 128), ["pass_rate"])
+
+
+def seven_tasks_that_all_gain(tasks=7):
+    return [(Sample(1, 8, (100 + n,)), Sample(8, 8, (200 + n,) * 8)) for n in range(tasks)]
+
+
+def test_a_test_that_holms_correction_leaves_no_chance_says_how_many_tasks_it_would_take():
+    row = over_tasks(seven_tasks_that_all_gain())
+    assert (row["baseline_passes"], row["arm_passes"], row["arm_runs"]) == (7, 56, 56)
+    assert (row["finding"], row["enough_tasks"]) == ("too few tasks to tell: it takes 8", False)
+    assert over_tasks(seven_tasks_that_all_gain(row["tasks_needed"]))["differs"] == ["pass_rate", "tokens"]
+
+
+@pytest.mark.parametrize("arms", [2, 3, 6])
+@pytest.mark.parametrize("runs", [1, 5])
+def test_the_number_of_tasks_that_it_would_take_is_just_enough(arms, runs):
+    def row(tasks):
+        samples = {str(a): {str(t): Sample(runs * bool(a), runs) for t in range(tasks)} for a in range(arms)}
+        rows = comparisons.compare(samples, [("0", str(a)) for a in range(1, arms)], intervals=False)
+        return rows[-1]
+
+    needed = row(2)["tasks_needed"]
+    assert row(needed - 1)["finding"] == f"too few tasks to tell: it takes {needed}"
+    assert row(needed)["finding"] == "passes more"
+
+
+def test_one_task_among_many_says_when_its_runs_are_too_few():
+    samples = {arm: {str(t): Sample(5 * (arm == "b"), 5) for t in range(20)} for arm in "ab"}
+    row = comparisons.compare(samples, [("a", "b")], intervals=False)[0]
+    assert (row["differs"], row["finding"]) == ([], "too few runs to tell: it takes 7 runs an arm")

@@ -1,0 +1,116 @@
+"""In what an arm, or a task, differs from its earlier self."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from episodes.analysis.figures import Change
+from episodes.records import identity
+from episodes.records.kinds import Episode
+from episodes.records.plan import Plan, read_plan
+from episodes.records.run import Run
+from episodes.store import Store, runs
+from versions import diff
+from versions.manifest import Manifest, read_manifest
+from versions.objects import Objects
+
+_MOST_CHANGES = 30  # for each arm
+_PARTS = {  # of a task, where the key says it badly
+    "prompt_blob": "prompt",
+    "hidden_tree": "hidden files",
+    "files_tree": "files",
+    "solution_tree": "solution",
+}
+
+type SeesKey = Callable[[str], bool]  # whether the reader may see the objects that are named under a key
+
+
+@dataclass
+class Side:
+    """One of two episodes that are compared."""
+
+    store: Store
+    episode: Episode
+
+    @cached_property
+    def plan(self) -> Plan:
+        return read_plan(self.store.objects, self.episode["plan_doc"])
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return read_manifest(self.store.objects, self.episode["version"])
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return list(runs.counted_in(self.store, self.episode["episode"]))
+
+    @property
+    def arms(self) -> list[tuple[str, str]]:
+        return [(agent["name"], each) for agent in self.plan["agents"] for each in self.plan["conditions"]]
+
+    def runs_of(self, arm: tuple[str, str]) -> list[Run]:
+        return [run for run in self.runs if (run["agent"], run["condition"]) == arm]
+
+
+def of_arm(
+    sides: tuple[Side, Side], arm: tuple[str, str], name: str, tasks: Sequence[str], sees: SeesKey
+) -> list[Change]:
+    objects = sides[0].store.objects
+    before, after = (_described(side, arm, sees) for side in sides)
+    differences = [*diff.of_manifests(objects, before, after), *_additions(objects, sides, arm[1], tasks)]
+    found = [
+        Change(arm=name, path=path, change=change, detail=detail)
+        for path, change, detail in dict.fromkeys((d.path, d.change, d.detail) for d in differences)
+    ]
+    if (unlisted := len(found) - _MOST_CHANGES) > 0:
+        found[_MOST_CHANGES:] = [
+            Change(arm=name, path="…", change="changed", detail=f"and {unlisted:,} more")
+        ]
+    return found
+
+
+def _described(side: Side, arm: tuple[str, str], sees: SeesKey) -> Mapping[str, object]:
+    agent = next(agent for agent in side.plan["agents"] if agent["name"] == arm[0])
+    served = {model for run in side.runs_of(arm) if run["scored"] for model in run.get("served_models", ())}
+    return _veiled({**identity.build_of(side.manifest, agent, arm[1]), "served_models": sorted(served)}, sees)
+
+
+def _veiled(values: Mapping[str, object], sees: SeesKey) -> dict[str, object]:
+    """Turns each object that may not be seen into a short hash, so that only the fact of a change shows."""
+    shown: dict[str, object] = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            shown[key] = _veiled(value, sees)
+        elif isinstance(value, str) and not sees(key):
+            shown[key.rpartition("_")[0]] = value[:8]
+        else:
+            shown[key] = value
+    return shown
+
+
+def _additions(
+    objects: Objects, sides: tuple[Side, Side], condition: str, tasks: Sequence[str]
+) -> Iterator[diff.Difference]:
+    """Yields how the files and tools that a condition adds to these tasks have changed."""
+    seen = []
+    for task in tasks:
+        starts = [side.manifest["tasks"][task].get("starts", {}).get(condition) for side in sides]
+        if starts[0] and starts[1] and starts[0] != starts[1]:
+            added = [
+                {key: tree for key, tree in start.items() if key != "start_tree"} for start in starts if start
+            ]
+            if added[0] == added[1]:
+                yield diff.Difference("condition/start", "changed", "its script made other files")
+            elif added not in seen:
+                seen.append(added)
+                yield from diff.of_manifests(objects, {"condition": added[0]}, {"condition": added[1]})
+
+
+def of_task(before: Manifest, after: Manifest, name: str) -> list[str]:
+    """Returns the parts in which a task differs between two versions."""
+    old, new = (dict(manifest["tasks"][name].items()) for manifest in (before, after))
+    keys = [key for key in sorted(old.keys() | new.keys() - {"base_hash"}) if old.get(key) != new.get(key)]
+    parts = [_PARTS.get(key, key) for key in keys if key not in ("starts", "base_hash")]
+    if before["protocol"] != after["protocol"]:
+        parts.append("protocol")
+    return parts or ["start"]

@@ -1,0 +1,125 @@
+"""What each episode of a benchmark says of each arm, on the tasks of one version. The leaderboard is made of these."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import fsum
+from typing import NamedTuple
+
+from episodes.analysis import rates
+from episodes.analysis.figures import TaskRate
+from episodes.records import identity
+from episodes.records.plan import read_plan
+from episodes.store import Store, find, frozen, runs
+from versions.manifest import read_manifest
+from versions.objects import Objects, canonical, digest
+
+
+class Cell(NamedTuple):
+    """Sums over one arm's scored runs of one task. See `runs.Tally`."""
+
+    runs: int
+    passes: int
+    cost_usd: float
+    priced: int
+    cost_unknown: int
+    wall_ms: float
+    timed: int
+
+
+class Score(TaskRate):
+    tasks: int
+    passes: int
+    scored: int
+    cost_usd: float | None  # this and the time are of one attempt: the mean over tasks of each task's mean
+    runs_of_unknown_cost: int
+    time_ms: float | None
+
+
+@dataclass
+class Showing:
+    """One arm in one episode."""
+
+    episode: str
+    version: str
+    at: str
+    build: str  # the hash of all that the arm is on every task
+    starts: Mapping[str, str]  # the hash of what its condition makes of each task
+    is_scripted: bool
+    own: dict[str, Cell] = field(default_factory=dict)  # by task
+    counted: dict[str, Cell] = field(default_factory=dict)  # with the runs that the episode reused
+    fingerprints: set[str | None] = field(default_factory=set)
+
+    @functools.cached_property
+    def score(self) -> Score:
+        return score(self.counted)
+
+    @functools.cached_property
+    def task_set(self) -> str:
+        return digest(canonical(sorted(self.counted)))[:16]
+
+
+def pooled(parts: Iterable[Mapping[str, Cell]]) -> dict[str, Cell]:
+    by_task: dict[str, list[Cell]] = {}
+    for part in parts:
+        for task, cell in part.items():
+            by_task.setdefault(task, []).append(cell)
+    return {task: _sum(cells) for task, cells in by_task.items()}
+
+
+def _sum(cells: list[Cell]) -> Cell:
+    return Cell._make(map(sum, zip(*cells, strict=True)))
+
+
+def score(by_task: Mapping[str, Cell]) -> Score:
+    cells = by_task.values()
+    costs = [cell.cost_usd / cell.priced for cell in cells if cell.priced]
+    times = [cell.wall_ms / cell.timed for cell in cells if cell.timed]
+    return {
+        "tasks": len(cells),
+        "passes": sum(cell.passes for cell in cells),
+        "scored": sum(cell.runs for cell in cells),
+        **rates.over_tasks([cell.passes / cell.runs for cell in cells]),
+        "cost_usd": fsum(costs) / len(costs) if costs else None,
+        "runs_of_unknown_cost": sum(cell.cost_unknown for cell in cells),
+        "time_ms": fsum(times) / len(times) if times else None,
+    }
+
+
+@functools.lru_cache(4096)
+def of_episode(store: Store, name: str, changed: int, version: str) -> Mapping[tuple[str, str], Showing]:
+    """Returns each arm that has scored runs, by agent and condition. `changed` only keeps the cache true."""
+    objects, episode = store.objects, find.episode(store, name)
+    manifest, plan = read_manifest(objects, episode["version"]), read_plan(objects, episode["plan_doc"])
+    agents, wanted = {agent["name"]: agent for agent in plan["agents"]}, frozen.task_hashes(objects, version)
+    found: dict[tuple[str, str], Showing] = {}
+    for tally in runs.tallies(store, name):
+        if not (showing := found.get(tally[:2])):
+            agent = agents[tally.agent]
+            showing = found[tally[:2]] = Showing(
+                name,
+                episode["version"],
+                episode["at"],
+                digest(canonical(identity.build_of(manifest, agent, tally.condition))),
+                _starts(
+                    objects, episode["version"] if tally.reused else tally.grader, tally.condition, version
+                ),
+                bool(agent["provider"] and agent["provider"]["script_blob"]),
+            )
+        if frozen.task_hashes(objects, tally.grader)[tally.task] == wanted.get(tally.task):
+            showing.fingerprints.add(tally.fingerprint)
+            cell = Cell._make(tally[6:])
+            for cells in [showing.counted] if tally.reused else [showing.counted, showing.own]:
+                cells[tally.task] = _sum([cells[tally.task], cell]) if tally.task in cells else cell
+    return found
+
+
+@functools.lru_cache(1024)
+def _starts(objects: Objects, of_version: str, condition: str, version: str) -> Mapping[str, str]:
+    """Returns a hash of a condition's start for each task that is the same in both versions."""
+    theirs, wanted = frozen.task_hashes(objects, of_version), frozen.task_hashes(objects, version)
+    return {
+        name: digest(canonical(task.get("starts", {}).get(condition)))
+        for name, task in read_manifest(objects, of_version)["tasks"].items()
+        if theirs[name] == wanted.get(name)
+    }

@@ -1,0 +1,92 @@
+"""Positions for the leaderboard's plots, as percentages from the top left. The template draws them as SVG."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from episodes.analysis.leaderboard import Entry, Point
+from episodes.analysis.standings import Score
+
+MOST_EPISODES = 40  # in a trend
+_MOST_VERSION_LABELS = 8
+_LABEL_HEIGHT, _LABEL_WIDTH = 7, 34  # the room that a name takes
+
+
+class Place(NamedTuple):
+    x: float
+    y: float
+    low: float  # where the interval ends
+    high: float
+
+
+class Scatter(NamedTuple):
+    top: float  # the value at the right edge
+    dots: list[tuple[Entry, Place, float]]  # each with the height of its name
+    unplotted: list[str]  # arms that have no such value
+
+
+class Step(NamedTuple):
+    point: Point
+    place: Place
+    since: Place | None  # the arm's point before
+    is_comparable: bool  # with that point: both are of the same tasks
+
+
+class Trends(NamedTuple):
+    arms: list[tuple[Entry, list[Step]]]
+    versions: list[tuple[float, str | None]]  # where each begins, and its label if there is room
+    first_at: str
+    last_at: str
+    unplotted: int  # older episodes
+
+
+def _place(x: float, score: Score) -> Place:
+    rates = (score["task_rate"] or 0, *(score["task_interval"] or (0, 0)))
+    return Place(round(x, 2), *(round(100 * (1 - rate), 2) for rate in rates))
+
+
+def scatter(entries: Sequence[Entry], value: Callable[[Entry], float | None]) -> Scatter | None:
+    known = [(entry, amount) for entry in entries if (amount := value(entry)) is not None]
+    if not (top := 1.08 * max((amount for _, amount in known), default=0)):
+        return None
+    dots: list[tuple[Entry, Place, float]] = []
+    for entry, amount in known:  # best first, so a name only ever has to move down
+        place = _place(100 * amount / top, entry)
+        near = [height for _, other, height in dots if abs(other.x - place.x) < _LABEL_WIDTH]
+        dots.append((entry, place, max([place.y, *(height + _LABEL_HEIGHT for height in near)])))
+    return Scatter(top, dots, [entry["arm"] for entry in entries if value(entry) is None])
+
+
+def trends(entries: Sequence[Entry]) -> Trends | None:
+    """Gives every arm the same axis, on which episodes are evenly spaced."""
+    points = {point["episode"]: point for entry in entries for point in entry["trend"]}
+    episodes = sorted(points.values(), key=lambda point: point["at"])[-MOST_EPISODES:]
+    if len(episodes) < 2:
+        return None
+    width = 100 / len(episodes)
+    across = {point["episode"]: (number + 0.5) * width for number, point in enumerate(episodes)}
+    versions: list[tuple[float, str | None]] = []
+    labelled = -100.0
+    for number, point in enumerate(episodes):
+        if not number or point["label"] != episodes[number - 1]["label"]:
+            has_room = (x := number * width) - labelled >= 100 / _MOST_VERSION_LABELS - 0.01
+            labelled = x if has_room else labelled
+            versions.append((round(x, 2), "@" + point["label"].rpartition("@")[2] if has_room else None))
+    arms = [(entry, steps) for entry in entries if (steps := _steps(entry, across))]
+    return Trends(arms, versions, episodes[0]["at"], episodes[-1]["at"], len(points) - len(episodes))
+
+
+def _steps(entry: Entry, across: dict[str, float]) -> list[Step]:
+    steps: list[Step] = []
+    for point in entry["trend"]:
+        if point["episode"] in across:
+            last = steps[-1] if steps else None
+            is_comparable = bool(last and last.point["task_set"] == point["task_set"])
+            steps.append(
+                Step(
+                    point,
+                    _place(across[point["episode"]], point),
+                    last.place if last else None,
+                    is_comparable,
+                )
+            )
+    return steps

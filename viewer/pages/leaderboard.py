@@ -1,0 +1,34 @@
+"""A benchmark's leaderboard, and each arm's trend."""
+
+import re
+
+from episodes.analysis import board_layout, leaderboard
+from episodes.store import catalog, status
+from viewer import board_plots
+from viewer.site import Page, link, page, pages, site
+
+
+@page("/benchmarks/<name>", "benchmark.html")
+def benchmark(name: str) -> Page:
+    store = site().store
+    board = leaderboard.of(store, catalog.current_or_given(store, name))
+    arms, tables = board["arms"], board_layout.tables(board)
+    context = {
+        "board": board,
+        "layout": board_layout,
+        "other_tables": tables[1:] if arms else tables,
+        "by_cost": board_plots.scatter(arms, lambda arm: arm["cost_usd"]),
+        "by_time": board_plots.scatter(arms, lambda arm: arm["time_ms"]),
+        "trends": board_plots.trends([*arms, *board["unranked"]]),
+        "episodes": status.newest(store, 5, board["version"]),
+    }
+    return Page(lambda: board, context)
+
+
+@pages.app_template_global()
+def leaderboard_link(benchmark: str) -> str:
+    """A name that could not be a folder in an export, such as `..`, is given as its current version."""
+    is_plain = re.fullmatch(r"[A-Za-z0-9_-]+", benchmark)
+    return link(
+        f"/benchmarks/{benchmark if is_plain else catalog.current(site().store, benchmark)['version']}"
+    )
