@@ -3,6 +3,7 @@
 import errno
 import logging
 import socket
+import threading
 from collections.abc import Callable
 from importlib import import_module, util
 from pathlib import Path
@@ -20,11 +21,11 @@ from episodes.store.status import cost_in_words
 from versions import units
 from versions.errors import InputError, NotFound, Problem
 from viewer import guard, markup, plots
+from viewer.pages import leaderboard
 from viewer.site import Site, link, pages
 
 for module in (
     "home",
-    "leaderboard",
     "episode",
     "listing",
     "run",
@@ -111,6 +112,7 @@ def serve(
             "choose another --port" if error.errno == errno.EADDRINUSE else None,
         ) from None
     store.index.sync()
+    threading.Thread(target=leaderboard.warm_up, args=(store,), daemon=True).start()
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = create_server(create(site), sockets=[listener], threads=6, max_request_body_size=1 << 20)
     listening(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")

@@ -85,8 +85,9 @@ def _of(store: Store, version: str, episodes: tuple[tuple[str, int], ...]) -> Le
     chosen, tasks = find.version(store, version), frozen.task_hashes(store.objects, version)
     named = {each["version"]: find.label(each) for each in catalog.versions_of(store, chosen["name"])}
     showings: dict[tuple[str, str], list[Showing]] = {}
+    wanted = frozenset(tasks.values())
     for episode, changed in episodes:
-        for arm, showing in standings.of_episode(store, episode, changed, version).items():
+        for arm, showing in standings.of_episode(store, episode, changed, wanted).items():
             showings.setdefault(arm, []).append(showing)
     agents, conditions = ({arm[part] for arm in showings} for part in (0, 1))
     entries, standing = list[Entry](), dict[str, _Pool]()

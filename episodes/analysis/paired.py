@@ -48,8 +48,10 @@ def sign_flip(differences: Sequence[int]) -> float:
         return 1.0
     sizes = Counter(abs(difference) for difference in differences if difference)
     length = _length(sum(size * count for size, count in sizes.items()))
-    angles = 2 * np.pi * np.arange(length // 2 + 1) / length
-    spectrum = math.prod((np.cos(size * angles) ** count for size, count in sizes.items()), start=angles**0)
+    cosines, frequencies = np.cos(2 * np.pi * np.arange(length) / length), np.arange(length // 2 + 1)
+    spectrum = np.ones(len(frequencies))
+    for size, count in sizes.items():
+        spectrum *= cosines[size * frequencies & (length - 1)] ** count
     return _rounded(2 * np.fft.irfft(spectrum, length)[observed : length // 2].sum())
 
 

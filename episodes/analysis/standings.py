@@ -87,11 +87,16 @@ def score(by_task: Mapping[str, Cell]) -> Score:
 
 
 @functools.lru_cache(4096)
-def of_episode(store: Store, name: str, changed: int, version: str) -> Mapping[tuple[str, str], Showing]:
-    """Returns each arm that has scored runs, by agent and condition. `changed` only keeps the cache true."""
+def of_episode(
+    store: Store, name: str, changed: int, wanted: frozenset[str]
+) -> Mapping[tuple[str, str], Showing]:
+    """Returns each arm that has scored runs, by agent and condition.
+
+    `wanted` has the hashes of the tasks that count. `changed` only keeps the cache true.
+    """
     objects, episode = store.objects, find.episode(store, name)
     manifest, plan = read_manifest(objects, episode["version"]), read_plan(objects, episode["plan_doc"])
-    agents, wanted = {agent["name"]: agent for agent in plan["agents"]}, frozen.task_hashes(objects, version)
+    agents = {agent["name"]: agent for agent in plan["agents"]}
     found: dict[tuple[str, str], Showing] = {}
     for tally in runs.tallies(store, name):
         if not (showing := found.get(tally[:2])):
@@ -102,11 +107,11 @@ def of_episode(store: Store, name: str, changed: int, version: str) -> Mapping[t
                 episode["at"],
                 digest(canonical(identity.build_of(manifest, agent, tally.condition))),
                 _starts(
-                    objects, episode["version"] if tally.reused else tally.grader, tally.condition, version
+                    objects, episode["version"] if tally.reused else tally.grader, tally.condition, wanted
                 ),
                 bool(agent["provider"] and agent["provider"]["script_blob"]),
             )
-        if frozen.task_hashes(objects, tally.grader)[tally.task] == wanted.get(tally.task):
+        if frozen.task_hashes(objects, tally.grader)[tally.task] in wanted:
             showing.fingerprints.add(tally.fingerprint)
             cell = Cell._make(tally[6:])
             for cells in [showing.counted] if tally.reused else [showing.counted, showing.own]:
@@ -114,12 +119,12 @@ def of_episode(store: Store, name: str, changed: int, version: str) -> Mapping[t
     return found
 
 
-@functools.lru_cache(1024)
-def _starts(objects: Objects, of_version: str, condition: str, version: str) -> Mapping[str, str]:
-    """Returns a hash of a condition's start for each task that is the same in both versions."""
-    theirs, wanted = frozen.task_hashes(objects, of_version), frozen.task_hashes(objects, version)
+@functools.lru_cache(64)
+def _starts(objects: Objects, version: str, condition: str, wanted: frozenset[str]) -> Mapping[str, str]:
+    """Returns a hash of a condition's start for each of a version's tasks that is wanted."""
+    hashes = frozen.task_hashes(objects, version)
     return {
         name: digest(canonical(task.get("starts", {}).get(condition)))
-        for name, task in read_manifest(objects, of_version)["tasks"].items()
-        if theirs[name] == wanted.get(name)
+        for name, task in read_manifest(objects, version)["tasks"].items()
+        if hashes[name] in wanted
     }

@@ -62,8 +62,7 @@ def measure(folder):
         add_day(store, records, day)
     with viewer(store) as url:
         page = f"{url}benchmarks/shop"
-        milliseconds(url)
-        say("the leaderboard, first after the viewer starts", f"{milliseconds(page):.0f} ms")
+        say("the leaderboard, asked for as the viewer starts", f"{milliseconds(page):.0f} ms")
         times = [milliseconds(page) for _ in range(60)]
         say("the leaderboard, 95th percentile", f"{statistics.quantiles(times, n=20)[-1]:.0f} ms")
         times = []

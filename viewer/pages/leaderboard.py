@@ -1,9 +1,11 @@
 """A benchmark's leaderboard, and each arm's trend."""
 
+import contextlib
 import re
 
 from episodes.analysis import board_layout, leaderboard
-from episodes.store import catalog, status
+from episodes.store import Store, catalog, status
+from versions.errors import Problem
 from viewer import board_plots
 from viewer.site import Page, link, page, pages, site
 
@@ -23,6 +25,13 @@ def benchmark(name: str) -> Page:
         "episodes": status.newest(store, 5, board["version"]),
     }
     return Page(lambda: board, context)
+
+
+def warm_up(store: Store) -> None:
+    """Reads the results of the newest benchmarks, which takes a second or two for 100,000 runs."""
+    with contextlib.suppress(Problem):  # the page will say what is wrong
+        for name in catalog.benchmarks(store)[:3]:
+            leaderboard.of(store, catalog.current(store, name))
 
 
 @pages.app_template_global()

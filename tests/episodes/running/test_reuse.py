@@ -27,7 +27,7 @@ files = "added"
 """
 FILES = {
     "h/tool": "1",
-    "script.toml": '[[replies]]\ntext = "hi"\n',
+    "script.toml": '[[steps]]\nsay = "hi"\n',
     "added/note": "1",
     "tasks/t/hidden/x": "1",
 }
