@@ -97,7 +97,7 @@ def between(arms: dict[str, list[Run]], pairs: list[tuple[str, str]], warnings: 
     if any(not row["enough_runs"] for row in rows):
         warnings = [
             *warnings,
-            f"Where an arm has under {ENOUGH_RUNS} scored runs, the figures are shown but no claim is made.",
+            f"Where an arm has under {ENOUGH_RUNS} scored runs of a task, the figures are shown but no claim is made.",
         ]
     totals = [_arm(name, runs, samples[name]) for name, runs in arms.items()]
     if lopsided := [a for a in totals if show_share(a["task_rate"]) != show_share(a["rate"])]:

@@ -12,11 +12,10 @@ from episodes.records.run import Run
 from episodes.store import amendments, find
 from episodes.transcript import read, requests
 from episodes.transcript.events import Event
-from episodes.workspace import changes
-from versions import tree
 from versions.objects import Objects
-from viewer import plots, preview
+from viewer import work
 from viewer.site import Page, manifest_of, number, page, pages, site, visible
+from viewer.timeline import lay_out
 
 PER_PAGE = 100  # events
 MAX_BARS = 1000  # on the run's own page
@@ -92,12 +91,6 @@ def facts(run: Run) -> dict[str, object]:
     """Returns what both the run's page and the comparison show."""
     store, objects = site().store, site().store.objects
     task = manifest_of(run["version"])["tasks"][run["task"]]
-    start = task["starts"][run["condition"]]["start_tree"] if "starts" in task else None
-    made = (
-        list(islice(changes.made(objects, start, run["workspace_tree"]), 51))
-        if start and run.get("workspace_tree")
-        else []
-    )
     return {
         "run": run,
         "doc": published.summary(objects, run),
@@ -109,10 +102,6 @@ def facts(run: Run) -> dict[str, object]:
             for check in run.get("checks", [])
         ],
         "captures": captures(run),
-        "changed": [
-            (c.path, tree.shown(c.path), "removed" if not c.after else "changed" if c.before else "added")
-            for c in made
-        ],
     }
 
 
@@ -134,18 +123,16 @@ def run(reference: str) -> Page:
     store, shown = site().store, found(reference)
     transcript = read.of(store.objects, shown)
     bars = _bars(transcript)
-    context = {**facts(shown), **_transcript(shown, transcript)}
+    context = {**facts(shown), **work.facts(shown), **_transcript(shown, transcript)}
     sent = requests.of(store.objects, shown) if site().audience.sees_requests else []
     context |= {
         "requests": sent[:SENT_WITH_THE_RUN],
         "more_requests": len(sent[SENT_WITH_THE_RUN:]),
-        "timeline": plots.timeline(bars, shown.get("wall_ms")) if len(bars) <= MAX_BARS else None,
+        "timeline": lay_out(bars, shown.get("wall_ms")) if len(bars) <= MAX_BARS else None,
         "bars": len(bars),
         "grading": shown["state"] != "graded" and store.is_running(shown["episode"]) and not site().static,
         "revisions": amendments.revisions_of(store, shown["run"]),
         "ratings": amendments.ratings_of(store, shown["run"]),
-        "skipped": published.skipped(store.objects, shown),
-        "built": preview.entry(store.objects, shown),
         "printed": {
             name: store.objects.size(blob)
             for name, blob in _outputs(shown).items()
@@ -190,7 +177,7 @@ def timeline(reference: str) -> Page:
     )
     return Page(
         lambda: list(spans),
-        {"run": shown, "timeline": plots.timeline(bars, shown.get("wall_ms")), "per_page": PER_PAGE},
+        {"run": shown, "timeline": lay_out(bars, shown.get("wall_ms")), "per_page": PER_PAGE},
     )
 
 

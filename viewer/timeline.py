@@ -1,0 +1,47 @@
+"""Positions for the bars of a run's timeline, as percentages."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from episodes.transcript.events import MAIN, Event
+
+_LANES = {"model": "model", "tool": "tools", "compaction": "compaction"}  # labels by kind of event, in order
+
+
+class Lane(NamedTuple):
+    label: str
+    inner: bool  # it belongs to a sub-agent
+    ends: list[int]  # when each of its rows is free again
+    bars: list[tuple[int, Event, float, float, int]]  # the event's number, the event, left, width and row
+
+
+class Timeline(NamedTuple):
+    end_ms: int
+    lanes: list[Lane]
+
+
+def lay_out(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Timeline | None:
+    """Lanes of bars from numbered events. Bars that overlap get rows of their own, so a queue is plain to see."""
+    end = max([wall_ms or 0, *(event.end_ms for _, event in events), 1])
+    lanes: dict[tuple[str, str], Lane] = {}
+    for number, event in events:
+        thread = event.name if event.kind == "agent" else event.thread
+        kind = "model" if event.kind == "error" else event.kind
+        label = thread if kind == "agent" else _LANES[kind]
+        lane = lanes.setdefault(
+            (thread, kind),
+            Lane(label, thread != MAIN and kind != "agent", [], []),
+        )
+        row = next(
+            (row for row, until in enumerate(lane.ends) if until <= event.start_ms),
+            min(len(lane.ends), 11),
+        )
+        lane.ends[row : row + 1] = [event.end_ms]
+        width = max(100 * (event.duration_ms or 0) / end, 0.3)
+        lane.bars.append(
+            (number, event, round(min(100 * event.start_ms / end, 99.7), 2), round(width, 2), row)
+        )
+    threads = list(dict.fromkeys(thread for thread, _ in lanes))
+    kinds = ["agent", *_LANES]
+    ordered = sorted(lanes.items(), key=lambda item: (threads.index(item[0][0]), kinds.index(item[0][1])))
+    return Timeline(end, [lane for _, lane in ordered]) if lanes else None
