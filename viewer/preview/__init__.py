@@ -1,0 +1,70 @@
+"""Runs a page that an agent built, with no origin and no network.
+
+One document, the holder, carries the page's files as data. It hands them to a sandboxed frame, where the scripts
+of `frame/` stand in for a server, an address and storage. The page has no address of its own, so it can't be
+opened outside that frame, even from an export on a plain web server.
+
+Those scripts only make pages work. What confines a page is the sandbox and the policy, which it can't undo.
+"""
+
+from pathlib import Path
+
+from flask import Response, abort, render_template
+
+from episodes.exchange import published
+from episodes.records.run import Run
+from episodes.workspace.authorship import Authorship
+from versions import tree
+from versions.objects import Objects
+from viewer.preview import files
+from viewer.site import pages
+
+# Without `allow-forms` a form fires no `submit` event. The policy keeps it from being sent.
+SANDBOX = "allow-scripts allow-forms allow-modals"
+# The frame inherits it. Having no frame-src also stops the frame from navigating.
+POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval' data: blob:; "
+    "style-src 'unsafe-inline' data: blob:; img-src data: blob:; font-src data: blob:; media-src data: blob:; "
+    "connect-src data: blob:; worker-src blob:; form-action 'none'; base-uri about:"
+)
+_USUAL_PAGES = (b"dist/index.html", b"index.html", b"public/index.html")
+_FRAME_SCRIPTS = ("scripts", "files", "elements", "storage", "navigation", "start")
+_HERE = Path(__file__).parent
+
+pages.add_app_template_global(SANDBOX, "preview_sandbox")
+
+
+def entry(objects: Objects, run: Run, blind: bool = False) -> bytes | None:
+    """Returns the page that a run built, if any. A page that its condition brought is not one."""
+    workspace = run.get("workspace_tree")
+    named = [check["page"].encode() for check in run.get("checks", ()) if check.get("page")]
+    if any(page.startswith(b"/") for page in named):  # an address: its files are no page without their server
+        return None
+    authorship = Authorship(objects, run)
+    refused = authorship.tells_condition if blind else authorship.is_from_condition
+    top, started = tree.read(objects, workspace), tree.read(objects, published.start_of(objects, run))
+    others = sorted((name for name in top if name.endswith(b".html")), key=lambda n: top[n] == started.get(n))
+    for path in (*named, *_USUAL_PAGES, *others[:100]):
+        found = tree.find(objects, workspace, path)
+        if found and found.is_file and found.size <= files.MAX_BYTES and not refused(path, found):
+            return path
+    return None
+
+
+def response(objects: Objects, run: Run, blind: bool = False) -> Response:
+    """Returns the holder of a run's page. A blind one carries no file that would tell the run's condition."""
+    page = entry(objects, run, blind) or abort(404, "This run left no page.")
+    withheld = Authorship(objects, run).tells_condition if blind else lambda path, entry: False
+    holder = render_template(
+        "preview.html",
+        policy=POLICY,
+        script=(_HERE / "holder.js").read_text(),
+        built={
+            "address": files.address(page),
+            "files": files.gather(objects, run["workspace_tree"], page, withheld),
+            "sandbox": SANDBOX,
+            "script": "".join((_HERE / f"frame/{name}.js").read_text() for name in _FRAME_SCRIPTS),
+        },
+    )
+    policy = f"{POLICY}; sandbox {SANDBOX}; frame-ancestors 'self'"
+    return Response(holder, headers={"Content-Security-Policy": policy})

@@ -1,0 +1,30 @@
+// Asks the holder for the page, and then becomes it.
+
+addEventListener("message", ({ source, data }) => {
+  if (source !== parent) return;
+  files = data.files;
+  here = resolve(data.address, ORIGIN);
+  const path = pathOf(here) ?? pathOf(data.first); // a router's own addresses all lead to the first page
+  document.open(); // it drops every listener, this one too
+  delete window.RTCPeerConnection; // no policy covers WebRTC
+  delete window.webkitRTCPeerConnection;
+  installStorage(data.stored);
+  installImports();
+  installRequests();
+  installElements();
+  installLocation();
+  installHistory();
+  installLinksAndForms();
+  addEventListener("securitypolicyviolation", (event) => say({ missed: event.blockedURI }));
+  document.write(rewritePage(markupOf(path)));
+  document.close();
+});
+// Not before the frame has loaded, or the page would get no `load` event of its own.
+addEventListener("load", () => say({ ready: true }));
+
+function markupOf(path) {
+  const { type } = files[path];
+  if (type === "text/html") return textOf(path);
+  if (type.startsWith("image/")) return `<img src="${blobOf(addressOf(path))}">`;
+  return Object.assign(document.createElement("pre"), { textContent: textOf(path) }).outerHTML;
+}

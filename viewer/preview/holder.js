@@ -1,0 +1,36 @@
+// Holds the frame of a built page, and what outlasts one load of it: its address and its storage.
+// Opened by itself from an export, this has the site's origin. So what the frame says is only kept or shown as text.
+const built = JSON.parse(document.getElementById("built").textContent);
+const [notice, lacking] = ["notice", "lacking"].map((id) => document.getElementById(id));
+const MAX_NAMED = 3, MAX_COUNTED = 1000;
+const missed = new Set();
+let frame, address, stored = {};
+
+function load(to) {
+  address = to;
+  missed.clear();
+  notice.hidden = true;
+  frame?.remove();
+  frame = Object.assign(document.createElement("iframe"), { title: "Built page", sandbox: built.sandbox });
+  frame.srcdoc = `<script>(() => { "use strict"; ${built.script} })()<\/script>`;
+  document.body.append(frame);
+}
+
+function miss(name) {
+  if (missed.size < MAX_COUNTED) missed.add(String(name).slice(0, 100));
+  const more = missed.size > MAX_NAMED ? `, and ${missed.size - MAX_NAMED} more` : "";
+  lacking.textContent = [...missed].slice(0, MAX_NAMED).join(", ") + more;
+  notice.hidden = false;
+}
+
+addEventListener("message", ({ source, data }) => {
+  if (source !== frame.contentWindow) return;
+  if (data.ready) source.postMessage({ files: built.files, first: built.address, address, stored }, "*");
+  if (data.stored) stored = data.stored;
+  if (data.at) address = data.at;
+  if (data.go) load(data.go);
+  if (data.missed) miss(data.missed);
+});
+addEventListener("securitypolicyviolation", (event) => miss(event.blockedURI || "another page"));
+document.querySelector("button").addEventListener("click", () => load(built.address));
+load(built.address);
