@@ -15,14 +15,13 @@ from werkzeug.exceptions import HTTPException
 
 from episodes.exchange.audience import OWNER, Audience
 from episodes.records import labels, outcome
-from episodes.revisions.revision import Conflict
 from episodes.store import Store
 from episodes.store.status import cost_in_words
 from versions import units
-from versions.errors import InputError, NotFound, Problem
+from versions.errors import InputError, Problem
 from viewer import guard, markup, plots
 from viewer.pages import leaderboard
-from viewer.site import Site, link, pages
+from viewer.site import Site, for_visitors, link, pages, status_of
 
 for module in (
     "home",
@@ -49,12 +48,18 @@ def create(site: Site) -> Flask:
         "finalize": lambda v: "–" if v is None else v,
     }
     app.jinja_env.globals.update(
-        link=link, site=site, csrf=guard.CSRF, policy=guard.POLICY, plots=plots, outcomes=outcome.OUTCOMES
+        link=link,
+        site=site,
+        has_the_token=guard.has_the_token,
+        csrf=guard.CSRF,
+        policy=guard.POLICY,
+        plots=plots,
+        outcomes=outcome.OUTCOMES,
     )
     app.jinja_env.filters.update(
         plain=markup.plain, when=markup.when, percent=units.show_share, figure=markup.figure, arm=labels.arm, marks=labels.marks,
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
-        standing=labels.standing, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json,
+        standing=labels.standing, transition=labels.transition, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json,
     )  # fmt: skip
     app.before_request(guard.check_request)
     app.before_request(lambda: None if site.static else site.store.index.sync())
@@ -77,14 +82,9 @@ def _failure(error: Exception) -> Response:
         status, message, fix = error.code or 500, error.description, None
     else:
         assert isinstance(error, Problem)
-        kinds = ((NotFound, 404), (Conflict, 409), (InputError, 400), (Problem, 500))
-        status, message, fix = (
-            next(code for kind, code in kinds if isinstance(error, kind)),
-            error.message,
-            error.fix,
-        )
-        root = current_app.extensions["site"].store.root  # where it lies is not for visitors
-        message = message.replace(f"the store {root}", "this store").replace(f"{root}/", "")
+        status, message, fix = status_of(error), for_visitors(error.message), error.fix
+        if fix and fix.startswith("runner "):
+            fix = current_app.extensions["site"].command(fix.removeprefix("runner "))
     if request.path.endswith(".json"):
         return Response(orjson.dumps({"error": message}), status, mimetype="application/json")
     return Response(render_template("error.html", status=status, message=message, fix=fix), status)

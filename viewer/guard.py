@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from flask import Response, abort, request
 
-from viewer.site import site
+from viewer.site import Refused, site
 
 CSRF = secrets.token_urlsafe(24)
 POLICY = (
@@ -42,24 +42,26 @@ def check_request() -> None:
     # A name can be pointed at this machine by anyone who owns it. An address can't.
     if not (is_loopback(name) or name in hosts or (hosts and _is_address(name))):
         abort(400, "This viewer doesn't answer to that host name. Start it with --allow-host NAME.")
-    if request.method == "POST":
-        _check_write()
+    if request.method == "POST" and not site().writable:
+        abort(403, "This viewer is read-only. Start it with --token to allow corrections.")
+    if request.method == "POST" and request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+        abort(403, "This form came from another site.")
 
 
 def _same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode())
 
 
-def _check_write() -> None:
-    if not site().writable:
-        abort(403, "This viewer is read-only. Start it with --token to allow corrections.")
-    if (
-        not _same(request.form.get("csrf", ""), CSRF)
-        or request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin"
-    ):
-        abort(403, "This form is stale or came from another site. Load the page again.")
-    if (token := site().token) and not _same(request.form.get("token", ""), token):
-        abort(403, "That is not this viewer's token.")
+def has_the_token() -> bool:
+    return not (token := site().token) or _same(request.form.get("token", ""), token)
+
+
+def check_write() -> None:
+    """Every view that writes calls this first, and shows its form again if it is refused."""
+    if not _same(request.form.get("csrf", ""), CSRF):
+        raise Refused("this form is stale, as the viewer has been restarted since it was loaded")
+    if not has_the_token():
+        raise Refused("that is not this viewer's token")
 
 
 def add_headers(response: Response) -> Response:

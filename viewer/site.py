@@ -1,6 +1,9 @@
 """What every page needs: the store, who is looking, links, and a `.json` twin."""
 
 import functools
+import shlex
+import threading
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,15 +12,21 @@ from urllib.parse import quote, urlencode
 import orjson
 from flask import Blueprint, Response, current_app, render_template, request
 
-from episodes.exchange.audience import Audience
+from episodes.exchange.audience import OWNER, Audience
 from episodes.records.kinds import Episode
 from episodes.records.plan import Plan
 from episodes.records.run import Run
-from episodes.store import Store
+from episodes.revisions.revision import Conflict
+from episodes.store import Store, usual_place
+from versions.errors import InputError, NotFound, Problem
 from versions.manifest import Manifest
 from versions.objects import Objects
 
 pages = Blueprint("pages", __name__)
+
+
+class Refused(InputError):
+    """A form lacks the right to write."""
 
 
 @dataclass
@@ -31,11 +40,22 @@ class Site:
         None  # for an export: from the current URL and a target, a relative link
     )
     head: str | None = None  # for an export: the head of the ledger that goes with it
+    filed: deque[str] = field(
+        default_factory=lambda: deque(maxlen=1000)
+    )  # hashes of forms that were recorded
+    filing: threading.Lock = field(default_factory=threading.Lock)
     blind: dict[str, str] = field(default_factory=dict)  # runs under review, by token
 
     @property
     def static(self) -> bool:
         return self.relink is not None
+
+    def command(self, words: str) -> str:
+        """Returns a command to suggest, which finds this store. Where that lies is not for visitors."""
+        if self.store.root == usual_place():
+            return f"runner {words}"
+        is_owner = self.audience == OWNER and not self.static
+        return f"runner {words} --store {shlex.quote(str(self.store.root)) if is_owner else 'STORE'}"
 
 
 def site() -> Site:
@@ -60,6 +80,22 @@ def link(path: str, anchor: str = "", /, **query: Any) -> str:
 def number(name: str, default: int = 1) -> int:
     text = request.args.get(name, "")
     return max(int(text), 1) if text.isascii() and text.isdigit() and len(text) < 10 else default
+
+
+def typed(name: str) -> str:
+    """Returns a field of a form as it was typed. Browsers send each line break as two characters."""
+    return request.form.get(name, "").replace("\r\n", "\n")
+
+
+def status_of(problem: Problem) -> int:
+    kinds = ((Refused, 403), (NotFound, 404), (Conflict, 409), (InputError, 400), (Problem, 500))
+    return next(status for kind, status in kinds if isinstance(problem, kind))
+
+
+def for_visitors(message: str) -> str:
+    """Takes the store's path out of a message."""
+    root = site().store.root
+    return message.replace(f"the store {root}", "this store").replace(f"{root}/", "")
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,22 @@ def standing(judgement: Judgement) -> str:
     return judgement["outcome"] if judgement["scored"] else "unscored"
 
 
+def transition(revision: Revision) -> list[str]:
+    """Returns how a run stood before a revision and after it, or one word if that is the same.
+
+    A new outcome that doesn't count reads "void (fail)", "void (pass)".
+    """
+    before, after = revision["before"], revision["after"]
+    if standing(before) != standing(after):
+        return [standing(before), standing(after)]
+    if before["outcome"] != after["outcome"]:
+        return [f"{standing(side)} ({side['outcome']})" for side in (before, after)]
+    return [standing(after)]
+
+
 def summary(revision: Revision) -> str:
-    before, after = standing(revision["before"]), standing(revision["after"])
-    return f"{revision['action']}: {before} → {after}" if before != after else revision["action"]
+    words = transition(revision)
+    return f"{revision['action']}: {' → '.join(words)}" if len(words) > 1 else revision["action"]
 
 
 def requests(numbers: list[int]) -> str:

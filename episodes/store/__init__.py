@@ -19,11 +19,14 @@ from versions.objects import Objects
 _WHOLE_FILE = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 
 
-def locate(given: Path | None) -> Path:
+def usual_place() -> Path:
+    """Returns the store that a command uses with neither --store nor $RUNNER_STORE."""
     data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
-    return Path(
-        os.path.abspath(os.path.expanduser(given or os.environ.get("RUNNER_STORE") or data / "coldbench"))
-    )
+    return Path(os.path.abspath(os.path.expanduser(data / "coldbench")))
+
+
+def locate(given: Path | None) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(given or os.environ.get("RUNNER_STORE") or usual_place())))
 
 
 def new_id() -> str:

@@ -8,7 +8,7 @@ from episodes.records import labels
 from episodes.records.run import Run
 from episodes.revisions import review
 from episodes.store import amendments, find
-from viewer import preview
+from viewer import guard, preview
 from viewer.pages import run as run_page
 from viewer.pages.source import shown_file
 from viewer.site import Page, link, manifest_of, page, pages, site
@@ -73,6 +73,7 @@ def blind_capture(token: str, position: int) -> Response:
 
 @pages.post("/review/<token>")
 def rate(token: str) -> Response:
+    guard.check_write()
     form = request.form
     review.rate(
         site().store,
