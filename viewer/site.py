@@ -44,7 +44,6 @@ class Site:
         default_factory=lambda: deque(maxlen=1000)
     )  # hashes of forms that were recorded
     filing: threading.Lock = field(default_factory=threading.Lock)
-    blind: dict[str, str] = field(default_factory=dict)  # runs under review, by token
 
     @property
     def static(self) -> bool:

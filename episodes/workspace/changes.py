@@ -1,7 +1,9 @@
 """What an agent changed, leaving out what tools write merely by being run."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import chain
 
 from versions import tree
 from versions.objects import Objects
@@ -36,3 +38,22 @@ def cache_test(objects: Objects, start: str, workspace: str) -> Callable[[bytes]
 def made(objects: Objects, start: str, workspace: str) -> Iterator[tree.Change]:
     is_cache = cache_test(objects, start, workspace)
     return (change for change in tree.changes(objects, start, workspace) if not is_cache(change.path))
+
+
+def sorted_out(objects: Objects, start: str, workspace: str) -> tuple[list[tree.Change], Counter[bytes]]:
+    """Returns what `made` does, and how many changes it leaves out of each cache, by the cache's name."""
+    is_cache = cache_test(objects, start, workspace)
+    kept, left_out = [], Counter[bytes]()
+    for change in tree.changes(objects, start, workspace):
+        if is_cache(change.path):
+            left_out[_cache_name(change.path)] += 1
+        else:
+            kept.append(change)
+    return kept, left_out
+
+
+def _cache_name(path: bytes) -> bytes:
+    parts = path.split(b"/")
+    named = (part for part in parts if part in _CACHE_FOLDERS)
+    endings = (b"*" + ending for ending in _CACHE_FILES if path.endswith(ending))
+    return next(chain(named, endings), parts[0])

@@ -3,22 +3,20 @@
 import io
 import tarfile
 import tempfile
-from itertools import islice
 from urllib.parse import unquote_to_bytes
 
 from flask import Response, abort, request, send_file
 
 from episodes.exchange import published
 from episodes.records.run import Run
-from episodes.workspace import changes
 from versions import diff, tree, unpack
 from versions.objects import Objects
-from viewer import markup, preview
+from viewer import markup, pictures, preview, work
 from viewer.pages.run import found, raw
 from viewer.site import Page, number, page, pages, site
 
 MAX_SHOWN = 512 << 10
-PER_PAGE = 25  # changed files
+LINES_PER_PAGE = 2000  # of one file's diff
 
 
 def asked_path() -> bytes:
@@ -29,10 +27,15 @@ def asked_path() -> bytes:
     )
 
 
-def shown_file(objects: Objects, path: bytes, entry: tree.Entry) -> dict[str, object]:
-    text = objects.text(entry.hash, MAX_SHOWN)
-    source = None if "\0" in text else markup.highlighted(tree.shown(path), text)
-    return {"name": tree.shown(path), "entry": entry, "source": source, "cut": entry.size > MAX_SHOWN}
+def shown_file(objects: Objects, path: bytes, entry: tree.Entry, alone: bool = True) -> dict[str, object]:
+    name, text = tree.shown(path), objects.text(entry.hash, MAX_SHOWN)
+    return {
+        "name": name,
+        "entry": entry,
+        "picture": pictures.picture(name, entry.hash, alone),
+        "source": None if "\0" in text else markup.highlighted(name, text),
+        "cut": entry.size > MAX_SHOWN,
+    }
 
 
 def browse(root: str, path: bytes) -> Page:
@@ -85,16 +88,33 @@ def raw_file(reference: str) -> Response:
 
 @page("/runs/<reference>/diff", "diff.html")
 def run_diff(reference: str) -> Page:
+    """Compares a run's files with its start, or with those of the run `against`. A `path` picks one file."""
     run, objects, current = found(reference), site().store.objects, number("page")
-    made = changes.made(objects, published.start_of(objects, run) or tree.EMPTY, _workspace(run))
-    listed = [
-        diff.of_change(change) for change in islice(made, (current - 1) * PER_PAGE, current * PER_PAGE + 1)
-    ]
-    patches = [(difference, diff.patch(objects, difference)) for difference in listed[:PER_PAGE]]
-    return Page(
-        lambda: [vars(d) | {"patch": lines} for d, lines in patches],
-        {"run": run, "patches": patches, "page": current, "more": len(listed) > PER_PAGE},
+    other = found(name) if (name := request.args.get("against")) else None
+    before = _workspace(other) if other else published.start_of(objects, run) or tree.EMPTY
+    changed, left_out = work.changed(objects, before, _workspace(run))
+    context: dict[str, object] = {"run": run, "other": other, "page": current}
+    if path := asked_path():
+        file = next((f for f in changed if f.raw == path), None) or abort(404, "That file did not change.")
+        lines = work.patch(objects, file, alone=True)
+        context |= {"file": file, "lines": lines, "per_page": LINES_PER_PAGE}
+        return Page(lambda: _rows(file, lines), context)
+    listed = changed[(current - 1) * work.PER_PAGE : current * work.PER_PAGE]
+    patches = [(file, work.patch(objects, file)) for file in listed]
+    context |= {"patches": patches, "count": len(changed), "left_out": left_out, "per_page": work.PER_PAGE}
+    return Page(lambda: [row for file, lines in patches for row in _rows(file, lines)], context)
+
+
+def _rows(file: work.ChangedFile, lines: list[str]) -> list[dict[str, object]]:
+    """Returns a file as the twin lists it, where a rename is a removal and an addition."""
+    if file.renamed_from is None:
+        return [{**{key: value for key, value in vars(file).items() if key != "raw"}, "patch": lines}]
+    halves = (
+        (diff.Difference(file.renamed_from, "removed", before=file.before), None),
+        (diff.Difference(file.path, "added", after=file.after), file.renamed_from),
     )
+    objects = site().store.objects
+    return [vars(half) | {"renamed_from": old, "patch": work.patch(objects, half)} for half, old in halves]
 
 
 @pages.get("/runs/<reference>/workspace.tgz")

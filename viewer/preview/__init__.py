@@ -31,7 +31,10 @@ _USUAL_PAGES = (b"dist/index.html", b"index.html", b"public/index.html")
 _FRAME_SCRIPTS = ("scripts", "files", "elements", "storage", "navigation", "start")
 _HERE = Path(__file__).parent
 
-pages.add_app_template_global(SANDBOX, "preview_sandbox")
+
+@pages.app_template_global()
+def preview_sandbox() -> str:
+    return SANDBOX
 
 
 def entry(objects: Objects, run: Run, blind: bool = False) -> bytes | None:

@@ -1,0 +1,119 @@
+"""A built page works as it would on a server, and reaches nothing: in the viewer, and in an export."""
+
+import select
+import socket
+from types import SimpleNamespace
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.driver import Runner
+from tests.viewer.viewing import browsing, exported
+
+INDEX = """<!doctype html><link rel=stylesheet href="css/a.css">
+<script type=importmap>{"imports": {"lib/": "./node_modules/lib/"}}</script>
+<script type=module src="/js/main.js"></script>
+<form id=add><input name=item aria-label=Item></form><form action=second.html><input name=q aria-label=Find></form>
+<a href="#/done">Done</a> <a href="reach.html">Reach</a> <button onclick="location.reload()">Again</button>
+<p id=route></p><p id=kept></p><p id=loaded></p><p id=picture></p>"""
+MAIN = """import { a } from "./a.js"; import { lib } from "lib/deep.js";
+const text = "import x from './a.js'; location.href", slash = /["']/, late = "late";
+const show = () => kept.textContent = [localStorage.item, sessionStorage.getItem("item"), document.cookie];
+add.onsubmit = (event) => {
+  event.preventDefault();
+  const { value } = add.item;
+  localStorage.setItem("item", value); sessionStorage.item = value; document.cookie = `item=${value}; path=/`;
+  show();
+};
+show();
+onhashchange = onpopstate = () => route.textContent = location.pathname + location.hash;
+picture.innerHTML = `<img src="img/${1 + 1}.svg">`;
+const data = await (await fetch("data.json")).json(), near = await fetch(new URL("near.txt", import.meta.url));
+const worker = await new Promise((done) => new Worker("js/worker.js").onmessage = done);
+loaded.textContent = `${[a(), lib, (await import(`./${late}.js`)).default, data.location.host, await near.text(), worker.data]} ${text}`;
+"""
+REACH = """<link rel=preconnect href="URL"><link rel=stylesheet href="URL"><img src="URL"><iframe src="URL"></iframe>
+<script src="URL"></script><form action="URL" method=post></form><p id=said></p><script>
+const far = "URL", tries = [
+  () => fetch(far), () => import(far), () => navigator.sendBeacon(far), () => open(far), () => new EventSource(far),
+  () => new WebSocket(far.replace("http", "ws")), () => { new Image().src = far }, () => new Worker(far),
+  () => new Worker(window.URL["createObjectURL"](new Blob([`fetch("${far}"); importScripts("${far}")`]))),
+  () => { top["location"] = far }, () => { parent["location"] = far },
+];
+for (const attempt of tries) (async () => attempt())().catch(() => 0);
+const refused = (read) => { try { read() } catch (error) { return error.name } };
+said.textContent = [origin, refused(() => parent.document), refused(() => top.localStorage)];
+// Both go round the frame's own scripts, so that only the policy is left to stop them.
+document.forms[0].addEventListener("submit", (event) => event.stopPropagation());
+</script><button onclick="document.forms[0].requestSubmit()">Send</button>
+<button onclick="window['location'] = far">Leave</button>"""
+SITE = {
+    "index.html": INDEX,
+    "second.html": "<body><script>document.write(location.search, localStorage.item)</script>",
+    "css/a.css": "@import 'b.css';",
+    "css/b.css": "#route { color: rgb(1, 2, 3) }",
+    "js/main.js": MAIN,
+    "js/a.js": "import { b } from './b.js'; export const a = () => b(), name = 'cycle';",
+    "js/b.js": "import { name } from './a.js'; export const b = () => name;",
+    "js/late.js": "export default 'laté'",
+    "js/near.txt": "near",
+    "js/worker.js": "postMessage('worker')",
+    "node_modules/lib/deep.js": "export const lib = 'mapped'",
+    "data.json": '{"location": {"host": "json"}}',
+    "img/2.svg": '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7"/>',
+}
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    runner = Runner(tmp_path_factory.mktemp("preview"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        reach = REACH.replace('"URL"', f'"http://127.0.0.1:{listener.getsockname()[1]}/"')
+        files = {f"tasks/t/files/{name}": text for name, text in (SITE | {"reach.html": reach}).items()}
+        run = f"runs/{runner.attempt('true', files=files)['id']}/"
+        with runner.serving("view") as url, exported(runner) as site, browsing() as page:
+            urls = {"viewer": url + run[:-1], "export": site + run, "alone": f"{site}{run}preview/"}
+            yield SimpleNamespace(page=page, urls=urls, listener=listener)
+
+
+def opened(built, where):
+    """Returns the holder, and the frame of the built page."""
+    holder = built.page
+    holder.goto(built.urls[where])
+    if where != "alone":
+        holder.get_by_text("Run the built page").click()
+        holder = holder.frame_locator("iframe")
+    return holder, holder.frame_locator("iframe")
+
+
+@pytest.mark.parametrize("where", ["viewer", "export"])
+def test_modules_storage_forms_and_links_work(built, where):
+    _, frame = opened(built, where)
+    expect(frame.locator("#loaded")).to_have_text(
+        "cycle,mapped,laté,json,near,worker import x from './a.js'; location.href"
+    )
+    expect(frame.locator("#route")).to_have_css("color", "rgb(1, 2, 3)")
+    expect(frame.locator("img")).to_have_js_property("naturalWidth", 7)
+    frame.get_by_label("Item").fill("milk")
+    frame.get_by_label("Item").press("Enter")
+    frame.get_by_text("Done").click()
+    expect(frame.locator("#route")).to_have_text("/#/done")
+    frame.get_by_text("Again").click()
+    expect(frame.locator("#route")).to_be_empty()
+    expect(frame.locator("#kept")).to_have_text("milk,milk,item=milk")
+    frame.get_by_label("Find").fill("a b")
+    frame.get_by_label("Find").press("Enter")
+    expect(frame.locator("body")).to_have_text("?q=a+bmilk")
+
+
+@pytest.mark.parametrize("where", ["viewer", "export", "alone"])
+def test_a_page_reaches_neither_the_network_nor_the_viewer(built, where):
+    holder, frame = opened(built, where)
+    frame.get_by_text("Reach").click()
+    expect(frame.locator("#said")).to_have_text("null,SecurityError,SecurityError")
+    expect(holder.get_by_role("status")).to_contain_text("Not available in this preview: http://127.0.0.1")
+    frame.get_by_text("Send").dispatch_event("click")
+    frame.get_by_text("Leave").dispatch_event("click")
+    expect(frame.locator("#said")).to_have_count(0)
+    assert select.select([built.listener], [], [], 0.3)[0] == [], "something connected"
+    assert built.page.url == built.urls[where] and built.page.evaluate("localStorage.length") == 0
