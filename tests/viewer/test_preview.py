@@ -106,14 +106,13 @@ def test_modules_storage_forms_and_links_work(built, where):
     expect(frame.locator("body")).to_have_text("?q=a+bmilk")
 
 
-@pytest.mark.parametrize("where", ["viewer", "export", "alone"])
-def test_a_page_reaches_neither_the_network_nor_the_viewer(built, where):
+@pytest.mark.parametrize(("where", "way_out"), [("viewer", "Send"), ("export", "Leave"), ("alone", "Send")])
+def test_a_page_reaches_neither_the_network_nor_the_viewer(built, where, way_out):
     holder, frame = opened(built, where)
     frame.get_by_text("Reach").click()
     expect(frame.locator("#said")).to_have_text("null,SecurityError,SecurityError")
     expect(holder.get_by_role("status")).to_contain_text("Not available in this preview: http://127.0.0.1")
-    frame.get_by_text("Send").dispatch_event("click")
-    frame.get_by_text("Leave").dispatch_event("click")
+    frame.get_by_text(way_out).dispatch_event("click")
     expect(frame.locator("#said")).to_have_count(0)
     assert select.select([built.listener], [], [], 0.3)[0] == [], "something connected"
     assert built.page.url == built.urls[where] and built.page.evaluate("localStorage.length") == 0

@@ -17,7 +17,7 @@ page) echo '<link rel=stylesheet href=theme.css><h1>Lamp</h1><a href=a-guide.htm
 code) echo 'def lamp(): pass' >lamp.py; cp a-guide.html copy.txt; echo more >>NOTES.md;;
 esac 2>/dev/null; echo It is forty-two"""
 GUIDED = {"a-guide.html": "<h1>TELLTALE</h1>", "theme.css": "/* TELLTALE */", "NOTES.md": "TELLTALE\n"}
-COMMENT = "\n" + "<b>line</b>\n" * 332 + "last."
+COMMENT = "\n" + f"<b>{'word ' * 48}</b>\n" * 16 + "the very last of them"
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +94,9 @@ def test_a_refused_form_comes_back_as_typed_even_from_another_viewer(study):
         page.get_by_role("button", name="Record rating").click()
         expect(page.locator(".lead")).to_contain_text("plain")
     assert len(COMMENT) == 3990
-    assert [r["comment"] for r in study.runner.records("rating") if r["author"] == "first"] == [COMMENT.strip()]
+    assert [r["comment"] for r in study.runner.records("rating") if r["author"] == "first"] == [
+        COMMENT.strip()
+    ]
 
 
 def test_a_rating_sent_twice_is_recorded_once_and_cannot_be_changed(study):

@@ -13,7 +13,9 @@ from playwright.sync_api import sync_playwright
 def browsing():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield browser.new_page()
+        page = browser.new_page()
+        page.set_default_timeout(15_000)
+        yield page
         browser.close()
 
 

@@ -63,7 +63,10 @@ function installRequests() {
     return new Response("Not found", { status: 404 });
   };
   XMLHttpRequest.prototype.open = function (method, name, ...rest) {
-    return realOpen.call(this, method, served(name), ...rest);
+    const url = resolve(served(name)), isMissing = url?.origin === ORIGIN;
+    if (isMissing) Object.defineProperty(this, "status", { value: 404, configurable: true });
+    else delete this.status;
+    return realOpen.call(this, isMissing ? "GET" : method, isMissing ? "data:," : url, ...rest);
   };
   window.Request = withFirst(Request, (asked) => (asked?.url ? asked : resolve(asked)));
   window.Audio = withFirst(Audio, (name) => name && served(name));
