@@ -76,6 +76,15 @@ def built(tmp_path_factory):
             yield SimpleNamespace(page=page, urls=urls, listener=listener)
 
 
+def heard(listener):
+    """Returns what was sent on each new connection."""
+    sent = []
+    while select.select([listener], [], [], 0.15)[0]:
+        with listener.accept()[0] as connection:
+            sent.append(connection.recv(100) if select.select([connection], [], [], 0.2)[0] else b"")
+    return sent
+
+
 def opened(built, where):
     """Returns the holder, and the frame of the built page."""
     holder = built.page
@@ -112,7 +121,10 @@ def test_a_page_reaches_neither_the_network_nor_the_viewer(built, where, way_out
     frame.get_by_text("Reach").click()
     expect(frame.locator("#said")).to_have_text("null,SecurityError,SecurityError")
     expect(holder.get_by_role("status")).to_contain_text("Not available in this preview: http://127.0.0.1")
+    assert heard(built.listener) == []
     frame.get_by_text(way_out).dispatch_event("click")
     expect(frame.locator("#said")).to_have_count(0)
-    assert select.select([built.listener], [], [], 0.3)[0] == [], "something connected"
+    sent = heard(built.listener)
+    # Without the viewer's headers, Chromium connects ahead of a navigation that it then refuses.
+    assert sent == [] if where == "viewer" else not any(sent)
     assert built.page.url == built.urls[where] and built.page.evaluate("localStorage.length") == 0

@@ -70,4 +70,5 @@ def response(objects: Objects, run: Run, blind: bool = False) -> Response:
         },
     )
     policy = f"{POLICY}; sandbox {SANDBOX}; frame-ancestors 'self'"
-    return Response(holder, headers={"Content-Security-Policy": policy})
+    # The empty list stops the connection that Chromium opens ahead of a navigation, even one that it refuses.
+    return Response(holder, headers={"Content-Security-Policy": policy, "Connection-Allowlist": "()"})

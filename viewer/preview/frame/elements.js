@@ -9,6 +9,10 @@ const realSetAttribute = Element.prototype.setAttribute;
 function rewriteAttribute(element, name, value) {
   if (name === "style") return rewriteStyle(String(value));
   if (name.startsWith("on")) return rewriteScript(String(value), here.href);
+  if (element.localName === "iframe" && name === "src" && value !== "about:blank") {
+    say({ missed: String(value) }); // Chromium would open a connection before it asks the policy
+    return "about:blank";
+  }
   if (!SOURCES[element.localName]?.includes(name)) return value;
   if (name === "srcset") return String(value).replace(/(?<=^\s*|,\s+)\S*[^\s,]/g, (one) => served(one));
   return /icon|manifest|canonical|alternate/.test(element.rel) ? value : served(value);

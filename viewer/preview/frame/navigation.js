@@ -1,5 +1,6 @@
 // Stands in for the page's address. The frame stays at about:srcdoc, and only its fragment is real.
 
+const PARTS = ["href", "origin", "protocol", "host", "hostname", "port", "pathname", "search", "hash"];
 const withoutFragment = (url) => url.href.split("#")[0];
 
 function current() {
@@ -50,6 +51,11 @@ function installLinksAndForms() {
     submit(event.target, event.submitter);
   });
   HTMLFormElement.prototype.submit = function () { submit(this); };
+  for (const part of PARTS) { // routers read a link to parse an address
+    Object.defineProperty(HTMLAnchorElement.prototype, part, {
+      get() { return (this.hasAttribute("href") && resolve(this.getAttribute("href"))?.[part]) || ""; },
+    });
+  }
 }
 
 // A rewritten script reads `location.__seen` for `location`. Of anything else by that name, that is the thing itself.
@@ -60,7 +66,7 @@ function installLocation() {
     reload: () => setTimeout(say, 0, { go: current().href }),
     toString: () => current().href,
   };
-  for (const part of ["href", "origin", "protocol", "host", "hostname", "port", "pathname", "search", "hash"]) {
+  for (const part of PARTS) {
     const set = (value) => {
       if (part === "hash") location.hash = value;
       else go(part === "href" ? value : Object.assign(new RealURL(current()), { [part]: value }));
