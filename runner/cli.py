@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from itertools import takewhile
+from pathlib import Path
 
 import typer
 
@@ -113,7 +114,7 @@ def run(arguments: list[str]) -> int:
         sys.stdout.flush()
         return code if isinstance(code, int) else 0
     except (Problem, SandboxError) as problem:
-        return terminal.fail(problem.message, problem.fix, problem.exit_code)
+        return terminal.fail(problem.message, _with_store(problem.fix, own), problem.exit_code)
     except (KeyboardInterrupt, typer.Abort):
         return terminal.fail("interrupted", None, 130)
     except BrokenPipeError:
@@ -138,3 +139,13 @@ def run(arguments: list[str]) -> int:
         return terminal.fail(
             error.format_message(), f"{context.command_path if context else 'runner'} --help", 2
         )
+
+
+def _with_store(fix: str | None, arguments: list[str]) -> str | None:
+    """Gives a command that is suggested as a fix the --store of the one that failed."""
+    words = [
+        part for word in arguments for part in (word.split("=", 1) if word.startswith("--store=") else [word])
+    ]
+    if not fix or not fix.startswith("runner ") or "--store" in fix or "--store" not in words[:-1]:
+        return fix
+    return terminal.command(fix.removeprefix("runner "), Path(words[words.index("--store") + 1]))

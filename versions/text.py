@@ -1,17 +1,34 @@
 """Reads text, however an editor saved it or a program coloured it."""
 
 import codecs
+import json
 import re
 from pathlib import Path
 
 from versions.errors import InputError
 
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\(B|\x0f")  # the last two are part of `tput sgr0`
+_OTHER_CODES = re.compile(
+    r"\x1b(\][^\x07\x1b\n]{0,2000}(\x07|\x1b\\)|[ -/]*[0-~])?"
+)  # window titles, links and the like
+_JSON_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 
 
 def without_colours(text: str) -> str:
     """Removes the codes with which programs colour their output and move the cursor."""
     return _COLOUR.sub("", text)
+
+
+def without_codes(text: str) -> str:
+    """Removes every terminal code, as a page does before it shows a text."""
+    return _OTHER_CODES.sub("", without_colours(text))
+
+
+def searchable(text: str) -> str:
+    """Returns a text as a page shows it, and then again with any JSON escapes read, so that either can be found."""
+    shown = without_codes(text)
+    unescaped = without_codes(_JSON_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), shown))
+    return shown if unescaped == shown else f"{shown}\n{unescaped.encode(errors='replace').decode()}"
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

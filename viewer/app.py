@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import shlex
 import socket
 import threading
 from collections.abc import Callable
@@ -59,7 +60,7 @@ def create(site: Site) -> Flask:
     app.jinja_env.filters.update(
         plain=markup.plain, when=markup.when, percent=units.show_share, figure=markup.figure, arm=labels.arm, marks=labels.marks,
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
-        standing=labels.standing, transition=labels.transition, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json,
+        standing=labels.standing, transition=labels.transition, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json, quoted=shlex.quote,
     )  # fmt: skip
     app.before_request(guard.check_request)
     app.before_request(lambda: None if site.static else site.store.index.sync())

@@ -5,17 +5,15 @@ import re
 import orjson
 from markupsafe import Markup
 
-from versions.text import without_colours
+from versions.text import without_codes
 
 MAX_HIGHLIGHTED = 100_000  # characters
-# Window titles, links and the other codes that are left once colours are gone.
-_ESCAPES = re.compile(r"\x1b(\][^\x07\x1b\n]{0,2000}(\x07|\x1b\\)|[ -/]*[0-~])?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def plain(text: str | None) -> str:
     """Removes terminal codes, and makes other control characters visible."""
-    return _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", _ESCAPES.sub("", without_colours(text or ""))))
+    return _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", without_codes(text or "")))
 
 
 def when(timestamp: str) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from episodes.analysis.figures import Comparison
 
 MAX_POINTS = 150  # for each arm
+MAX_RATIOS = 30
 
 
 class Strip(NamedTuple):
@@ -20,6 +21,7 @@ class Strip(NamedTuple):
 class Strips(NamedTuple):
     top: float
     rows: list[Strip]
+    is_thinned: bool  # an arm has more runs than dots
 
 
 class Ratios(NamedTuple):
@@ -27,6 +29,7 @@ class Ratios(NamedTuple):
     rows: list[
         tuple[str, float, float, float, float]
     ]  # a label, the ratio, and where low, ratio and high are drawn
+    unplotted: int
 
 
 def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Strips | None:
@@ -51,12 +54,15 @@ def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Strips | None:
             (round(100 * value / top, 2), 7 + n * 7 % 15, passed) for n, (value, passed) in enumerate(drawn)
         ]
         rows.append(Strip(arm, middle, round(100 * (middle or 0) / top, 2), dots))
-    return Strips(top, rows)
+    return Strips(top, rows, any(len(points) > MAX_POINTS for points in values.values()))
 
 
 def ratios(comparisons: Sequence[Comparison]) -> Ratios | None:
     """Places token ratios on a logarithmic scale with 1 in the middle."""
-    drawn = [(row, ratio) for row in comparisons if (ratio := row["token_ratio"])][-60:]
+    known = [(row, ratio) for row in comparisons if (ratio := row["token_ratio"])]
+    drawn = sorted(known, key=lambda pair: pair[0]["task"] is not None)[
+        :MAX_RATIOS
+    ]  # those over all tasks first
     spans = [row["token_ratio_ci"] or [ratio, ratio] for row, ratio in drawn]
     reach = max([1.25, *(max(high, 1 / low) for low, high in spans)])
     several = len({(row["arm"], row["baseline"]) for row, _ in drawn}) > 1
@@ -72,4 +78,4 @@ def ratios(comparisons: Sequence[Comparison]) -> Ratios | None:
         (label(row), ratio, at(low), at(ratio), at(high))
         for (row, ratio), (low, high) in zip(drawn, spans, strict=True)
     ]
-    return Ratios(reach, rows) if rows else None
+    return Ratios(reach, rows, len(known) - len(drawn)) if rows else None

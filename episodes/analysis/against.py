@@ -183,7 +183,9 @@ def _findings(sides: tuple[Side, Side], pairs: list[_Pair]) -> Findings:
     warnings = [_APART, *cautions.of_runs(sides[0].store, [side.episode for side in sides], runs)]
     if overlap := sum(pair.overlap for pair in pairs):
         warnings.append(f"Reused runs that are in both episodes, and count in only one here: {overlap}.")
-    return report.between(arms, [(p.baseline, p.arm) for p in pairs], warnings + cautions.of_models(arms))
+    return report.between(
+        sides[0].store, arms, [(p.baseline, p.arm) for p in pairs], warnings + cautions.of_models(arms)
+    )
 
 
 def _flips(pair: _Pair, rows: Mapping[tuple[str, str | None], Comparison]) -> list[Flip]:

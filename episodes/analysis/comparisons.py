@@ -1,5 +1,6 @@
 """Tests of one arm against another. Pure, and the same for the same runs in any order."""
 
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -51,8 +52,12 @@ def _ratio(base: Any, arm: Any, axis: int = -1) -> Any:
     return np.mean(arm, axis=axis) / np.mean(base, axis=axis)
 
 
+@functools.lru_cache(4096)
+def _fisher(base_passes: int, base_runs: int, passes: int, runs: int) -> float:
+    return float(stats.fisher_exact([[base_passes, base_runs - base_passes], [passes, runs - passes]]).pvalue)
+
+
 def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Contrast:
-    table = [[side.passes, side.scored - side.passes] for side in (base, arm)]
     row: Contrast = {
         "baseline_passes": base.passes,
         "baseline_runs": base.scored,
@@ -62,7 +67,9 @@ def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Contrast:
         "rate_difference": arm.passes / arm.scored - base.passes / base.scored
         if base.scored and arm.scored
         else None,
-        "fisher_p": float(stats.fisher_exact(table).pvalue) if base.scored and arm.scored else None,
+        "fisher_p": _fisher(base.passes, base.scored, arm.passes, arm.scored)
+        if base.scored and arm.scored
+        else None,
         "mann_whitney_u": None,
         "mann_whitney_p": None,
         "token_ratio": None,

@@ -15,6 +15,15 @@ class TaskRate(TypedDict):
     task_interval: list[float] | None  # at 95%, counting tasks
 
 
+class Ratings(TypedDict):
+    """Blind ratings of an arm's scored runs, from 1 to 5."""
+
+    mean: float  # of each run's mean
+    interval: list[float]  # at 95%, counting runs
+    runs: int
+    ratings: int
+
+
 class Totals(Rate):
     """One arm's runs as corrected."""
 
@@ -23,6 +32,7 @@ class Totals(Rate):
     unscored: int
     voided: int
     original: Rate  # as first recorded
+    rating: Ratings | None
 
 
 class EpisodeArm(Totals):

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from episodes.analysis.figures import Against, Comparison, Findings, Report, ReportedArm, Verdict
+from episodes.analysis.figures import Against, Comparison, Findings, Report, ReportedArm, Totals, Verdict
 from episodes.analysis.table import Runs, Table
 from versions import units
 from versions.objects import Json
 from versions.units import show_share
 
 # Columns of the CSV that the first release lacked. They come last, so that no other one moves.
-_LAST = ("task_rate", "task_interval", "finding", "tasks_needed", "runs_needed")
+_LAST = ("task_rate", "task_interval", "finding", "tasks_needed", "runs_needed", "rating_")
 
 
 def _shown(value: float | None, form: str) -> str:
@@ -31,6 +31,7 @@ def share_span(bounds: list[float] | None, signed: bool = False) -> str:
 def tables(report: Findings, judged: Sequence[Verdict] = ()) -> list[Table]:
     found = [
         _arms(report["arms"]),
+        ratings(report["arms"]),
         _medians(report["arms"]),
         *_comparisons(report["comparisons"]),
         verdicts(judged),
@@ -44,7 +45,15 @@ def of_report(report: Report) -> list[Table]:
     changes, *rest = since(report["against"])
     overall = next(_comparisons(report["comparisons"]))
     judged = verdicts(report["verdicts"])._replace(title="Verdict")
-    found = [changes, judged, *rest, overall, _arms(report["arms"]), _medians(report["arms"])]
+    found = [
+        changes,
+        judged,
+        *rest,
+        overall,
+        _arms(report["arms"]),
+        ratings(report["arms"]),
+        _medians(report["arms"]),
+    ]
     return [table for table in found if table.rows]
 
 
@@ -102,6 +111,20 @@ def _arms(arms: list[ReportedArm]) -> Table:
         ["arm", "passed", "rate (95%)", *late, f"pass@{k}", f"pass^{k}", "unscored", "voided", "uncorrected"],
         rows,
     )
+
+
+def ratings(arms: Sequence[Totals]) -> Table:
+    rows = [
+        [
+            arm["arm"],
+            f"{given['mean']:.1f}{_span(given['interval'], '.1f')}",
+            f"{given['runs']}/{arm['scored']}",
+            str(given["ratings"]),
+        ]
+        for arm in arms
+        if (given := arm["rating"])
+    ]
+    return Table("Blind ratings, from 1 to 5", ["arm", "mean (95%)", "runs rated", "ratings"], rows)
 
 
 def _medians(arms: list[ReportedArm]) -> Table:
@@ -194,7 +217,9 @@ def csv_rows(report: Report) -> list[list[object]]:
     flat: list[Json] = [{"row": "arm", **arm, **arm["medians"]} for arm in report["arms"]]
     flat += [{"row": "comparison", **row} for row in report["comparisons"]]
     for row in flat:
-        for key in ("interval", "token_ratio_ci", "rate_difference_ci", "task_interval"):
+        given = row.pop("rating", None) or dict.fromkeys(("mean", "runs", "ratings"))
+        row |= {f"rating_{key}": value for key, value in given.items()}
+        for key in ("interval", "token_ratio_ci", "rate_difference_ci", "task_interval", "rating_interval"):
             row |= dict(zip((f"{key}_low", f"{key}_high"), row.pop(key, None) or (None, None), strict=True))
         row |= {
             f"{key.removesuffix('k')}{k}": value

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from math import comb, fsum, sqrt
 
-from episodes.analysis.figures import EpisodeArm, Rate, TaskRate
+from episodes.analysis.figures import EpisodeArm, Rate, Ratings, TaskRate
 from episodes.records import labels, outcome
-from episodes.store import Store, runs
+from episodes.store import Store, amendments, runs
 
 _Z = 1.959963984540054  # 95%
 _ALL_OR_NOTHING = 2  # imagined tasks; with so many, simulations cover near 95% from 5 tasks up
@@ -38,6 +38,19 @@ def over_tasks(task_rates: Sequence[float]) -> TaskRate:
     return {"task_rate": mean, "task_interval": wilson(mean * (count / spread), count / spread)}
 
 
+def rating(by_run: Sequence[Sequence[int]]) -> Ratings | None:
+    """A run counts once, however many people rated it. The interval is that of `over_tasks`, scaled to 1 to 5."""
+    if not by_run:
+        return None
+    share = over_tasks([(fsum(given) / len(given) - 1) / 4 for given in by_run])
+    return {
+        "mean": 1 + 4 * (share["task_rate"] or 0),
+        "interval": [1 + 4 * bound for bound in share["task_interval"] or ()],
+        "runs": len(by_run),
+        "ratings": sum(map(len, by_run)),
+    }
+
+
 def pass_at(k: int, passes: int, total: int) -> float:
     """Returns the chance that at least one of k attempts, drawn from these, passed."""
     return 1 - comb(total - passes, k) / comb(total, k)
@@ -67,6 +80,8 @@ def by_arm(store: Store, episode: str) -> list[EpisodeArm]:
             arm["first_scored"] += row.runs
         if row.original == "pass":
             arm["first_passes"] += row.runs
+    rated = amendments.rated_in(store, episode)
+    ratings = amendments.ratings_by_run(store) if rated else {}
     return [
         {
             "arm": name,
@@ -77,6 +92,7 @@ def by_arm(store: Store, episode: str) -> list[EpisodeArm]:
             "unscored": n["unscored"],
             "voided": n["voided"],
             "original": rate(n["first_passes"], n["first_scored"]),
+            "rating": rating([ratings[run] for run, *arm in rated if arm == [agent, condition]]),
         }
         for (name, agent, condition), n in sorted(counts.items())
     ]

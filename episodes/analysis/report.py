@@ -13,7 +13,7 @@ from episodes.records.kinds import POOLED, Episode, Version
 from episodes.records.measures import Process
 from episodes.records.plan import Plan, read_plan
 from episodes.records.run import Run, as_first_recorded, counts_uncorrected, grader_of
-from episodes.store import Store, find, status
+from episodes.store import Store, amendments, find, status
 from episodes.store import runs as stored_runs
 from versions.choices import picked
 from versions.manifest import read_manifest
@@ -27,8 +27,12 @@ def of(
     target: Episode | Version,
     baseline: str | None = None,
     focus: tuple[ArmKey, ArmKey] | None = None,
+    intervals: bool = True,
 ) -> Report:
-    """With `focus`, only that baseline and arm are reported, but with the verdict that the whole report gives."""
+    """With `focus`, only that baseline and arm are reported, but with the verdict that the whole report gives.
+
+    The intervals of comparisons take most of the time, and no verdict needs them.
+    """
     version = find.version(store, target["version"])
     everything = status.episodes_of(store, target["version"])
     episodes = [target] if "episode" in target else [e for e in everything if e["purpose"] in POOLED]
@@ -45,9 +49,9 @@ def of(
     if focus:
         first, second = (_name_of(key, arms) for key in focus)
         others = [pair for pair in pairs if set(pair) != {first, second}]
-        found = narrowed(between(arms, [(first, second), *others], warnings), first, second)
+        found = narrowed(between(store, arms, [(first, second), *others], warnings), first, second)
     else:
-        found = between(arms, pairs, warnings)
+        found = between(store, arms, pairs, warnings, intervals)
     _count_late_passes(store, found["arms"], arms)
     return {
         "episode": target["episode"] if "episode" in target else None,
@@ -91,15 +95,22 @@ def _count_late_passes(store: Store, reported: list[ReportedArm], arms: dict[str
             arm["with_timeouts"] = rates.rate(arm["passes"] + late, arm["scored"])
 
 
-def between(arms: dict[str, list[Run]], pairs: list[tuple[str, str]], warnings: list[str]) -> Findings:
+def between(
+    store: Store,
+    arms: dict[str, list[Run]],
+    pairs: list[tuple[str, str]],
+    warnings: list[str],
+    intervals: bool = True,
+) -> Findings:
     samples = {name: _samples(runs) for name, runs in arms.items()}
-    rows = comparisons.compare(samples, pairs)
+    rows = comparisons.compare(samples, pairs, intervals)
     if any(not row["enough_runs"] for row in rows):
         warnings = [
             *warnings,
             f"Where an arm has under {ENOUGH_RUNS} scored runs of a task, the figures are shown but no claim is made.",
         ]
-    totals = [_arm(name, runs, samples[name]) for name, runs in arms.items()]
+    ratings = amendments.ratings_by_run(store)
+    totals = [_arm(name, runs, samples[name], ratings) for name, runs in arms.items()]
     if lopsided := [a for a in totals if show_share(a["task_rate"]) != show_share(a["rate"])]:
         alike = ", ".join(f"{arm['arm']} has {show_share(arm['task_rate'])}" for arm in lopsided)
         warnings = [
@@ -187,7 +198,9 @@ def _medians(scored: list[Run], process: list[Process]) -> Medians:
     }
 
 
-def _arm(name: str, runs: list[Run], samples: dict[str, Sample]) -> ReportedArm:
+def _arm(
+    name: str, runs: list[Run], samples: dict[str, Sample], ratings: dict[str, list[int]]
+) -> ReportedArm:
     scored = [run for run in runs if run["scored"]]
     first = [as_first_recorded(run) for run in runs if counts_uncorrected(run)]
     most = min((sample.scored for sample in samples.values()), default=0)
@@ -214,5 +227,6 @@ def _arm(name: str, runs: list[Run], samples: dict[str, Sample]) -> ReportedArm:
             part: _median((each.get("entropy_parts") or {}).get(part) for each in process)
             for part in entropy.WEIGHTS
         },
+        "rating": rates.rating([ratings[run["run"]] for run in scored if run["run"] in ratings]),
         **rates.over_tasks([sample.passes / sample.scored for sample in samples.values()]),
     }

@@ -43,9 +43,7 @@ def freeze(
     """Freezes a benchmark folder and records its version. `protocol` is for a folder that names none."""
     frozen = read(Builder(store, say, refresh), folder, protocol)
     earlier = catalog.versions_of(store, frozen.manifest["name"])[:1]
-    recorded = catalog.record(
-        store, frozen.version, frozen.manifest["name"], frozen.roster, is_frozen_now=True
-    )
+    recorded = catalog.record(store, frozen.version, frozen.manifest["name"], frozen.roster)
     if earlier and not frozen.names_protocol:
         before = read_manifest(store.objects, earlier[0]["version"])["protocol"]
         if before and before < protocol:

@@ -220,12 +220,12 @@ def _record(store: Store, records: list[Line], contents: Contents) -> Unpacked:
     if left_out:
         _require_explained(store, new, contents["replaced"])
         _require_reused(new, left_out)
-    rosters = {r["version"]: r["roster_doc"] for r in records if r["kind"] == "roster"}
+    rosters = {r["version"]: r for r in records if r["kind"] == "roster"}
     versions = [record for record in records if record["kind"] == "version"]
     for version in versions:
-        catalog.record(
-            store, version["version"], version["name"], read_roster(objects, rosters[version["version"]])
-        )
+        last = rosters[version["version"]]
+        roster = read_roster(objects, last["roster_doc"])
+        catalog.record(store, version["version"], version["name"], roster, frozen_at=last["at"])
     objects.commit()
     head = store.ledger.append(
         *((record["kind"], tables.fields(record) | {"at": record["at"]}) for record in new)

@@ -116,8 +116,10 @@ def record(store: Store, path: Path) -> ImportedRuns:
     conditions = sorted({slot.condition for slot in slots}, key=lambda name: (name != "control", name))
     listed = roster.without_harnesses(agents, conditions, attempts=max(slot.attempt for slot in slots))
     with store.writing(), store.ledger.locked():
+        store.index.sync()
         version = objects.put_json(_manifest(rows, tasks, conditions))
-        catalog.record(store, version, "intent-bench", listed)
+        if not catalog.roster_of(store, version):
+            catalog.record(store, version, "intent-bench", listed)
         episode = digest(f"episode {version}".encode())[:16]
         records: list[Record] = []
         if not any(known["episode"] == episode for known in status.episodes_of(store, version)):

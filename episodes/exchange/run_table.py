@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from statistics import fmean
 
 from episodes.exchange import published, spreadsheet
 from episodes.records.run import Run
+from episodes.store import Store, amendments
 from versions.objects import Objects
 
 _COLUMNS = (
@@ -15,8 +17,13 @@ _COLUMNS = (
 )
 
 
-def lines(objects: Objects, runs: Iterable[Run]) -> Iterator[str]:
-    return spreadsheet.lines(chain([(*_COLUMNS, "flags", "answer")], (_row(objects, run) for run in runs)))
+def lines(store: Store, runs: Iterable[Run]) -> Iterator[str]:
+    header, ratings = (*_COLUMNS, "flags", "answer", "rating"), amendments.ratings_by_run(store)
+    rows = (
+        [*_row(store.objects, run), fmean(given) if (given := ratings.get(run["run"])) else None]
+        for run in runs
+    )
+    return spreadsheet.lines(chain([header], rows))
 
 
 def _row(objects: Objects, run: Run) -> list[object]:

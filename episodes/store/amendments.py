@@ -1,7 +1,7 @@
 """Queries for what has been appended on top of runs: revisions and ratings."""
 
 from episodes.records.kinds import Rating, Revision
-from episodes.store import Store
+from episodes.store import Store, runs
 from versions.roster import BUILT_IN_AGENTS
 
 _UNRATED = f"""
@@ -26,6 +26,19 @@ def any_redaction(store: Store) -> bool:
 
 def ratings_of(store: Store, run: str) -> list[Rating]:
     return store.index.docs("SELECT doc FROM ratings WHERE run = ? ORDER BY seq", run)
+
+
+def ratings_by_run(store: Store) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for rating in store.index.docs("SELECT doc FROM ratings"):
+        found.setdefault(rating["run"], []).append(rating["rating"])
+    return found
+
+
+def rated_in(store: Store, episode: str) -> list[tuple[str, str, str]]:
+    """Returns the id, agent and condition of each scored run that counts in an episode and has a rating."""
+    sql = f"SELECT id, agent, condition FROM runs WHERE id IN (SELECT run FROM ratings) AND scored AND {runs.COUNTS_IN.format('?1')}"
+    return store.index.rows(sql, episode)
 
 
 def draw_unrated(store: Store, episode: str | None, reviewer: str | None) -> str | None:

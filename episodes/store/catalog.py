@@ -21,14 +21,15 @@ class VersionSummary(TypedDict):
     name: str
     number: int
     frozen_at: str
-    status: str  # current for the one that its benchmark was last frozen as, or else superseded
+    status: str  # current for the one that its benchmark was last frozen as and for imported results, or else superseded
     episodes: int
 
 
-def record(store: Store, version: str, name: str, roster: Roster, is_frozen_now: bool = False) -> Catalogued:
+def record(store: Store, version: str, name: str, roster: Roster, frozen_at: str | None = None) -> Catalogued:
     """Appends the version if it is new, and the roster if it differs from the version's last.
 
-    The roster is also appended when a folder has gone back to an earlier version, which makes that current.
+    `frozen_at` is for a version that was frozen in another store. Otherwise the roster is also appended when a
+    folder has gone back to an earlier version, which makes that the current one.
     """
     roster_doc = store.objects.put_json(roster)
     store.objects.commit()
@@ -41,12 +42,13 @@ def record(store: Store, version: str, name: str, roster: Roster, is_frozen_now:
             records.append(
                 ("version", VersionRecord(version=version, name=name, number=number, manifest_doc=version))
             )
-        if roster_of(store, version) != roster_doc or (
-            is_frozen_now and current(store, name)["version"] != version
+        if roster_of(store, version) != roster_doc or not (
+            frozen_at or current(store, name)["version"] == version
         ):
             records.append(("roster", RosterRecord(version=version, roster_doc=roster_doc)))
         if records:
-            store.append(*records)
+            when = {"at": frozen_at} if frozen_at else {}
+            store.ledger.append(*((kind, {**fields, **when}) for kind, fields in records))
     store.index.sync()
     return Catalogued(find.version(store, version), roster, new)
 
@@ -84,7 +86,7 @@ def versions_of(store: Store, benchmark: str) -> list[Version]:
 
 def current(store: Store, benchmark: str) -> Version:
     """Returns the version that a benchmark was last frozen as. It is the newest, unless a change was undone."""
-    sql = "SELECT versions.doc FROM versions LEFT JOIN rosters ON version = id WHERE name = ? ORDER BY coalesce(rosters.seq, versions.seq) DESC LIMIT 1"
+    sql = "SELECT versions.doc FROM versions LEFT JOIN rosters ON version = id WHERE name = ? ORDER BY rosters.at DESC, rosters.seq DESC LIMIT 1"
     if not (found := store.index.docs(sql, benchmark)):
         raise NotFound(f"there is no benchmark `{benchmark}` in the store {store.root}", "runner versions")
     version: Version = found[0]
@@ -101,6 +103,8 @@ def history(store: Store) -> list[VersionSummary]:
     counts = dict(store.index.rows("SELECT version, count(*) FROM episodes GROUP BY version"))
     versions: list[Version] = store.index.docs("SELECT doc FROM versions ORDER BY seq")
     standing = {current(store, name)["version"] for name in {version["name"] for version in versions}}
+    imported = "SELECT version FROM episodes WHERE json_extract(CAST(doc AS TEXT), '$.purpose') = 'imported'"
+    standing |= {version for (version,) in store.index.rows(imported)}  # one import replaces no other
     return [
         {
             "version": version["version"],

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from episodes.records.run import Run
 from episodes.store import Store, runs
 
+_TURN_S = 3  # for which one search may keep the others waiting
+_PAUSE_S = 0.12  # between turns: longer than a waiting SQLite sleeps
 _SCHEMA = """
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, content='');
 CREATE TABLE IF NOT EXISTS known (seq INTEGER PRIMARY KEY, id TEXT);
@@ -20,31 +22,42 @@ class Matches(NamedTuple):
     unread: int  # runs that are not in the index yet
 
 
-def matching(store: Store, query: str, text_of: Callable[[Run], str], patience_s: float = 3) -> Matches:
+def matching(store: Store, query: str, text_of: Callable[[Run], str], patience_s: float) -> Matches:
     """Returns the runs whose text has every word of the query. It indexes new runs for up to `patience_s`."""
     try:
-        return _search(store, str(store.root / "cache/search.sqlite"), query, text_of, patience_s)
+        return _search(store, str(store.root / "cache/search-2.sqlite"), query, text_of, patience_s)
     except sqlite3.Error:  # a read-only store, or a cache that is damaged or belongs to another ledger
         with contextlib.suppress(OSError):
-            (store.root / "cache/search.sqlite").unlink()
+            (store.root / "cache/search-2.sqlite").unlink()
         return _search(store, ":memory:", query, text_of, patience_s)
 
 
 def _search(store: Store, path: str, query: str, text_of: Callable[[Run], str], patience_s: float) -> Matches:
     finished = dict(store.index.rows("SELECT seq, id FROM runs WHERE state = 'graded'"))
+    deadline = time.monotonic() + patience_s
     with contextlib.closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as db:
-        db.executescript(_SCHEMA + "BEGIN IMMEDIATE")
-        known = dict(db.execute("SELECT seq, id FROM known"))
-        if any(finished.get(seq, run) != run for seq, run in known.items()):
-            raise sqlite3.DatabaseError
-        waiting, deadline = sorted(finished.keys() - known.keys()), time.monotonic() + patience_s
-        while waiting and time.monotonic() < deadline:
-            run = runs.at(store, waiting.pop())
-            db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (run["seq"], text_of(run)))
-            db.execute("INSERT INTO known VALUES (?, ?)", (run["seq"], run["run"]))
-        db.execute("COMMIT")
+        db.executescript(_SCHEMA)
+        while (unread := _fill(store, db, finished, text_of)) and time.monotonic() < deadline:
+            time.sleep(_PAUSE_S)
         words = query.replace("\0", " ").replace('"', " ").split() or [""]
         found = db.execute(
             "SELECT rowid FROM words WHERE words MATCH ?", [" ".join(f'"{word}"*' for word in words[:20])]
         )
-        return Matches([seq for (seq,) in found], len(waiting))
+        return Matches([seq for (seq,) in found], unread)
+
+
+def _fill(
+    store: Store, db: sqlite3.Connection, finished: dict[int, str], text_of: Callable[[Run], str]
+) -> int:
+    """Indexes the newest unread runs for one turn. Returns how many are left."""
+    db.execute("BEGIN IMMEDIATE")
+    known = dict(db.execute("SELECT seq, id FROM known"))
+    if any(finished.get(seq, run) != run for seq, run in known.items()):
+        raise sqlite3.DatabaseError
+    waiting, deadline = sorted(finished.keys() - known.keys()), time.monotonic() + _TURN_S
+    while waiting and time.monotonic() < deadline:
+        run = runs.at(store, waiting.pop())
+        db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (run["seq"], text_of(run)))
+        db.execute("INSERT INTO known VALUES (?, ?)", (run["seq"], run["run"]))
+    db.execute("COMMIT")
+    return len(waiting)

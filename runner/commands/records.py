@@ -36,7 +36,7 @@ def runs(
         from episodes.store.listing import Selection, select
 
         selected = select(kept, Selection({"episode": chosen} if chosen else {}))
-        return terminal.data(run_table.lines(kept.objects, selected))
+        return terminal.data(run_table.lines(kept, selected))
     found = recorded.counted_in(kept, chosen, unfinished) if chosen else recorded.each(kept, None, unfinished)
     if as_json:
         return terminal.emit(published.summary(kept.objects, run) for run in found)

@@ -79,7 +79,7 @@ def test_writes_need_the_form_the_host_and_the_latest_revision(runner, view):
         == 403
     )
     assert get(target, form | {"reason": " "})[0] == 400
-    assert [get(target, form)[0] for _ in range(2)] == [200, 409]
+    assert [get(target, form | {"reason": reason})[0] for reason in "rrs"] == [200, 200, 409]
     assert len(runner.records("revision")) == 1
 
 

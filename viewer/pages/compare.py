@@ -9,42 +9,46 @@ from episodes.analysis import layout, rates
 from episodes.analysis.cautions import NotComparable
 from episodes.analysis.figures import EpisodeArm
 from episodes.exchange import published
+from episodes.records import labels
 from episodes.records.kinds import Episode
 from episodes.records.run import Run
-from episodes.store import find, status
-from episodes.store.runs import Effort
+from episodes.store import find, frozen, listing, status
+from episodes.store.listing import Selection
 from episodes.transcript import read
 from episodes.transcript.events import Event
 from versions import diff
 from versions.errors import InputError, NotFound
+from viewer import grid
 from viewer.pages import episode, reports, run, versions
-from viewer.pages.episode import Mark
-from viewer.site import Page, page, plan_of, site
+from viewer.site import Page, page, plan_of, site, visible
+
+MOST_EVENTS = 60  # of each run
+MOST_CANDIDATES = 100
 
 
 @dataclass(frozen=True)
 class _Arm:
-    version: str
     episode: Episode
-    arm: str
+    name: str
     key: tuple[str, str]  # its agent and condition
-    totals: EpisodeArm | None
-    cells: dict[str, list[Mark]]  # by task
-    efforts: list[Effort]
+
+    def totals(self) -> EpisodeArm | None:
+        return next(
+            (t for t in rates.by_arm(site().store, self.episode["episode"]) if t["arm"] == self.name), None
+        )
 
 
 def _side(reference: str) -> Run | _Arm:
     if ":" not in reference:
         return run.found(reference)
-    store = site().store
     prefix, _, name = reference.partition(":")
-    found = find.episode(store, prefix)
-    if not (arm := {pair: label for pair, label in episode.arms_of(found).items() if label == name}):
-        raise NotFound(f"episode {found['episode']} has no arm `{name}`")
-    totals = next((t for t in rates.by_arm(store, found["episode"]) if t["arm"] == name), None)
-    key, marks = next(iter(arm)), episode.cells(found, live=False)
-    cells = {task: marks.get((task, *key), []) for task in plan_of(found)["tasks"]}
-    return _Arm(found["version"], found, name, key, totals, cells, episode.efforts(found, arm)[name])
+    found = find.episode(site().store, prefix)
+    arms, plan = episode.arms_of(found), plan_of(found)
+    as_reported = {key: labels.told_apart(*key, plan["agents"], plan["conditions"]) for key in arms}
+    for key, label in (*arms.items(), *as_reported.items()):
+        if label == name:
+            return _Arm(found, arms[key], key)
+    raise NotFound(f"episode {found['episode']} has no arm `{name}`")
 
 
 @page("/compare", "compare.html")
@@ -52,52 +56,94 @@ def compare() -> Page:
     store, asked = site().store, [request.args.get(name, "").strip() for name in "ab"]
     recent = [find.episode(store, state["episode"]) for state in status.newest(store, 10)]
     choices = [f"{e['episode']}:{arm}" for e in recent for arm in episode.arms_of(e).values()]
-    shown = _compared(_side(asked[0]), _side(asked[1])) if all(asked) else Page(lambda: {"arms": choices}, {})
+    if all(asked):
+        shown = _compared(_side(asked[0]), _side(asked[1]), asked)
+    else:
+        first = _side(asked[0]) if asked[0] else None
+        shown = Page(lambda: {"arms": choices}, _candidates(first) if isinstance(first, dict) else {})
     return Page(shown.data, shown.context | {"asked": asked, "choices": choices})
 
 
-def _compared(a: Run | _Arm, b: Run | _Arm) -> Page:
-    before, after = (side.version if isinstance(side, _Arm) else side["version"] for side in (a, b))
-    if before != after:
-        patches, unlisted = versions.differences(before, after)
-        refused = [find.version(site().store, version) for version in (before, after)]
-        return Page(
-            lambda: {"comparable": False, "differences": [difference for difference, _ in patches]},
-            {"patches": patches, "unlisted": unlisted, "refused": refused, "episodes": _episodes(a, b)},
-        )
+def _candidates(first: Run) -> dict[str, object]:
+    """Returns the runs that one could be compared with: the newest on its task, those of its own episode first."""
+    store, by_task = site().store, {"task": first["task"]}
+    found = {
+        other["run"]: other
+        for filters in (by_task | {"episode": first["episode"]}, by_task)
+        for other in listing.select(store, Selection(filters), MOST_CANDIDATES + 1)
+        if other["run"] != first["run"] and _has_the_same_task(first, other)
+    }
+    ordered = sorted(
+        found.values(), key=lambda o: (o["episode"] != first["episode"], o["outcome"] == first.get("outcome"))
+    )
+    return {
+        "first": first,
+        "candidates": list(map(visible, ordered[:MOST_CANDIDATES])),
+        "is_cut": len(ordered) >= MOST_CANDIDATES,
+    }
+
+
+def _has_the_same_task(a: Run, b: Run) -> bool:
+    objects = site().store.objects
+    return a["version"] == b["version"] or frozen.graded_as(objects, a) == frozen.graded_as(objects, b)
+
+
+def _compared(a: Run | _Arm, b: Run | _Arm, asked: list[str]) -> Page:
+    before, after = (
+        side.episode["version"] if isinstance(side, _Arm) else side["version"] for side in (a, b)
+    )
+    if before != after and not request.args.get("across"):
+        return _refused(before, after, "they ran on different versions")
     if isinstance(a, _Arm) and isinstance(b, _Arm):
-        return _arms(a, b)
+        try:
+            return _arms(a, b, asked)
+        except NotComparable as error:
+            return _refused(before, after, error.message + (f"; {error.fix}" if error.fix else ""))
     if isinstance(a, _Arm) or isinstance(b, _Arm):
         raise InputError("compare a run with a run, or an arm with an arm")
-    return _runs(a, b)
+    return (
+        _runs(a, b)
+        if _has_the_same_task(a, b)
+        else _refused(before, after, "they were not given the same task")
+    )
 
 
-def _episodes(*sides: Run | _Arm) -> list[str]:
-    return [side.episode["episode"] if isinstance(side, _Arm) else side["episode"] for side in sides]
+def _refused(before: str, after: str, reason: str) -> Page:
+    patches, unlisted = versions.differences(before, after)
+    refused = [find.version(site().store, version) for version in (before, after)] if before != after else []
+    return Page(
+        lambda: {
+            "comparable": False,
+            "reason": reason,
+            "differences": [difference for difference, _ in patches],
+        },
+        {"reason": reason, "patches": patches, "unlisted": unlisted, "refused": refused},
+    )
 
 
-def _arms(a: _Arm, b: _Arm) -> Page:
+def _arms(a: _Arm, b: _Arm, asked: list[str]) -> Page:
     from episodes.analysis import against  # scipy takes a second to import
 
-    try:
-        found = against.two_arms(site().store, (a.episode, a.key), (b.episode, b.key))
-    except NotComparable as error:
-        refusal = {"comparable": False, "reason": error.message, "differences": []}
-        return Page(lambda: refusal, {"reason": error.message, "fix": error.fix})
-    overall = next(row for row in found["comparisons"] if row["task"] is None)
-    strips = episode.strips(
-        {totals["arm"]: side.efforts for totals, side in zip(found["arms"], (a, b), strict=True)}
-    )
-    data = {"comparisons": found["comparisons"], "warnings": found["warnings"], "arms": found["arms"]}
+    found = against.two_arms(site().store, (a.episode, a.key), (b.episode, b.key))
+    names, tasks = [arm["arm"] for arm in found["arms"]], [row["task"] for row in found["comparisons"]]
+    attempts = grid.of([(side.episode, side.key) for side in (a, b)], [task for task in tasks if task])
+    efforts = {
+        name: episode.efforts(side.episode, {side.key: name})[name]
+        for name, side in zip(names, (a, b), strict=True)
+    }
+    context: dict[str, object] = {
+        "found": found,
+        "version": b.episode["version"],
+        "grid": attempts,
+        "here": grid.linker(
+            "/compare", attempts, a=asked[0], b=asked[1], across=request.args.get("across", "")
+        ),
+        "comparison": reports.shown(found, layout.tables(found)),
+    }
+    data = {"arms": found["arms"], "comparisons": found["comparisons"], "warnings": found["warnings"]}
     return Page(
-        lambda: {"comparable": True, "a": a.totals, "b": b.totals, **data},
-        {
-            "sides": [a, b],
-            "found": found,
-            "overall": overall,
-            "comparison": reports.shown(found, layout.tables(found)),
-            **strips,
-        },
+        lambda: {"comparable": True, "a": a.totals(), "b": b.totals(), **data},
+        context | episode.strips(efforts),
     )
 
 
@@ -106,10 +152,13 @@ def _runs(a: Run, b: Run) -> Page:
 
     def first_events(shown: Run) -> list[tuple[int, Event]]:
         numbered = enumerate(read.of(objects, shown).events(), 1)
-        return list(islice((pair for pair in numbered if pair[1].kind != "context"), 60))
+        return list(islice((pair for pair in numbered if pair[1].kind != "context"), MOST_EVENTS + 1))
 
     context: dict[str, object] = {
-        "sides": [run.facts(side) | {"events": first_events(side)} for side in (a, b)]
+        "sides": [run.facts(side) | {"events": first_events(side)} for side in (a, b)],
+        "most_events": MOST_EVENTS,
+        "graded_apart": a["task"] == b["task"]
+        and frozen.graded_as(objects, a) != frozen.graded_as(objects, b),
     }
     if a.get("workspace_tree") and b.get("workspace_tree"):
         changed = islice(diff.of_trees(objects, a["workspace_tree"], b["workspace_tree"]), 25)

@@ -1,6 +1,6 @@
 """An episode: pass rates, plots, a grid of every attempt, and the saved order."""
 
-from typing import NamedTuple
+from flask import request
 
 from episodes.analysis import cautions, rates
 from episodes.exchange import published
@@ -9,10 +9,10 @@ from episodes.records.kinds import Episode
 from episodes.records.plan import Slot
 from episodes.store import find, runs, status
 from episodes.store.runs import Effort
-from viewer import plots
+from viewer import grid, plots
+from viewer.pages import reports
 from viewer.site import Page, number, page, plan_of, site, visible
 
-MAX_MARKS = 600  # on one page
 ORDER_PER_PAGE = 200
 
 
@@ -45,46 +45,11 @@ def strips(by_arm: dict[str, list[Effort]]) -> dict[str, plots.Strips | None]:
     return {"times": plots.strips(times), "tokens": plots.strips(tokens)}
 
 
-class Mark(NamedTuple):
-    """One attempt in a grid."""
-
-    id: str
-    attempt: int
-    ended: str | None
-    mark: str  # its outcome, or void, unscored, running or cut-off
-    holds_its_place: bool  # in the plan, so that no other attempt is waiting for it
-    is_reused: bool
-
-
-def cells(episode: Episode, live: bool) -> dict[tuple[str, str, str], list[Mark]]:
-    """Returns the marks for each task, agent and condition."""
-    found: dict[tuple[str, str, str], list[Mark]] = {}
-    for run in runs.briefs(site().store, episode["episode"]):
-        if run.outcome is None:
-            word = "running" if live else "cut-off"
-        else:
-            word = labels.standing({"voided": run.voided, "outcome": run.outcome, "scored": bool(run.scored)})
-        found.setdefault((run.task, run.agent, run.condition), []).append(
-            Mark(
-                run.id,
-                run.attempt,
-                run.ended,
-                word,
-                run.fills or run.outcome is None,
-                run.episode != episode["episode"],
-            )
-        )
-    return found
-
-
 @page("/episodes/<reference>", "episode.html")
 def episode(reference: str) -> Page:
-    store, current = site().store, number("page")
+    store = site().store
     found = find.episode(store, reference)
     plan, state, arms = plan_of(found), status.of(store, found), arms_of(found)
-    per_page = max(1, min(60, MAX_MARKS // (len(arms) * plan["attempts"])))
-    tasks = plan["tasks"][(current - 1) * per_page : current * per_page]
-    live = state["status"] == "running" and not site().static
     totals, warnings, is_poolable = rates.by_arm(store, found["episode"]), [], True
     if "reused" in plan or "passed_over" in plan:
         warnings = cautions.of_reuse(store, found)
@@ -93,21 +58,21 @@ def episode(reference: str) -> Page:
         except cautions.NotComparable as error:
             totals, is_poolable = [], False
             warnings.insert(0, f"There are no pass rates: {error.message}. To mend that, {error.fix}.")
+    awaited = 0 if state["status"] == "finished" else plan["attempts"]
+    attempts = grid.of([(found, arm) for arm in arms], plan["tasks"], awaited)
     context: dict[str, object] = {
         "state": state,
         "plan": plan,
         "arms": arms,
         "totals": totals,
-        "tasks": tasks,
-        "live": live,
+        "grid": attempts,
+        "here": grid.linker(f"/episodes/{found['episode']}", attempts),
+        "live": state["status"] == "running" and not site().static,
         "warnings": warnings,
         "is_poolable": is_poolable,
         "earlier": None if site().static else status.before(store, found),
-    }
-    context |= {
-        "cells": cells(found, live),
-        "page": current,
-        "more": current * per_page < len(plan["tasks"]),
+        # A viewer fetches the verdict when the rest is shown. An export can't.
+        "verdict": reports.brief(found) if site().static and is_poolable and not request.args else None,
     }
     finished = (
         published.summary(store.objects, visible(run)) for run in runs.counted_in(store, found["episode"])
@@ -124,7 +89,7 @@ def order(reference: str) -> Page:
     found = find.episode(store, reference)
     plan, first = plan_of(found), (current - 1) * ORDER_PER_PAGE
     slots = [Slot(*slot) for slot in plan["order"][first : first + ORDER_PER_PAGE]]
-    marks = cells(found, store.is_running(found["episode"]))
+    marks = grid.marks(found)
     rows = [
         (
             first + n,

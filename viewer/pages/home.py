@@ -16,10 +16,15 @@ PER_PAGE = 15
 def home() -> Page:
     store, current = site().store, number("page")
     history = catalog.history(store)
+    current_versions = {catalog.current(store, name)["version"] for name in catalog.benchmarks(store)}
     benchmarks = [
-        {**version, "all_episodes": sum(v["episodes"] for v in history if v["name"] == version["name"])}
+        {
+            **version,
+            "all_versions": sum(v["name"] == version["name"] for v in history),
+            "all_episodes": sum(v["episodes"] for v in history if v["name"] == version["name"]),
+        }
         for version in reversed(history)
-        if version["status"] == "current"
+        if version["version"] in current_versions
     ]
     episodes = status.newest(store, PER_PAGE + 1, skip=(current - 1) * PER_PAGE)
     running = [run for run in runs.ungraded(store) if store.is_running(run["episode"]) and not site().static]

@@ -1,15 +1,16 @@
 """The list of runs: filters, sorting, paging, search and CSV."""
 
-from collections.abc import Iterator
+import math
 from dataclasses import replace
 
-from flask import Response, request, stream_with_context
+from flask import Response, render_template, request, stream_with_context
 
 from episodes.exchange import published, run_table, search
-from episodes.records.run import Run
-from episodes.store import find
-from episodes.store.listing import FILTERS, Selection, select
-from viewer.site import Page, number, page, pages, site, visible
+from episodes.store import find, listing
+from episodes.store.listing import FILTERS, OUTCOME_CHOICES, SORTS, Selection
+from versions.choices import suggest
+from versions.errors import InputError
+from viewer.site import Page, for_visitors, number, page, pages, site, status_of, visible
 
 PER_PAGE = 50
 
@@ -18,39 +19,63 @@ def _chosen() -> dict[str, str]:
     return {name: value for name in ("q", *FILTERS, "sort") if (value := request.args.get(name, "").strip())}
 
 
-def _query(chosen: dict[str, str], limit: int = -1, skip: int = 0) -> tuple[Iterator[Run], int]:
-    """Returns the matching runs, and how many the search has not read yet."""
-    store, unread = site().store, 0
+def _selection(chosen: dict[str, str], patience_s: float) -> tuple[Selection, int]:
+    """Returns what to select, and how many runs the search has not read yet."""
     selection = Selection(chosen, chosen.get("sort", "-started"))
-    if "q" in chosen:
-        matches, unread = search.matching(store, chosen["q"])
-        selection = replace(selection, among=matches, without_agents=site().audience.withheld_agents)
-    return map(visible, select(store, selection, limit, skip)), unread
+    if "q" not in chosen:
+        return selection, 0
+    matches, unread = search.matching(site().store, chosen["q"], patience_s)
+    return replace(selection, among=matches, without_agents=site().audience.withheld_agents), unread
+
+
+def _passed_over(chosen: dict[str, str]) -> list[str]:
+    """Says which parts of the query could not be followed, though there is a list without them."""
+    problems = []
+    if (sort := chosen.get("sort", "started").lstrip("-")) not in SORTS:
+        problems.append(f"runs can't be sorted by `{sort}`; {suggest(sort, SORTS)}")
+    if request.args.get("page") and not number("page", 0):
+        problems.append(f"`{request.args['page']}` is no number of a page")
+    known = ("q", *FILTERS, "sort", "page")
+    return problems + [
+        f"there is no filter `{name}`; {suggest(name, known)}" for name in request.args if name not in known
+    ]
 
 
 @page("/runs", "runs.html")
-def listing() -> Page:
-    chosen, current = _chosen(), number("page")
-    found, unread = _query(chosen, PER_PAGE + 1, (current - 1) * PER_PAGE)
-    rows = list(found)
-    context: dict[str, object] = {
-        "runs": rows[:PER_PAGE],
-        "chosen": chosen,
-        "episode": find.episode(site().store, chosen["episode"])["episode"] if "episode" in chosen else None,
+def runs() -> Page | Response:
+    store, chosen, current = site().store, _chosen(), number("page")
+    form: dict[str, object] = {"chosen": chosen, "choices": OUTCOME_CHOICES}
+    try:
+        selection, unread = _selection(chosen, patience_s=0)
+        count = listing.count(store, selection)
+    except InputError as error:
+        if request.path.endswith(".json"):
+            raise
+        refusal = render_template("runs.html", **form, problems=[for_visitors(error.message)], count=None)
+        return Response(
+            refusal, 200 if "HX-Request" in request.headers else status_of(error)
+        )  # or htmx drops it
+    rows = list(map(visible, listing.select(store, selection, PER_PAGE, (current - 1) * PER_PAGE)))
+    data: dict[str, object] = {
         "page": current,
-        "more": len(rows) > PER_PAGE,
+        "more": current * PER_PAGE < count,
+        "count": count,
         "unread": unread,
+        "problems": _passed_over(chosen) + ([] if count else listing.unknown_names(store, chosen)),
     }
-    listed = (published.summary(site().store.objects, run) for run in rows[:PER_PAGE])
+    episode = find.episode(store, chosen["episode"])["episode"] if "episode" in chosen else None
     return Page(
-        lambda: {"runs": list(listed), "page": current, "more": context["more"], "unread": unread}, context
+        lambda: {"runs": [published.summary(store.objects, run) for run in rows], **data},
+        {**form, **data, "runs": rows, "episode": episode},
     )
 
 
 @pages.get("/runs.csv")
 def as_csv() -> Response:
+    """A file can't say that it is incomplete, so this waits until every run has been searched."""
+    store, (selection, _) = site().store, _selection(_chosen(), patience_s=math.inf)
     return Response(
-        stream_with_context(run_table.lines(site().store.objects, _query(_chosen())[0])),
+        stream_with_context(run_table.lines(store, map(visible, listing.select(store, selection)))),
         mimetype="text/csv",
         headers={"Content-Disposition": "attachment; filename=runs.csv"},
     )

@@ -3,15 +3,32 @@
 from flask import abort, request
 
 from episodes.analysis import gate, layout
-from episodes.analysis.figures import Findings
+from episodes.analysis.figures import Findings, Report
 from episodes.analysis.table import Table
+from episodes.records.kinds import Episode
 from episodes.store import catalog, find
 from viewer import plots
 from viewer.site import Page, page, site
 
 
 def shown(report: Findings, tables: list[Table]) -> dict[str, object]:
-    return {"warnings": report["warnings"], "tables": tables, "ratios": plots.ratios(report["comparisons"])}
+    return {"tables": tables, "ratios": plots.ratios(report["comparisons"])}
+
+
+def brief(episode: Episode) -> Report:
+    from episodes.analysis import report  # scipy takes a second to import
+
+    return report.of(site().store, episode, intervals=False)
+
+
+@page("/episodes/<reference>/verdict", "verdict.html")
+def verdict(reference: str) -> Page:
+    made = brief(find.episode(site().store, reference))
+    overall = [row for row in made["comparisons"] if row["task"] is None]
+    return Page(
+        lambda: {"comparisons": overall, "verdicts": made["verdicts"], "warnings": made["warnings"]},
+        {"report": made},
+    )
 
 
 @page("/episodes/<reference>/report", "report.html")

@@ -20,12 +20,12 @@ from episodes.records.run import (
     total_tokens,
 )
 
-SCHEMA_NUMBER = 3
+SCHEMA_NUMBER = 4
 SCHEMA = """
 CREATE TABLE position (start, seq, hash);
 INSERT INTO position VALUES (0, 0, '');
 CREATE TABLE versions (id TEXT PRIMARY KEY, seq, name, number, doc);
-CREATE TABLE rosters (version TEXT PRIMARY KEY, seq, doc);
+CREATE TABLE rosters (version TEXT PRIMARY KEY, seq, at, doc);
 CREATE TABLE builds (recipe TEXT PRIMARY KEY, doc);
 CREATE TABLE episodes (id TEXT PRIMARY KEY, seq, version, changed, doc);
 CREATE TABLE reused (episode, seq, PRIMARY KEY (episode, seq)) WITHOUT ROWID;
@@ -41,7 +41,7 @@ CREATE INDEX runs_by_episode ON runs (episode, fills, cost_usd, cost_unknown);
 CREATE INDEX runs_by_version ON runs (version);
 CREATE INDEX runs_by_task ON runs (task);
 CREATE INDEX runs_by_agent ON runs (agent);
-CREATE INDEX runs_by_outcome ON runs (outcome);
+CREATE INDEX runs_by_outcome ON runs (outcome, scored, voided);
 CREATE INDEX runs_by_time ON runs (wall_ms);
 CREATE INDEX runs_by_tokens ON runs (tokens);
 CREATE INDEX runs_by_cost ON runs (cost_usd);
@@ -104,7 +104,11 @@ class Writer:
             case "version":
                 self._put("versions", doc["version"], seq, doc["name"], doc["number"], doc=doc)
             case "roster":
-                self._put("rosters", doc["version"], seq, doc=doc)
+                sql = "SELECT max(coalesce(max(at), ''), ?) FROM rosters WHERE version = ?"
+                [(last_frozen,)] = self._db.execute(
+                    sql, (doc["at"], doc["version"])
+                )  # a bundle's may be older
+                self._put("rosters", doc["version"], seq, last_frozen, doc=doc)
             case "build":
                 self._put("builds", doc["recipe"], doc=doc)
             case "episode":
