@@ -24,6 +24,9 @@ def digest(data: bytes) -> str:
     return blake3(data).hexdigest()
 
 
+_NOTHING = digest(b"")
+
+
 def canonical(document: Any) -> bytes:
     return orjson.dumps(document, option=orjson.OPT_SORT_KEYS)
 
@@ -165,8 +168,10 @@ class Objects:
         return self._open(self.successor(name))
 
     def _open(self, name: str) -> BinaryIO:
+        """No bytes need no file: an empty tree is named without being stored."""
+        path = os.devnull if name == _NOTHING else self._pending.get(name) or self.place(name)
         try:
-            return open(self._pending.get(name) or self.place(name), "rb", buffering=0)
+            return open(path, "rb", buffering=0)
         except FileNotFoundError:
             raise Damaged(f"object {name} is missing from the store") from None
 

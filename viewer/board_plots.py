@@ -8,7 +8,6 @@ from episodes.analysis.standings import Score
 
 MOST_EPISODES = 40  # in a trend
 _MOST_VERSION_LABELS = 8
-_LABEL_HEIGHT, _LABEL_WIDTH = 7, 34  # the room that a name takes
 
 
 class Place(NamedTuple):
@@ -20,7 +19,9 @@ class Place(NamedTuple):
 
 class Scatter(NamedTuple):
     top: float  # the value at the right edge
-    dots: list[tuple[Entry, Place, float]]  # each with the height of its name
+    dots: list[
+        tuple[int, Entry, Place]
+    ]  # each with its arm's number in the key; the best is drawn last, on top
     unplotted: list[str]  # arms that have no such value
 
 
@@ -45,14 +46,10 @@ def _place(x: float, score: Score) -> Place:
 
 
 def scatter(entries: Sequence[Entry], value: Callable[[Entry], float | None]) -> Scatter | None:
-    known = [(entry, amount) for entry in entries if (amount := value(entry)) is not None]
-    if not (top := 1.08 * max((amount for _, amount in known), default=0)):
+    known = [(n, entry, amount) for n, entry in enumerate(entries, 1) if (amount := value(entry)) is not None]
+    if not (top := 1.08 * max((amount for _, _, amount in known), default=0)):
         return None
-    dots: list[tuple[Entry, Place, float]] = []
-    for entry, amount in known:  # best first, so a name only ever has to move down
-        place = _place(100 * amount / top, entry)
-        near = [height for _, other, height in dots if abs(other.x - place.x) < _LABEL_WIDTH]
-        dots.append((entry, place, max([place.y, *(height + _LABEL_HEIGHT for height in near)])))
+    dots = [(number, entry, _place(100 * amount / top, entry)) for number, entry, amount in reversed(known)]
     return Scatter(top, dots, [entry["arm"] for entry in entries if value(entry) is None])
 
 

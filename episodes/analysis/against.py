@@ -64,7 +64,14 @@ def of(store: Store, episode: Episode, earlier: Episode, sees: SeesKey = lambda 
         "baseline": None,
         "episodes": [episode["episode"]],
         "verdicts": [
-            *(_verdict(pair, rows[pair.arm, None], flips[pair.arm], earlier) for pair in pairs.values()),
+            *(
+                _with_voids(
+                    _verdict(p, rows[p.arm, None], flips[p.arm], earlier),
+                    before.runs_of(arm),
+                    after.runs_of(arm),
+                )
+                for arm, p in pairs.items()
+            ),
             *gate.verdicts(store, episode)["verdicts"],
         ],
         **found,
@@ -184,7 +191,11 @@ def _findings(sides: tuple[Side, Side], pairs: list[_Pair]) -> Findings:
     if overlap := sum(pair.overlap for pair in pairs):
         warnings.append(f"Reused runs that are in both episodes, and count in only one here: {overlap}.")
     return report.between(
-        sides[0].store, arms, [(p.baseline, p.arm) for p in pairs], warnings + cautions.of_models(arms)
+        sides[0].store,
+        arms,
+        [(p.baseline, p.arm) for p in pairs],
+        warnings + cautions.of_models(arms),
+        is_for_a_gate=True,
     )
 
 
@@ -230,3 +241,19 @@ def _verdict(pair: _Pair, row: Comparison, flips: list[Flip], earlier: Episode) 
         failing = [run for flip in worse for run in flip["runs"][: len(flip["runs"]) - flip["passes"]]]
         return verdict | {"verdict": "missed", "runs": failing}
     return verdict | {"verdict": "held" if row["enough_tasks"] else "skipped"}
+
+
+def _with_voids(verdict: Verdict, before: list[Run], after: list[Run]) -> Verdict:
+    """Voiding the runs that got worse must be no way through a gate."""
+    scored_before, scored_now = ({run["task"] for run in runs if run["scored"]} for runs in (before, after))
+    voided = [
+        run for run in after if run["voided"] and run["outcome"] != "pass" and run["task"] in scored_before
+    ]
+    if not voided:
+        return verdict
+    detail = (
+        f"{verdict['detail']}; voided runs that did not pass: {' '.join(run['run'][:8] for run in voided)}"
+    )
+    if verdict["verdict"] != "missed" and (emptied := {run["task"] for run in voided} - scored_now):
+        return verdict | {"verdict": "unjudged", "detail": f"voiding left no run of {min(emptied)}; {detail}"}
+    return verdict | {"detail": detail}

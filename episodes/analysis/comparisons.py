@@ -156,9 +156,16 @@ def _one_task(base: Sample, arm: Sample, intervals: bool) -> _Tested:
 
 
 def compare(
-    samples: Mapping[str, Mapping[str, Sample]], pairs: Sequence[tuple[str, str]], intervals: bool = True
+    samples: Mapping[str, Mapping[str, Sample]],
+    pairs: Sequence[tuple[str, str]],
+    intervals: bool = True,
+    is_for_a_gate: bool = False,
 ) -> list[Comparison]:
-    """Compares each pair of arms on each task and over all. `samples` is by arm, then by task."""
+    """Compares each pair of arms on each task and over all. `samples` is by arm, then by task.
+
+    A gate asks only about pass rates over tasks. So if there are enough tasks, those tests get the whole 5%, and
+    the others claim nothing.
+    """
     tasks = sorted({task for by_task in samples.values() for task in by_task})
     found: dict[tuple[str, str, str | None], _Tested] = {}
     for baseline, arm in pairs:
@@ -166,6 +173,13 @@ def compare(
         for task, side in zip(tasks, sides, strict=True):
             found[baseline, arm, task] = _one_task(*side, intervals)
         found[baseline, arm, None] = over_tasks(sides, intervals)
+    overall = [each.passes for (_, _, task), each in found.items() if task is None]
+    if is_for_a_gate and any(test.is_large_enough for test in overall):
+        correction.correct(overall)
+        return [
+            _row(*names, tested) | ({} if names[2] is None else {"finding": "no claim about one task"})
+            for names, tested in found.items()
+        ]
     correction.correct([test for each in found.values() for test in (each.passes, each.tokens) if test])
     return [_row(*names, tested) for names, tested in found.items()]
 

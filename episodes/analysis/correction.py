@@ -5,7 +5,7 @@ Reports, gates, pages and the leaderboard all get their verdicts here.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import comb
+from math import ceil, comb
 
 from episodes.analysis import paired
 from episodes.analysis.paired import ALPHA, holm
@@ -14,6 +14,7 @@ from versions.units import plural
 ENOUGH_RUNS = 5
 ENOUGH_TASKS = 7  # with fewer, no paired test can reach half of ALPHA
 _ENOUGH_MOVED = paired.tasks_needed(1)  # tasks on which the arms differ at all
+_SUGGESTIVE = 3  # tasks that all moved one way, from which "no difference" would mislead
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Test:
     tasks: int | None  # None for a test of one task's runs
     runs: tuple[int, int]
     could_find: bool  # whether any way to deal these results to the arms would give a small p
+    one_way: int = 0  # the tasks on which the arms differ, if the same arm is ahead on them all
     corrected: float | None = None  # None if it was left out of the correction
     needed: int | None = None  # tasks, or runs an arm, where there were too few to find anything
 
@@ -37,14 +39,16 @@ class Test:
 
 
 def over_tasks(p: float | None, differences: Sequence[float], tasks: int, runs: tuple[int, int]) -> Test:
-    return Test(p, tasks, runs, could_find=sum(map(bool, differences)) >= _ENOUGH_MOVED)
+    moved = [difference > 0 for difference in differences if difference]
+    return Test(p, tasks, runs, len(moved) >= _ENOUGH_MOVED, len(moved) if len(set(moved)) == 1 else 0)
 
 
-def correct(tests: Sequence[Test]) -> None:
+def correct(tests: Sequence[Test], reserved: int = 1) -> None:
     """Applies Holm's correction, and says how much more it would take where a test could have found nothing.
 
     Tests of single tasks and tests over tasks are two families that share the 5%, so that many of one kind can't
     drown the other. A test that could not come out small would only blunt the others, and is left out.
+    With `reserved`, these tests get only one of so many parts of the 5%.
     """
     single = [test for test in tests if test.tasks is None]
     overall = [test for test in tests if test.tasks is not None]
@@ -53,7 +57,7 @@ def correct(tests: Sequence[Test]) -> None:
         any(test.is_large_enough for test in overall),
     ]
     for family, has_another in ((single, present[1]), (overall, present[0])):
-        shares = 2 if has_another else 1
+        shares = reserved * (2 if has_another else 1)
         counted = [test for test in family if test.is_large_enough and test.could_find]
         for test, adjusted in zip(
             counted, holm([1.0 if test.p is None else test.p for test in counted]), strict=True
@@ -67,7 +71,10 @@ def correct(tests: Sequence[Test]) -> None:
 def _needed(test: Test, tests: int) -> int | None:
     if test.tasks is not None:
         needed = tasks_needed(tests)
-        return needed if test.tasks < needed else None
+        if test.tasks < needed:
+            return needed
+        moved = paired.tasks_needed(tests)  # the evidence is as strong as so few tasks allow
+        return ceil(test.tasks * moved / test.one_way) if _SUGGESTIVE <= test.one_way < moved else None
     base_runs, runs = test.runs
     smallest_p = (2 if base_runs == runs else 1) / comb(base_runs + runs, runs)
     if test.is_large_enough and smallest_p * tests <= ALPHA:

@@ -108,7 +108,7 @@ class Verdict(TypedDict, total=False):
     task: str | None
     at_most: float | None
     at_least: float | None
-    kind: str  # claim, red_line, or regression for an arm against its earlier self
+    kind: str  # claim, red_line, reuse, or regression for an arm against its earlier self
     text: str  # what was claimed, in words
     ratio: float | None  # of a claim's totals
     median_ratio: float | None

@@ -41,16 +41,35 @@ def verdicts(store: Store, episode: Episode) -> Gate:
     What can't be judged doesn't pass, or stopping an episode or voiding a run would be a way through.
     """
     state, plan = status.of(store, episode), read_plan(store.objects, episode["plan_doc"])
+    passed_over = runs.among(store, plan.get("passed_over", []))
+    chosen = _reinstated([run["run"] for run in passed_over if run["scored"]])
     if not plan["claims"] and not plan["red_lines"]:
-        return decided(state, [])
+        return decided(state, chosen)
     attempts = list(runs.counted_in(store, episode["episode"], unfinished=True))
+    attempts += [run | {"redone": False} for run in passed_over if run["voided"]]  # red lines name them
     tasks = len(frozen.task_hashes(store.objects, episode["version"]))
     found = claims.judge(plan, attempts, state["status"] == "finished", tasks)
     try:
         cautions.refuse_unless_graded_alike(store, [episode])
     except cautions.NotComparable as error:
         found = [each | {"verdict": "unjudged", "detail": error.message, "runs": []} for each in found]
-    return decided(state, found)
+    return decided(state, found + chosen)
+
+
+def _reinstated(left_out: list[str]) -> list[Verdict]:
+    """Runs that were void just while an episode chose what to reuse would be a way to pick its results."""
+    if not left_out:
+        return []
+    detail = "runs that were void when it was planned have been reinstated; run it again with --reuse"
+    return [
+        {
+            "kind": "reuse",
+            "text": "every matching run is reused",
+            "verdict": "missed",
+            "detail": detail,
+            "runs": left_out,
+        }
+    ]
 
 
 def decided(state: Status, found: list[Verdict]) -> Gate:

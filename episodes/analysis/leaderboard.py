@@ -61,10 +61,22 @@ class _Pool:
 
     showings: list[Showing]
     starts: dict[str, str]
+    kin: list["_Pool"]  # with itself: the builds that differ only in what their condition adds to some tasks
 
     @functools.cached_property
     def cells(self) -> dict[str, Cell]:
-        return standings.pooled(showing.own for showing in self.showings)
+        """On the other tasks, its kin were given just what it was, and `--reuse` takes their runs too."""
+        borrowed = (
+            {
+                task: cell
+                for task, cell in showing.own.items()
+                if pool.starts.get(task) == self.starts.get(task)
+            }
+            for pool in self.kin
+            if pool is not self
+            for showing in pool.showings
+        )
+        return standings.pooled([*(showing.own for showing in self.showings), *borrowed])
 
     def takes(self, showing: Showing) -> bool:
         """A condition may add other files to each task, so a build is known by those too."""
@@ -109,7 +121,7 @@ def _of(store: Store, version: str, episodes: tuple[tuple[str, int], ...]) -> Le
             }
         )
     ranked = sorted((e for e in entries if not e["missing_tasks"]), key=lambda e: -(e["task_rate"] or 0))
-    warnings = _rank(ranked, {name: pool.cells for name, pool in standing.items()})
+    warnings = _rank(ranked, standing)
     return {
         "benchmark": chosen["name"],
         "version": version,
@@ -127,7 +139,7 @@ def _builds(showings: Sequence[Showing]) -> list[_Pool]:
     for showing in reversed(showings):
         alike = by_hash.setdefault(showing.build, [])
         if not (pool := next((pool for pool in alike if pool.takes(showing)), None)):
-            alike.append(pool := _Pool([], {}))
+            alike.append(pool := _Pool([], {}, alike))
             pools.append(pool)
         pool.showings.append(showing)
         pool.starts.update(showing.starts)
@@ -136,7 +148,7 @@ def _builds(showings: Sequence[Showing]) -> list[_Pool]:
 
 def _build(pool: _Pool, named: Mapping[str, str]) -> Build:
     newest = pool.showings[0]
-    is_one_episode = len(pool.showings) == 1 and newest.own == newest.counted
+    is_one_episode = len(pool.showings) == 1 and newest.own == newest.counted and len(pool.kin) == 1
     return {
         **(newest.score if is_one_episode else standings.score(pool.cells)),
         "build": newest.build,
@@ -162,9 +174,16 @@ def _trend(showings: Sequence[Showing], pools: Sequence[_Pool], named: Mapping[s
     ]
 
 
-def _rank(ranked: Sequence[Entry], cells: Mapping[str, Mapping[str, Cell]]) -> list[str]:
-    """Fills in ranks and ties, from a paired test of every two arms. Returns a warning if none could find anything."""
-    tests = []
+def _rank(ranked: Sequence[Entry], standing: Mapping[str, _Pool]) -> list[str]:
+    """Fills in ranks and ties, from a paired test of every two arms. Returns a warning if none could find anything.
+
+    It sets aside what a report spends on single tasks and on tokens, so it parts no arms that a report wouldn't.
+    """
+    cells, tests = {entry["arm"]: standing[entry["arm"]].cells for entry in ranked}, []
+    well_tried = sum(
+        any(c.runs >= correction.ENOUGH_RUNS for c in by_task.values()) for by_task in cells.values()
+    )
+    with_a_model = sum(standing[arm].showings[0].has_a_model for arm in cells)
     for better, worse in combinations(ranked, 2):
         theirs = cells[worse["arm"]]
         counts = [
@@ -173,7 +192,7 @@ def _rank(ranked: Sequence[Entry], cells: Mapping[str, Mapping[str, Cell]]) -> l
         ]
         differences, runs = [task.difference for task in counts], (worse["scored"], better["scored"])
         tests.append(correction.over_tasks(paired.p_value(counts), differences, len(counts), runs))
-    correction.correct(tests)
+    correction.correct(tests, reserved=(2 if well_tried > 1 else 1) * (2 if with_a_model > 1 else 1))
     for entry in ranked:
         entry.update({"rank": 1, "lowest_rank": len(ranked)})
     for (better, worse), test in zip(combinations(ranked, 2), tests, strict=True):
@@ -185,7 +204,7 @@ def _rank(ranked: Sequence[Entry], cells: Mapping[str, Mapping[str, Cell]]) -> l
             worse["tied_with"].append(better["arm"])
     if tests and all(test.needed for test in tests):
         return [
-            f"There are too few tasks to tell these arms apart: it takes {max(t.needed or 0 for t in tests)}."
+            f"There are too few tasks to tell these arms apart: it takes {min(t.needed or 0 for t in tests)}."
         ]
     return []
 

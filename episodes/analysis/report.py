@@ -101,13 +101,14 @@ def between(
     pairs: list[tuple[str, str]],
     warnings: list[str],
     intervals: bool = True,
+    is_for_a_gate: bool = False,
 ) -> Findings:
     samples = {name: _samples(runs) for name, runs in arms.items()}
-    rows = comparisons.compare(samples, pairs, intervals)
-    if any(not row["enough_runs"] for row in rows):
+    rows = comparisons.compare(samples, pairs, intervals, is_for_a_gate)
+    if any(row["finding"].startswith("too few runs:") for row in rows):
         warnings = [
             *warnings,
-            f"Where an arm has under {ENOUGH_RUNS} scored runs of a task, the figures are shown but no claim is made.",
+            f"Where an arm has under {ENOUGH_RUNS} scored runs of a task, the figures are shown but no claim is made about it.",
         ]
     ratings = amendments.ratings_by_run(store)
     totals = [_arm(name, runs, samples[name], ratings) for name, runs in arms.items()]

@@ -45,6 +45,7 @@ class Showing:
     at: str
     build: str  # the hash of all that the arm is on every task
     starts: Mapping[str, str]  # the hash of what its condition makes of each task
+    has_a_model: bool
     is_scripted: bool
     own: dict[str, Cell] = field(default_factory=dict)  # by task
     counted: dict[str, Cell] = field(default_factory=dict)  # with the runs that the episode reused
@@ -109,6 +110,7 @@ def of_episode(
                 _starts(
                     objects, episode["version"] if tally.reused else tally.grader, tally.condition, wanted
                 ),
+                bool(agent["provider"]) or episode["purpose"] == "imported",
                 bool(agent["provider"] and agent["provider"]["script_blob"]),
             )
         if frozen.task_hashes(objects, tally.grader)[tally.task] in wanted:

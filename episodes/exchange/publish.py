@@ -11,6 +11,7 @@ from episodes.store import Store
 from episodes.store.ledger import references
 from episodes.store.ledger.chain import Head, Ledger
 from episodes.store.ledger.verify import WITHHELD
+from versions import tree
 from versions.objects import TOMBSTONE, Objects
 
 
@@ -31,7 +32,8 @@ def copy_objects(store: Store, target: Path, audience: Audience) -> int:
         while not objects.has(name) and os.path.exists(tombstone := objects.place(name) + TOMBSTONE):
             _copy(tombstone, copies.place(name) + TOMBSTONE)
             public.add(name := Path(tombstone).read_text().strip())
-        _copy(objects.place(name), copies.place(name))
+        if name != tree.EMPTY or objects.has(name):
+            _copy(objects.place(name), copies.place(name))
     withheld = sorted(named - public)
     (target / WITHHELD).write_text("".join(f"{name}\n" for name in withheld))
     return len(withheld)

@@ -39,6 +39,7 @@ def regrade(
     signature: Signature,
     jobs: int | None,
     say: Callable[[str], None],
+    checks_only: bool = False,
 ) -> tuple[str, dict[str, str]]:
     """Returns the grading version, and each run's outcome before. One record holds every revision, so it is all or none."""
     objects = store.objects
@@ -50,14 +51,18 @@ def regrade(
         first = read_manifest(objects, episode["version"])
         version = freezing.resolve(store, target, say, first["protocol"] or NEWEST).version["version"]
         planned, manifest = read_plan(objects, episode["plan_doc"]), read_manifest(objects, version)
+        if checks_only:  # no check sees a harness or its options
+            manifest |= {"harnesses": first["harnesses"], "conditions": first["conditions"]}
         if seen := diff.of_manifests(
             objects,
             _as_seen(first, planned),
             _as_seen(manifest, planned),
         ):
             what = ", ".join(difference.path for difference in seen[:5]) + (", ..." if len(seen) > 5 else "")
+            is_a_task = any(difference.path.startswith(("tasks", "protocol")) for difference in seen)
             raise InputError(
-                f"the agents saw something that differs in this version: {what}", "run a new episode"
+                f"the agents saw something that differs in this version: {what}",
+                "run a new episode" if is_a_task else "add --checks-only, or run a new episode",
             )
         preflight.check(store, workers, manifest, planned | {"version": version, "agents": []}, say)
         runs = [

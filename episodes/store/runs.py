@@ -104,6 +104,12 @@ def at(store: Store, seq: int) -> Run:
     return run
 
 
+def among(store: Store, ids: list[str]) -> list[Run]:
+    """Returns those of these runs that the store has."""
+    sql = "SELECT doc FROM runs JOIN run_docs USING (seq) WHERE id IN (SELECT value FROM json_each(?)) ORDER BY seq"
+    return store.index.docs(sql, orjson.dumps(ids).decode())
+
+
 def ungraded(store: Store) -> list[Run]:
     """Returns the attempts that are running or were cut off."""
     return store.index.docs(

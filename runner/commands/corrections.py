@@ -89,6 +89,10 @@ def regrade(
     reason: Reason,
     author: Author = None,
     jobs: Jobs = None,
+    checks_only: Annotated[
+        bool,
+        Option("--checks-only", help="Go ahead though its harnesses, or its conditions' options, differ."),
+    ] = False,
     store: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -101,7 +105,7 @@ def regrade(
 
     kept = open_store(store)
     found, signature = find.episode(kept, episode), signed(author_or_login(author), reason)
-    version, before = regrading.regrade(kept, found, bench, signature, jobs, terminal.note)
+    version, before = regrading.regrade(kept, found, bench, signature, jobs, terminal.note, checks_only)
     after = [run for run in runs.each(kept, found["episode"]) if run["run"] in before]
     moved = [run for run in after if run["outcome"] != before[run["run"]]]
     named = {"episode": found["episode"], "version": version, "head": str(kept.ledger.head())}

@@ -123,3 +123,17 @@ def test_one_task_among_many_says_when_its_runs_are_too_few():
     samples = {arm: {str(t): Sample(5 * (arm == "b"), 5) for t in range(20)} for arm in "ab"}
     row = comparisons.compare(samples, [("a", "b")], intervals=False)[0]
     assert (row["differs"], row["finding"]) == ([], "too few runs to tell: it takes 7 runs an arm")
+
+
+@pytest.mark.parametrize("runs", [1, 5, 8])
+def test_more_attempts_never_blunt_a_gate_or_turn_too_few_tasks_into_no_difference(runs):
+    def finding(broken, **options):
+        samples = {
+            a: {str(t): Sample(0 if a == "b" and t < broken else runs, runs) for t in range(10)} for a in "ab"
+        }
+        return comparisons.compare(samples, [("a", "b")], intervals=False, **options)[-1]["finding"]
+
+    assert finding(6, is_for_a_gate=True) == "passes less"
+    assert finding(5, is_for_a_gate=True) == "too few tasks to tell: it takes 12"
+    assert finding(6) == ("passes less" if runs == 1 else "too few tasks to tell: it takes 12")
+    assert finding(1) == "no difference shown"

@@ -33,6 +33,9 @@ FILES = {
 }
 
 
+TWO = {"tasks/u/prompt.md": "More.", "tasks/u/task.toml": PASSES}
+
+
 def reused(runner, bench, *args):
     return len(runner.json("episode", bench, "--reuse", "--dry-run", *args)["reused"])
 
@@ -112,13 +115,12 @@ def test_a_claim_weighs_an_arm_with_more_reused_runs_like_the_other(runner):
 
 
 def test_an_arm_that_lacks_tasks_stands_apart_and_undoing_a_change_brings_its_version_back(runner):
-    more = {"tasks/u/prompt.md": "More.", "tasks/u/task.toml": PASSES}
-    bench = runner.bench(agents(whole="true", partial="true", twin="true"), files=more)
+    bench = runner.bench(agents(whole="true", partial="true", twin="true"), files=TWO)
     runner("episode", bench, "--attempts", 1, "--agent", "whole", "--agent", "twin")
     runner("episode", bench, "--attempts", 1, "--agent", "partial", "--task", "t")
     runner("freeze", write(bench, {"tasks/u/prompt.md": "Other."}))
     assert runner.json("leaderboard", bench)["arms"] == []
-    runner("freeze", write(bench, more))
+    runner("freeze", write(bench, TWO))
     board = runner.json("leaderboard", "bench")
     assert [(a["arm"], a["rank"], a["tied_with"]) for a in board["arms"]] == [
         ("twin", 1, ["whole"]),
@@ -144,3 +146,34 @@ def test_a_tasks_hash_knows_what_its_setup_made_and_nothing_of_conditions(runner
 )
 def test_a_floor_that_makes_no_sense_is_refused(runner, keys):
     assert "at_least" in runner.error("freeze", runner.bench(f"[[red_lines]]\n{keys}\n"))
+
+
+def test_voiding_is_no_way_through_a_gate(runner):
+    first = runner.json(
+        "episode", runner.bench(agents(a="touch f"), '[[checks]]\nrun = "test -e f"\n', TWO), "--attempts", 1
+    )
+    bench = runner.bench(agents(a="true"), '[[checks]]\nrun = "test -e f"\n', TWO)
+    failed = next(run for run in runner.json("episode", bench, "--attempts", 1)["runs"] if run["task"] == "t")
+    runner("correct", failed["id"], "--void", "--reason", "r")
+    [verdict] = runner.json("gate", "latest", "--against", first["episode"], code=1)["verdicts"]
+    assert verdict["verdict"] == "unjudged" and failed["id"][:8] in verdict["detail"]
+    runner("episode", bench, "--attempts", 1, "--reuse")
+    runner("correct", failed["id"], "--reinstate", "--reason", "r")
+    assert runner.json("gate", "latest", code=1)["verdicts"][0]["runs"] == [failed["id"]]
+
+
+def test_an_arm_keeps_its_rank_when_its_condition_changes_for_one_task(runner):
+    files = TWO | {"specs/t/hint": "1", "specs/u/hint": "1"}
+    bench = runner.bench(agents(a="true") + '[conditions.spec]\nfiles = "specs/{task}"\n', files=files)
+    runner("episode", bench, "--attempts", 1)
+    runner("episode", write(bench, {"specs/t/hint": "2"}), "--attempts", 1, "--reuse")
+    [arm] = runner.json("leaderboard", bench)["arms"]
+    assert (arm["scored"], len(arm["history"])) == (2, 1)
+
+
+def test_a_mended_check_can_grade_the_work_of_an_earlier_harness(runner):
+    first = runner.attempt("true")["episode"]
+    runner.attempt("true; true", '[[checks]]\nrun = "test -d ."\n')
+    assert "--checks-only" in runner.error("regrade", first, "bench", "--reason", "r")
+    runner("regrade", first, "bench", "--reason", "r", "--checks-only")
+    assert runner.json("report", "latest", "--against", first)["against"]["tasks"] == ["t"]
