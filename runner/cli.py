@@ -51,6 +51,7 @@ COMMANDS = {
         corrections.submit,
         site.view,
         site.export,
+        site.audit,
         models.replay,
         models.scripted_model,
         records.verify,

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from versions import tree
-from versions.objects import Objects
+from versions.objects import Objects, is_veiled
 
 MAX_TEXT_BYTES = 256 << 10
 MAX_TEXT_LINES = 5000  # difflib is quadratic at worst
@@ -77,6 +77,10 @@ def _values(objects: Objects, path: str, before: Any, after: Any) -> Iterator[Di
             yield from _values(objects, f"{path}/{key}".lstrip("/"), before.get(key), after.get(key))
     elif isinstance(before, dict) or isinstance(after, dict):
         yield Difference(path, _change(before, after))
+    elif path.endswith(("_tree", "_blob", "_doc")) and (is_veiled(before) or is_veiled(after)):
+        yield Difference(path.rpartition("_")[0], _change(before, after), "withheld")
+    elif path.endswith("_doc"):
+        yield Difference(path.removesuffix("_doc"), _change(before, after), "", before, after)
     elif path.endswith("_tree") and ("/toolchain/" in path or path.endswith("/runtime_tree")):
         yield Difference(path.removesuffix("_tree"), _change(before, after))  # their package lists say more
     elif path.endswith("_tree"):

@@ -32,3 +32,10 @@ class Damaged(HostError):
 
     def __init__(self, message: str, fix: str | None = "runner verify") -> None:
         super().__init__(message, fix)
+
+
+class Missing(Damaged):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"object {name} is missing from the store")
+        self.name = name
+        self.args = (name,)  # so that a worker can pickle it

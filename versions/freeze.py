@@ -256,6 +256,13 @@ class _Freezer:
             "writable": task.writable,
             "starts": {},
         }
+        for check in frozen["checks"] if frozen["hidden_tree"] else ():
+            lists = {
+                "fail_to_pass": check.pop("fail_to_pass", []),
+                "pass_to_pass": check.pop("pass_to_pass", []),
+            }
+            if any(lists.values()):
+                check["test_ids_doc"] = self.objects.put_json(lists)
         if self.benchmark.grade_timeouts if task.grade_timeouts is None else task.grade_timeouts:
             frozen["grade_timeouts"] = True
         for key, path in (needed for check in checks for needed in check.hidden_files().items()):

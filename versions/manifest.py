@@ -64,6 +64,9 @@ class FrozenCheck(TypedDict):
     min_tests: NotRequired[int]
     fail_to_pass: NotRequired[list[str]]  # ids of tests; with either list, no other test decides
     pass_to_pass: NotRequired[list[str]]
+    test_ids_doc: NotRequired[
+        str
+    ]  # the two lists, where the task has hidden files, so that they can be withheld
 
 
 class Place(TypedDict):

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import orjson
 from blake3 import blake3
 
-from versions.errors import Damaged
+from versions.errors import Damaged, Missing
 
 type Json = dict[str, Any]
 
@@ -29,6 +29,15 @@ _NOTHING = digest(b"")
 
 def canonical(document: Any) -> bytes:
     return orjson.dumps(document, option=orjson.OPT_SORT_KEYS)
+
+
+def veil(name: str) -> str:
+    """Returns what stands for an object that a reader may not see. It tells objects apart, and names none."""
+    return f"withheld {name[:16]}"
+
+
+def is_veiled(name: object) -> bool:
+    return isinstance(name, str) and name.startswith("withheld ")
 
 
 def chunks(fd: int) -> Iterator[bytes]:
@@ -173,7 +182,7 @@ class Objects:
         try:
             return open(path, "rb", buffering=0)
         except FileNotFoundError:
-            raise Damaged(f"object {name} is missing from the store") from None
+            raise Missing(name) from None
 
     def stream(self, name: str) -> Iterator[bytes]:
         """All of an object. Raises at the end if the bytes are not those that were stored."""

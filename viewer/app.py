@@ -79,6 +79,8 @@ def _htmx() -> Response:
 
 
 def _failure(error: Exception) -> Response:
+    if isinstance(error, Problem) and current_app.extensions["site"].static:
+        raise error  # an export has no page for it
     if isinstance(error, HTTPException):
         status, message, fix = error.code or 500, error.description, None
     else:

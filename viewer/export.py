@@ -1,60 +1,111 @@
-"""Writes the viewer's own pages to files, following every link and making it relative."""
+"""Writes a static site: the viewer's pages, the ledger, the objects that its audience may see, and a list of it all."""
 
 import contextlib
-import posixpath
-import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypedDict
 
-from episodes.exchange import publish
+import orjson
+
+from episodes.attempt.host import RELEASE
+from episodes.exchange import leaks, publish, signing, site_list
 from episodes.exchange.audience import Audience
+from episodes.exchange.publish import Part, Selection
+from episodes.exchange.site_list import SiteList
+from episodes.records.kinds import Line
 from episodes.store import Store
-from versions.errors import Damaged, InputError
-from versions.importers.folders import new_folder
-from versions.objects import digest
-from viewer import app
-from viewer.site import Site
-
-_OWN_ENDING = re.compile(r"\.(json|css|js|csv|txt|png|tgz)$")
+from episodes.store.ledger.chain import Ledger
+from versions.errors import InputError
+from versions.importers.folders import new_folder, refuse_if_used
+from viewer import static_pages
+from viewer.static_pages import Pages, file_of
 
 
-class Exported(TypedDict):
-    pages: int
-    withheld: int  # objects
+class Contents(TypedDict):
+    """What an export holds. `verify` gives the same three counts."""
+
+    objects: int
+    withheld: int
+    redacted: int
+    published_parts: list[Part]
+    withheld_parts: list[Part]
+    warnings: list[str]
     head: str
 
 
-def _file(url: str) -> str:
-    """Names from agents appear only in queries, and those are hashed, so nothing can lead out of the folder."""
-    path, _, query = url.partition("?")
-    ending = found[0] if (found := _OWN_ENDING.search(path)) else ""
-    stem = path.removesuffix(ending).strip("/") + (f"-{digest(query.encode())[:12]}" if query else "")
-    return stem + ending if ending else posixpath.join(stem, "index.html")
+class Exported(Contents):
+    pages: int
+    signer: str | None  # the key's fingerprint
 
 
-def export(store: Store, target: Path, audience: Audience) -> Exported:
-    if not store.ledger.path.exists():
-        raise InputError(f"the store {store.root} holds nothing to export", "runner demo")
-    seen, waiting = {"/"}, ["/"]
+def rehearse(store: Store, target: Path, audience: Audience) -> Contents:
+    """Says what would be published, and writes nothing."""
+    _require_a_ledger(store)
+    refuse_if_used(target)
+    with store.reading():
+        with store.ledger.held_still():
+            records, head = list(store.records()), str(store.ledger.head())
+        return _contents(store, records, publish.select(store.objects, records, audience), audience, head)
 
-    def relink(current: str, url: str) -> str:
-        if url not in seen:
-            seen.add(url)
-            waiting.append(url)
-        return posixpath.relpath(_file(url), posixpath.dirname(_file(current)) or ".")
 
+def export(
+    store: Store, target: Path, audience: Audience, key: Path | None, announce: Callable[[Contents], None]
+) -> Exported:
+    """Calls `announce` before it writes any object or page."""
+    _require_a_ledger(store)
+    if key:
+        signing.require_key(key)
     with store.reading(), new_folder(target) as folder, contextlib.ExitStack() as stack:
         with store.ledger.held_still():  # so that the pages and the ledger show one moment
-            head = publish.copy_ledger(store, folder)
+            head = str(publish.copy_ledger(store, folder))
             stack.enter_context(store.index.held_still())
-        withheld = publish.copy_objects(store, folder, audience)
+            running = stack.enter_context(store.running_held_still())
+        records: list[Line] = [orjson.loads(line) for line in Ledger(folder / "ledger.jsonl").lines()]
+        selection = publish.select(store.objects, records, audience)
+        announce(contents := _contents(store, records, selection, audience, head))
+        publish.copy_objects(store.objects, selection, folder)
         (folder / "head.txt").write_text(f"{head}\n")
-        client = app.create(Site(store, audience, relink=relink, head=str(head))).test_client()
-        while waiting:
-            with client.get(url := waiting.pop()) as response:
-                if response.status_code != 200:
-                    raise Damaged(f"the page {url} could not be made ({response.status})")
-                (path := folder / _file(url)).parent.mkdir(parents=True, exist_ok=True)
-                with open(path, "wb") as file:
-                    file.writelines(response.iter_encoded())
-    return {"pages": len(seen), "withheld": withheld, "head": str(head)}
+        routes = _write_pages(Pages(store, audience, head, is_signed=bool(key)), folder)
+        listed = SiteList(
+            format=1,
+            head=head,
+            release=RELEASE,
+            renderer=static_pages.renderer(),
+            include=sorted(audience.shown),
+            running=sorted(running),
+            signed=bool(key),
+            files=site_list.files_in(folder, routes),
+        )
+        written = site_list.write(listed, folder)
+        signer = signing.sign(written, key) if key else None
+    return {**contents, "pages": len(routes), "signer": signer}
+
+
+def _require_a_ledger(store: Store) -> None:
+    if not store.ledger.path.exists():
+        raise InputError(f"the store {store.root} holds nothing to export", "runner demo")
+
+
+def _contents(
+    store: Store, records: list[Line], selection: Selection, audience: Audience, head: str
+) -> Contents:
+    return {
+        "objects": len(selection.published),
+        "withheld": len(selection.withheld),
+        "redacted": len(selection.tombstones),
+        "published_parts": publish.published_parts(selection),
+        "withheld_parts": publish.withheld_parts(selection),
+        "warnings": leaks.warnings(store.objects, records, selection, audience),
+        "head": head,
+    }
+
+
+def _write_pages(pages: Pages, folder: Path) -> dict[str, str]:
+    """Returns the route of each page, by its path."""
+    routes = {}
+    for route in pages.routes():
+        routes[path := file_of(route)] = route
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        with open(folder / path, "wb") as file:
+            file.writelines(pages.made(route))
+    return routes

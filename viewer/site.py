@@ -40,6 +40,7 @@ class Site:
         None  # for an export: from the current URL and a target, a relative link
     )
     head: str | None = None  # for an export: the head of the ledger that goes with it
+    is_signed: bool = False  # for an export
     filed: deque[str] = field(
         default_factory=lambda: deque(maxlen=1000)
     )  # hashes of forms that were recorded
@@ -52,9 +53,9 @@ class Site:
 
     def command(self, words: str) -> str:
         """Returns a command to suggest, which finds this store. Where that lies is not for visitors."""
-        if self.store.root == usual_place():
+        if self.static or self.store.root == usual_place():
             return f"runner {words}"
-        is_owner = self.audience == OWNER and not self.static
+        is_owner = self.audience == OWNER
         return f"runner {words} --store {shlex.quote(str(self.store.root)) if is_owner else 'STORE'}"
 
 
@@ -133,7 +134,9 @@ def _twin(path: str) -> str:
 
 
 def visible(run: Run) -> Run:
-    return site().audience.run(site().store.objects, run)
+    shown = site().audience.run(site().store.objects, run)
+    is_unrecorded = site().static and "ended" not in run  # what it has printed so far is no object yet
+    return shown | {"withheld": True} if is_unrecorded else shown
 
 
 @functools.lru_cache(8)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from episodes.analysis import cautions, changes, gate, report
 from episodes.analysis.cautions import NotComparable
-from episodes.analysis.changes import SeesKey, Side
+from episodes.analysis.changes import Reader, Side
 from episodes.analysis.figures import Comparison, Findings, Flip, LeftOut, Report, Verdict
 from episodes.analysis.report import ArmKey
 from episodes.records import labels
@@ -32,7 +32,7 @@ class _Pair:
     unscored: list[str] = field(default_factory=list)  # tasks on which a side has no scored run
 
 
-def of(store: Store, episode: Episode, earlier: Episode, sees: SeesKey = lambda key: True) -> Report:
+def of(store: Store, episode: Episode, earlier: Episode, reader: Reader | None = None) -> Report:
     sides = before, after = Side(store, earlier), Side(store, episode)
     tasks, left_out = _common_tasks(before, after)
     arms = [arm for arm in after.arms if arm in before.arms]
@@ -80,7 +80,7 @@ def of(store: Store, episode: Episode, earlier: Episode, sees: SeesKey = lambda 
             "version": earlier["version"],
             "label": find.label(find.version(store, earlier["version"])),
             "tasks": tasks,
-            "changes": [c for arm in arms for c in changes.of_arm(sides, arm, names[arm], tasks, sees)],
+            "changes": [c for arm in arms for c in changes.of_arm(sides, arm, names[arm], tasks, reader)],
             "flipped": [flip for each in flips.values() for flip in each],
             "left_out": sorted(left_out, key=lambda each: each["task"]),
         },

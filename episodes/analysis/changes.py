@@ -1,8 +1,9 @@
 """In what an arm, or a task, differs from its earlier self."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 from episodes.analysis.figures import Change
 from episodes.records import identity
@@ -13,6 +14,7 @@ from episodes.store import Store, runs
 from versions import diff
 from versions.manifest import Manifest, read_manifest
 from versions.objects import Objects
+from versions.roster import Agent
 
 _MOST_CHANGES = 30  # for each arm
 _PARTS = {  # of a task, where the key says it badly
@@ -22,7 +24,12 @@ _PARTS = {  # of a task, where the key says it badly
     "solution_tree": "solution",
 }
 
-type SeesKey = Callable[[str], bool]  # whether the reader may see the objects that are named under a key
+
+class Reader(Protocol):
+    """Whoever a comparison is for. Each method veils the objects that they may not see."""
+
+    def manifest(self, manifest: Manifest) -> Manifest: ...
+    def agent(self, agent: Agent) -> Agent: ...
 
 
 @dataclass
@@ -53,10 +60,10 @@ class Side:
 
 
 def of_arm(
-    sides: tuple[Side, Side], arm: tuple[str, str], name: str, tasks: Sequence[str], sees: SeesKey
+    sides: tuple[Side, Side], arm: tuple[str, str], name: str, tasks: Sequence[str], reader: Reader | None
 ) -> list[Change]:
     objects = sides[0].store.objects
-    before, after = (_described(side, arm, sees) for side in sides)
+    before, after = (_described(side, arm, reader) for side in sides)
     differences = [*diff.of_manifests(objects, before, after), *_additions(objects, sides, arm[1], tasks)]
     found = [
         Change(arm=name, path=path, change=change, detail=detail)
@@ -69,23 +76,13 @@ def of_arm(
     return found
 
 
-def _described(side: Side, arm: tuple[str, str], sees: SeesKey) -> Mapping[str, object]:
+def _described(side: Side, arm: tuple[str, str], reader: Reader | None) -> Mapping[str, object]:
     agent = next(agent for agent in side.plan["agents"] if agent["name"] == arm[0])
     served = {model for run in side.runs_of(arm) if run["scored"] for model in run.get("served_models", ())}
-    return _veiled({**identity.build_of(side.manifest, agent, arm[1]), "served_models": sorted(served)}, sees)
-
-
-def _veiled(values: Mapping[str, object], sees: SeesKey) -> dict[str, object]:
-    """Turns each object that may not be seen into a short hash, so that only the fact of a change shows."""
-    shown: dict[str, object] = {}
-    for key, value in values.items():
-        if isinstance(value, dict):
-            shown[key] = _veiled(value, sees)
-        elif isinstance(value, str) and not sees(key):
-            shown[key.rpartition("_")[0]] = value[:8]
-        else:
-            shown[key] = value
-    return shown
+    manifest, agent = (
+        (reader.manifest(side.manifest), reader.agent(agent)) if reader else (side.manifest, agent)
+    )
+    return {**identity.build_of(manifest, agent, arm[1]), "served_models": sorted(served)}
 
 
 def _additions(

@@ -13,6 +13,7 @@ from episodes.checks.report import FAILED, PASSED, QUIET, Report, Test
 from episodes.records.check_result import CheckResult, ListedTest
 from versions.check_spec import JailedKeys
 from versions.manifest import FrozenCheck, rules_in
+from versions.objects import Objects
 from versions.units import plural
 from versions.values import Argv, Count, Inside
 
@@ -32,7 +33,12 @@ class Keys(JailedKeys):
 
 
 def names_its_tests(check: FrozenCheck) -> bool:
-    return bool(check.get("fail_to_pass") or check.get("pass_to_pass"))
+    return bool(check.get("fail_to_pass") or check.get("pass_to_pass") or check.get("test_ids_doc"))
+
+
+def _lists(objects: Objects, check: FrozenCheck) -> dict[str, list[str]]:
+    inline = {"fail_to_pass": check.get("fail_to_pass", []), "pass_to_pass": check.get("pass_to_pass", [])}
+    return dict(objects.get_json(check["test_ids_doc"])) if "test_ids_doc" in check else inline
 
 
 def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
@@ -48,7 +54,7 @@ def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
         return [_failed(ran, tested.why) | {"flags": flags}]
     ran |= {"tests_passed": report.passed, "tests_failed": report.failed, "tests_skipped": report.skipped}
     if names_its_tests(check):
-        ran, culprits = _by_name(check, ran, report)
+        ran, culprits = _by_name(_lists(case.objects, check), ran, report)
     elif fault := _fault(report, check["min_tests"]):
         ran, culprits = _failed(ran, fault), []
     elif ran["passed"] and rules_in(case.assignment).follows_tests:
@@ -61,12 +67,11 @@ def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
     return [ran | {"tests_doc": case.objects.put_json(_listed(report, culprits))}]
 
 
-def _by_name(check: FrozenCheck, ran: CheckResult, report: Report) -> tuple[CheckResult, list[Test]]:
+def _by_name(lists: dict[str, list[str]], ran: CheckResult, report: Report) -> tuple[CheckResult, list[Test]]:
     """Returns the result, and the named tests that were not seen to pass."""
     from episodes.checks.naming import Index
 
     index, faults, culprits = Index([*report.tests, *report.parents]), [], []
-    lists = {"fail_to_pass": check.get("fail_to_pass", []), "pass_to_pass": check.get("pass_to_pass", [])}
     for key, ids in lists.items():
         times = Counter(ids)  # some runners give tests in different files the same id
         found = [

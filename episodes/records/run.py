@@ -103,6 +103,7 @@ class Run(Started, Execution, Judgement, total=False):
     redone: bool  # it was voided, and has given up its place in the plan
     stands_in: bool  # it exists only because a run was voided
     withheld: bool  # never stored: its work was taken out for a visitor
+    context_withheld: bool  # never stored: a visitor is not shown what its harness added to the conversation
 
 
 def as_first_recorded(run: Run) -> Judgement:

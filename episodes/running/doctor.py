@@ -11,6 +11,7 @@ _PROGRAMS = (  # program, Debian package, what needs it
     ("chromium", "chromium", "browser checks"),
     ("mmdebstrap", "mmdebstrap", "`debian` toolchains"),
     ("rg", "ripgrep", "the opencode harness"),
+    ("ssh-keygen", "openssh-client", "signing and auditing a site"),
     ("python3", "python3", "the shipped examples"),
 )
 

@@ -6,14 +6,15 @@ from typing import TypedDict
 
 from episodes.attempt import attempt
 from episodes.records import outcome
-from episodes.records.assignment import assign
+from episodes.records.assignment import Assignment, assign
 from episodes.records.plan import read_plan
 from episodes.records.run import Execution, Grading, Run, as_first_recorded
 from episodes.running import preflight
 from episodes.store import Store, find, new_id
+from episodes.store.ledger import references
 from episodes.transcript import read
 from sandbox.workers import Workers
-from versions import diff
+from versions import diff, tree
 from versions.errors import HostError, InputError
 from versions.manifest import read_manifest
 from versions.objects import Objects
@@ -31,28 +32,41 @@ class Replayed(TypedDict):
     differences: list[str]
 
 
-def replay(store: Store, run: Run) -> Replayed:
-    episode = find.episode(store, run["episode"])
+def _assignment(store: Store, run: Run) -> Assignment:
+    episode, objects = find.episode(store, run["episode"]), store.objects
     if (
         episode["purpose"] in ("imported", "by_hand")
         or run["state"] != "graded"
         or run["ended"] in outcome.UNSCORED
     ):
         raise InputError(f"run {run['run']} can't be replayed: Coldbench did not execute it to its end")
-    objects = store.objects
+    agent = next(a for a in read_plan(objects, episode["plan_doc"])["agents"] if a["name"] == run["agent"])
+    manifest = read_manifest(objects, run["version"])
+    assignment = assign(run["version"], manifest, run["task"], run["condition"], agent)
+    if agent["provider"]:  # even with no traffic, so that a replay never reaches a provider or reads a key
+        assignment["replay_blob"] = run.get("traffic_blob") or tree.EMPTY
+    return assignment | {"masked": episode.get("masked", [])}
+
+
+def require_objects(store: Store, run: Run) -> None:
+    """Raises Missing unless the store has all that a replay needs. Only `reference` needs the solution."""
+    assignment = _assignment(store, run)
+    for _, name in references.Walk(store.objects)(_with_what_there_is(store, assignment)):
+        store.objects.size(name)
+
+
+def _with_what_there_is(store: Store, assignment: Assignment) -> Assignment:
+    solution = assignment["solution_tree"]
+    is_withheld = solution and not store.objects.has(store.objects.successor(solution))
+    needs_it = assignment["harness"]["kind"] == "reference"
+    return assignment | {"solution_tree": None} if is_withheld and not needs_it else assignment
+
+
+def replay(store: Store, run: Run) -> Replayed:
+    objects, assignment = store.objects, _with_what_there_is(store, _assignment(store, run))
     with store.writing(), Workers() as workers:
-        agent = next(
-            a for a in read_plan(objects, episode["plan_doc"])["agents"] if a["name"] == run["agent"]
-        )
-        assignment = assign(
-            run["version"], read_manifest(objects, run["version"]), run["task"], run["condition"], agent
-        )
-        if recorded := run.get("traffic_blob"):
-            assignment["replay_blob"] = recorded
-        preflight.refuse_redacted(store, [assignment, {"manifest_doc": run["version"]}])
-        execution, grading = attempt.unrecorded(
-            workers, objects, new_id(), assignment | {"masked": episode.get("masked", [])}
-        )
+        preflight.refuse_redacted(store, [assignment, {"manifest_blob": run["version"]}])
+        execution, grading = attempt.unrecorded(workers, objects, new_id(), assignment)
         if execution["ended"] == "sandbox_fault":
             raise HostError(execution["fault"], "runner doctor")
         return _compared(objects, run, execution, grading)

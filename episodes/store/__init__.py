@@ -4,7 +4,7 @@ import errno
 import fcntl
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -41,6 +41,7 @@ class Store:
         self.objects = Objects(self.root)
         self.ledger = Ledger(self.root / "ledger.jsonl")
         self.index = Index(self.ledger, self.root / "cache")
+        self._running: frozenset[str] | None = None  # while it is held still
 
     def append(self, *records: Record) -> Head:
         self.objects.commit()  # objects are durable before the line that names them
@@ -107,7 +108,21 @@ class Store:
                 raise InputError(f"episode {episode} is already being run by another runner") from None
             yield
 
+    @contextmanager
+    def running_held_still(self, episodes: Iterable[str] | None = None) -> Iterator[frozenset[str]]:
+        """Until the block ends, just these episodes count as running: by default, those that are now."""
+        if episodes is None:
+            locks = (path.name for path in self.root.glob("locks/*") if path.name != "writers")
+            episodes = filter(self.is_running, locks)
+        self._running = frozenset(episodes)
+        try:
+            yield self._running
+        finally:
+            self._running = None
+
     def is_running(self, episode: str) -> bool:
+        if self._running is not None:
+            return episode in self._running
         try:
             with open(self.root / "locks" / episode) as lock:
                 return bool(

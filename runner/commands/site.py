@@ -1,13 +1,22 @@
-"""view, export."""
+"""view, export, audit."""
 
+import shlex
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Exit, Option
 
 from runner import terminal
 from runner.options import VIEWER_PORT, AsJson, NewDir, StoreDir, open_store
+from versions import units
 from versions.errors import InputError
+
+if TYPE_CHECKING:
+    from viewer.audit import Audited
+    from viewer.export import Contents
+
+_MOST_EPISODES = 20  # whose scores an audit prints
 
 
 def view(
@@ -42,22 +51,128 @@ def export(
     include: Annotated[
         list[str] | None,
         Option(
-            metavar="WHAT", help="Also publish hidden, solutions, traffic, programs or settings. Repeatable."
+            metavar="WHAT",
+            help="Also publish hidden, solutions, traffic, programs, harnesses or settings. Repeatable.",
         ),
     ] = None,
+    sign: Annotated[
+        Path | None, Option(metavar="KEY", help="Sign the site with this SSH private key.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List what would be published and withheld, and write nothing.")
+    ] = False,
     store: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write the viewer's pages as a static site, with a ledger that strangers can verify."""
-    from episodes.exchange.audience import PRIVATE, Audience
+    """Write the viewer's pages as a static site, with a ledger that strangers can audit."""
+    from episodes.exchange.audience import Audience
+    from episodes.exchange.origins import INCLUDABLE
     from viewer import export as exporting
 
-    if unknown := set(include or []) - set(PRIVATE):
-        raise InputError(f"--include can't be `{min(unknown)}`; choose from {', '.join(PRIVATE)}")
-    written = exporting.export(open_store(store), folder, Audience(frozenset(include or [])))
+    def announce(contents: "Contents") -> None:
+        if not as_json:
+            _print_contents(contents)
+        for warning in contents["warnings"]:
+            terminal.note(f"warning: {warning}")
+
+    if unknown := set(include or []) - set(INCLUDABLE):
+        raise InputError(f"--include can't be `{min(unknown)}`; choose from {', '.join(INCLUDABLE)}")
+    kept, audience = open_store(store), Audience(frozenset(include or []))
+    if dry_run:
+        announce(contents := exporting.rehearse(kept, folder, audience))
+        return terminal.emit(contents) if as_json else terminal.out("Nothing was written.")
+    written = exporting.export(kept, folder, audience, sign, announce)
     if as_json:
         return terminal.emit({**written, "folder": folder})
+    signed = f", signed with the key {written['signer']}" if sign else ""
     terminal.out(
-        f"Wrote {written['pages']:,} pages to {folder}, and withheld {written['withheld']:,} objects. Anyone can check it:"
+        f"Wrote {written['pages']:,} pages to {folder}{signed}. Anyone can check it, here or by its address:"
     )
-    return terminal.out(f"  {terminal.command('verify --head ' + written['head'], folder)}")
+    terminal.out(f"  runner audit {shlex.quote(str(folder))}{' --signer KEY.pub' if sign else ''}")
+    return terminal.out(f"Keep its head somewhere else too: {written['head']}")
+
+
+def _print_contents(contents: "Contents") -> None:
+    rows: list[tuple[str, str, str]] = [
+        ("published", f"{contents['objects']:,}", "objects, and the whole ledger")
+    ]
+    rows += [("", f"{part['objects']:,}", f"  {part['what']}") for part in contents["published_parts"]]
+    rows.append(
+        ("withheld", f"{contents['withheld']:,}", "objects, and all that is in them, unless you --include")
+    )
+    rows += [("", f"{part['objects']:,}", f"  {part['what']}") for part in contents["withheld_parts"]]
+    width = max(len(count) for _, count, _ in rows)
+    terminal.table((), [(what, count.rjust(width), words) for what, count, words in rows])
+    sys.stdout.flush()
+
+
+def audit(
+    site: Annotated[str, Argument(metavar="URL|DIR", help="The site's front page, or its folder.")],
+    signer: Annotated[
+        Path | None,
+        Option(metavar="KEY.pub", help="The publisher's SSH public key, or a list of their keys."),
+    ] = None,
+    head: Annotated[
+        str | None,
+        Option(metavar="SEQ:HASH", help="An earlier head, to show that history was only added to."),
+    ] = None,
+    replay: Annotated[
+        int, Option(min=0, metavar="N", help="Execute so many runs again, drawn at random, in the jail.")
+    ] = 0,
+    max_size: Annotated[str, Option(metavar="SIZE", help="Refuse a site that is larger.")] = "4GiB",
+    store: Annotated[
+        Path | None, Option("--store", hidden=True)
+    ] = None,  # every command takes it; none is read
+    as_json: AsJson = False,
+) -> None:
+    """Check a published site from its address alone, and exit 1 if it is false."""
+    from episodes.store.ledger.chain import Head
+    from viewer import audit as auditing
+
+    try:
+        most_bytes = units.size(max_size)
+    except ValueError as error:
+        raise InputError(f"--max-size: {error}") from None
+    asked = auditing.Asked(signer, None if head is None else Head.parse(head), replay, most_bytes)
+    found = auditing.audit(site, asked, terminal.note)
+    if as_json:
+        terminal.emit(found)
+    else:
+        _print_audit(found, knows_the_signer=signer is not None)
+    raise Exit(0 if found["ok"] else 1)
+
+
+def _print_audit(found: "Audited", knows_the_signer: bool) -> None:
+    results = [each for each in found["scores"] if each["purpose"] not in ("validate", "rehearsal")]
+    rows = [
+        (
+            e["episode"][:8],
+            e["label"],
+            e["status"],
+            arm["arm"],
+            f"{arm['passes']}/{arm['scored']}",
+            units.show_share(arm["rate"]),
+        )
+        for e in results[-_MOST_EPISODES:]
+        for arm in e["arms"]
+    ]
+    if rows:
+        newest = f", of the newest {_MOST_EPISODES} episodes" if len(results) > _MOST_EPISODES else ""
+        terminal.out(f"The scores that the ledger gives{newest}:")
+        terminal.table(("episode", "version", "status", "arm", "passed", "rate"), rows, ("passed", "rate"))
+        terminal.out()
+    lines = [("failed", problem) for problem in found["problems"]]
+    if found["ok"]:
+        lines += [("ok", f"signed by the key that you gave, {found['signer']}")] if knows_the_signer else []
+        lines.append(("ok", f"the chain, up to the head {found['head']}"))
+        lines += [("ok", f"history was only added to since {found['extends']}")] if found["extends"] else []
+        lines.append(("ok", f"{units.plural(found['objects'], 'object')}, and the scores of every episode"))
+        if found["pages"]:
+            lines.append(
+                (
+                    "ok",
+                    f"{units.plural(found['pages'], 'page')}, {found['pages_made_again']:,} of them made again from the ledger",
+                )
+            )
+        lines += [("ok", f"run {each['run']} gave the same verdict again") for each in found["replayed"]]
+    terminal.table((), [*lines, *(("not checked", what) for what in found["unchecked"])])

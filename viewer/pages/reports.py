@@ -38,7 +38,7 @@ def episode_report(reference: str) -> Page:
     store = site().store
     episode = find.episode(store, reference)
     if earlier := request.args.get("against", "").strip():
-        made = against.of(store, episode, find.episode(store, earlier), site().audience.sees_key)
+        made = against.of(store, episode, find.episode(store, earlier), site().audience)
     else:
         made = report.of(store, episode)
     return Page(lambda: made, {"report": made, "shown": shown(made, layout.of_report(made))})

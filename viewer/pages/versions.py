@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from flask import abort, request
 
+from episodes.exchange import origins
 from episodes.records.kinds import Version
 from episodes.store import catalog, find, status
 from versions import diff
@@ -19,10 +20,6 @@ class Differences(NamedTuple):
     unlisted: int
 
 
-def may_see(part: str) -> bool:
-    return all(site().audience.sees_key(f"{part}_{role}") for role in ("tree", "blob"))
-
-
 def _folders(task: FrozenTask) -> dict[str, str]:
     """Returns the trees of the folders that a task has, by the folder's name."""
     trees = {
@@ -35,15 +32,15 @@ def _folders(task: FrozenTask) -> dict[str, str]:
 
 def differences(before: str, after: str) -> Differences:
     objects = site().store.objects
-    found = []
-    for difference in diff.of_versions(objects, before, after):
-        parts = difference.path.split("/")
-        private = parts[0] in ("tasks", "conditions") and len(parts) > 2 and not may_see(parts[2])
-        private = private and parts[::2][:2] != ["tasks", "env"]  # a task's own is part of the manifest
-        found.append(diff.Difference("/".join(parts[:3]), "changed", "withheld") if private else difference)
-    found = list(dict.fromkeys(found))
+    found = diff.of_manifests(
+        objects, *(site().audience.manifest(manifest_of(name)) for name in (before, after))
+    )
     patches = [(d, diff.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]
     return Differences(patches, len(found) - len(patches))
+
+
+def may_see(part: str) -> bool:
+    return site().audience.sees(origins.TASK[f"{part}_tree"])
 
 
 @page("/versions", "versions.html")

@@ -23,12 +23,15 @@ class Reference(NamedTuple):
     hash: str
 
 
+def is_reference(key: str, value: object) -> bool:
+    return isinstance(value, str) and key.endswith(_SUFFIXES) and bool(HASH.fullmatch(value))
+
+
 def direct(value: Any) -> Iterator[Reference]:
     if isinstance(value, dict):
         for key, inner in value.items():
-            if isinstance(inner, str):
-                if key.endswith(_SUFFIXES) and HASH.fullmatch(inner):
-                    yield Reference(key, inner)
+            if is_reference(key, inner):
+                yield Reference(key, inner)
             elif isinstance(inner, dict | list):
                 yield from direct(inner)
     elif isinstance(value, list):
@@ -40,8 +43,14 @@ class Walk:
     """Follows references to every object below them, visiting each once however often it is asked."""
 
     def __init__(
-        self, objects: Objects, keep: Callable[[str], bool] = lambda key: True, lenient: bool = False
+        self,
+        objects: Objects,
+        keep: Callable[[str], bool] = lambda key: True,
+        lenient: bool = False,
+        opens: Callable[[Reference], bool] = lambda reference: True,
     ) -> None:
+        """`keep` chooses references by their key, and `opens` those that are followed further."""
+        self._opens = opens
         self._objects = objects
         self._keep = keep
         self._lenient = lenient
@@ -61,7 +70,7 @@ class Walk:
             self._seen.add((role, reference.hash))
             yield reference
             try:
-                waiting += self._below(role, reference.hash)
+                waiting += self._below(role, reference.hash) if self._opens(reference) else []
             except Damaged:
                 if not self._lenient:
                     raise
