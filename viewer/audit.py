@@ -91,6 +91,8 @@ def audit(address: str, asked: Asked, say: Callable[[str], None]) -> Audited:
                     if mirror.listed:
                         say("Making its pages again from its ledger")
                         found["pages_made_again"] = _remake(store, mirror, mirror.listed)
+        except Missing as error:
+            mirror.fault(f"the site withholds the object {error.name}, which every export publishes")
         except _SENSELESS as error:
             mirror.fault(
                 f"its ledger and objects make no sense together: {str(error).replace(folder, '')[:300]}"

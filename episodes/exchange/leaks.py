@@ -10,6 +10,7 @@ from episodes.records.kinds import Line
 from episodes.records.run import Run
 from episodes.store.ledger import tables
 from episodes.transcript import read
+from versions import tree
 from versions.manifest import read_manifest
 from versions.objects import Objects, canonical
 from versions.text import without_colours
@@ -39,12 +40,8 @@ def keys_in(chunks: Iterable[bytes]) -> set[str]:
 
 
 def warnings(objects: Objects, records: list[Line], selection: Selection, audience: Audience) -> list[str]:
-    unhidden = [
-        f"A hidden file of {owner} is published, because a public file has the same bytes."
-        for owner in sorted(selection.unhidden)
-    ]
     keys = [*_keys(objects, records, selection), *_transcripts(objects, records, audience)]
-    kinds = (keys, _answers(objects, records), unhidden)
+    kinds = (keys, _answers(objects, records), _copies(objects, selection))
     return [warning for kind in kinds for warning in _at_most(list(dict.fromkeys(kind)))]
 
 
@@ -84,3 +81,10 @@ def _transcripts(objects: Objects, records: list[Line], audience: Audience) -> I
         if "traffic_blob" in (shown := audience.run(objects, run)):
             for what in sorted(keys_in(map(canonical, read.of(objects, shown).conversation))):
                 yield f"The transcript of run {run['run']} holds what looks like {what}."
+
+
+def _copies(objects: Objects, selection: Selection) -> Iterator[str]:
+    for folder, owner in selection.hidden.items():
+        files = tree.walk(objects, folder) if objects.has(folder) else ()
+        if any(entry.is_file and entry.size and entry.hash in selection.published for _, entry in files):
+            yield f"A hidden file of {owner} is published, because a public file has the same bytes."

@@ -26,7 +26,7 @@ class Selection:
     published: dict[str, Named] = field(default_factory=dict)  # each with the first thing that brought it in
     tombstones: set[str] = field(default_factory=set)  # of published objects that were redacted
     withheld: dict[str, origins.Origin] = field(default_factory=dict)  # those that something published names
-    unhidden: set[str] = field(default_factory=set)  # owners of hidden files whose bytes are published anyway
+    hidden: dict[str, str] = field(default_factory=dict)  # the owner of each withheld folder of hidden files
 
 
 class Part(TypedDict):
@@ -57,12 +57,7 @@ def select(objects: Objects, records: list[Line], audience: Audience) -> Selecti
     for _, name in references.Walk(objects, opens=lambda reference: reference.hash in present)(records):
         if name not in present and name != tree.EMPTY:
             selection.withheld[name] = why.get(name, origins.UNKNOWN)
-    hidden = {named.hash: named.owner for named in private if named.key == "hidden_tree"}
-    selection.unhidden = {
-        owner
-        for name, owner in hidden.items()
-        if any(e.is_file and e.size and e.hash in present for _, e in tree.walk(objects, name))
-    }
+    selection.hidden = {named.hash: named.owner for named in private if named.key == "hidden_tree"}
     return selection
 
 
