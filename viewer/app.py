@@ -29,6 +29,7 @@ for module in (
     "episode",
     "listing",
     "run",
+    "transcript",
     "source",
     "compare",
     "versions",

@@ -20,8 +20,15 @@ class Timeline(NamedTuple):
     lanes: list[Lane]
 
 
+def is_drawn(event: Event) -> bool:
+    return event.kind in (*_LANES, "agent") or (event.kind == "error" and event.name != "harness")
+
+
 def lay_out(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Timeline | None:
-    """Lanes of bars from numbered events. Bars that overlap get rows of their own, so a queue is plain to see."""
+    """Lanes of bars from numbered events. Bars that overlap get rows of their own, so a queue is plain to see.
+
+    A call that is still under way reaches to the end, which for a live run is now.
+    """
     end = max([wall_ms or 0, *(event.end_ms for _, event in events), 1])
     lanes: dict[tuple[str, str], Lane] = {}
     for number, event in events:
@@ -36,8 +43,9 @@ def lay_out(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Timelin
             (row for row, until in enumerate(lane.ends) if until <= event.start_ms),
             min(len(lane.ends), 11),
         )
-        lane.ends[row : row + 1] = [event.end_ms]
-        width = max(100 * (event.duration_ms or 0) / end, 0.3)
+        until = end if event.duration_ms is None else event.end_ms
+        lane.ends[row : row + 1] = [until]
+        width = max(100 * (until - event.start_ms) / end, 0.3)
         lane.bars.append(
             (number, event, round(min(100 * event.start_ms / end, 99.7), 2), round(width, 2), row)
         )

@@ -1,5 +1,7 @@
 """The table of harnesses. Each is a module here that says how to start it and how to read what it prints."""
 
+from collections.abc import Callable
+
 from episodes.harnesses import (
     claude_code,
     codex,
@@ -19,6 +21,13 @@ PUBLISHED: dict[str, Published] = {
     "gemini-cli": gemini_cli,
     "opencode": opencode,
     "mini-swe-agent": mini_swe_agent,
+}
+# These tell the model of a failure only in words around the output. Each reads its own frame, given the tool's
+# name, its result, and every `output` that the harness was observed to print.
+FRAMES: dict[str, Callable[[str, str, set[str]], bool]] = {
+    "codex": codex.says_failed,
+    "gemini-cli": gemini_cli.says_failed,
+    "mini-swe-agent": mini_swe_agent.says_failed,
 }
 _UNPUBLISHED: dict[str, Harness] = {"command": command, "reference": reference, "noop": noop}
 

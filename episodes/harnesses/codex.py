@@ -1,6 +1,7 @@
 """Codex. Its own sandbox can't start inside the jail, so it is switched off."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
@@ -38,6 +39,14 @@ _KEYS = (
     *("model", "model_reasoning_effort", "model_providers", "profile", "openai_base_url"),
     *("agents.default_subagent_reasoning_effort",),
 )
+_FAILED = re.compile(
+    r"(Chunk ID: \w+\n)?Wall time: .*\nProcess exited with code -?[1-9]"
+    r"|Exit code: -?[1-9]\d*\nWall time: "
+    r"|Script failed\nWall time "
+    r"|Command blocked by PreToolUse hook: "
+)
+# In code mode a script prints each command's result as a line of JSON, inside which the output is escaped.
+_FAILED_IN_SCRIPT = re.compile(r'^\{"chunk_id":"\w+","wall_time_seconds":[^,]+,"exit_code":-?[1-9]', re.M)
 
 
 def launch(setting: Setting) -> Launch:
@@ -65,3 +74,7 @@ def observe(event: Json) -> Iterator[Observation]:
         yield Observation("answer", string(item.get("text")))
     elif event.get("type") == "turn.failed":  # plain `error` events also appear in good runs
         yield Observation("notice", string(table(event.get("error")).get("message")), failed=True)
+
+
+def says_failed(tool: str, result: str, outputs: set[str]) -> bool:
+    return bool(_FAILED.match(result) or (tool == "exec" and _FAILED_IN_SCRIPT.search(result)))

@@ -1,6 +1,7 @@
 """Gemini CLI."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from episodes.harnesses import effort, guard
@@ -25,6 +26,10 @@ _VARIABLES = (
     *("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_*", "GOOGLE_*_BASE_URL"),
 )
 _KEYS = ("model.name", "modelConfigs", "security.auth.enforcedType", "agents.overrides.*.modelConfig")
+_FAILED = re.compile(
+    r"\nExit Code: -?[1-9]\d*(?=(\nSignal: .*)?(\nBackground PIDs: .*)?"
+    r"\nProcess Group PGID: \d+(\n</untrusted_context>)?\Z)"
+)
 
 
 def launch(setting: Setting) -> Launch:
@@ -98,3 +103,15 @@ def _thinking(setting: Setting) -> Json:
 def observe(event: Json) -> Iterator[Observation]:
     if event.get("type") == "error" or (event.get("type") == "result" and event.get("status") != "success"):
         yield Observation("notice", string(table(event.get("error") or event).get("message")), failed=True)
+    elif event.get("type") == "tool_result":  # it calls a failed command a "success"
+        yield Observation("output", string(event.get("output")))
+
+
+def says_failed(tool: str, result: str, outputs: set[str]) -> bool:
+    """Reads the last lines of a result.
+
+    They leave out an exit code of 0, so a command's own last line can stand where the code would. That is told
+    by the bare output, which the harness prints.
+    """
+    found = _FAILED.search(result) if tool == "run_shell_command" else None
+    return bool(found and result[: found.end()].partition("Output: ")[2] not in outputs)

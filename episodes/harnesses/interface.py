@@ -158,7 +158,7 @@ class Package(NamedTuple):
 class Observation(NamedTuple):
     """Something that a harness printed and the model traffic may not show."""
 
-    kind: str  # answer, result (of the tool call `call`) or notice
+    kind: str  # answer, notice, result (of the tool call `call`), or output (of a command, with no frame)
     text: str
     call: str = ""
     failed: bool = False

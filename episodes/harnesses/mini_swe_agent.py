@@ -1,6 +1,7 @@
 """mini-swe-agent. It prints no events, and its trajectory holds nothing that the model traffic doesn't."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from episodes.harnesses import settings_files
@@ -30,6 +31,7 @@ _KEYS = (
     ),
 )
 _CONFIG = b"minisweagent/config/mini.yaml"
+_FAILED = re.compile(r'(\{\s*"returncode": |<returncode>)-?[1-9]')
 
 
 def launch(setting: Setting) -> Launch:
@@ -76,3 +78,7 @@ def _system_template(setting: Setting) -> str:
 
 def observe(event: Json) -> Iterator[Observation]:
     return iter(())
+
+
+def says_failed(tool: str, result: str, outputs: set[str]) -> bool:
+    return bool(_FAILED.match(result))

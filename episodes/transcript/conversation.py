@@ -4,7 +4,6 @@ import re
 from dataclasses import astuple, dataclass, field
 from itertools import takewhile
 
-from episodes.harnesses import guard
 from episodes.transcript import placing
 from episodes.transcript.events import MAIN, SIDE, Event
 from episodes.transcript.placing import Conversation, Placed
@@ -12,13 +11,6 @@ from sandbox.gateway import meter
 from sandbox.gateway.dialects.shapes import Said, Tokens, table
 from sandbox.gateway.records import Exchange, RecordedReply
 from sandbox.gateway.traffic import Traffic
-
-# Most harnesses tell the model a command's exit code only in words.
-_EXIT_CODE = re.compile(
-    r'(?:^Exit Code: |^Exit code:? |^Process exited with code |"exit_code": ?|"returncode": ?|<returncode>)(-?\d+)',
-    re.MULTILINE,
-)
-
 
 _WRAPPED = re.compile(r"<(system-reminder|environment_context|session_context)>.*</\1>", re.DOTALL)
 
@@ -33,10 +25,8 @@ class _Thread:
 
 
 def settle(call: Event, text: str, failed: bool, at_ms: int) -> None:
-    code = _EXIT_CODE.search(text[:300]) or _EXIT_CODE.search(text[-300:])
-    failed = failed or bool(code and code[1] != "0")
     call.text, call.duration_ms = text, max(at_ms - call.start_ms, 0)
-    call.status = "refused" if guard.REFUSAL in text[:1000] else "failed" if failed else "ok"
+    call.status = "failed" if failed else "ok"
 
 
 def _has_no_id(call: Event) -> bool:
@@ -69,6 +59,13 @@ def _merge(compaction: Event, later: Event) -> None:
         compaction.cost_usd = (compaction.cost_usd or 0) + later.cost_usd
 
 
+def _give_keys(events: list[Event], exchange: Exchange) -> None:
+    counts: dict[str, int] = {}
+    for event in events:
+        count = counts[event.kind] = counts.get(event.kind, 0) + 1
+        event.key = f"request-{exchange['number']}-{event.kind}{count}"
+
+
 class Reader:
     def __init__(self, traffic: Traffic, model: str | None = None) -> None:
         """`model` is the agent's own. If it isn't given, it is that of the first request with tools."""
@@ -80,12 +77,14 @@ class Reader:
         with_tools = (each.conversation.model for each in placed.values() if each.conversation.has_tools)
         self._model = model or next(with_tools, None)
         for exchange in traffic.exchanges:
+            known = len(self.events)
             if exchange["fault"] == meter.REFUSED:
                 self.events.append(
                     Event("refusal", exchange["start_ms"], 0, exchange["reason"], status="refused")
                 )
             elif exchange["number"] in placed:
                 self._exchange(placed[exchange["number"]])
+            _give_keys(self.events[known:], exchange)
 
     def _new_thread(self, conversation: Conversation, exchange: Exchange) -> _Thread:
         own_model = not self._model or conversation.model in (None, self._model)

@@ -39,6 +39,9 @@ class Event:
     tokens: TokenCounts | None = None
     cost_usd: float | None = None
     commentary: str = ""  # what the model said on the way, where it marks that apart from its answer
+    # Where it came from, such as `request-12-tool1` or `stdout-4096`. Unlike its place in the order, which a
+    # slow request that began earlier can still change, this holds from the moment that it appears.
+    key: str = ""
 
     @property
     def end_ms(self) -> int:

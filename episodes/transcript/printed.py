@@ -60,17 +60,17 @@ class Printed:
 
     def _pieces(self, stream: int) -> Iterator[Event]:
         decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-        marks = self._marks(stream)
-        with self.open(STREAMS[stream]) as file:
+        name, marks = STREAMS[stream], self._marks(stream)
+        with self.open(name) as file:
             mark = next(marks, None)
             while mark:
                 (offset, at_ms), mark = mark, next(marks, None)
                 while data := file.read(min(mark[0] - offset, _PIECE_BYTES) if mark else _PIECE_BYTES):
-                    offset += len(data)
                     if text := decoder.decode(data):
-                        yield Event("output", at_ms, 0, text, name=STREAMS[stream])
+                        yield Event("output", at_ms, 0, text, name=name, key=f"{name}-{offset}")
+                    offset += len(data)
                 if not mark and (text := decoder.decode(b"", final=True)):
-                    yield Event("output", at_ms, 0, text, name=STREAMS[stream])
+                    yield Event("output", at_ms, 0, text, name=name, key=f"{name}-{offset}")
 
     def json_lines(self) -> Iterator[tuple[int, Json]]:
         """Yields each line of standard output that is a JSON object, with its time."""

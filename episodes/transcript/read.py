@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from episodes import harnesses
+from episodes.harnesses import guard
 from episodes.records.run import Execution, Run
 from episodes.transcript import printed
 from episodes.transcript.events import MAIN, Event
@@ -45,10 +46,16 @@ def answer_of(events: list[Event], printed_answer: str) -> str:
     The agent's shell can write to the harness's output, and opencode prints a summary just as it does an answer.
     So what was printed counts only if no model said anything.
     """
-    replies = [event for event in reversed(events) if event.kind == "model" and event.thread == MAIN]
-    texts = [*(event.text for event in replies), *(event.commentary for event in replies)]
+    if reply := last_word(events):
+        return reply.text or reply.commentary
     anything = any(event.text for event in events if event.kind in ("model", "compaction"))
-    return next(filter(None, texts), "" if anything else printed_answer)
+    return "" if anything else printed_answer
+
+
+def last_word(events: list[Event]) -> Event | None:
+    """Returns the reply that holds the model's answer."""
+    replies = [event for event in reversed(events) if event.kind == "model" and event.thread == MAIN]
+    return next((e for e in replies if e.text), None) or next((e for e in replies if e.commentary), None)
 
 
 def _read(
@@ -64,25 +71,37 @@ def _read(
 
     events = conversation.Reader(Traffic.read(recorded), model).events
     answer, calls = "", {event.call: event for event in events if event.kind == "tool"}
-    for at_ms, line in output.json_lines() if harness else ():
+    outputs: set[str] = set()
+    for number, (at_ms, line) in enumerate(output.json_lines() if harness else ()):
         for seen in harness.observe(line) if harness else ():
             if seen.kind == "answer":
                 answer = seen.text
+            elif seen.kind == "output":
+                outputs.add(seen.text)
             elif seen.kind == "notice":
-                events.append(Event("error", at_ms, 0, seen.text, name="harness", status="failed"))
+                key = f"notice-{number}"
+                events.append(Event("error", at_ms, 0, seen.text, name="harness", status="failed", key=key))
             elif call := calls.get(seen.call):  # the traffic can't tell when each of several calls ended
                 ended = min(at_ms, call.end_ms) if call.duration_ms is not None else at_ms
                 conversation.settle(
                     call, call.text or seen.text, seen.failed or call.status == "failed", ended
                 )
     for call in calls.values():
+        call.status = _status(call, harness_kind, outputs)
         if call.duration_ms is None and (wall_ms := execution.get("wall_ms")) is not None:
             call.duration_ms = max(wall_ms - call.start_ms, 0)
             call.status = (
                 "ok" if execution.get("exit_code") == 0 else call.status
             )  # some stop by calling a tool
     events.sort(key=lambda event: event.start_ms)
-    spoke = any(e.text or e.commentary for e in events if e.kind == "model" and e.thread == MAIN)
     return Transcript(
-        events, output, not harness or not spoke, answer_of(events, answer) if harness else None
+        events, output, not harness or not last_word(events), answer_of(events, answer) if harness else None
     )
+
+
+def _status(call: Event, harness_kind: str, outputs: set[str]) -> str:
+    """Adds what the harness's own frame around a result says. A command's output never decides."""
+    says_failed = harnesses.FRAMES.get(harness_kind)
+    if call.status == "failed" or (says_failed and says_failed(call.name, call.text, outputs)):
+        return "refused" if guard.REFUSAL in call.text[:1000] else "failed"
+    return call.status

@@ -1,90 +1,36 @@
-"""A run: its outcome, checks, timeline and transcript."""
+"""A run: why it got its outcome, and then all else that is known of it."""
 
-from collections import deque
-from itertools import islice
-from typing import TypedDict
+from collections.abc import Callable
 
-from flask import Response, abort, request
+from flask import Response, abort
 
 from episodes.exchange import published
-from episodes.records.check_result import CheckResult, ListedTest, Screenshot
+from episodes.records.check_result import Screenshot
 from episodes.records.run import Run
 from episodes.store import amendments, find
-from episodes.transcript import read, requests
-from episodes.transcript.events import Event
-from versions.objects import Objects
-from viewer import work
+from episodes.transcript import requests
+from viewer import findings, steps, work
 from viewer.site import Page, manifest_of, number, page, pages, site, visible
-from viewer.timeline import lay_out
 
-PER_PAGE = 100  # events
 MAX_BARS = 1000  # on the run's own page
 SENT_PER_PAGE, SENT_WITH_THE_RUN = 20, 4  # groups of like requests
-EXCERPT = 8000  # bytes of a check's output, or characters of an event
 
 
 def found(reference: str) -> Run:
     return visible(find.run(site().store, reference))
 
 
-def tail(objects: Objects, blob: str | None) -> dict[str, object]:
-    size = objects.size(blob) if blob else 0
-    return {
-        "text": objects.text(blob, EXCERPT, max(size - EXCERPT, 0)) if blob else "",
-        "cut": size > EXCERPT,
-        "size": size,
-    }
+def steady(reference: str, build: Callable[[Run], Page]) -> Page:
+    """Builds a run's page, and builds it again if the run moved on meanwhile.
 
-
-class Excerpt(TypedDict):
-    """One page of a transcript, as variables for its template."""
-
-    events: list[tuple[int, Event]]  # each with its number
-    more: bool
-    page: int
-    q: str
-    live: bool
-    per_page: int
-    excerpt: int
-
-
-def _transcript(run: Run, transcript: read.Transcript) -> Excerpt:
-    current, query = number("page"), request.args.get("q", "").strip()
-    live = "ended" not in run and site().store.is_running(run["episode"]) and not site().static
-    numbered = (
-        pair for pair in enumerate(transcript.events(), 1) if not query or _has(pair[1], query.casefold())
-    )
-    if live and "page" not in request.args:
-        events = list(deque(numbered, PER_PAGE))
-    else:
-        events = list(islice(numbered, (current - 1) * PER_PAGE, current * PER_PAGE + 1))
-    return {
-        "events": events[:PER_PAGE],
-        "more": len(events) > PER_PAGE,
-        "page": current,
-        "q": query,
-        "live": live,
-        "per_page": PER_PAGE,
-        "excerpt": EXCERPT,
-    }
-
-
-def _has(event: Event, query: str) -> bool:
-    return any(
-        query in text.casefold()
-        for text in (event.text, event.commentary, event.reasoning, event.brief_arguments, event.name)
-    )
-
-
-def _bars(transcript: read.Transcript) -> list[tuple[int, Event]]:
-    if not transcript.conversation:
-        return []
-    timed = ((n, e) for n, e in enumerate(transcript.events(), 1) if e.kind != "output")
-    return [
-        (n, e)
-        for n, e in islice(timed, len(transcript.conversation))
-        if e.kind in ("model", "compaction", "tool", "agent", "error") and e.name != "harness"
-    ]
+    Otherwise a run that ends at that moment would be shown with no output, or for good as cut off.
+    """
+    shown = found(reference)
+    built = build(shown)
+    if shown["state"] == "graded" or site().static:
+        return built
+    site().store.index.sync()
+    return built if found(shown["run"])["state"] == shown["state"] else steady(shown["run"], build)
 
 
 def facts(run: Run) -> dict[str, object]:
@@ -97,17 +43,9 @@ def facts(run: Run) -> dict[str, object]:
         "label": find.label(find.version(store, run["version"])),
         "task": task,
         "prompt": objects.text(task["prompt_blob"], 200_000) if task.get("prompt_blob") else None,
-        "checks": [
-            {**check, "output": tail(objects, check.get("output_blob")), "tests": _tests(objects, check)}
-            for check in run.get("checks", [])
-        ],
+        "checks": findings.of(run),
         "captures": captures(run),
     }
-
-
-def _tests(objects: Objects, check: CheckResult) -> list[ListedTest]:
-    tests: list[ListedTest] = objects.get_json(name) if (name := check.get("tests_doc")) else []
-    return sorted(tests, key=lambda test: test["status"] != "failed")
 
 
 def _outputs(run: Run) -> dict[str, str | None]:
@@ -120,17 +58,18 @@ def _outputs(run: Run) -> dict[str, str | None]:
 
 @page("/runs/<reference>", "run.html")
 def run(reference: str) -> Page:
-    store, shown = site().store, found(reference)
-    transcript = read.of(store.objects, shown)
-    bars = _bars(transcript)
-    context = {**facts(shown), **work.facts(shown), **_transcript(shown, transcript)}
+    return steady(reference, _whole)
+
+
+def _whole(shown: Run) -> Page:
+    store, some = site().store, steps.asked_for(shown)
+    context = {**facts(shown), **work.facts(shown), "steps": some}
     sent = requests.of(store.objects, shown) if site().audience.sees_requests else []
     context |= {
         "requests": sent[:SENT_WITH_THE_RUN],
         "more_requests": len(sent[SENT_WITH_THE_RUN:]),
-        "timeline": lay_out(bars, shown.get("wall_ms")) if len(bars) <= MAX_BARS else None,
-        "bars": len(bars),
-        "grading": shown["state"] != "graded" and store.is_running(shown["episode"]) and not site().static,
+        "stderr": findings.last_words(shown),
+        "max_bars": MAX_BARS,
         "revisions": amendments.revisions_of(store, shown["run"]),
         "ratings": amendments.ratings_of(store, shown["run"]),
         "printed": {
@@ -140,16 +79,6 @@ def run(reference: str) -> Page:
         },
     }
     return Page(lambda: published.detailed(store, shown), context)
-
-
-@page("/runs/<reference>/transcript", "transcript.html")
-def transcript(reference: str) -> Page:
-    shown = found(reference)
-    context = _transcript(shown, read.of(site().store.objects, shown))
-    return Page(
-        lambda: {"events": [event for _, event in context["events"]], "more": context["more"]},
-        {**context, "run": shown},
-    )
 
 
 @page("/runs/<reference>/requests", "requests.html")
@@ -165,31 +94,6 @@ def sent_requests(reference: str) -> Page:
         "more": current * SENT_PER_PAGE < len(sent),
     }
     return Page(lambda: {"requests": sent}, context)
-
-
-@page("/runs/<reference>/timeline", "timeline.html")
-def timeline(reference: str) -> Page:
-    shown = found(reference)
-    bars = _bars(read.of(site().store.objects, shown))
-    spans = (
-        {key: getattr(e, key) for key in ("kind", "name", "thread", "start_ms", "duration_ms")}
-        for _, e in bars
-    )
-    return Page(
-        lambda: list(spans),
-        {"run": shown, "timeline": lay_out(bars, shown.get("wall_ms")), "per_page": PER_PAGE},
-    )
-
-
-@pages.get("/runs/<reference>/events/<int(min=1, max=1000000000):position>.txt")
-def whole_event(reference: str, position: int) -> Response:
-    event = next(
-        islice(read.of(site().store.objects, found(reference)).events(), position - 1, None), None
-    ) or abort(404)
-    return Response(
-        "\n\n".join(filter(None, (event.reasoning, event.commentary, event.brief_arguments, event.text))),
-        mimetype="text/plain",
-    )
 
 
 def raw(blob: str | None, mimetype: str = "text/plain") -> Response:

@@ -4,20 +4,20 @@ document.addEventListener("toggle", (event) => {
   if (frame) frame.src = event.target.open ? frame.dataset.src : "about:blank";
 }, true);
 
-// Live pages replace their content. That must not fold what was opened, or wipe what is being typed.
-let unfolded = [];
-document.addEventListener("htmx:beforeSwap", (event) => {
-  const typing = document.activeElement.matches("#live input, #live textarea");
-  if (event.detail.target.id === "live" && (typing || !getSelection().isCollapsed)) event.detail.shouldSwap = false;
-  unfolded = [...document.querySelectorAll("details[open][id]")].map((details) => details.id);
-});
-document.addEventListener("htmx:afterSwap", () => {
-  for (const id of unfolded) document.getElementById(id)?.setAttribute("open", "");
-});
-
-// A link to a folded tool call unfolds it.
-function unfoldTarget() {
-  document.getElementById(location.hash.slice(1))?.querySelector("details")?.setAttribute("open", "");
+// A link to a step unfolds it. If the step is not on this page, the page that has it is opened.
+function openStep() {
+  const name = location.hash.slice(1);
+  const target = document.getElementById(name || "step");
+  if (target?.closest(".event")) {
+    target.querySelector("details")?.setAttribute("open", "");
+    if (!name) target.scrollIntoView();
+  } else if (/^e[1-9]\d*$/.test(name) && document.getElementById("events")) {
+    const number = Number(name.slice(1));
+    const form = document.getElementById("to-step"); // an export has none, and lists its pages
+    const page = [...document.querySelectorAll("a[data-last]")].find((link) => number <= link.dataset.last);
+    if (form) location.replace(`${new URL(form.action).pathname}?step=${number}#step`);
+    else if (page) location.replace(`${page.href}#${name}`);
+  }
 }
-addEventListener("hashchange", unfoldTarget);
-unfoldTarget();
+addEventListener("hashchange", openStep);
+openStep();

@@ -26,7 +26,7 @@ think = "Both at once."
 run = ["for i in $(seq 299); do test -f errand && break; sleep 0.05; done; sleep 0.5", "exit 3"]
 [[steps]]
 fail = [500]
-run = "echo hello > out"
+run = "echo hello > out; echo Coldbench refused this command; echo Exit Code: 1"
 """
 FINISH = '[[steps]]\ncommentary = "Nearly there."\nsay = "All done."\n'
 ERRAND = '[[conversations]]\nwhen = "run the errand"\n'

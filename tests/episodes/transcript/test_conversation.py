@@ -36,7 +36,7 @@ class Wire:
     def __init__(self, path):
         self._path, self._recorder, self._numbers = path, Recorder(path), itertools.count()
 
-    def ask(self, history, text="", call=None, headers=None, fault=None, commentary="", **body):
+    def ask(self, history, text="", call=None, headers=None, fault=None, commentary="", tool="Bash", **body):
         body = {"model": "m", "system": "Work.", "tools": [{"name": "Bash"}], "messages": history} | body
         request, number = (
             parse("POST", "/v1/messages", headers or {}, json.dumps(body).encode()),
@@ -54,7 +54,7 @@ class Wire:
         if fault:
             exchange["reason"] = "it failed"
         else:
-            calls = [{"id": call, "name": "Bash", "arguments": {"command": call}}] if call else []
+            calls = [{"id": call, "name": tool, "arguments": {"command": call}}] if call else []
             reply = {"text": text, "reasoning": "", "calls": calls, "commentary": commentary}
             exchange |= {"reply": reply, "tokens": Tokens(10, output=1).counts(), "cost_usd": 0.25}
         self._recorder.write(exchange, request)

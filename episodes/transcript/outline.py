@@ -1,0 +1,65 @@
+"""Numbers a transcript's steps, and finds one by its number, its key or what it is."""
+
+import re
+from dataclasses import dataclass, field
+
+from episodes.transcript.events import Event
+from episodes.transcript.read import Transcript, last_word
+from versions.text import without_colours
+
+_KEY = re.compile(r"([a-z]+)-([0-9]{1,18})(-\w+)?")
+
+
+@dataclass
+class Outline:
+    """Steps are numbered from 1. Nothing that was printed is held, as there may be a gigabyte of it."""
+
+    keys: list[str] = field(default_factory=list)  # of every step, in order
+    matches: list[int] = field(default_factory=list)  # the steps that hold the query
+    conversation: list[tuple[int, Event]] = field(default_factory=list)
+    first_error: int | None = None
+    answer: int | None = None
+
+    def find(self, step: str) -> int | None:
+        """Returns the number of the step that a number, a key, `error` or `answer` names, if there is one."""
+        if step.isascii() and step.isdigit() and len(step) < 10:
+            return int(step) if 1 <= int(step) <= len(self.keys) else None
+        if step in self.keys:
+            return self.keys.index(step) + 1
+        return {"error": self.first_error, "answer": self.answer}.get(step) or self._heir(step)
+
+    def _heir(self, key: str) -> int | None:
+        """Returns the step that took in one that is gone, as a compaction does a request for a summary."""
+        if not (wanted := _KEY.fullmatch(key)):
+            return None
+        earlier = [
+            (int(found[2]), number)
+            for number, found in enumerate(map(_KEY.fullmatch, self.keys), 1)
+            if found and found[1] == wanted[1] and int(found[2]) <= int(wanted[2])
+        ]
+        return max(earlier)[1] if earlier else None
+
+
+def of(transcript: Transcript, query: str = "") -> Outline:
+    outline, query = Outline(), query.casefold()
+    reply, last_printed = last_word(transcript.conversation), None
+    for number, event in enumerate(transcript.events(), 1):
+        outline.keys.append(event.key)
+        if not query or _holds(event, query):
+            outline.matches.append(number)
+        if event.kind != "output":
+            outline.conversation.append((number, event))
+        elif event.name == "stdout":
+            last_printed = number
+        if event.status in ("failed", "refused") and not outline.first_error:
+            outline.first_error = number
+        if event is reply:
+            outline.answer = number
+    if transcript.answer is None and last_printed:
+        outline.answer = last_printed
+    return outline
+
+
+def _holds(event: Event, query: str) -> bool:
+    texts = (event.text, event.commentary, event.reasoning, event.brief_arguments, event.name)
+    return any(query in without_colours(text).casefold() for text in texts)

@@ -1,0 +1,55 @@
+"""A run's transcript and timeline, on pages of their own."""
+
+from itertools import islice
+
+from flask import Response, abort, request
+
+from episodes.records.run import Run
+from viewer import steps
+from viewer.pages.run import found, steady
+from viewer.site import Page, page, pages
+
+pages.add_app_template_global(steps.link_to_step)
+
+
+@page("/runs/<reference>/transcript", "transcript.html")
+def transcript(reference: str) -> Page:
+    def build(run: Run) -> Page:
+        some = steps.asked_for(run)
+        if request.args.get("step") and not some.chosen and request.path.endswith(".json"):
+            abort(404, "This transcript has no such step.")
+        data = {
+            "events": [event for _, event in some.shown],
+            "more": some.more,
+            "numbers": [number for number, _ in some.shown],
+            "total": len(some.outline.keys),
+            "first_error": some.outline.first_error,
+            "answer": some.outline.answer,
+        }
+        return Page(lambda: data, {"run": run, "steps": some})
+
+    return steady(reference, build)
+
+
+@page("/runs/<reference>/timeline", "timeline.html")
+def timeline(reference: str) -> Page:
+    def build(run: Run) -> Page:
+        some = steps.asked_for(run)
+        spans = (
+            {key: getattr(event, key) for key in ("kind", "name", "thread", "start_ms", "duration_ms")}
+            for _, event in some.bars()
+        )
+        return Page(lambda: list(spans), {"run": run, "steps": some})
+
+    return steady(reference, build)
+
+
+@pages.get("/runs/<reference>/events/<int(min=1, max=1000000000):position>.txt")
+def whole_event(reference: str, position: int) -> Response:
+    run = found(reference)
+    events = steps.transcript_of(run, steps.is_live(run)).events()
+    event = next(islice(events, position - 1, None), None) or abort(404)
+    return Response(
+        "\n\n".join(filter(None, (event.reasoning, event.commentary, event.brief_arguments, event.text))),
+        mimetype="text/plain",
+    )
