@@ -8,10 +8,7 @@ from versions.text import without_colours
 MAX_LINES, MAX_CHARACTERS = 12, 700
 _PYTEST = re.compile(r"^E(?: {3}(.*)|)$", re.M)
 _PYTHON_FRAME = re.compile(r'^ *File ".*", line \d+.*\n(?: {4}.*\n)*', re.M)
-_TAP_FIELD = re.compile(
-    r"^(error|message|expected|actual|duration_ms|type|location|failureType|code|name|operator|stack|at):(?: \|-?| >-?|(?= )|$) ?",
-    re.M,
-)
+_TAP_FIELD = re.compile(r"^(\w+):(?: [|>]-?$|(?= )|$) ?", re.M)
 _STACK = re.compile(
     r"\s*(at (.*:\d+:\d+\)?( \{)?|.*\((<anonymous>|index \d+)\))|❯ .*:\d+:\d+|Use -v to get more diff)"
 )
@@ -35,10 +32,12 @@ def of(message: str) -> str:
 def _from_tap(message: str) -> str:
     """Returns the telling fields of the YAML under a TAP result, which opens with timings and places."""
     _, *parts = _TAP_FIELD.split(message)
-    fields = {name: value.strip() for name, value in zip(parts[::2], parts[1::2], strict=True)}
+    fields = {
+        name: textwrap.dedent(value).strip() for name, value in zip(parts[::2], parts[1::2], strict=True)
+    }
     if not fields.keys() & {"duration_ms", "operator"}:
         return ""
     said = fields.get("error") or fields.get("message") or ""
-    # The fields of a table follow on lines of their own. For those, the error holds a diff.
-    values = [f"{name}: {fields[name]}" for name in ("expected", "actual") if fields.get(name)]
-    return "\n".join([*values, said])
+    values = [f"{name}: {fields[name]}" for name in ("expected", "actual") if name in fields]
+    has_diff = "+ actual - expected" in said
+    return said if has_diff else "\n".join([*values, said])

@@ -1,5 +1,6 @@
 """What the model was sent besides the conversation: the system prompt, the tools and the settings."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any, TypedDict
@@ -42,10 +43,26 @@ def of(objects: Objects, run: Run) -> list[Sent]:
         traffic = Traffic.read(file.read())
     passed_on = (e for e in traffic.exchanges if "keys" in e and "refusal" not in e and not e["free"])
     found: dict[bytes, Sent] = {}
+    by_parts: dict[tuple[object, ...], Sent] = {}  # reading each whole history would take quadratic time
+    standing = [
+        n for n, part in enumerate(traffic.parts) if _is_system(table(part)) or "tools" in table(part)
+    ]
     for number, exchange in enumerate(passed_on, 1):
-        sent = _sent(traffic, exchange)
-        found.setdefault(canonical(sent | {"opening": []}), sent)["numbers"].append(number)
+        if (parts := _parts(exchange, standing)) not in by_parts:
+            sent = _sent(traffic, exchange)
+            by_parts[parts] = found.setdefault(canonical(sent | {"opening": []}), sent)
+        by_parts[parts]["numbers"].append(number)
     return list(found.values())
+
+
+def _parts(exchange: Exchange, standing: list[int]) -> tuple[object, ...]:
+    """Returns what a request is made of, leaving out all of its history but the `standing` parts."""
+    held = (
+        part
+        for start, end in exchange.get("history", ())
+        for part in standing[bisect_left(standing, start) : bisect_left(standing, end)]
+    )
+    return exchange.get("model"), exchange["dialect"], *exchange["keys"].items(), *held
 
 
 def _sent(traffic: Traffic, exchange: Exchange) -> Sent:
@@ -57,7 +74,7 @@ def _sent(traffic: Traffic, exchange: Exchange) -> Sent:
     declared = [body.pop("tools", None), *(entry.get("tools") for entry in history)]
     return {
         "numbers": [],
-        "model": exchange["model"],
+        "model": exchange.get("model", ""),  # the first release did not record it
         "dialect": exchange["dialect"],
         "system": "\n\n".join(filter(None, system)),
         "tools": [tool for each in declared for tool in _tools(each)],

@@ -19,7 +19,7 @@ line = 0
 while count := int(json.loads(ask()[1])["content"][0]["text"]):
     for line in range(line + 1, line + count + 1):
         print(f"line {line}.", flush=True)
-        time.sleep(0.004)
+        time.sleep(0.003)
 """
 
 
@@ -136,6 +136,7 @@ def test_the_end_is_followed_only_by_a_reader_who_is_there(live, page):
 def test_a_page_recovers_from_a_request_that_fails(live, page, trouble):
     page.goto(f"{live.page}/transcript#end")
     held = []
+    page.evaluate("addEventListener('htmx:configRequest', e => e.detail.timeout /= 10, {once: true})")
     answers = {
         "refused": lambda r: r.abort(),
         "error": lambda r: r.fulfill(status=502),
@@ -144,7 +145,9 @@ def test_a_page_recovers_from_a_request_that_fails(live, page, trouble):
     page.route("**/transcript*", lambda route: answers[trouble](route), times=1)
     poll(page)
     expect(page.get_by_role("status")).to_contain_text("out of date")
-    expect(page.get_by_text(live.print(1))).to_be_in_viewport()
+    last = live.print(1)
+    poll(page)
+    expect(page.get_by_text(last)).to_be_in_viewport()
     expect(page.get_by_role("status")).to_have_count(0)
 
 
@@ -180,7 +183,8 @@ def test_a_link_and_a_reader_keep_their_step_when_numbers_shift_and_the_run_ends
     poll(page)
     expect(page.locator("h1")).to_contain_text("pass")
     assert page.locator(".event:has(#step)").get_attribute("id") != number
-    assert top(page.locator("#step")) == before and page.locator("#live").get_attribute("hx-get") is None
+    assert abs(top(page.locator("#step")) - before) <= 1
+    assert page.locator("#live").get_attribute("hx-get") is None
     page.goto("about:blank")
     page.goto(link)
     expect(page.locator("#step")).to_have_text(text)

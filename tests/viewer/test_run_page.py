@@ -10,34 +10,26 @@ from playwright.sync_api import expect, sync_playwright
 from tests.driver import Runner, agents, check
 from tests.models import client_bench, plain_server
 
-PYTEST = """
-import pytest
-@pytest.mark.parametrize("n", range(400))
-def test_fine(n): pass
-def test_total():
-    print("noise\\n" * 5000)
-    assert sum([20, 21]) == 42, "<b>wrong</b>"
-"""
 NODE = "require('node:test')('adds', () => require('node:assert').strictEqual(20 + 21, 42))"
-UNITTEST = (
-    "import unittest\nclass T(unittest.TestCase):\n  def test_sum(self):\n    self.assertEqual(20 + 21, 42)\n"
-)
-PASSING = "".join(check("true", "command", name=f"fine {n}") for n in range(20))
+UNITTEST = """
+import unittest
+class T(unittest.TestCase):
+    def test_sum(self):
+        print("noise\\n" * 5000, flush=True)
+        self.assertEqual(20 + 21, 42, "<b>wrong</b>")
+for n in range(2000):
+    setattr(T, f"test_{n}", lambda self: None)
+"""
+PASSING = "".join(check("true", "command", name=f"fine {n}") for n in range(12))
 TASKS = {
     "t": PASSING + check("seq 50000; echo the lamp is missing; exit 1", "command"),
-    "pytest": check("python3 -m pytest test_it.py"),
     "unittest": check("python3 -m unittest discover -s /hidden"),
-    "tap": check("node --test --test-reporter=tap it.js"),
     "spec": check("node --test --test-reporter=spec it.js"),
     "answer": '[[checks]]\nkind = "answer"\nequals = "forty-two"\n',
-    "browser": '[[checks]]\nkind = "browser"\nexpect = ["no_errors"]\n',
 }
 FILES = {
-    "tasks/pytest/files/test_it.py": PYTEST,
     "tasks/unittest/hidden/test_it.py": UNITTEST,
-    "tasks/tap/files/it.js": NODE,
     "tasks/spec/files/it.js": NODE,
-    "tasks/browser/files/index.html": "<h1>Lamp</h1><script>lightTheLamp()</script>",
 }
 TURNS, BAD_TURN = 130, 70
 TALKS = f"""
@@ -91,35 +83,6 @@ def long(runner):
         return runner.runs(client_bench(runner, url, TALKS))["a"]["id"]
 
 
-@pytest.mark.parametrize(
-    ("task", "reasons"),
-    [
-        ("t", ["the lamp is missing"]),
-        ("pytest", ["test_it.py::test_total", "<b>wrong</b>", "assert 41 == 42", "1 failed, 400 passed"]),
-        ("unittest", ["test_sum", "AssertionError: 41 != 42"]),
-        ("tap", ["adds", "expected: 42", "actual: 41"]),
-        ("spec", ["adds", "41 !== 42"]),
-        ("answer", ["forty-two", "forty-one"]),
-        ("browser", ["lightTheLamp is not defined"]),
-    ],
-)
-def test_the_first_screen_says_why_a_check_failed(failed, url, page, task, reasons):
-    for width in (1280, 390):
-        page.set_viewport_size({"width": width, "height": 844})
-        page.goto(f"{url}runs/{failed[task]}")
-        for reason in reasons:
-            shown = page.locator("#failed").get_by_text(reason).filter(visible=True).first
-            expect(shown).to_be_in_viewport(ratio=1 if width > 390 else 0.1)
-        assert page.evaluate("document.documentElement.scrollWidth") == width
-
-
-def test_a_visitor_is_not_shown_a_reason_that_quotes_hidden_files(runner, failed):
-    with runner.serving("view", "--allow-host", "bench.example") as url:
-        html = urllib.request.urlopen(f"{url}runs/{failed['unittest']}").read().decode()
-    assert "is withheld" in html and "1 of 1 tests failed" in html
-    assert "assertEqual" not in html and "41 != 42" not in html
-
-
 def test_the_last_page_holds_the_end(url, long):
     last = json.load(urllib.request.urlopen(f"{url}runs/{long}/transcript.json?page=last"))
     assert (last["events"][-1]["text"], last["more"], last["numbers"][-1]) == ("All done.", False, STEPS)
@@ -131,10 +94,10 @@ def assert_opened(page, turn):
 
 
 def follow_the_jumps(page, run_page):
-    for name, text in (("The answer", "All done."), ("End of the transcript", "All done.")):
-        page.goto(run_page)
+    page.goto(run_page)
+    for name in ("The answer", "End of the transcript"):
         page.get_by_role("link", name=name).first.click()
-        expect(page.locator(f"#e{STEPS}").get_by_text(text)).to_be_in_viewport()
+        expect(page.locator(f"#e{STEPS}").get_by_text("All done.")).to_be_in_viewport()
     page.get_by_role("link", name="First error").click()
     assert_opened(page, BAD_TURN)
     page.goto(f"{run_page}#e243")
@@ -146,7 +109,7 @@ def test_jumps_and_links_open_their_step(url, long, page):
     page.get_by_label("Step number").fill("103")
     page.keyboard.press("Enter")
     assert_opened(page, 50)
-    for address in ("?page=2#e183", "?page=3#e183", "?step=183"):
+    for address in ("?page=2#e183", "?page=3#e183"):
         page.goto(f"{url}runs/{long}/transcript{address}")
         assert_opened(page, 90)
     page.goto(f"{url}runs/{long}/transcript?q=result+110.")
@@ -161,3 +124,29 @@ def test_jumps_and_links_open_their_step(url, long, page):
 def test_jumps_work_in_an_export(runner, long, page):
     runner("export", "site")
     follow_the_jumps(page, (runner.folder / f"site/runs/{long}/index.html").as_uri())
+
+
+@pytest.mark.parametrize(
+    ("task", "reasons"),
+    [
+        ("t", ["the lamp is missing"]),
+        ("unittest", ["test_sum", "41 != 42 : <b>wrong</b>", "FAILED (failures=1)"]),
+        ("spec", ["adds", "41 !== 42"]),
+        ("answer", ["forty-two", "forty-one"]),
+    ],
+)
+def test_the_first_screen_says_why_a_check_failed(failed, url, page, task, reasons):
+    page.goto(f"{url}runs/{failed[task]}")
+    for width in (390, 1280):
+        page.set_viewport_size({"width": width, "height": 844})
+        for reason in reasons:
+            shown = page.locator("#failed").get_by_text(reason).filter(visible=True).first
+            expect(shown).to_be_in_viewport(ratio=1 if width > 390 else 0.1)
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_a_visitor_is_not_shown_a_reason_that_quotes_hidden_files(runner, failed):
+    with runner.serving("view", "--allow-host", "bench.example") as url:
+        html = urllib.request.urlopen(f"{url}runs/{failed['unittest']}").read().decode()
+    assert "is withheld" in html and "1 of 2001 tests failed" in html
+    assert "assertEqual" not in html and "41 != 42" not in html

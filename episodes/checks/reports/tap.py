@@ -1,6 +1,7 @@
 """The Test Anything Protocol, with sub-tests as Node and Vitest nest them."""
 
 import re
+import textwrap
 from typing import NamedTuple
 
 from episodes.checks.report import FAILED, PASSED, SKIPPED, Report, Suites, Test, counted
@@ -24,21 +25,21 @@ def parse(text: str) -> Report | None:
         outermost += not indent
         name = re.split(r"(?<!\\)# ", title)[0].strip() or f"test {len(tests) + 1}"
         status = SKIPPED if _DIRECTIVE.search(title) else FAILED if negated else PASSED
-        group = indent < depth or title.endswith("{") or "type: 'suite'" in notes
+        is_suite = "type: 'suite'" in map(str.strip, notes)
+        group = indent < depth or title.endswith("{") or is_suite
         explained = title.endswith("{") or last_failure > indent
         depth = indent
         if status == FAILED or indent < last_failure:
             last_failure = indent
         if group and (status == PASSED or (status == FAILED and explained)):
-            if from_node and "type: 'suite'" not in notes:
+            if from_node and not is_suite:
                 parents.append(Test(name, status, "", (suites + name, name)))
             continue
         if from_node and status == PASSED and not indent and node.FILE.fullmatch(name):
             tests.append(Test(name, SKIPPED, node.NO_TESTS))
         else:
-            tests.append(
-                Test(name, status, "\n".join(notes) if status == FAILED else "", (suites + name, name))
-            )
+            message = textwrap.dedent("\n".join(notes)) if status == FAILED else ""
+            tests.append(Test(name, status, message, (suites + name, name)))
     stopped = not plans or sum(map(int, plans)) != outermost or re.search(r"^ *Bail out!", text, re.M)
     if stopped or (re.search(r"^not ok .*\{$", text, re.M) and not counted(tests).failed):
         tests.append(Test("(plan)", FAILED, "The tests that ran are not those that were planned."))
@@ -61,7 +62,7 @@ def _points(text: str) -> list[_Point]:
             if line == closer:
                 closer = None
             else:
-                points[-1].notes.append(line.strip())
+                points[-1].notes.append(line.rstrip())
             continue
         if match := _POINT.fullmatch(line):
             indent = len(match[1])
