@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import cast
+from typing import TypeGuard
 
 from episodes.checks import gist
 from episodes.checks.answer import AnswerCheck
@@ -75,7 +75,7 @@ def _finding(objects: Objects, position: int, result: CheckResult, check: Frozen
         position,
         result,
         _command(check) if check else "",
-        _expected(cast(AnswerCheck, check)) if check and check["kind"] == "answer" else [],
+        _expected(check) if check and _is_answer(check) else [],
         _output(objects, result.get("output_blob"), from_start=result["kind"] == "answer"),
         [(test, gist.of(test["message"])) for test in failing],
         [test for test in tests if test not in failing],
@@ -92,6 +92,10 @@ def _failing(tests: list[ListedTest], result: CheckResult) -> list[ListedTest]:
 def _command(check: FrozenCheck) -> str:
     argv = check.get("run") or []
     return argv[2] if len(argv) == 3 and argv[1] == "-c" and argv[0].endswith("sh") else shlex.join(argv)
+
+
+def _is_answer(check: FrozenCheck) -> TypeGuard[AnswerCheck]:
+    return check["kind"] == "answer"
 
 
 def _expected(check: AnswerCheck) -> list[tuple[str, str]]:

@@ -27,13 +27,12 @@ class Audience:
         return self.sees(origins.TRAFFIC)
 
     @property
-    def sees_context(self) -> bool:
-        """Whether what a harness added to a conversation may be seen. It may come from the agent's `home`."""
-        return self.sees_requests or self.sees(origins.SETTINGS | origins.HARNESSES)
-
-    @property
     def withheld_agents(self) -> tuple[str, ...]:
         return () if self.sees(origins.of_agent("reference")) else ("reference",)
+
+    def sees_messages(self, objects: Objects, run: Run) -> bool:
+        """Says whether a transcript may show what the harness wrote to the model."""
+        return self.sees_requests or self.sees(origins.of_messages(objects, run))
 
     def run(self, objects: Objects, run: Run) -> Run:
         """Returns the run without the names of the objects that this audience may not see.
@@ -48,7 +47,7 @@ class Audience:
             shown["checks"] = [self._check(objects, run, check) for check in run["checks"]]
         if run["agent"] in self.withheld_agents:
             shown["withheld"] = True
-        if not self.sees_context:
+        if not self.sees_messages(objects, run):
             shown["context_withheld"] = True
         return shown
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from episodes.records.check_result import CheckResult
 from episodes.records.kinds import Line
+from episodes.records.run import Run
 from episodes.store.ledger import references
 from versions.manifest import FrozenHarness, Manifest, read_manifest
 from versions.objects import Objects
@@ -61,6 +62,26 @@ def of_check(objects: Objects, check: CheckResult, agent: str, task: str, grader
     saw_hidden = check["kind"] != "answer" and task not in _without_hidden_files(objects, grader)
     table = _public("undone_doc") | dict.fromkeys(_FROM_A_CHECKS_JAIL, HIDDEN if saw_hidden else PUBLIC)
     return {key: origin | of_agent(agent) for key, origin in table.items()}
+
+
+def of_messages(objects: Objects, run: Run) -> Origin:
+    """What a harness writes to a model may come from its own files, or from an `env` or `home`."""
+    harnesses, conditions = _arms(objects, run["version"])
+    found = harnesses.get(run.get("harness") or "", PUBLIC) | conditions.get(run["condition"], PUBLIC)
+    return found | SETTINGS if "options_hash" in run else found
+
+
+@functools.lru_cache(256)
+def _arms(objects: Objects, version: str) -> tuple[Table, Table]:
+    """Returns the origin of what is private in each harness, and in each condition."""
+    manifest = read_manifest(objects, version)
+    harnesses = {
+        name: of_harness(harness)["files_tree"] - PROGRAMS
+        for name, harness in manifest["harnesses"].items()
+        if harness["files_tree"]
+    }
+    conditions = manifest["conditions"].items()
+    return harnesses, {name: SETTINGS for name, each in conditions if each.keys() & {"env_blob", "home_tree"}}
 
 
 @functools.lru_cache(256)

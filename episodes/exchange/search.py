@@ -1,5 +1,6 @@
 """Full-text search over transcripts, as their pages show them."""
 
+from episodes.exchange.audience import OWNER, Audience
 from episodes.records.run import Run
 from episodes.store import Store, words
 from episodes.transcript import read
@@ -10,21 +11,26 @@ from versions.text import searchable
 MAX_CHARACTERS = 2 << 20  # of each transcript
 
 
-def matching(store: Store, query: str, patience_s: float) -> words.Matches:
-    return words.matching(store, query, lambda run: _text(store, run), patience_s)
+def matching(store: Store, query: str, audience: Audience, patience_s: float) -> words.Matches:
+    """A visitor's search leaves out what visitors aren't shown, which it could otherwise spell out."""
+    return words.matching(store, query, lambda run: _text(store, run), audience == OWNER, patience_s)
 
 
-def _text(store: Store, run: Run) -> str:
+def _text(store: Store, run: Run) -> words.Text:
     """A stream is put together first, since a word or a colour code may have arrived in two pieces."""
-    streams, texts = dict[str, list[str]](), list[str]()
+    streams, public, private = dict[str, list[str]](), list[str](), list[str]()
     try:
+        has_private = not Audience().sees_messages(store.objects, run)
         for e in brief(read.of(store.objects, run).events(), MAX_CHARACTERS):
             if e.kind == "output":
                 streams.setdefault(e.name, []).append(e.text)
+            elif has_private and read.is_from_the_harness(e, run):
+                private.append(e.text)
             else:
-                texts += [e.name, e.reasoning, e.commentary, e.brief_arguments, e.text]
+                public += [e.name, e.reasoning, e.commentary, e.brief_arguments, e.text]
         if (answer := run.get("answer_blob")) and answer != run.get("stdout_blob"):
-            texts.append(store.objects.text(answer, MAX_CHARACTERS))
+            public.append(store.objects.text(answer, MAX_CHARACTERS))
     except Damaged:  # withheld from an export
-        return ""
-    return "\n".join(map(searchable, filter(None, [*texts, *map("".join, streams.values())])))
+        return words.Text("", "")
+    public += map("".join, streams.values())
+    return words.Text(*("\n".join(map(searchable, filter(None, texts))) for texts in (public, private)))

@@ -28,7 +28,9 @@ class Status(TypedDict):
 
 def of(store: Store, episode: Episode) -> Status:
     running = store.is_running(episode["episode"])
-    if not running and not episode["progress"]:  # it may have finished since the index was read
+    if not running and all(
+        event["event"] == "resumed" for event in episode["progress"][-1:]
+    ):  # it may have finished since the index was read
         store.index.sync()
         episode = find.episode(store, episode["episode"])
     last = episode["progress"][-1]["event"] if episode["progress"] else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from episodes.transcript.events import Event
 from episodes.transcript.read import Transcript, last_word
-from versions.text import without_colours
+from versions.text import searchable
 
 _KEY = re.compile(r"([a-z]+)-([0-9]{1,18})(-\w+)?")
 
@@ -62,4 +62,4 @@ def of(transcript: Transcript, query: str = "") -> Outline:
 
 def _holds(event: Event, query: str) -> bool:
     texts = (event.text, event.commentary, event.reasoning, event.brief_arguments, event.name)
-    return any(query in without_colours(text).casefold() for text in texts)
+    return any(query in searchable(text).casefold() for text in texts)

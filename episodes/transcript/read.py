@@ -11,7 +11,7 @@ from episodes.records.run import Execution, Run
 from episodes.transcript import printed
 from episodes.transcript.events import MAIN, Event
 from episodes.workspace.live import live_folder
-from versions.objects import Objects
+from versions.objects import Objects, digest
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,22 @@ class Transcript:
 def of(objects: Objects, run: Run) -> Transcript:
     """Returns the transcript of a finished run, or of one that is running or was cut off."""
     kind = run.get("harness_kind") or "command"
-    if "ended" in run:
-        return of_execution(objects, run, kind, run.get("model"))
-    return _read(printed.growing(live_folder(objects.store, run["run"])), run, kind, run.get("model"))
+    if "ended" in run or run.get("withheld"):
+        transcript = of_execution(objects, run, kind, run.get("model"))
+    else:
+        transcript = _read(
+            printed.growing(live_folder(objects.store, run["run"])), run, kind, run.get("model")
+        )
+    for event in transcript.conversation if run.get("context_withheld") else ():
+        if is_from_the_harness(event, run):
+            event.text = "(withheld: the harness wrote this, and may have taken it from private files)"
+    return transcript
+
+
+def is_from_the_harness(event: Event, run: Run) -> bool:
+    """Says whether an event is a message to the model other than the task's own prompt."""
+    as_prompted = (digest(f"{event.text}{end}".encode(errors="replace")) for end in ("", "\n"))
+    return event.kind in ("user", "context") and run.get("prompt_hash") not in as_prompted
 
 
 def of_execution(

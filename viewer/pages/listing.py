@@ -24,7 +24,7 @@ def _selection(chosen: dict[str, str], patience_s: float) -> tuple[Selection, in
     selection = Selection(chosen, chosen.get("sort", "-started"))
     if "q" not in chosen:
         return selection, 0
-    matches, unread = search.matching(site().store, chosen["q"], patience_s)
+    matches, unread = search.matching(site().store, chosen["q"], site().audience, patience_s)
     return replace(selection, among=matches, without_agents=site().audience.withheld_agents), unread
 
 

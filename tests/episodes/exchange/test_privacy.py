@@ -10,7 +10,7 @@ import pytest
 import zstandard
 
 from episodes.exchange import origins
-from episodes.exchange.audience import Audience
+from episodes.exchange.audience import OWNER, Audience
 from episodes.store import Store
 from tests.driver import Runner, write
 from viewer import app
@@ -162,3 +162,32 @@ def test_an_export_warns_of_keys_and_expected_answers_and_needs_no_files_folder(
     assert f"The stdout of run {run['id']} holds what looks like an API key" in printed.stderr
     assert "bench@1 gives the expected answers of t" in printed.stderr and key not in printed.stderr
     assert "published" in printed.stdout and not (runner.folder / "site").exists()
+
+
+def test_what_a_harness_tells_its_model_from_private_files_is_no_part_of_a_visitors_transcript(runner):
+    ask = """#!/usr/bin/env python3
+import json, os, sys, urllib.request
+texts = [open(os.path.expanduser("~/notes")).read(), open(os.environ["RUNNER_PROMPT_FILE"]).read()]
+body = {"model": "m", "messages": [{"role": "user", "content": text} for text in texts]}
+headers = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "Content-Type": "application/json"}
+url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers))
+"""
+    settings = SETTINGS.partition("[conditions")[0].replace('name = "quiet"', "")
+    scripted = 'model = "m"\nprovider = "p"\n[providers.p]\napi = "openai"\nscript = "model.toml"\n'
+    more = {
+        "harness/go": ask,
+        "home/notes": "MARK-settings",
+        "model.toml": '[[steps]]\nsay = "A public reply."\n',
+    }
+    runner("episode", runner.bench(settings + scripted, files=more))
+    assert exported(runner)[0] == set()
+    page = next(runner.folder.glob("site/runs/*/transcript/index.html")).read_text()
+    assert "A public reply." in page and "Do it." in page
+    audited = runner.json("audit", "site")
+    assert any("made from withheld traffic" in what for what in audited["unchecked"])
+    for audience, count in ((OWNER, 1), (Audience(), 0)):
+        client = app.create(Site(Store(runner.store), audience)).test_client()
+        assert client.get("/runs.json?q=MARK").json["count"] == count
+        assert client.get("/runs.json?q=public+reply").json["count"] == 1
+        assert len(client.get("/runs/latest/transcript.json?q=MARK").json["events"]) == count
