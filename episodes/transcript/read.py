@@ -43,7 +43,7 @@ def of(objects: Objects, run: Run) -> Transcript:
 
 def is_from_the_harness(event: Event, run: Run) -> bool:
     """Says whether an event is a message to the model other than the task's own prompt."""
-    as_prompted = (digest(f"{event.text}{end}".encode(errors="replace")) for end in ("", "\n"))
+    as_prompted = [digest(f"{event.text}{end}".encode(errors="replace")) for end in ("", "\n")]
     return event.kind in ("user", "context") and run.get("prompt_hash") not in as_prompted
 
 
