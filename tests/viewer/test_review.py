@@ -94,7 +94,9 @@ def test_a_refused_form_comes_back_as_typed_even_from_another_viewer(study):
         page.get_by_role("button", name="Record rating").click()
         expect(page.locator(".lead")).to_contain_text("plain")
     assert len(COMMENT) == 3990
-    assert [r["comment"] for r in study.runner.records("rating") if r["author"] == "first"] == [COMMENT.strip()]
+    assert [r["comment"] for r in study.runner.records("rating") if r["author"] == "first"] == [
+        COMMENT.strip()
+    ]
 
 
 def test_a_rating_sent_twice_is_recorded_once_and_cannot_be_changed(study):

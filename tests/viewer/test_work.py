@@ -44,7 +44,9 @@ def test_what_was_left_out_is_named_and_counted(seen):
     expect(seen.page.locator(".left-out")).to_contain_text("2 files in .git, 1 file in __pycache__")
     expect(seen.page.get_by_text("No file changed.")).to_have_count(0)
     seen.page.goto(f"{seen.viewer}runs/{seen.works}/diff?against={seen.idles}")
-    expect(seen.page.locator("main")).to_contain_text(re.compile("Files 1 to 25 of 56.*2 files in .git", re.S))
+    expect(seen.page.locator("main")).to_contain_text(
+        re.compile("Files 1 to 25 of 56.*2 files in .git", re.S)
+    )
 
 
 @pytest.mark.parametrize("where", ["viewer", "export"])

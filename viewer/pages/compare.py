@@ -16,9 +16,8 @@ from episodes.store import find, frozen, listing, status
 from episodes.store.listing import Selection
 from episodes.transcript import read
 from episodes.transcript.events import Event
-from versions import diff
 from versions.errors import InputError, NotFound
-from viewer import grid
+from viewer import grid, work
 from viewer.pages import episode, reports, run, versions
 from viewer.site import Page, page, plan_of, site, visible
 
@@ -161,8 +160,9 @@ def _runs(a: Run, b: Run) -> Page:
         and frozen.graded_as(objects, a) != frozen.graded_as(objects, b),
     }
     if a.get("workspace_tree") and b.get("workspace_tree"):
-        changed = islice(diff.of_trees(objects, a["workspace_tree"], b["workspace_tree"]), 25)
-        context["patches"] = [(difference, diff.patch(objects, difference)) for difference in changed]
+        context["patches"], context["unlisted"] = work.between(
+            objects, a["workspace_tree"], b["workspace_tree"]
+        )
     return Page(
         lambda: {"comparable": True, "a": published.summary(objects, a), "b": published.summary(objects, b)},
         context,
