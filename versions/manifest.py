@@ -2,6 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
+from versions import starred
 from versions.objects import Objects
 from versions.options import Options
 from versions.protocol import Rules, rules_of
@@ -48,6 +49,7 @@ class FrozenHarness(TypedDict, total=False):
     local: bool  # a build from a folder, not a release from a registry
     runtime_tree: str  # the Node.js or Python that it runs on
     packages_blob: str
+    redacted: str  # see `versions.starred`
 
 
 class FrozenCheck(TypedDict):
@@ -104,6 +106,7 @@ class Start(TypedDict):
 
 
 class FrozenTask(TaskRules):
+    redacted: NotRequired[str]  # see `versions.starred`
     files_tree: str  # the task's own files/ folder
     starts: dict[str, Start]  # by condition
     base_hash: NotRequired[
@@ -114,6 +117,7 @@ class FrozenTask(TaskRules):
 class FrozenCondition(Options):
     script_blob: str | None
     blind_words: list[str]
+    redacted: NotRequired[str]  # see `versions.starred`
 
 
 class Manifest(TypedDict):
@@ -130,6 +134,8 @@ class Manifest(TypedDict):
 
 def read_manifest(objects: Objects, version: str) -> Manifest:
     manifest: Manifest = objects.get_json(version)
+    parts = [*manifest["tasks"].values(), *manifest["harnesses"].values(), *manifest["conditions"].values()]
+    starred.mark_unmarked(objects, version, parts)
     return manifest
 
 

@@ -152,6 +152,17 @@ class Objects:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self._pending.popitem()[1])
 
+    def discard_redacted(self) -> None:
+        """Drops the new objects that a redaction has removed before, so that they stay removed."""
+        for name in [name for name in self._pending if os.access(self.place(name) + TOMBSTONE, os.F_OK)]:
+            os.unlink(self._pending.pop(name))
+
+    def bury(self, name: str, successor: str) -> None:
+        """Writes an object's tombstone, whole or not at all. It means nothing until the object has gone."""
+        os.makedirs(os.path.dirname(self.place(name)), exist_ok=True)
+        Path(path := self.temporary()).write_text(f"{successor}\n")
+        os.rename(path, self.place(name) + TOMBSTONE)
+
     def successor(self, name: str) -> str:
         """The object that stands for `name` today: itself, unless a redaction replaced it."""
         seen = set()

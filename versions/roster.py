@@ -46,6 +46,7 @@ class Agent(Options):
     price: Price | None  # replaces the installed table's
     other_models: NotRequired[list[OtherModel]]  # what the gateway also lets through
     matrix: NotRequired[str]  # the table whose lists made it
+    redacted: NotRequired[str]  # see `versions.starred`
 
 
 class Claim(TypedDict):

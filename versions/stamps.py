@@ -23,8 +23,12 @@ _STEP_NS = 10**6
 
 def write(objects: Objects, root: Stamp) -> str | None:
     """Returns None where there is nothing to keep."""
-    rows = _rows(b".", root, 0)
-    return objects.put(b"".join(rows)) if rows else None
+    rows = listing(root)
+    return objects.put(rows) if rows else None
+
+
+def listing(root: Stamp) -> bytes:
+    return b"".join(_rows(b".", root, 0))
 
 
 def _rows(name: bytes, stamp: Stamp, depth: int) -> list[bytes]:

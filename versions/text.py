@@ -11,6 +11,7 @@ _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\(B|\x0f")  # the last two ar
 _OTHER_CODES = re.compile(
     r"\x1b(\][^\x07\x1b\n]{0,2000}(\x07|\x1b\\)|[ -/]*[0-~])?"
 )  # window titles, links and the like
+CODES = (_COLOUR, _OTHER_CODES)  # what `without_codes` removes, in its order
 _JSON_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 
 

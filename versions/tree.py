@@ -30,12 +30,15 @@ class Change(NamedTuple):
     after: Entry | None
 
 
-def write(objects: Objects, entries: Mapping[bytes, Entry]) -> Entry:
-    rows = (
+def listing(entries: Mapping[bytes, Entry]) -> bytes:
+    return b"".join(
         b"%s %s %d %d %s\0" % (e.kind.encode(), e.hash.encode(), e.size, e.count, name)
         for name, e in sorted(entries.items())
     )
-    return _folder(objects.put(b"".join(rows)), entries)
+
+
+def write(objects: Objects, entries: Mapping[bytes, Entry]) -> Entry:
+    return _folder(objects.put(listing(entries)), entries)
 
 
 def _folder(tree: str, entries: Mapping[bytes, Entry]) -> Entry:

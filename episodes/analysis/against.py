@@ -10,6 +10,7 @@ from episodes.analysis.figures import Comparison, Findings, Flip, LeftOut, Repor
 from episodes.analysis.report import ArmKey
 from episodes.records import labels
 from episodes.records.kinds import Episode
+from episodes.records.outcome import was_taken_out
 from episodes.records.run import Run, grader_of
 from episodes.store import Store, find, frozen
 from versions.errors import InputError
@@ -247,7 +248,9 @@ def _with_voids(verdict: Verdict, before: list[Run], after: list[Run]) -> Verdic
     """Voiding the runs that got worse must be no way through a gate."""
     scored_before, scored_now = ({run["task"] for run in runs if run["scored"]} for runs in (before, after))
     voided = [
-        run for run in after if run["voided"] and run["outcome"] != "pass" and run["task"] in scored_before
+        run
+        for run in after
+        if was_taken_out(run) and run["outcome"] != "pass" and run["task"] in scored_before
     ]
     if not voided:
         return verdict

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from episodes.records import outcome
+from episodes.records import labels, outcome
 from episodes.records.kinds import Episode
 from episodes.records.plan import read_plan
-from episodes.records.run import Run
+from episodes.records.run import Run, grader_of
 from episodes.store import Store, frozen, status
 from episodes.store import runs as stored_runs
 from versions.errors import InputError
@@ -63,6 +63,7 @@ def of_runs(store: Store, episodes: Sequence[Episode], runs: Sequence[Run]) -> l
         f"Regraded with the checks of version {name[:12]}."
         for name in sorted({run.get("graded_by") or "" for run in runs} - {""})
     ]
+    warnings += _of_runs_not_regraded(runs)
     if redone := sum(bool(run.get("redone")) for run in runs):
         warnings.append(
             f"Voided runs whose place went to a new attempt: {redone}. The uncorrected figures have the first runs."
@@ -74,6 +75,25 @@ def of_runs(store: Store, episodes: Sequence[Episode], runs: Sequence[Run]) -> l
     if flags := Counter(flag for run in runs for flag in run["flags"]):
         counts = ", ".join(f"{count} {flag}" for flag, count in sorted(flags.items()))
         warnings.append(f"Flagged runs: {counts}.")
+    return warnings
+
+
+def _of_runs_not_regraded(runs: Sequence[Run]) -> list[str]:
+    warnings = []
+    if aside := [run for run in runs if outcome.NOT_REGRADED in run["flags"]]:
+        named = ", ".join(f"{run['run'][:8]} ({labels.arm(run)}, was {run['outcome']})" for run in aside[:8])
+        warnings.append(
+            f"Redacted runs that could not be regraded with the others are not scored: {named}"
+            + (f" and {len(aside) - 8} more." if len(aside) > 8 else ".")
+        )
+    graders: dict[str, set[str]] = {}
+    for run in runs:
+        if run["scored"]:
+            graders.setdefault(run["episode"], set()).add(grader_of(run))
+    if mixed := [episode[:8] for episode, versions in graders.items() if len(versions) > 1]:
+        warnings.append(
+            f"Redacted runs of {', '.join(mixed)} could not be regraded, and keep the verdicts of earlier checks."
+        )
     return warnings
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from episodes.analysis.figures import Verdict
 from episodes.records import labels
+from episodes.records.outcome import was_taken_out
 from episodes.records.plan import Plan
 from episodes.records.run import Run, cost_of, total_tokens
 from versions import units
@@ -28,7 +29,7 @@ METRICS: dict[str, Callable[[Run], float | None]] = {
 
 def judge(plan: Plan, runs: list[Run], finished: bool, tasks: int) -> list[Verdict]:
     """Returns a verdict on each claim and red line. `tasks` is how many the version has."""
-    scored, voided = [run for run in runs if run.get("scored")], [run for run in runs if run["voided"]]
+    scored, voided = [run for run in runs if run.get("scored")], list(filter(was_taken_out, runs))
     incomplete = ""
     if not finished:
         incomplete = "the episode is not finished"

@@ -38,10 +38,19 @@ def read(builder: Builder, folder: Path, protocol: int = NEWEST) -> Frozen:
 
 
 def freeze(
-    store: Store, folder: Path, say: Callable[[str], None], refresh: bool = False, protocol: int = NEWEST
+    store: Store,
+    folder: Path,
+    say: Callable[[str], None],
+    refresh: bool = False,
+    protocol: int = NEWEST,
+    vet: Callable[[Frozen], None] = lambda _: None,
 ) -> Catalogued:
-    """Freezes a benchmark folder and records its version. `protocol` is for a folder that names none."""
+    """Freezes a benchmark folder and records its version. `protocol` is for a folder that names none.
+
+    `vet` may raise, and then no version is recorded.
+    """
     frozen = read(Builder(store, say, refresh), folder, protocol)
+    vet(frozen)
     earlier = catalog.versions_of(store, frozen.manifest["name"])[:1]
     recorded = catalog.record(store, frozen.version, frozen.manifest["name"], frozen.roster)
     if earlier and not frozen.names_protocol:
@@ -55,7 +64,13 @@ def freeze(
     return recorded
 
 
-def resolve(store: Store, target: str, say: Callable[[str], None], protocol: int = NEWEST) -> Catalogued:
+def resolve(
+    store: Store,
+    target: str,
+    say: Callable[[str], None],
+    protocol: int = NEWEST,
+    vet: Callable[[Frozen], None] = lambda _: None,
+) -> Catalogued:
     """Freezes `target` if it is a folder. Otherwise finds that version, and the roster last frozen with it."""
     path = Path(target)
     is_benchmark = path.name == "benchmark.toml" or (path / "benchmark.toml").exists()
@@ -70,7 +85,7 @@ def resolve(store: Store, target: str, say: Callable[[str], None], protocol: int
                 raise NotFound(
                     f"`{target}` is neither a benchmark folder nor a version", "runner versions"
                 ) from None
-    return freeze(store, path, say, protocol=protocol)
+    return freeze(store, path, say, protocol=protocol, vet=vet)
 
 
 @dataclass

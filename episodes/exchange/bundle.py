@@ -1,7 +1,6 @@
 """Moves a version or an episode to another store, as one archive: `bundle.json`, then every object that it needs."""
 
 import io
-import os
 import re
 import tarfile
 from pathlib import Path
@@ -15,7 +14,7 @@ from episodes.records.kinds import Episode, Line, Replacement, Version
 from episodes.store import Store, catalog, runs
 from episodes.store.ledger import chain, references, tables
 from versions.errors import Damaged, InputError
-from versions.objects import CHUNK, TOMBSTONE, Objects
+from versions.objects import CHUNK, Objects
 from versions.roster import read_roster
 
 FORMAT = 1
@@ -232,8 +231,7 @@ def _record(store: Store, records: list[Line], contents: Contents) -> Unpacked:
     )
     for pair in contents["replaced"]:
         if not objects.has(pair["was"]):
-            os.makedirs(os.path.dirname(objects.place(pair["was"])), exist_ok=True)
-            Path(objects.place(pair["was"]) + TOMBSTONE).write_text(pair["now_blob"] + "\n")
+            objects.bury(pair["was"], pair["now_blob"])
     return {
         "version": (episode or versions[0])["version"],
         "episode": episode["episode"] if episode else None,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from versions.manifest import FrozenTask, Manifest, plain_condition
 from versions.objects import canonical, digest
 from versions.options import options_of
-from versions.roster import Agent
+from versions.roster import Agent, Roster
 
 
 def task_hash(manifest: Manifest, name: str) -> str:
@@ -14,6 +14,8 @@ def task_hash(manifest: Manifest, name: str) -> str:
     Runs get theirs when they are read, so the result must never change for a stored manifest.
     """
     task = manifest["tasks"][name]
+    if "redacted" in task:
+        return task["redacted"]
     hashed: dict[str, object] = {
         "protocol": manifest["protocol"],
         "name": name,
@@ -42,6 +44,7 @@ def build_of(manifest: Manifest, agent: Agent, condition: str) -> Mapping[str, o
     What the condition adds to one task is in that task's `starts`.
     """
     frozen, provider = manifest["conditions"][condition], agent["provider"]
+    starred = [part["redacted"] for part in (agent, frozen) if "redacted" in part]
     return {
         "harness": manifest["harnesses"][agent["harness"]] if agent["harness"] else {},
         "model": agent["model"],
@@ -50,4 +53,24 @@ def build_of(manifest: Manifest, agent: Agent, condition: str) -> Mapping[str, o
         "provider": {key: value for key, value in (provider or {}).items() if key != "name"},
         **options_of(agent),
         "condition": {"script_blob": frozen.get("script_blob"), **options_of(frozen)},
+        **({"redacted": starred} if starred else {}),
     }
+
+
+def keep_apart_in_manifest(before: Manifest, after: Manifest) -> None:
+    """Gives each part that a redaction changed the identity that it had. See `versions.starred`."""
+    for name, task in after["tasks"].items():
+        if task != before["tasks"][name]:
+            task["redacted"] = task_hash(before, name)
+    for name, harness in after["harnesses"].items():
+        if harness != before["harnesses"][name]:
+            harness.setdefault("redacted", digest(canonical(before["harnesses"][name])))
+    for name, condition in after["conditions"].items():
+        if condition != before["conditions"][name]:
+            condition.setdefault("redacted", digest(canonical(before["conditions"][name])))
+
+
+def keep_apart_in_roster(before: Roster, after: Roster) -> None:
+    for was, agent in zip(before["agents"], after["agents"], strict=True):
+        if agent != was:
+            agent.setdefault("redacted", digest(canonical(was)))

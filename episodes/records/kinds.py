@@ -84,8 +84,9 @@ class Amendment(Succession):
 
 
 class RevisionRecord(Amendment, Signature):
-    action: str  # void, reinstate, outcome, note or redact
+    action: str  # void, reinstate, outcome, note, redact, withdraw or not_regraded
     note: NotRequired[str]
+    stars: NotRequired[int]  # the length of the redacted text
     replaced: NotRequired[list[Replacement]]
 
 

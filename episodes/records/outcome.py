@@ -7,6 +7,7 @@ from episodes.records.run import Execution, Outcome, Run
 
 OUTCOMES: tuple[Outcome, ...] = ("pass", "partial", "fail", "error", "timeout")
 UNSCORED = ("provider_error", "sandbox_fault", "interrupted")
+NOT_REGRADED = "not_regraded"  # the flag of a redacted run whose task's other runs have new checks
 ENDINGS = {
     "exited": "exited by itself",
     "time_limit": "ran out of time",
@@ -20,7 +21,13 @@ ENDINGS = {
 
 
 def is_scored(execution: Execution, checks: list[CheckResult]) -> bool:
-    return execution["ended"] not in UNSCORED and not broken_blockers(checks)
+    is_set_aside = NOT_REGRADED in execution.get("flags", ())
+    return execution["ended"] not in UNSCORED and not broken_blockers(checks) and not is_set_aside
+
+
+def was_taken_out(run: Run) -> bool:
+    """Says whether someone's correction keeps a run out of the scores. A gate must not overlook such runs."""
+    return run["voided"] or NOT_REGRADED in run.get("flags", ())
 
 
 def broken_blockers(checks: list[CheckResult]) -> list[CheckResult]:
@@ -61,6 +68,8 @@ def why(run: Run) -> str:
         return "A correction voided this run, and a new attempt takes its place."
     if run.get("voided"):
         return "A correction voided this run, so it is not scored."
+    if NOT_REGRADED in run.get("flags", ()):
+        return "This run was redacted and could not be regraded with the others, so it is not scored."
     if run["ended"] is None:
         return "This outcome was imported, not measured."
     blockers = [check for check in run["checks"] if check["blocker"]]

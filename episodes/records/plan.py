@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, NotRequired, TypedDict
 
+from versions import starred
 from versions.objects import Objects
 from versions.roster import Roster
 
@@ -42,6 +43,7 @@ class Plan(Roster):
 
 def read_plan(objects: Objects, name: str) -> Plan:
     plan: Plan = objects.get_json(name)
+    starred.mark_unmarked(objects, name, plan["agents"])
     return plan
 
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from episodes.records import outcome
 from episodes.records.kinds import RevisionRecord
 from episodes.records.run import Judgement, Run
+from episodes.revisions import removal
+from episodes.revisions.removal import Act, Effect, Removal
 from episodes.revisions.revision import MAX_TEXT, Conflict, signed, successor
-from episodes.store import Store, find
+from episodes.store import Store, amendments, find
 from versions.errors import InputError
 
-ACTIONS = ("void", "reinstate", "outcome", "note", "redact")
+ACTIONS = ("void", "reinstate", "outcome", "note", *amendments.REMOVALS)
 
 
 @dataclass(frozen=True)
@@ -17,39 +19,77 @@ class Correction:
     action: str
     author: str
     reason: str
-    value: str = ""  # the new outcome, the note, or the text to redact
+    value: str = ""  # the new outcome, the note, the text to redact, or what to withdraw
+    even_frozen: bool = False  # withdraw it though a version has the same bytes
 
 
-def correct(store: Store, run_id: str, seen_revision: int, correction: Correction) -> Run:
-    """Appends a revision, unless the run has had another since `seen_revision`. Returns the run."""
-    signature = signed(correction.author, correction.reason)
-    with store.writing(), store.ledger.locked():
-        store.index.sync()
-        run = find.run(store, run_id)
-        if run["state"] != "graded":
-            raise InputError(f"run {run_id} has not been graded, so there is nothing to correct yet")
-        if run["revision"] != seen_revision:
-            raise Conflict(
-                f"run {run_id} is at revision {run['revision']}, not {seen_revision}: someone else has corrected it",
-                "look at it again first",
-            )
-        if correction.action == "redact":
-            from episodes.revisions import redaction
+def correct(store: Store, run_id: str, seen_revision: int, correction: Correction) -> Effect | None:
+    """Appends a revision, unless the run has had another since `seen_revision`.
 
-            redaction.redact(store, run, correction.value, signature)
+    Returns what a redaction or a withdrawal touched.
+    """
+    signature, effect = signed(correction.author, correction.reason), None
+    removes = correction.action in amendments.REMOVALS
+    with removal.alone(store) if removes else store.writing(), store.ledger.locked():
+        run = _current(store, run_id, seen_revision, correction)
+        if removes:
+            planned = _removal(store, run, correction)
+            removal.carry_out(store, run, _act(correction), planned)
+            effect = planned.effect
         else:
-            changes = _changes(run, correction)
             revision: RevisionRecord = {
                 **successor(run),
                 **signature,
                 "action": correction.action,
-                "changes": changes,
+                "changes": _changes(run, correction),
             }
             if correction.action == "note":
                 revision["note"] = correction.value.strip()
             store.append(("revision", revision))
     store.index.sync()
-    return find.run(store, run_id)
+    return effect
+
+
+def preview(store: Store, run_id: str, seen_revision: int, correction: Correction) -> Effect:
+    """Returns what a redaction or a withdrawal would touch, and changes nothing."""
+    with store.reading():
+        return _removal(store, _current(store, run_id, seen_revision, correction), correction).effect
+
+
+def _current(store: Store, run_id: str, seen_revision: int, correction: Correction) -> Run:
+    store.index.sync()
+    run = find.run(store, run_id)
+    if run["state"] != "graded":
+        raise InputError(f"run {run_id} has not been graded, so there is nothing to correct yet")
+    if run["revision"] != seen_revision and not _is_a_repeat(store, run, seen_revision, correction):
+        raise Conflict(
+            f"run {run_id} is at revision {run['revision']}, not {seen_revision}: someone else has corrected it",
+            "look at it again first",
+        )
+    return run
+
+
+def _is_a_repeat(store: Store, run: Run, seen_revision: int, correction: Correction) -> bool:
+    """Says whether the only revision since is that of this very removal, which may have been cut short."""
+    return (
+        correction.action in amendments.REMOVALS
+        and run["revision"] == seen_revision + 1 > 0
+        and _act(correction).made(amendments.revisions_of(store, run["run"])[-1])
+    )
+
+
+def _act(correction: Correction) -> Act:
+    stars = len(correction.value) if correction.action == "redact" else None
+    return Act(correction.action, signed(correction.author, correction.reason), stars)
+
+
+def _removal(store: Store, run: Run, correction: Correction) -> Removal:
+    from episodes.revisions import redaction, withdrawal
+
+    act = _act(correction)
+    if correction.action == "redact":
+        return redaction.plan(store, run, correction.value, act)
+    return withdrawal.plan(store, run, correction.value, correction.even_frozen)
 
 
 def _changes(run: Run, correction: Correction) -> Judgement:

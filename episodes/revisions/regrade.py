@@ -1,24 +1,31 @@
 """Grades an episode's stored work with the checks of another version."""
 
+import functools
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypedDict
 
-from episodes.attempt import attempt, host
+from episodes.attempt import host
 from episodes.build import freezing
 from episodes.records import outcome
 from episodes.records.assignment import assign
-from episodes.records.kinds import Amendment, Episode, RegradeRecord, Signature
+from episodes.records.kinds import Amendment, Episode, RegradeRecord, RevisionRecord, Signature
 from episodes.records.plan import Plan, read_plan
-from episodes.records.run import Grading, Judgement, Run
+from episodes.records.run import Grading, Judgement, Run, grader_of
+from episodes.revisions import after_redaction
 from episodes.revisions.revision import Conflict, successor
 from episodes.running import preflight
-from episodes.store import Store, find, status
+from episodes.store import Store, amendments, find, frozen, status
 from episodes.store import runs as stored_runs
 from sandbox.workers import Workers
 from versions import diff
 from versions.errors import InputError
+from versions.freeze import Frozen
 from versions.manifest import Manifest, read_manifest
+from versions.objects import Objects
 from versions.options import options_of
 from versions.protocol import NEWEST
+from versions.starred import STARS
 
 _UNSEEN = (
     "checks",
@@ -29,7 +36,24 @@ _UNSEEN = (
     "files_tree",
     "base_hash",
     "grade_timeouts",
+    "redacted",
 )  # of a task
+
+
+class Skipped(TypedDict):
+    run: str
+    task: str
+    reason: str
+    scored: bool  # afterwards
+
+
+@dataclass(frozen=True)
+class Regraded:
+    version: str  # whose checks graded
+    before: dict[str, str]  # the outcome that each regraded run had
+    skipped: list[Skipped]
+    by_hand: list[str]  # the regraded runs whose outcome a correction had set
+    output_not_kept: list[str]  # the regraded runs that had been redacted
 
 
 def regrade(
@@ -40,52 +64,157 @@ def regrade(
     jobs: int | None,
     say: Callable[[str], None],
     checks_only: bool = False,
-) -> tuple[str, dict[str, str]]:
-    """Returns the grading version, and each run's outcome before. One record holds every revision, so it is all or none."""
+) -> Regraded:
+    """One record holds every new grading, so it is all or none. Runs that lost bytes to a redaction are skipped."""
     objects = store.objects
     if episode["purpose"] == "imported" or status.of(store, episode)["status"] != "finished":
         raise InputError(
             f"episode {episode['episode']} is unfinished or has no stored work", "runner episodes"
         )
     with store.writing(), store.running(episode["episode"]), Workers() as workers:
-        first = read_manifest(objects, episode["version"])
-        version = freezing.resolve(store, target, say, first["protocol"] or NEWEST).version["version"]
-        planned, manifest = read_plan(objects, episode["plan_doc"]), read_manifest(objects, version)
+        first, planned = read_manifest(objects, episode["version"]), read_plan(objects, episode["plan_doc"])
+        everything = stored_runs.of_episode(store, episode["episode"])
+        everything = [run for run in everything if run["ended"] not in outcome.UNSCORED]
+        version = _resolve(store, target, first, planned, everything, say)
+        manifest = read_manifest(objects, version)
         if checks_only:  # no check sees a harness or its options
             manifest |= {"harnesses": first["harnesses"], "conditions": first["conditions"]}
-        if seen := diff.of_manifests(
-            objects,
-            _as_seen(first, planned),
-            _as_seen(manifest, planned),
-        ):
-            what = ", ".join(difference.path for difference in seen[:5]) + (", ..." if len(seen) > 5 else "")
-            is_a_task = any(difference.path.startswith(("tasks", "protocol")) for difference in seen)
+        reasons = _obstacles(store, everything, first, manifest)
+        runs = [run for run in everything if run["run"] not in reasons]
+        if reasons and not runs:
+            name, reason = next(iter(reasons.items()))
             raise InputError(
-                f"the agents saw something that differs in this version: {what}",
-                "run a new episode" if is_a_task else "add --checks-only, or run a new episode",
+                f"no run can be regraded, as for run {name}: {reason}",
+                "take the secret out of the benchmark, or run a new episode",
             )
-        preflight.check(store, workers, manifest, planned | {"version": version, "agents": []}, say)
-        runs = [
-            run
-            for run in stored_runs.of_episode(store, episode["episode"])
-            if run["ended"] not in outcome.UNSCORED
-        ]
-        preflight.refuse_redacted(store, [{"workspace_tree": run["workspace_tree"]} for run in runs])
+        lost_tasks = {run["task"] for run in everything} - {run["task"] for run in runs}
+        planned |= {"tasks": [task for task in planned["tasks"] if task not in lost_tasks]}
+        _require_seen_alike(objects, first, manifest, planned)
+        preflight.try_out(store, workers, manifest, planned | {"version": version, "agents": []}, say)
         memory = max(task["limits"]["memory_bytes"] for task in manifest["tasks"].values())
         gradings = _grade(store, workers, runs, version, manifest, planned, jobs or host.default_jobs(memory))
+        by_hand = [run["run"] for run in runs if _was_set_by_hand(store, run)]
         revisions: list[Amendment] = [
             {**successor(run), "changes": gradings[run["run"]] | {"graded_by": version}} for run in runs
         ]
+        left = [run for run in everything if run["run"] in reasons]
+        aside = [
+            revision
+            for run in left
+            if run["task"] not in lost_tasks
+            and (revision := _set_aside(objects, run, version, reasons[run["run"]], signature))
+        ]
         with store.ledger.locked():
             store.index.sync()
-            if any(find.run(store, run["run"])["revision"] != run["revision"] for run in runs):
+            if any(find.run(store, run["run"])["revision"] != run["revision"] for run in everything):
                 raise Conflict("a run was corrected meanwhile, so none was regraded", "run it again")
             record = RegradeRecord(
                 episode=episode["episode"], action="regrade", **signature, revisions=revisions
             )
-            store.append(("regrade", record))
+            store.append(*(("revision", revision) for revision in aside), ("regrade", record))
     store.index.sync()
-    return version, {run["run"]: run["outcome"] for run in runs}
+    skipped = [
+        Skipped(run=run["run"], task=run["task"], reason=reasons[run["run"]], scored=run["scored"])
+        for run in stored_runs.among(store, list(reasons))
+    ]
+    touched = [run["run"] for run in runs if after_redaction.was_touched(store, run)]
+    return Regraded(version, {run["run"]: run["outcome"] for run in runs}, skipped, by_hand, touched)
+
+
+def _resolve(
+    store: Store, target: str, first: Manifest, planned: Plan, runs: list[Run], say: Callable[[str], None]
+) -> str:
+    """Returns the grading version. If that means freezing a folder, nothing that was redacted is stored again."""
+    objects = store.objects
+
+    def vet(new: Frozen) -> None:
+        objects.discard_redacted()
+        versions = {name for run in runs for name in (run["version"], grader_of(run))}
+        pairs: list[tuple[object, object]] = [
+            (read_manifest(objects, name), new.manifest)
+            for name in versions
+            if objects.successor(name) != name
+        ]
+        pairs += [
+            (agent, other)
+            for agent in planned["agents"]
+            if "redacted" in agent
+            for other in new.roster["agents"]
+        ]
+        if any(after_redaction.fills_in(*pair) for pair in pairs):
+            raise InputError(
+                "the benchmark's settings still have a text where one was redacted, so nothing was regraded",
+                "take the secret out of them; if that changes a harness, add --checks-only",
+            )
+
+    with after_redaction.staying_removed(store):
+        return freezing.resolve(store, target, say, first["protocol"] or NEWEST, vet).version["version"]
+
+
+def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifest) -> dict[str, str]:
+    """Returns why, for each run whose checks would be shown stars in place of what was there."""
+    if not amendments.any_redaction(store):
+        return {}
+
+    @functools.cache
+    def of_task(name: str, condition: str) -> str | None:
+        old, new = first["tasks"][name], manifest["tasks"].get(name)
+        seen = {key: value for key, value in old.items() if key not in _UNSEEN}
+        seen["starts"] = old["starts"][condition]
+        if preflight.lost_bytes(store, seen) or ("redacted" in old and STARS in str(seen)):
+            return "part of what it was given was redacted or withdrawn"
+        if new and ("redacted" in new or preflight.lost_bytes(store, {**new, "starts": None})):
+            return "this version of its task has something that was redacted or withdrawn"
+        return None
+
+    def of_run(run: Run) -> str | None:
+        if reason := of_task(run["task"], run["condition"]):
+            return reason
+        if preflight.lost_bytes(store, {"_tree": run["workspace_tree"], "_blob": run.get("stamps_blob")}):
+            return "part of its files was redacted or withdrawn"
+        if preflight.lost_bytes(store, {"_blob": run["answer_blob"]}):
+            return "its answer was redacted or withdrawn"
+        return None
+
+    return {run["run"]: reason for run in runs if (reason := of_run(run))}
+
+
+def _set_aside(
+    objects: Objects, run: Run, version: str, reason: str, signature: Signature
+) -> RevisionRecord | None:
+    """Returns the revision, if one is due, by which a skipped run counts only beside runs that were graded alike."""
+    is_alike = frozen.graded_as(objects, run) == frozen.task_hashes(objects, version)[run["task"]]
+    if is_alike == (outcome.NOT_REGRADED not in run["flags"]):
+        return None
+    flags = sorted(set(run["flags"]) ^ {outcome.NOT_REGRADED})
+    counts = not run["voided"] and outcome.is_scored(run | {"flags": flags}, run["checks"])
+    effect = (
+        "The others have its checks again."
+        if is_alike
+        else "The others have new checks, so it is not scored."
+    )
+    return {
+        **successor(run),
+        **signature,
+        "action": outcome.NOT_REGRADED,
+        "changes": {"flags": flags, "scored": counts},
+        "note": f"It can't be regraded: {reason}. {effect}",
+    }
+
+
+def _was_set_by_hand(store: Store, run: Run) -> bool:
+    revisions = amendments.revisions_of(store, run["run"])
+    return [each["action"] for each in revisions if "outcome" in each["changes"]][-1:] == ["outcome"]
+
+
+def _require_seen_alike(objects: Objects, first: Manifest, manifest: Manifest, planned: Plan) -> None:
+    if seen := diff.of_manifests(objects, _as_seen(first, planned), _as_seen(manifest, planned)):
+        what = ", ".join(difference.path for difference in seen[:5]) + (", ..." if len(seen) > 5 else "")
+        is_a_task = any(difference.path.startswith(("tasks", "protocol")) for difference in seen)
+        raise InputError(
+            f"the agents saw something that differs in this version: {what}",
+            "run a new episode" if is_a_task else "add --checks-only, or run a new episode",
+        )
 
 
 def _as_seen(manifest: Manifest, planned: Plan) -> dict[str, object]:
@@ -130,9 +259,11 @@ def _grade(
         while waiting and len(runs) - len(waiting) - len(gradings) < jobs:
             run = waiting.pop()
             work = assign(version, manifest, run["task"], run["condition"], agents[run["agent"]])
-            workers.start(
-                run["run"], attempt.judge, store.objects, work, run | {"flags": run["execution_flags"]}
+            execution, is_touched = (
+                run | {"flags": run["execution_flags"]},
+                after_redaction.was_touched(store, run),
             )
+            workers.start(run["run"], after_redaction.judge, store.objects, work, execution, is_touched)
         for event in workers.events(60):
             if event.kind == "failed":
                 raise event.value

@@ -31,8 +31,20 @@ def check(
     priced: bool = False,
 ) -> None:
     """Raises what would otherwise go wrong during the episode. With `priced`, every model needs a known price."""
-    rules_of(manifest["protocol"])
     refuse_redacted(store, [plan, manifest, {"manifest_doc": plan["version"]}])
+    try_out(store, workers, manifest, plan, say, priced)
+
+
+def try_out(
+    store: Store,
+    workers: Host,
+    manifest: Manifest,
+    plan: Plan,
+    say: Callable[[str], None],
+    priced: bool = False,
+) -> None:
+    """Like `check`, for a caller that has seen to it that nothing which it will use was redacted."""
+    rules_of(manifest["protocol"])
     tasks = [manifest["tasks"][name] for name in plan["tasks"]]
     store.objects.commit()
     priced = priced or any(task["limits"]["cost_usd"] is not None for task in tasks)
@@ -62,13 +74,19 @@ def refuse_redacted(store: Store, needed: object) -> None:
 
     Other bytes must never run under a version's hash.
     """
-    if amendments.any_redaction(store):
-        for reference in references.Walk(store.objects)(needed):
-            if store.objects.successor(reference.hash) != reference.hash:
-                raise InputError(
-                    "part of what this needs was redacted, so it can't be run again",
-                    "freeze the benchmark without the secret",
-                )
+    if lost_bytes(store, needed):
+        raise InputError(
+            "part of what this needs was redacted or withdrawn, so it can't be run again",
+            "freeze the benchmark without the secret",
+        )
+
+
+def lost_bytes(store: Store, needed: object) -> bool:
+    """Says whether an object that `needed` names was redacted or withdrawn."""
+    return amendments.any_redaction(store) and any(
+        store.objects.successor(reference.hash) != reference.hash
+        for reference in references.Walk(store.objects)(needed)
+    )
 
 
 def _open_a_jail(objects: Objects, place: Place) -> None:

@@ -4,6 +4,7 @@ from episodes.records.kinds import Rating, Revision
 from episodes.store import Store, runs
 from versions.roster import BUILT_IN_AGENTS
 
+REMOVALS = ("redact", "withdraw")  # the actions that remove bytes
 _UNRATED = f"""
 SELECT id FROM runs
 WHERE scored AND ended IS NOT NULL AND agent NOT IN {BUILT_IN_AGENTS} AND episode = coalesce(?1, episode)
@@ -21,7 +22,7 @@ def newest_revisions(store: Store, limit: int, skip: int) -> list[Revision]:
 
 
 def any_redaction(store: Store) -> bool:
-    return bool(store.index.rows("SELECT 1 FROM revisions WHERE action = 'redact' LIMIT 1"))
+    return bool(store.index.rows("SELECT 1 FROM revisions WHERE action IN (?, ?) LIMIT 1", *REMOVALS))
 
 
 def ratings_of(store: Store, run: str) -> list[Rating]:

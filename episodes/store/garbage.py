@@ -28,21 +28,26 @@ def collect(store: Store) -> Collected:
     with store.alone() as alone:
         if not alone:
             return {"busy": True, "objects": 0, "bytes": 0}
-        named, cut_off = _in_use(store)
-        unnamed = [Path(store.objects.place(name)) for name in store.objects.names() if name not in named]
-        files = [*unnamed, *store.root.glob("cache/search*")]
-        folders = [
-            *store.root.glob("cache/trees-*"),
-            *(path for path in store.root.glob("live/*") if path.name not in cut_off),
-            *store.root.glob("tmp"),
-        ]
-        inside = (parent / name for folder in folders for parent, _, names in folder.walk() for name in names)
-        size = sum(map(_size, (*files, *inside)))
-        for path in files:
-            path.unlink(missing_ok=True)
-        (store.root / "cache").mkdir(exist_ok=True)
-        for folder in folders:  # moved first, so that a cached tree is never found half there
-            _remove(folder.rename(store.root / "cache" / f"trees-removed-{os.urandom(4).hex()}"))
+        return sweep(store)
+
+
+def sweep(store: Store) -> Collected:
+    """Does the removing. Call it inside `store.alone()`, on a sound ledger."""
+    named, cut_off = _in_use(store)
+    unnamed = [Path(store.objects.place(name)) for name in store.objects.names() if name not in named]
+    files = [*unnamed, *store.root.glob("cache/search*")]
+    folders = [
+        *store.root.glob("cache/trees-*"),
+        *(path for path in store.root.glob("live/*") if path.name not in cut_off),
+        *store.root.glob("tmp"),
+    ]
+    inside = (parent / name for folder in folders for parent, _, names in folder.walk() for name in names)
+    size = sum(map(_size, (*files, *inside)))
+    for path in files:
+        path.unlink(missing_ok=True)
+    (store.root / "cache").mkdir(exist_ok=True)
+    for folder in folders:  # moved first, so that a cached tree is never found half there
+        _remove(folder.rename(store.root / "cache" / f"trees-removed-{os.urandom(4).hex()}"))
     return {"busy": False, "objects": len(unnamed), "bytes": size}
 
 

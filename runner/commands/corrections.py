@@ -2,13 +2,16 @@
 
 import getpass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from runner import terminal
 from runner.options import AsJson, Bench, Episode, Jobs, Run, StoreDir, open_store
 from versions.errors import InputError
+
+if TYPE_CHECKING:
+    from episodes.revisions.removal import Effect
 
 Reason = Annotated[str, Option(metavar="TEXT", help="Why. It is published with the revision.")]
 Author = Annotated[
@@ -35,6 +38,19 @@ def correct(
         str | None,
         Option(metavar="TEXT", help="Remove this text from the whole store; - reads it from stdin."),
     ] = None,
+    withdraw: Annotated[
+        str | None,
+        Option(
+            metavar="WHAT", help="Remove a path of its workspace, capture:N, check:N or output:NAME, whole."
+        ),
+    ] = None,
+    even_frozen: Annotated[
+        bool,
+        Option("--even-frozen", help="Withdraw it though a version has it, and can't be run afterwards."),
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what --redact or --withdraw would touch, and change nothing.")
+    ] = False,
     text: Annotated[
         str | None, Argument(metavar="[NOTE]", help="With --note: a text beside the reason.")
     ] = None,
@@ -49,7 +65,7 @@ def correct(
 
     from episodes.exchange import published
     from episodes.records import labels
-    from episodes.revisions import corrections
+    from episodes.revisions import corrections, removal
     from episodes.store import amendments, find
 
     given = {
@@ -58,29 +74,53 @@ def correct(
         "outcome": outcome,
         "note": note or None,
         "redact": redact,
+        "withdraw": withdraw,
     }
     if len(actions := [name for name, value in given.items() if value is not None]) != 1 or (
         text and not note
     ):
-        raise InputError("give exactly one of --void, --reinstate, --outcome, --note and --redact")
-    value = sys.stdin.read().strip("\r\n") if redact == "-" else outcome or redact or text or ""
-    kept = open_store(store)
-    found = find.run(kept, run)
-    correction = corrections.Correction(actions[0], author_or_login(author), reason, value)
-    found = corrections.correct(
-        kept, found["run"], found["revision"] if supersedes is None else supersedes, correction
-    )
-    if redact is not None:
-        terminal.note(
-            "Revoke the secret too: copies that are compressed or encoded, such as git commits, were not found or changed."
+        raise InputError(
+            "give exactly one of --void, --reinstate, --outcome, --note, --redact and --withdraw"
         )
+    if dry_run and actions[0] not in amendments.REMOVALS:
+        raise InputError("--dry-run goes with --redact or --withdraw")
+    if even_frozen and withdraw is None:
+        raise InputError("--even-frozen goes with --withdraw")
+    if redact == "-":
+        redact = sys.stdin.buffer.read().decode(errors="surrogateescape").strip("\r\n")
+    kept, value = open_store(store), outcome or redact or withdraw or text or ""
+    found = find.run(kept, run)
+    correction = corrections.Correction(actions[0], author_or_login(author), reason, value, even_frozen)
+    act = corrections.preview if dry_run else corrections.correct
+    effect = act(kept, found["run"], found["revision"] if supersedes is None else supersedes, correction)
+    seen_revision, found = found["revision"], find.run(kept, found["run"])
+    for caution in removal.cautions(effect) if effect else ():
+        terminal.note(caution)
     if as_json:
-        return terminal.emit({**published.summary(kept.objects, found), "head": str(kept.ledger.head())})
-    what = labels.summary(amendments.revisions_of(kept, found["run"])[-1])
+        more = {"removal": effect, "dry_run": dry_run} if effect else {}
+        return terminal.emit(
+            {**published.summary(kept.objects, found), "head": str(kept.ledger.head()), **more}
+        )
+    if dry_run:
+        what = "a dry run: nothing was changed"
+    elif found["revision"] == seen_revision:
+        what = "a repeat: it has this revision already"
+    else:
+        what = labels.summary(amendments.revisions_of(kept, found["run"])[-1])
+    rows = [("run", found["run"]), ("revision", f"{found['revision']}  {what}")]
     return terminal.table(
-        (),
-        [("run", found["run"]), ("revision", f"{found['revision']}  {what}"), ("head", kept.ledger.head())],
+        (), [*rows, *(_touched(effect, dry_run) if effect else ()), ("head", kept.ledger.head())]
     )
+
+
+def _touched(effect: "Effect", dry_run: bool) -> list[tuple[str, str]]:
+    from versions.units import plural
+
+    counts = f"{plural(effect['objects'], 'object')} and {plural(effect['leftovers'], 'leftover file')}"
+    return [
+        ("would touch" if dry_run else "touched", counts),
+        *(("in", f"{each['run']}  {', '.join(each['places'])}") for each in effect["runs"]),
+    ]
 
 
 def regrade(
@@ -105,7 +145,8 @@ def regrade(
 
     kept = open_store(store)
     found, signature = find.episode(kept, episode), signed(author_or_login(author), reason)
-    version, before = regrading.regrade(kept, found, bench, signature, jobs, terminal.note, checks_only)
+    done = regrading.regrade(kept, found, bench, signature, jobs, terminal.note, checks_only)
+    version, before = done.version, done.before
     after = [run for run in runs.each(kept, found["episode"]) if run["run"] in before]
     moved = [run for run in after if run["outcome"] != before[run["run"]]]
     named = {"episode": found["episode"], "version": version, "head": str(kept.ledger.head())}
@@ -113,10 +154,27 @@ def regrade(
         terminal.note(
             f"note: the runs that it reused were not regraded. They belong to {', '.join(lenders)}, which can be too."
         )
+    if done.output_not_kept:
+        terminal.note(
+            f"note: new output of checks was not kept for the runs that had been redacted: {len(done.output_not_kept):,}."
+            " The store can't tell whether the new version holds the secret; if it may, redact again."
+        )
     if as_json:
         return terminal.emit(
-            named | {"changed": len(moved), "runs": (published.summary(kept.objects, run) for run in after)}
+            {
+                **named,
+                "changed": len(moved),
+                "not_regraded": done.skipped,
+                "replaced_by_hand": [{"run": run, "outcome": before[run]} for run in done.by_hand],
+                "output_not_kept": done.output_not_kept,
+                "runs": (published.summary(kept.objects, run) for run in after),
+            }
         )
+    for name in done.by_hand:
+        terminal.out(f"Run {name} had the outcome {before[name]} set by hand, which the regrade replaces.")
+    for each in done.skipped:
+        standing = "It keeps its verdict." if each["scored"] else "It is not scored."
+        terminal.out(f"Run {each['run']} of {each['task']} was not regraded: {each['reason']}. {standing}")
     terminal.table(
         (),
         [

@@ -5,7 +5,8 @@ from dataclasses import astuple
 from flask import redirect, render_template, request
 from werkzeug import Response
 
-from episodes.revisions import corrections
+from episodes.records.run import Run
+from episodes.revisions import corrections, removal, withdrawal
 from episodes.revisions.revision import Conflict
 from episodes.store import amendments, find
 from versions.errors import Problem
@@ -14,6 +15,7 @@ from viewer import guard
 from viewer.site import Page, for_visitors, link, number, page, pages, site, status_of, typed, visible
 
 PER_PAGE = 100
+_ENTRIES_FOR_THE_FORM = 200  # of a workspace, as every run's page has the form; the preview looks at all
 
 
 @page("/corrections", "corrections.html")
@@ -27,28 +29,51 @@ def all_corrections() -> Page:
     )
 
 
+@pages.app_template_global()
+def out_of_reach(run: Run) -> tuple[str, list[str]]:
+    """Returns what a redaction can't do, and the first things of this run that could be withdrawn instead."""
+    return removal.OUT_OF_REACH, withdrawal.candidates(site().store, run, most_entries=_ENTRIES_FOR_THE_FORM)
+
+
 @pages.post("/runs/<reference>/correct")
-def correct(reference: str) -> Response | tuple[str, int]:
+def correct(reference: str) -> Response | str | tuple[str, int]:
+    """The form asks for a preview of a removal. A program that doesn't is obeyed at once."""
     run = find.run(site().store, reference)["run"]
+    action, seen_revision = typed("action"), request.form.get("supersedes", -1, type=int)
+    value = typed({"outcome": "outcome", "redact": "secret", "withdraw": "what"}.get(action, "note"))
+    correction = corrections.Correction(
+        action, typed("author"), typed("reason"), value, bool(typed("even_frozen"))
+    )
     try:
         guard.check_write()
-        _file_once(run)
+        if typed("preview") and action in amendments.REMOVALS:
+            return _preview(run, corrections.preview(site().store, run, seen_revision, correction))
+        _file_once(run, seen_revision, correction)
     except Problem as problem:
         return _form_again(run, problem), status_of(problem)
     return redirect(link(f"/runs/{run}", "revisions"), 303)
 
 
-def _file_once(run: str) -> None:
+def _file_once(run: str, seen_revision: int, correction: corrections.Correction) -> None:
     """A form that comes twice, as from a double click, is recorded once and succeeds both times."""
-    action = typed("action")
-    value = typed({"outcome": "outcome", "redact": "secret"}.get(action, "note"))
-    correction = corrections.Correction(action, typed("author"), typed("reason"), value)
-    seen_revision = request.form.get("supersedes", -1, type=int)
     form = digest(canonical([run, str(seen_revision), astuple(correction)]))
     with site().filing:
         if form not in site().filed:
             corrections.correct(site().store, run, seen_revision, correction)
             site().filed.append(form)
+
+
+def _preview(name: str, effect: removal.Effect) -> str:
+    run = visible(find.run(site().store, name))
+    if run.get("withheld"):  # nor are the names of its files for visitors
+        effect = effect | {"unreachable": []}
+    return render_template(
+        "correction.html",
+        run=run,
+        effect=effect,
+        cautions=removal.cautions(effect),
+        typed={field: typed(field) for field in request.form},
+    )
 
 
 def _form_again(name: str, problem: Problem) -> str:

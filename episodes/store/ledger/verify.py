@@ -94,21 +94,22 @@ def _objects(objects: Objects, lines: Iterator[bytes], verdict: Verification) ->
     withheld = set(listing.read_text(errors="replace").split()) if listing.exists() else set()
     walk = references.Walk(objects, lenient=True)
     named_by: dict[str, int] = {}
-    replaced: dict[str, str] = {}
+    replaced: dict[str, set[str]] = {}  # a bundle skips the steps between two redactions of one object
     for line in lines:
         try:
             record: Line = orjson.loads(line)
         except orjson.JSONDecodeError:
             verdict.fault(f"record {verdict.head.seq} is not JSON")
             continue
-        replaced |= {pair["was"]: pair["now_blob"] for pair in record.get("replaced", ())}
+        for pair in record.get("replaced", ()):
+            replaced.setdefault(pair["was"], set()).add(pair["now_blob"])
         for reference in walk(record):
             named_by.setdefault(reference.hash, record["seq"])
     for name, seq in named_by.items():
         tombstone = Path(objects.place(name) + TOMBSTONE)
         if not objects.has(name) and os.path.exists(tombstone):
             verdict.redacted += 1
-            if tombstone.read_text(errors="replace").strip() != replaced.get(name):
+            if tombstone.read_text(errors="replace").strip() not in replaced.get(name, ()):
                 verdict.fault(
                     f"object {name}, named by record {seq}, has a tombstone that no revision explains"
                 )
@@ -119,7 +120,8 @@ def _objects(objects: Objects, lines: Iterator[bytes], verdict: Verification) ->
                 verdict.fault(f"object {name}, named by record {seq}, is missing")
     if back := [name for name in replaced if objects.has(name)]:
         verdict.notes.append(
-            f"{len(back)} redacted objects have been written again, such as {back[0]}; redact again"
+            f"{len(back)} redacted objects have been written again, or their removal was cut short,"
+            f" such as {back[0]}; redact or withdraw again"
         )
     for name in objects.names():  # also those that no record names: a later one may come to rely on them
         try:
