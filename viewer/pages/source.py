@@ -107,7 +107,7 @@ def download(reference: str) -> Response:
             member.type = {tree.FOLDER: tarfile.DIRTYPE, tree.LINK: tarfile.SYMTYPE}.get(
                 entry.kind, tarfile.REGTYPE
             )
-            member.size = entry.size if entry.is_file else 0
+            member.size = objects.size(entry.hash) if entry.is_file else 0
             member.linkname = (
                 objects.get(entry.hash).decode(errors="surrogateescape") if entry.kind == tree.LINK else ""
             )
