@@ -30,11 +30,11 @@ def correct(store: Store, run_id: str, seen_revision: int, correction: Correctio
     """
     signature, effect = signed(correction.author, correction.reason), None
     removes = correction.action in amendments.REMOVALS
-    with removal.alone(store) if removes else store.writing(), store.ledger.locked():
+    with removal.alone_if_possible(store) if removes else store.writing() as is_alone, store.ledger.locked():
         run = _current(store, run_id, seen_revision, correction)
         if removes:
             planned = _removal(store, run, correction)
-            removal.carry_out(store, run, _act(correction), planned)
+            removal.carry_out(store, run, _act(correction), planned, bool(is_alone))
             effect = planned.effect
         else:
             revision: RevisionRecord = {

@@ -16,12 +16,17 @@ from episodes.records.run import Run
 from episodes.revisions.holders import Holders
 from episodes.revisions.revision import successor
 from episodes.store import Store, amendments, find, garbage, runs
+from episodes.store.ledger import references
 from versions.errors import InputError
 from versions.objects import sync
 
 OUT_OF_REACH = (
     "Revoke the secret, whatever is removed here. No search sees into screenshots, git objects, or compressed or"
     " encoded files. Fetched programs, the ledger, and exports, bundles and backups already made are not changed."
+)
+_NOT_ALONE = (
+    "An episode or another command is using the store, so temporary files and the output of running attempts were"
+    " not cleared. Repeat this when it has ended."
 )
 _PATIENCE_S = 2  # enough for another correction to end
 
@@ -97,8 +102,8 @@ def touched(store: Store, holders: Holders) -> list[Touched]:
 
 
 @contextmanager
-def alone(store: Store) -> Iterator[None]:
-    """Keeps every other writer out, or refuses: a running attempt reads objects and unpacked trees."""
+def alone_if_possible(store: Store) -> Iterator[bool]:
+    """Keeps every other writer out if it can, and yields whether it does."""
     with store.writing():  # refuses a read-only store
         deadline = time.monotonic() + _PATIENCE_S
     while True:
@@ -106,21 +111,35 @@ def alone(store: Store) -> Iterator[None]:
             if is_alone:
                 (store.root / "tmp").mkdir(exist_ok=True)
                 try:
-                    yield
+                    yield True
                 finally:
                     store.objects.discard()
                 return
         if time.monotonic() > deadline:
-            raise InputError(
-                "nothing was removed, because an episode or another command is using the store."
-                " Revoke the secret now, and repeat this when that has ended",
-                "wait, or stop the episode and resume it afterwards",
-            )
+            break
         time.sleep(0.05)
+    with store.writing():
+        yield False
 
 
-def carry_out(store: Store, run: Run, act: Act, removal: Removal) -> None:
-    """Call it inside `alone`, with the ledger locked."""
+def _refuse_if_in_use(store: Store, removal: Removal) -> None:
+    """Attempts read what was frozen and planned, and checks read the work that is not graded yet."""
+    given = [
+        record for record in store.records() if record["kind"] in ("version", "roster", "episode", "build")
+    ]
+    in_use = references.Walk(store.objects)([given, runs.ungraded(store)])
+    if any(store.objects.successor(name) in removal.replacements for _, name in in_use):
+        raise InputError(
+            "nothing was removed, because an episode or another command is using the store, and may need what"
+            " holds it. Revoke the secret now, and repeat this when that has ended",
+            "wait, or stop the episode and resume it afterwards",
+        )
+
+
+def carry_out(store: Store, run: Run, act: Act, removal: Removal, is_alone: bool) -> None:
+    """Call it inside `alone_if_possible`, with the ledger locked."""
+    if not is_alone:
+        _refuse_if_in_use(store, removal)
     objects = store.objects
     replaced = {name: objects.put_stream(content) for name, content in removal.replacements.items()}
     objects.commit()
@@ -131,8 +150,13 @@ def carry_out(store: Store, run: Run, act: Act, removal: Removal) -> None:
     sync(store.root, whole_file_system=True)
     for name in replaced:
         os.unlink(objects.place(name))
-    removal.tidy()
-    garbage.sweep(store)
+    if is_alone:
+        removal.tidy()
+        garbage.sweep(store)
+    else:
+        for cache in store.root.glob("cache/search*"):
+            cache.unlink(missing_ok=True)
+        removal.effect["stays"].append(_NOT_ALONE)
     if (store.root / "torn").exists():
         shutil.rmtree(store.root / "torn")
     sync(store.root, whole_file_system=True)

@@ -151,13 +151,20 @@ def test_a_removal_that_dies_at_any_step_can_be_repeated(runner, recorded, here,
     assert step > 5 and ends == {frozenset(path.name for path in runner.store.glob("objects/*/*"))}
 
 
-def test_nothing_is_removed_beside_another_writer(runner, run, here, monkeypatch):
+def test_beside_another_writer_only_what_no_attempt_needs_is_removed(runner, run, here, monkeypatch):
     monkeypatch.setattr("episodes.revisions.removal._PATIENCE_S", 0)
-    before = holding(runner.store, SECRET)
+    given = runner.attempt("true", files={"tasks/t/prompt.md": "Use the password swordfish."})
     with Store(runner.store).writing():  # as an episode does
-        refusal = here("correct", run["id"], *WHO, "--redact", SECRET, code=2)["error"]
-        assert here("correct", run["id"], *WHO, "--redact", SECRET, "--dry-run")["removal"]["objects"]
-    assert "nothing was removed" in refusal and holding(runner.store, SECRET) == before
+        (runner.store / "tmp/in the making").write_text(SECRET)
+        assert (
+            "nothing was removed"
+            in here("correct", given["id"], *WHO, "--redact", "swordfish", code=2)["error"]
+        )
+        stays = here("correct", run["id"], *WHO, "--redact", SECRET)["removal"]["stays"]
+    assert "Repeat this when it has ended" in stays[-1] and len(holding(runner.store, SECRET)) == 1
+    assert holding(runner.store, "swordfish")
+    here("correct", run["id"], *WHO, "--redact", SECRET)
+    assert holding(runner.store, SECRET) == [] and here("verify")["ok"]
 
 
 def test_the_form_previews_and_a_program_is_obeyed_at_once(runner, run):
