@@ -151,20 +151,18 @@ def test_a_removal_that_dies_at_any_step_can_be_repeated(runner, recorded, here,
     assert step > 5 and ends == {frozenset(path.name for path in runner.store.glob("objects/*/*"))}
 
 
-def test_beside_another_writer_only_what_no_attempt_needs_is_removed(runner, run, here, monkeypatch):
+def test_beside_another_writer_only_what_no_attempt_needs_is_removed(runner, here, monkeypatch):
     monkeypatch.setattr("episodes.revisions.removal._PATIENCE_S", 0)
-    given = runner.attempt("true", files={"tasks/t/prompt.md": "Use the password swordfish."})
+    run = runner.attempt("echo key-$((111 * 111))", files={"tasks/t/prompt.md": "The password is swordfish."})
+    redact = ("correct", run["id"], *WHO, "--redact")
     with Store(runner.store).writing():  # as an episode does
-        (runner.store / "tmp/in the making").write_text(SECRET)
-        assert (
-            "nothing was removed"
-            in here("correct", given["id"], *WHO, "--redact", "swordfish", code=2)["error"]
-        )
-        stays = here("correct", run["id"], *WHO, "--redact", SECRET)["removal"]["stays"]
-    assert "Repeat this when it has ended" in stays[-1] and len(holding(runner.store, SECRET)) == 1
+        (runner.store / "tmp/in the making").write_text("key-12321")
+        assert "nothing was removed" in here(*redact, "swordfish", code=2)["error"]
+        stays = here(*redact, "key-12321")["removal"]["stays"]
+    assert "Repeat this when it has ended" in stays[-1] and len(holding(runner.store, "key-12321")) == 1
     assert holding(runner.store, "swordfish")
-    here("correct", run["id"], *WHO, "--redact", SECRET)
-    assert holding(runner.store, SECRET) == [] and here("verify")["ok"]
+    here(*redact, "key-12321")
+    assert holding(runner.store, "key-12321") == [] and here("verify")["ok"]
 
 
 def test_the_form_previews_and_a_program_is_obeyed_at_once(runner, run):
