@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import orjson
 from blake3 import blake3
 
-from versions.errors import Damaged
+from versions.errors import Damaged, Missing
 
 type Json = dict[str, Any]
 
@@ -24,8 +24,20 @@ def digest(data: bytes) -> str:
     return blake3(data).hexdigest()
 
 
+_NOTHING = digest(b"")
+
+
 def canonical(document: Any) -> bytes:
     return orjson.dumps(document, option=orjson.OPT_SORT_KEYS)
+
+
+def veil(name: str) -> str:
+    """Returns what stands for an object that a reader may not see. It tells objects apart, and names none."""
+    return f"withheld {name[:16]}"
+
+
+def is_veiled(name: object) -> bool:
+    return isinstance(name, str) and name.startswith("withheld ")
 
 
 def chunks(fd: int) -> Iterator[bytes]:
@@ -149,6 +161,17 @@ class Objects:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self._pending.popitem()[1])
 
+    def discard_redacted(self) -> None:
+        """Drops the new objects that a redaction has removed before, so that they stay removed."""
+        for name in [name for name in self._pending if os.access(self.place(name) + TOMBSTONE, os.F_OK)]:
+            os.unlink(self._pending.pop(name))
+
+    def bury(self, name: str, successor: str) -> None:
+        """Writes an object's tombstone, whole or not at all. It means nothing until the object has gone."""
+        os.makedirs(os.path.dirname(self.place(name)), exist_ok=True)
+        Path(path := self.temporary()).write_text(f"{successor}\n")
+        os.rename(path, self.place(name) + TOMBSTONE)
+
     def successor(self, name: str) -> str:
         """The object that stands for `name` today: itself, unless a redaction replaced it."""
         seen = set()
@@ -165,10 +188,12 @@ class Objects:
         return self._open(self.successor(name))
 
     def _open(self, name: str) -> BinaryIO:
+        """No bytes need no file: an empty tree is named without being stored."""
+        path = os.devnull if name == _NOTHING else self._pending.get(name) or self.place(name)
         try:
-            return open(self._pending.get(name) or self.place(name), "rb", buffering=0)
+            return open(path, "rb", buffering=0)
         except FileNotFoundError:
-            raise Damaged(f"object {name} is missing from the store") from None
+            raise Missing(name) from None
 
     def stream(self, name: str) -> Iterator[bytes]:
         """All of an object. Raises at the end if the bytes are not those that were stored."""

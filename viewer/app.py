@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import shlex
 import socket
 import threading
 from collections.abc import Callable
@@ -28,6 +29,7 @@ for module in (
     "episode",
     "listing",
     "run",
+    "transcript",
     "source",
     "compare",
     "versions",
@@ -59,7 +61,7 @@ def create(site: Site) -> Flask:
     app.jinja_env.filters.update(
         plain=markup.plain, when=markup.when, percent=units.show_share, figure=markup.figure, arm=labels.arm, marks=labels.marks,
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
-        standing=labels.standing, transition=labels.transition, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json,
+        standing=labels.standing, transition=labels.transition, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json, quoted=shlex.quote,
     )  # fmt: skip
     app.before_request(guard.check_request)
     app.before_request(lambda: None if site.static else site.store.index.sync())
@@ -78,6 +80,8 @@ def _htmx() -> Response:
 
 
 def _failure(error: Exception) -> Response:
+    if isinstance(error, Problem) and current_app.extensions["site"].static:
+        raise error  # an export has no page for it
     if isinstance(error, HTTPException):
         status, message, fix = error.code or 500, error.description, None
     else:

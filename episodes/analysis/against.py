@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 from episodes.analysis import cautions, changes, gate, report
 from episodes.analysis.cautions import NotComparable
-from episodes.analysis.changes import SeesKey, Side
+from episodes.analysis.changes import Reader, Side
 from episodes.analysis.figures import Comparison, Findings, Flip, LeftOut, Report, Verdict
 from episodes.analysis.report import ArmKey
 from episodes.records import labels
 from episodes.records.kinds import Episode
+from episodes.records.outcome import was_taken_out
 from episodes.records.run import Run, grader_of
 from episodes.store import Store, find, frozen
 from versions.errors import InputError
@@ -32,7 +33,7 @@ class _Pair:
     unscored: list[str] = field(default_factory=list)  # tasks on which a side has no scored run
 
 
-def of(store: Store, episode: Episode, earlier: Episode, sees: SeesKey = lambda key: True) -> Report:
+def of(store: Store, episode: Episode, earlier: Episode, reader: Reader | None = None) -> Report:
     sides = before, after = Side(store, earlier), Side(store, episode)
     tasks, left_out = _common_tasks(before, after)
     arms = [arm for arm in after.arms if arm in before.arms]
@@ -64,7 +65,14 @@ def of(store: Store, episode: Episode, earlier: Episode, sees: SeesKey = lambda 
         "baseline": None,
         "episodes": [episode["episode"]],
         "verdicts": [
-            *(_verdict(pair, rows[pair.arm, None], flips[pair.arm], earlier) for pair in pairs.values()),
+            *(
+                _with_voids(
+                    _verdict(p, rows[p.arm, None], flips[p.arm], earlier),
+                    before.runs_of(arm),
+                    after.runs_of(arm),
+                )
+                for arm, p in pairs.items()
+            ),
             *gate.verdicts(store, episode)["verdicts"],
         ],
         **found,
@@ -73,7 +81,7 @@ def of(store: Store, episode: Episode, earlier: Episode, sees: SeesKey = lambda 
             "version": earlier["version"],
             "label": find.label(find.version(store, earlier["version"])),
             "tasks": tasks,
-            "changes": [c for arm in arms for c in changes.of_arm(sides, arm, names[arm], tasks, sees)],
+            "changes": [c for arm in arms for c in changes.of_arm(sides, arm, names[arm], tasks, reader)],
             "flipped": [flip for each in flips.values() for flip in each],
             "left_out": sorted(left_out, key=lambda each: each["task"]),
         },
@@ -183,7 +191,13 @@ def _findings(sides: tuple[Side, Side], pairs: list[_Pair]) -> Findings:
     warnings = [_APART, *cautions.of_runs(sides[0].store, [side.episode for side in sides], runs)]
     if overlap := sum(pair.overlap for pair in pairs):
         warnings.append(f"Reused runs that are in both episodes, and count in only one here: {overlap}.")
-    return report.between(arms, [(p.baseline, p.arm) for p in pairs], warnings + cautions.of_models(arms))
+    return report.between(
+        sides[0].store,
+        arms,
+        [(p.baseline, p.arm) for p in pairs],
+        warnings + cautions.of_models(arms),
+        is_for_a_gate=True,
+    )
 
 
 def _flips(pair: _Pair, rows: Mapping[tuple[str, str | None], Comparison]) -> list[Flip]:
@@ -228,3 +242,21 @@ def _verdict(pair: _Pair, row: Comparison, flips: list[Flip], earlier: Episode) 
         failing = [run for flip in worse for run in flip["runs"][: len(flip["runs"]) - flip["passes"]]]
         return verdict | {"verdict": "missed", "runs": failing}
     return verdict | {"verdict": "held" if row["enough_tasks"] else "skipped"}
+
+
+def _with_voids(verdict: Verdict, before: list[Run], after: list[Run]) -> Verdict:
+    """Voiding the runs that got worse must be no way through a gate."""
+    scored_before, scored_now = ({run["task"] for run in runs if run["scored"]} for runs in (before, after))
+    voided = [
+        run
+        for run in after
+        if was_taken_out(run) and run["outcome"] != "pass" and run["task"] in scored_before
+    ]
+    if not voided:
+        return verdict
+    detail = (
+        f"{verdict['detail']}; voided runs that did not pass: {' '.join(run['run'][:8] for run in voided)}"
+    )
+    if verdict["verdict"] != "missed" and (emptied := {run["task"] for run in voided} - scored_now):
+        return verdict | {"verdict": "unjudged", "detail": f"voiding left no run of {min(emptied)}; {detail}"}
+    return verdict | {"detail": detail}

@@ -1,5 +1,6 @@
 """Tests of one arm against another. Pure, and the same for the same runs in any order."""
 
+import functools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -51,8 +52,12 @@ def _ratio(base: Any, arm: Any, axis: int = -1) -> Any:
     return np.mean(arm, axis=axis) / np.mean(base, axis=axis)
 
 
+@functools.lru_cache(4096)
+def _fisher(base_passes: int, base_runs: int, passes: int, runs: int) -> float:
+    return float(stats.fisher_exact([[base_passes, base_runs - base_passes], [passes, runs - passes]]).pvalue)
+
+
 def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Contrast:
-    table = [[side.passes, side.scored - side.passes] for side in (base, arm)]
     row: Contrast = {
         "baseline_passes": base.passes,
         "baseline_runs": base.scored,
@@ -62,7 +67,9 @@ def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Contrast:
         "rate_difference": arm.passes / arm.scored - base.passes / base.scored
         if base.scored and arm.scored
         else None,
-        "fisher_p": float(stats.fisher_exact(table).pvalue) if base.scored and arm.scored else None,
+        "fisher_p": _fisher(base.passes, base.scored, arm.passes, arm.scored)
+        if base.scored and arm.scored
+        else None,
         "mann_whitney_u": None,
         "mann_whitney_p": None,
         "token_ratio": None,
@@ -149,9 +156,16 @@ def _one_task(base: Sample, arm: Sample, intervals: bool) -> _Tested:
 
 
 def compare(
-    samples: Mapping[str, Mapping[str, Sample]], pairs: Sequence[tuple[str, str]], intervals: bool = True
+    samples: Mapping[str, Mapping[str, Sample]],
+    pairs: Sequence[tuple[str, str]],
+    intervals: bool = True,
+    is_for_a_gate: bool = False,
 ) -> list[Comparison]:
-    """Compares each pair of arms on each task and over all. `samples` is by arm, then by task."""
+    """Compares each pair of arms on each task and over all. `samples` is by arm, then by task.
+
+    A gate asks only about pass rates over tasks. So if there are enough tasks, those tests get the whole 5%, and
+    the others claim nothing.
+    """
     tasks = sorted({task for by_task in samples.values() for task in by_task})
     found: dict[tuple[str, str, str | None], _Tested] = {}
     for baseline, arm in pairs:
@@ -159,6 +173,13 @@ def compare(
         for task, side in zip(tasks, sides, strict=True):
             found[baseline, arm, task] = _one_task(*side, intervals)
         found[baseline, arm, None] = over_tasks(sides, intervals)
+    overall = [each.passes for (_, _, task), each in found.items() if task is None]
+    if is_for_a_gate and any(test.is_large_enough for test in overall):
+        correction.correct(overall)
+        return [
+            _row(*names, tested) | ({} if names[2] is None else {"finding": "no claim about one task"})
+            for names, tested in found.items()
+        ]
     correction.correct([test for each in found.values() for test in (each.passes, each.tokens) if test])
     return [_row(*names, tested) for names, tested in found.items()]
 

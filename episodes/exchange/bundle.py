@@ -1,7 +1,6 @@
 """Moves a version or an episode to another store, as one archive: `bundle.json`, then every object that it needs."""
 
 import io
-import os
 import re
 import tarfile
 from pathlib import Path
@@ -15,7 +14,7 @@ from episodes.records.kinds import Episode, Line, Replacement, Version
 from episodes.store import Store, catalog, runs
 from episodes.store.ledger import chain, references, tables
 from versions.errors import Damaged, InputError
-from versions.objects import CHUNK, TOMBSTONE, Objects
+from versions.objects import CHUNK, Objects
 from versions.roster import read_roster
 
 FORMAT = 1
@@ -220,20 +219,19 @@ def _record(store: Store, records: list[Line], contents: Contents) -> Unpacked:
     if left_out:
         _require_explained(store, new, contents["replaced"])
         _require_reused(new, left_out)
-    rosters = {r["version"]: r["roster_doc"] for r in records if r["kind"] == "roster"}
+    rosters = {r["version"]: r for r in records if r["kind"] == "roster"}
     versions = [record for record in records if record["kind"] == "version"]
     for version in versions:
-        catalog.record(
-            store, version["version"], version["name"], read_roster(objects, rosters[version["version"]])
-        )
+        last = rosters[version["version"]]
+        roster = read_roster(objects, last["roster_doc"])
+        catalog.record(store, version["version"], version["name"], roster, frozen_at=last["at"])
     objects.commit()
     head = store.ledger.append(
         *((record["kind"], tables.fields(record) | {"at": record["at"]}) for record in new)
     )
     for pair in contents["replaced"]:
         if not objects.has(pair["was"]):
-            os.makedirs(os.path.dirname(objects.place(pair["was"])), exist_ok=True)
-            Path(objects.place(pair["was"]) + TOMBSTONE).write_text(pair["now_blob"] + "\n")
+            objects.bury(pair["was"], pair["now_blob"])
     return {
         "version": (episode or versions[0])["version"],
         "episode": episode["episode"] if episode else None,
