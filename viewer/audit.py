@@ -86,6 +86,7 @@ def audit(address: str, asked: Asked, say: Callable[[str], None]) -> Audited:
         store = Store(mirror.store)
         try:
             if mirror.head and _ledger_is_sound(mirror, mirror.head, asked.earlier_head, found):
+                mirroring.refuse_endless_trees(mirror, store.records())
                 with store.running_held_still(mirror.listed.running if mirror.listed else ()):
                     found["scores"] = rescore.of(store, mirror)
                     if mirror.listed:
@@ -127,7 +128,10 @@ def _ledger_is_sound(mirror: Mirror, head: Head, earlier: Head | None, found: Au
 
 
 def _remake(store: Store, mirror: Mirror, listed: SiteList) -> int:
-    """Makes each page again and compares it, which even a publisher who signs an edit can't pass. Returns how many."""
+    """Makes each page again and compares it. Returns how many were the same.
+
+    A publisher who signs an edit can get round this only by naming another renderer, which the audit then says.
+    """
     if listed.renderer != static_pages.renderer():
         mirror.unchecked.append(
             f"whether its pages show what the ledger says, beyond their scores in JSON: another build of Coldbench"

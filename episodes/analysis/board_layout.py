@@ -45,7 +45,7 @@ def tables(board: Leaderboard) -> list[Table]:
     is_cut = any(len(entry["history"]) > _MOST_BUILDS for entry in (*board["arms"], *board["unranked"]))
     found = [
         Table(
-            f"{board['label']}, on its {units.plural(board['tasks'], 'task')}; cost and time are of one attempt",
+            f"{board['label']}, on its {units.plural(board['tasks'], 'task')}; cost and time are means, for one attempt",
             ["rank", "arm", *_SCORE, "tied with"],
             ranked,
         ),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from episodes.analysis import correction, paired
-from episodes.records.plan import Plan
+from episodes.records.plan import Plan, compared
 
 POWER = 0.8
 _EPISODES = 400  # simulated, for each difference that is tried
@@ -33,8 +33,7 @@ type _Rates = Callable[[NDArray[np.float64], float], tuple[NDArray[np.float64], 
 
 def of_plan(plan: Plan) -> Detectable:
     """A plan with one arm is taken to be compared with another episode like it."""
-    agents, conditions = len(plan["agents"]), len(plan["conditions"])
-    pairs = max(1, agents * (conditions - 1) + conditions * (agents - 1))
+    pairs = max(1, len(compared([agent["name"] for agent in plan["agents"]], plan["conditions"])))
     has_tokens = any(agent["provider"] for agent in plan["agents"])
     shares = 2 if plan["attempts"] >= correction.ENOUGH_RUNS else 1
     return detectable(len(plan["tasks"]), plan["attempts"], pairs * (2 if has_tokens else 1) * shares)

@@ -11,7 +11,7 @@ from episodes.analysis.figures import Findings, Medians, Report, ReportedArm
 from episodes.records import labels, outcome
 from episodes.records.kinds import POOLED, Episode, Version
 from episodes.records.measures import Process
-from episodes.records.plan import Plan, read_plan
+from episodes.records.plan import Plan, compared, read_plan
 from episodes.records.run import Run, as_first_recorded, counts_uncorrected, grader_of
 from episodes.store import Store, amendments, find, status
 from episodes.store import runs as stored_runs
@@ -108,7 +108,7 @@ def between(
     if any(row["finding"].startswith("too few runs:") for row in rows):
         warnings = [
             *warnings,
-            f"Where an arm has under {ENOUGH_RUNS} scored runs of a task, the figures are shown but no claim is made about it.",
+            f"On a single task with under {ENOUGH_RUNS} scored runs an arm, no claim is made. A verdict over all tasks needs no such number.",
         ]
     ratings = amendments.ratings_by_run(store)
     totals = [_arm(name, runs, samples[name], ratings) for name, runs in arms.items()]
@@ -154,8 +154,7 @@ def _arms(
     arms: dict[str, list[Run]] = {name(a, c): [] for a in agents for c in conditions}
     for run in runs:
         arms[name(agent(run), run["condition"])].append(run)
-    pairs = [(name(a, conditions[0]), name(a, c)) for a in agents for c in conditions[1:]]
-    return arms, pairs + [(name(agents[0], c), name(a, c)) for c in conditions for a in agents[1:]]
+    return arms, [(name(*baseline), name(*arm)) for baseline, arm in compared(agents, conditions)]
 
 
 def _setup(run: Run) -> str:

@@ -1,7 +1,9 @@
 """Copies a published site to this machine, checking each file against the site's list and its signature."""
 
 import contextlib
+import functools
 import re
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,15 +13,19 @@ import orjson
 from episodes.exchange import signing, site_list
 from episodes.exchange.remote import Absent, Remote, TooLong
 from episodes.exchange.site_list import File, SiteList
+from episodes.records.kinds import Line
 from episodes.store.ledger import references
 from episodes.store.ledger.chain import Head, Ledger
 from episodes.store.ledger.verify import WITHHELD
+from versions import tree
+from versions.capture import MAX_FROZEN_ENTRIES
 from versions.errors import InputError
 from versions.objects import HASH, TOMBSTONE, Objects, digest, hash_file
 
 _OF_THE_STORE = re.compile(
     rf"ledger\.jsonl|{re.escape(WITHHELD)}|objects/[0-9a-f]{{2}}/[0-9a-f]{{62}}(\{TOMBSTONE})?"
 )
+MOST_ENTRIES = 2 * MAX_FROZEN_ENTRIES  # a start, and all that an agent can add
 _AT_ONCE = 8
 _MOST_PROBLEMS = 100
 _SMALL = 1 << 16  # bytes of a signature, a head or a tombstone
@@ -168,3 +174,17 @@ def _fetch_object(mirror: Mirror, name: str, withheld: set[str]) -> None:
         if tombstone.exists() or mirror.page(path) or not mirror.fetch(path + TOMBSTONE, _SMALL):
             return
         name = tombstone.read_text(errors="replace").strip()
+
+
+def refuse_endless_trees(mirror: Mirror, records: Iterable[Line]) -> None:
+    """A few small trees that each name the next twice unfold into more files than anyone can walk."""
+    objects = Objects(mirror.store)
+
+    @functools.cache
+    def entries_in(name: str) -> int:
+        entries = tree.read(objects, name).values() if objects.has(objects.successor(name)) else ()
+        return len(entries) + sum(entries_in(entry.hash) for entry in entries if entry.kind == tree.FOLDER)
+
+    for key, name in references.Walk(objects, lenient=True)(list(records)):
+        if key.endswith("_tree") and entries_in(name) > MOST_ENTRIES:
+            raise InputError(f"the folder {name} unfolds into more than {MOST_ENTRIES:,} entries")

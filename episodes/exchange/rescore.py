@@ -7,12 +7,13 @@ import orjson
 
 from episodes.analysis import rates
 from episodes.analysis.figures import EpisodeArm
+from episodes.exchange import consistency
 from episodes.exchange.mirror import Mirror
 from episodes.records import outcome
 from episodes.records.kinds import Episode
 from episodes.records.plan import Slot, read_plan
-from episodes.records.run import Run, as_first_recorded
-from episodes.store import Store, find, runs, status
+from episodes.records.run import Run
+from episodes.store import Store, amendments, find, runs, status
 
 
 class Scores(TypedDict):
@@ -25,6 +26,8 @@ class Scores(TypedDict):
 
 def of(store: Store, mirror: Mirror) -> list[Scores]:
     found: list[Scores] = []
+    for problem in consistency.of_records(store.records()):
+        mirror.fault(problem)
     for state in reversed(status.newest(store)):
         episode = find.episode(store, name := state["episode"])
         arms, attempts = rates.by_arm(store, name), runs.of_episode(store, name)
@@ -43,7 +46,7 @@ def of(store: Store, mirror: Mirror) -> list[Scores]:
         ):
             mirror.fault(f"episode {name} {problem}")
         for run in (run for run in attempts if run["state"] == "graded"):
-            for problem in _of_run(mirror, run):
+            for problem in _of_run(store, mirror, run):
                 mirror.fault(f"run {run['run']} {problem}")
     return found
 
@@ -99,12 +102,8 @@ def _against_its_page(store: Store, mirror: Mirror, episode: str, arms: list[Epi
         yield "has other runs on its page than in the ledger"
 
 
-def _of_run(mirror: Mirror, run: Run) -> Iterator[str]:
-    first = as_first_recorded(run)
-    if run["ended"] is not None:
-        decided = outcome.decide(run, first["checks"], "fake_pass" in first["flags"])
-        if (first["outcome"], first["scored"]) != (decided, outcome.is_scored(run, first["checks"])):
-            yield f"was recorded as {first['outcome']}, which is not what its ending and checks give"
+def _of_run(store: Store, mirror: Mirror, run: Run) -> Iterator[str]:
+    yield from consistency.of_run(run, amendments.revisions_of(store, run["run"]))
     keys = ("outcome", "scored", "voided")
     if _rows([_json(mirror, f"runs/{run['run']}.json")], keys) != _rows([run], keys):
         yield "has no page, or another outcome there than in the ledger"

@@ -1,5 +1,6 @@
 """An episode's plan: who attempts what, in which order. It is saved before the first launch."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
 from versions import starred
@@ -50,3 +51,11 @@ def read_plan(objects: Objects, name: str) -> Plan:
 def plain_order(slots: list[Slot]) -> list[tuple[str, str, str, int]]:
     """Returns slots as plain tuples, which JSON can hold."""
     return [(slot.task, slot.agent, slot.condition, slot.attempt) for slot in slots]
+
+
+def compared(
+    agents: Sequence[str], conditions: Sequence[str]
+) -> list[tuple[tuple[str, str], tuple[str, str]]]:
+    """Returns each baseline and arm that a report compares: those that differ in one thing only."""
+    by_condition = [((a, conditions[0]), (a, c)) for a in agents for c in conditions[1:]]
+    return by_condition + [((agents[0], c), (a, c)) for c in conditions for a in agents[1:]]

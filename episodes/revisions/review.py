@@ -20,8 +20,15 @@ def visible_files(objects: Objects, run: Run) -> list[tuple[bytes, tree.Entry]]:
     if not (workspace := run.get("workspace_tree")):
         return []
     made = changes.made(objects, starts[run["condition"]]["start_tree"] if starts else tree.EMPTY, workspace)
-    tells = Authorship(objects, run).tells_condition
-    return [(path, new) for path, _, new in made if new and new.is_file and not tells(path, new)]
+    authorship, files = (
+        Authorship(objects, run),
+        ((path, new) for path, _, new in made if new and new.is_file),
+    )
+    return [
+        (path, new)
+        for path, new in files
+        if not authorship.is_at_a_conditions_path(path) and not authorship.tells_condition(path, new)
+    ]
 
 
 def rate(store: Store, run: str, author: str, rating: int, comment: str) -> None:

@@ -48,6 +48,10 @@ class Authorship:
         own = self._starts.get(self._run["condition"])
         return entry.hash in self._brought_content and tree.find(self._objects, own, path) != entry
 
+    def is_at_a_conditions_path(self, path: bytes) -> bool:
+        """Says whether this run started with a file there, and some other condition doesn't."""
+        return any(change.path == path and change.before and not change.after for change in self.differences)
+
     def tells_condition(self, path: bytes, entry: tree.Entry) -> bool:
         """Says whether a file is from the condition, or was edited but still has words that only it brought."""
         if self.is_from_condition(path, entry):

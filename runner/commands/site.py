@@ -167,7 +167,14 @@ def _print_audit(found: "Audited", knows_the_signer: bool) -> None:
         lines.append(("ok", f"the chain, up to the head {found['head']}"))
         lines += [("ok", f"history was only added to since {found['extends']}")] if found["extends"] else []
         lines.append(("ok", f"{units.plural(found['objects'], 'object')}, and the scores of every episode"))
-        if found["pages"]:
+        if found["pages"] and not found["pages_made_again"]:
+            lines.append(
+                (
+                    "warning",
+                    "its HTML pages could not be made again here, so trust the scores above over them",
+                )
+            )
+        elif found["pages"]:
             lines.append(
                 (
                     "ok",

@@ -6,7 +6,7 @@ from episodes.analysis import cautions, rates
 from episodes.exchange import published
 from episodes.records import labels
 from episodes.records.kinds import Episode
-from episodes.records.plan import Slot
+from episodes.records.plan import Slot, compared
 from episodes.store import find, runs, status
 from episodes.store.runs import Effort
 from viewer import grid, plots
@@ -65,6 +65,9 @@ def episode(reference: str) -> Page:
         "plan": plan,
         "arms": arms,
         "totals": totals,
+        "pairs": [
+            (arms[a], arms[b]) for a, b in compared([a["name"] for a in plan["agents"]], plan["conditions"])
+        ],
         "grid": attempts,
         "here": grid.linker(f"/episodes/{found['episode']}", attempts),
         "live": state["status"] == "running" and not site().static,

@@ -4,7 +4,8 @@ One document, the holder, carries the page's files as data. It hands them to a s
 of `frame/` stand in for a server, an address and storage. The page has no address of its own, so it can't be
 opened outside that frame, even from an export on a plain web server.
 
-Those scripts only make pages work. What confines a page is the sandbox and the policy, which it can't undo.
+What confines a page is the sandbox and the policy, which it can't undo. Neither covers WebRTC, which those scripts
+take away only from a page that doesn't work round them.
 """
 
 from pathlib import Path
@@ -55,7 +56,7 @@ def entry(objects: Objects, run: Run, blind: bool = False) -> bytes | None:
 
 
 def response(objects: Objects, run: Run, blind: bool = False) -> Response:
-    """Returns the holder of a run's page. A blind one carries no file that would tell the run's condition."""
+    """Returns the holder of a run's page. Of the condition's files, a blind one has only the styles, images and the like that the page names."""
     page = entry(objects, run, blind) or abort(404, "This run left no page.")
     withheld = Authorship(objects, run).tells_condition if blind else lambda path, entry: False
     holder = render_template(
@@ -65,6 +66,7 @@ def response(objects: Objects, run: Run, blind: bool = False) -> Response:
         built={
             "address": files.address(page),
             "files": files.gather(objects, run["workspace_tree"], page, withheld),
+            "blind": blind,
             "sandbox": SANDBOX,
             "script": "".join((_HERE / f"frame/{name}.js").read_text() for name in _FRAME_SCRIPTS),
         },

@@ -50,8 +50,14 @@ def address(page: bytes) -> str:
 
 def gather(objects: Objects, workspace: str, page: bytes, withheld: Withheld) -> dict[str, File]:
     """Returns a page's files by their address: those that it names, at any depth, and then its neighbours."""
-    site = _Site(objects, workspace, posixpath.dirname(page), withheld)
+
+    def unless_it_is_used(path: bytes, entry: tree.Entry) -> bool:
+        """Without the style sheet that it links to, only one arm's page would look broken."""
+        return withheld(path, entry) and (path.endswith((b".html", b".htm")) or not is_for_browsers(path))
+
+    site = _Site(objects, workspace, posixpath.dirname(page), unless_it_is_used)
     site.add_with_named(b"/" + posixpath.basename(page))
+    site.withheld = withheld
     site.bytes_left = min(site.bytes_left, MAX_UNNAMED_BYTES)
     for neighbour in islice(site.addresses(), _MAX_LOOKUPS):
         if is_for_browsers(neighbour):
@@ -68,7 +74,7 @@ def _type(name: bytes) -> str:
 
 class _Site:
     def __init__(self, objects: Objects, workspace: str, top: bytes, withheld: Withheld) -> None:
-        self._objects, self._workspace, self._withheld = objects, workspace, withheld
+        self._objects, self._workspace, self.withheld = objects, workspace, withheld
         self._top = top.split(b"/") if top else []
         self._read = cache(partial(tree.read, objects))
         self._asked: set[bytes] = set()
@@ -118,7 +124,7 @@ class _Site:
         """Looks in the page's folder and then in those above it, since `../a.css` has the address `/a.css`."""
         for depth in range(len(self._top), -1, -1):
             parts = [*self._top[:depth], *name[1:].split(b"/")]
-            if (found := self._at(parts)) and found.is_file and not self._withheld(b"/".join(parts), found):
+            if (found := self._at(parts)) and found.is_file and not self.withheld(b"/".join(parts), found):
                 return found
         return None
 

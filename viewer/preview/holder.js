@@ -19,7 +19,7 @@ function load(to) {
 function miss(name) {
   if (missed.size < MAX_COUNTED) missed.add(String(name).slice(0, 100));
   const more = missed.size > MAX_NAMED ? `, and ${missed.size - MAX_NAMED} more` : "";
-  lacking.textContent = [...missed].slice(0, MAX_NAMED).join(", ") + more;
+  lacking.textContent = built.blind ? "something that it asked for" : [...missed].slice(0, MAX_NAMED).join(", ") + more;
   notice.hidden = false;
 }
 

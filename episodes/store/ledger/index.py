@@ -179,9 +179,18 @@ class Index:
                 head = chain.follow(head, line[:-1])
                 try:
                     writer.apply(orjson.loads(line))
-                except (KeyError, TypeError, ValueError, sqlite3.IntegrityError) as error:
+                except (
+                    KeyError,
+                    TypeError,
+                    ValueError,
+                    sqlite3.IntegrityError,
+                    sqlite3.ProgrammingError,
+                ) as error:
                     raise _Senseless(f"record {head.seq} makes no sense: {error!r}") from None
                 start, offset = offset, offset + len(line)
-        writer.flush()
+        try:
+            writer.flush()
+        except (KeyError, TypeError, OverflowError, sqlite3.ProgrammingError) as error:
+            raise _Senseless(f"a run before record {head.seq + 1} makes no sense: {error!r}") from None
         if start is not None:
             db.execute("UPDATE position SET start = ?, seq = ?, hash = ?", (start, *head))

@@ -15,6 +15,7 @@ from episodes.store import Store
 from episodes.store.ledger import tables
 from episodes.store.ledger.chain import Head
 from tests.driver import PROJECT, Runner, agents
+from versions import tree
 from versions.errors import InputError
 from viewer import export
 from viewer.audit import Asked, audit
@@ -157,15 +158,60 @@ def test_the_list_and_its_signature_must_be_whole(published, site):
     assert any("the site is unsigned" in what for what in found["unchecked"])
 
 
+def forged(published, folder, change):
+    """Returns a signed site whose ledger the publisher wrote anew, from the changed list of kinds and fields."""
+    source = published[0]
+    shutil.copytree(source.store / "objects", folder / "forged/objects")
+    with (store := Store(folder / "forged")).writing():
+        store.append(*change([(r["kind"], tables.fields(r) | {"at": r["at"]}) for r in source.records()]))
+    export.export(store, folder / "site", Audience(), source.folder / "key", lambda _: None)
+    return folder / "site"
+
+
 def test_a_chain_that_was_written_again_without_a_run_fails(published, tmp_path):
     source, earlier = published
     dropped = next(record["run"] for record in source.records("started") if record["agent"] == "poor")
-    shutil.copytree(source.store / "objects", tmp_path / "forged/objects")
-    with (forged := Store(tmp_path / "forged")).writing():
-        forged.append(*((r["kind"], tables.fields(r)) for r in source.records() if r.get("run") != dropped))
-    export.export(forged, tmp_path / "site", Audience(), source.folder / "key", lambda _: None)
-    assert "a run was dropped" in problems(published, tmp_path / "site")
-    assert "not only added to" in problems(published, tmp_path / "site", earlier_head=Head.parse(earlier))
+    site = forged(published, tmp_path, lambda records: [r for r in records if r[1].get("run") != dropped])
+    found = problems(published, site, earlier_head=Head.parse(earlier))
+    assert "a run was dropped" in found and "not only added to" in found
+
+
+def test_a_result_changes_only_by_a_revision_that_says_so(published, tmp_path):
+    def more(records):
+        first, second = (
+            fields for kind, fields in records if kind == "graded" and fields["outcome"] == "fail"
+        )
+        passed = first | {"outcome": "pass", "checks": [first["checks"][0] | {"passed": True}]}
+        signed = {"author": "a", "reason": "r"}
+        numbered = [{"run": second["run"], "revision": n + 1, "supersedes": n} for n in range(2)]
+        note = numbered[0] | signed | {"action": "note", "changes": {"outcome": "partial"}}
+        regraded = numbered[1] | {"changes": {"outcome": "pass", "graded_by": records[0][1]["version"]}}
+        regrade = signed | {
+            "episode": records[-1][1]["episode"],
+            "action": "regrade",
+            "revisions": [regraded],
+        }
+        return [*records, ("graded", passed), ("revision", note), ("regrade", regrade)]
+
+    found = problems(published, forged(published, tmp_path, more))
+    assert all(
+        said in found for said in ("is no revision", "more than `note` may", "what its new checks give")
+    )
+
+
+def test_a_senseless_ledger_or_an_endless_folder_is_a_problem_and_no_crash(published, site):
+    def appended(kind, fields):
+        (site / "head.txt").write_text(str(store.append((kind, fields))))
+        return audit(str(site), Asked(), lambda _: None)["problems"][0]
+
+    (site / "site.json").unlink()
+    started = tables.fields(published[0].records("started")[0])
+    with (store := Store(site)).writing():
+        assert "makes no sense" in appended("started", started | {"run": "0" * 16, "condition": {}})
+        folder = tree.root(store.objects, None)
+        for _ in range(40):
+            folder = tree.write(store.objects, {b"a": folder, b"b": folder})
+        assert "unfolds into more than" in appended("rating", {"more_tree": folder.hash})
 
 
 def test_a_site_is_read_only_inside_its_folder_and_up_to_a_size(published, site):

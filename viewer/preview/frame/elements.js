@@ -13,6 +13,10 @@ function rewriteAttribute(element, name, value) {
     say({ missed: String(value) }); // Chromium would open a connection before it asks the policy
     return "about:blank";
   }
+  if (element.localName === "iframe" && name === "srcdoc" && value) {
+    say({ missed: "a frame of its own" }); // it would have WebRTC again
+    return "";
+  }
   if (!SOURCES[element.localName]?.includes(name)) return value;
   if (name === "srcset") return String(value).replace(/(?<=^\s*|,\s+)\S*[^\s,]/g, (one) => served(one));
   return /icon|manifest|canonical|alternate/.test(element.rel) ? value : served(value);
@@ -44,6 +48,11 @@ function rewritePage(text) {
     }
     script.remove();
   }
+  for (const meta of page.querySelectorAll("meta[http-equiv=refresh i]")) {
+    const [, seconds, to] = /^\s*([\d.]*)[\s;,]*(?:url\s*=\s*)?["']?([^"']*)/i.exec(meta.content);
+    if (to) setTimeout(go, 1000 * seconds, to);
+    meta.remove();
+  }
   page.querySelectorAll("[integrity]").forEach((element) => element.removeAttribute("integrity"));
   page.querySelectorAll("*").forEach(rewriteElement);
   const made = (tag, fields) => Object.assign(page.createElement(tag), fields);
@@ -63,6 +72,10 @@ function installElements() {
   for (const { prototype } of loaders) {
     const name = "src" in prototype ? "src" : "href", { set } = Object.getOwnPropertyDescriptor(prototype, name);
     Object.defineProperty(prototype, name, { set(value) { set.call(this, rewriteAttribute(this, name, value)); } });
+  }
+  for (const name of ["src", "srcdoc"]) {
+    const { set } = Object.getOwnPropertyDescriptor(HTMLIFrameElement.prototype, name);
+    Object.defineProperty(HTMLIFrameElement.prototype, name, { set(value) { set.call(this, rewriteAttribute(this, name, value)); } });
   }
   const observer = new MutationObserver((records) => {
     for (const { type, target, addedNodes } of records) {

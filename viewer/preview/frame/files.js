@@ -76,6 +76,6 @@ function installRequests() {
   });
   window.URL = new Proxy(RealURL, {
     construct: (_, [name, base], target) =>
-      Reflect.construct(RealURL, [name, /^(about:srcdoc|null$)/.test(base) ? here : base], target),
+      Reflect.construct(RealURL, [name === location ? current() : name, /^(about:srcdoc|null$)/.test(base) ? here : base], target),
   });
 }

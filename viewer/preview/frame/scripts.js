@@ -40,7 +40,8 @@ function replacement(token, [third, second, last], after, url) {
   if (token === "import" && !isMember && /^\.meta\b/.test(after)) return `__preview.moduleAt(${JSON.stringify(url)})`;
   if (token !== "location") return;
   if (/^(\s*\.\s*[a-z]|\[)/.test(after)) return "location.__seen";
-  if (isMember && /^(window|document)$/.test(second) && /^\s*=[^=]/.test(after)) return "location.__seen.href";
+  const isTheWindows = last === "" || (isMember && /^(window|document)$/.test(second)); // first, it is no variable
+  if (isTheWindows && /^\s*=[^=]/.test(after)) return "location.__seen.href";
   if (isMember && /^[=|?:]$/.test(third) && /^ *[;,)}\n]/.test(after)) return "location?.__seen";
 }
 
