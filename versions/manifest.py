@@ -30,10 +30,27 @@ class Layer(TypedDict):
     env: list[list[str]]  # pairs of a name and a value
 
 
+class Step(TypedDict):
+    """One layer of a machine's root file system: see `versions.system`."""
+
+    root_tree: str
+    entries_blob: str
+
+
+class FrozenImage(TypedDict):
+    """What an OCI image says of itself."""
+
+    digest: str  # of its manifest for this platform
+    workdir: str | None
+    env: list[list[str]]  # pairs of a name and a value
+
+
 class FrozenToolchain(TypedDict):
     root_tree: str | None  # None borrows the host's /usr
     layers: list[Layer]
     packages_blob: NotRequired[str]  # a line for each installed package; absent while it is being built
+    steps: NotRequired[list[Step]]  # only for a machine; the last one's tree is `root_tree`
+    image: NotRequired[FrozenImage]
 
 
 class FrozenHarness(TypedDict, total=False):
@@ -78,6 +95,7 @@ class Place(TypedDict):
     workdir: str
     writable: list[str]  # more folders, empty in each jail
     env: list[list[str]]  # pairs of a name and a value
+    machine: NotRequired[bool]  # the whole root is the agent's, and the checks run on what it leaves
     # An assignment adds these two. They are never frozen with a task.
     masked: NotRequired[list[str]]  # folders of the host to hide
     protocol: NotRequired[int]  # a jail without one follows protocol 1
@@ -97,6 +115,7 @@ class TaskRules(Place):
     setup: list[str] | None  # the command that was run at freeze
     allow_commands: list[str] | None
     grade_timeouts: NotRequired[bool]  # the checks also run on what a timed-out agent left
+    boot: NotRequired[list[str]]  # runs on a machine before the agent, and may leave services running
 
 
 class Start(TypedDict):
@@ -152,12 +171,13 @@ def plain_condition(conditions: dict[str, FrozenCondition], task: FrozenTask) ->
 
 def place_of(task: Place) -> Place:
     """Returns only the keys of a task that describe its jail."""
-    return {
+    place: Place = {
         "toolchain": task["toolchain"],
         "workdir": task["workdir"],
         "writable": task["writable"],
         "env": task["env"],
     }
+    return place | {"machine": True} if task.get("machine") else place
 
 
 def rules_in(place: Place) -> Rules:

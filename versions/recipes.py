@@ -14,6 +14,8 @@ class ToolchainRecipe(TypedDict):
     run: list[list[str]]
     files_tree: str | None
     without: NotRequired[list[str]]  # packages to leave out, even if others need them
+    image: NotRequired[str]  # a reference to a registry, or the absolute path of an archive on this host
+    machine: NotRequired[bool]  # owners and modes are kept, as steps
 
 
 class RepoRecipe(TypedDict):

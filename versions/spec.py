@@ -63,6 +63,7 @@ class Toolchain(Table):
     debian: list[str] | None = None
     suite: str = "bookworm"
     rootfs: str | None = None
+    image: str | None = Field(None, min_length=1)
     pip: list[str] = []
     npm: list[str] = []
     run: list[Argv] = []
@@ -73,8 +74,12 @@ class Toolchain(Table):
     def _consistent(self) -> Self:
         if self.debian is not None and self.rootfs:
             raise ValueError("give `debian` or `rootfs`, not both")
-        if (self.run or self.files) and self.debian is None and not self.rootfs:
-            raise ValueError("`run` and `files` change a root file system, so they need `debian` or `rootfs`")
+        if self.image and (self.debian is not None or self.rootfs):
+            raise ValueError("give `image`, or `debian` or `rootfs`, not both")
+        if (self.run or self.files) and self.debian is None and not (self.rootfs or self.image):
+            raise ValueError(
+                "`run` and `files` change a root file system, so they need `debian`, `rootfs` or `image`"
+            )
         for package in [*(self.debian or []), *self.pip, *self.npm, *self.without, self.suite]:
             if not re.match(r"[A-Za-z0-9@]", package):
                 raise ValueError(f"{package!r} is not the name of a package")
@@ -199,6 +204,8 @@ class Shared(Table):
     hidden_at: str = Field("/hidden", pattern=r"^/\w[\w.-]*$")
     writable: list[Annotated[str, Field(pattern=r"^(/\w[\w.-]*)+$")]] = []
     env: dict[Variable, str] = {}
+    machine: bool = False
+    boot: Argv | None = None
 
 
 class Benchmark(Shared):
