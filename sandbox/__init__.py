@@ -1,3 +1,4 @@
 """Runs one command in nsjail and says what happened. Knows nothing of benchmarks."""
 
 HOME = "/home/agent"
+HOSTNAME = "jail"

@@ -104,10 +104,11 @@ def rlimit_counts_per_jail() -> bool:
     return [int(n) for n in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]
 
 
-def unenforced(cpus: int | None = None) -> list[str]:
+def unenforced(cpus: int | None = None, many_users: bool = False) -> list[str]:
     """Returns the limits that this host can't hold a process tree to. `cpus` is the task's, if it has one."""
     folders = parents().folders
-    held = {"memory": "memory" in folders, "processes": "pids" in folders or rlimit_counts_per_jail()}
+    by_rlimit = rlimit_counts_per_jail() and not many_users  # it counts each user's apart
+    held = {"memory": "memory" in folders, "processes": "pids" in folders or by_rlimit}
     held["cpus"] = not cpus or "cpu" in folders or cpus >= os.sysconf("SC_NPROCESSORS_ONLN")
     return [limit for limit, holds in held.items() if not holds]
 
@@ -181,6 +182,11 @@ class Cgroup:
         A thread that moves itself skips a wait of many milliseconds.
         """
         return [] if self._v2 else [os.open(f"{f}/tasks", os.O_WRONLY) for f in set(self.folders.values())]
+
+    def join(self) -> None:
+        """Moves this process in, which must have one thread."""
+        for controller in self.folders:
+            self._write(controller, "cgroup.procs" if self._v2 else "tasks", 0)
 
     def adopt(self, pid: int) -> None:
         """Moves init into the cgroups that it didn't join by itself.

@@ -4,14 +4,14 @@ import functools
 import os
 import resource
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from nsjail import Exe, IdMap, LogLevel, MountPt, NsJailConfig, RLimitType
+from nsjail import Exe, IdMap, LogLevel, Mode, MountPt, NsJailConfig, RLimitType
 from nsjail.serializers.textproto import to_textproto
 
-from sandbox import HOME, stage
+from sandbox import HOME, HOSTNAME, seccomp, stage
 
 type Stdin = Literal["empty", "pipe", "terminal"]  # for the last two, see `console`
 
@@ -33,19 +33,13 @@ _HOST_ROOT = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
 _HOST_ETC = ("alternatives", "ld.so.cache", "fonts", "ssl/certs", "ssl/openssl.cnf", "java-*", "python3*")
 _NOT_FROM_A_TOOLCHAIN = ("dev", "proc", "sys", "tmp", "run", "home")
 
-# Namespaces don't cover these: keyrings and vsock reach the host, and io_uring would get around this filter.
-# A nested user namespace could mount a tmpfs past the disk limit, or its own cgroup to lift the others.
-# clone3's flags can't be inspected, and C libraries fall back to clone when it is absent.
-_SECCOMP = """
-ERRNO(1) {
-  add_key, request_key, keyctl, bpf, perf_event_open, userfaultfd,
-  unshare(flags) { (flags & 0x10000000) != 0 },
-  clone(flags) { (flags & 0x10000000) != 0 },
-  socket(family) { (family & 0xffffffff) == 40 }
-}
-ERRNO(38) { SYSCALL[425], SYSCALL[435] }
-DEFAULT ALLOW
-"""
+# Docker's, less those for devices, raw sockets and capabilities of files.
+_CAPABILITIES = (
+    "CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE SYS_CHROOT AUDIT_WRITE"
+)
+# This one grants nothing in a user namespace. But a process can't trace, or reach through /proc into, one that has
+# a capability which it lacks.
+_SHIELD = "WAKE_ALARM"
 
 
 @dataclass(frozen=True)
@@ -79,6 +73,7 @@ class Jail:
     building: bool = False  # `root` is writable, and the user is called root inside
     shows_limits: bool = False  # programs can learn their memory and CPU limits, where runtimes look for them
     stdin: Stdin = "empty"  # a terminal takes the output too
+    shielded: bool = False  # on a machine: what earlier commands left running can't look into this one
 
 
 def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequence[Mount] = ()) -> bytes:
@@ -87,7 +82,7 @@ def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequen
     Serialising takes longer than a short command does, so each part is kept for the next jail like it.
     """
     processes = jail.limits.processes + 1 if processes_by_rlimit else None
-    env = tuple(f"{name}={value}" for name, value in {**ENVIRONMENT, **jail.env}.items())
+    env = _variables(jail)
     tops = frozenset(mount.target[1:] for mount in jail.mounts if mount.target.count("/") == 1)
     parts = [
         _process(
@@ -111,17 +106,54 @@ def _process(
     stdin: Stdin,
 ) -> str:
     owner, inside = stage.jail_owner(), str(0 if building else _UID)
-    config = NsJailConfig(
-        hostname="jail",
-        cwd=cwd,
-        log_level=LogLevel.INFO,  # only at this level does it say that a signal ended it
-        envar=list(env),
+    config = replace(
+        _usual(env, cwd, processes),
+        hostname=HOSTNAME,
         pass_fd=[STDERR_FD, CONTROL_FD, *range(FIRST_CGROUP_FD, FIRST_CGROUP_FD + cgroup_fds)],
         uidmap=[IdMap(inside, str(owner or os.geteuid()))],
         gidmap=[IdMap(inside, str(owner or os.getegid()))],
         clone_newnet=not network,
-        seccomp_string=[_SECCOMP],
+        seccomp_string=[seccomp.FOR_NSJAIL],
         exec_bin=Exe("/bin/sh", ["-c", _init(cgroup_fds, stdin), "sh", *argv]),
+    )
+    return str(to_textproto(config))
+
+
+def render_for_machine(jail: Jail, root: Path, shown: Sequence[Mount], processes_by_rlimit: bool) -> bytes:
+    """Returns the configuration of an nsjail that starts inside a machine's namespaces, under its filter."""
+    processes = jail.limits.processes + 1 if processes_by_rlimit else None
+    capabilities = [*_CAPABILITIES.split(), *([_SHIELD] if jail.shielded else [])]
+    config = replace(
+        _usual(_variables(jail), jail.cwd, processes),
+        mode=Mode.EXECVE,
+        pass_fd=[STDERR_FD, CONTROL_FD],
+        clone_newuser=False,
+        clone_newpid=False,
+        clone_newnet=False,
+        clone_newipc=False,
+        clone_newuts=False,
+        cap=[f"CAP_{name}" for name in capabilities],
+        disable_no_new_privs=True,
+        exec_bin=Exe("/bin/sh", ["-c", _init(0, jail.stdin, stays=False), "sh", *jail.argv]),
+    )
+    mounts = [
+        MountPt(src=str(root), dst="/", is_bind=True, rw=True),
+        MountPt(dst="/dev", fstype="tmpfs", options="mode=755,size=64k"),
+        *_devices(),
+        MountPt(dst="/proc", fstype="proc", nosuid=True, nodev=True, noexec=True, rw=True),
+    ]
+    return os.fsencode("\n".join([str(to_textproto(config)), *map(_text, mounts), *map(_own, shown)]))
+
+
+def _variables(jail: Jail) -> tuple[str, ...]:
+    return tuple(f"{name}={value}" for name, value in {**ENVIRONMENT, **jail.env}.items())
+
+
+def _usual(env: tuple[str, ...], cwd: str, processes: int | None) -> NsJailConfig:
+    return NsJailConfig(
+        cwd=cwd,
+        log_level=LogLevel.INFO,  # only at this level does it say that a signal ended it
+        envar=list(env),
         # nsjail's own defaults would break ordinary programs. The supervisor and the cgroup set the real limits.
         time_limit=0,
         nice_level=os.nice(0),
@@ -132,7 +164,6 @@ def _process(
         rlimit_nproc=_within(resource.RLIMIT_NPROC, processes or 1),
         rlimit_nproc_type=RLimitType.VALUE if processes else RLimitType.HARD,
     )
-    return str(to_textproto(config))
 
 
 @functools.lru_cache(256)
@@ -148,10 +179,11 @@ def _within(limit: int, wanted: int) -> int:
     return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
 
 
-def _init(cgroup_fds: int, stdin: Stdin) -> str:
+def _init(cgroup_fds: int, stdin: Stdin, stays: bool = True) -> str:
     """Returns the script of PID 1.
 
     It joins the cgroups, says it is ready, waits for the word, then reaps orphans until the command ends.
+    A machine has another PID 1, and there the script gives way to the command.
     """
     cgroups = range(FIRST_CGROUP_FD, FIRST_CGROUP_FD + cgroup_fds)
     join = "".join(f"echo 0 >&{fd} && " for fd in cgroups)
@@ -162,9 +194,10 @@ def _init(cgroup_fds: int, stdin: Stdin) -> str:
         # Init leads its session, so the first terminal that it opens controls the jail. It must outlive Ctrl-C.
         "terminal": ("", f"trap : INT QUIT; exec <>{TERMINAL} >&0 {STDERR_FD}>&0; "),
     }[stdin]
+    command = f'exec "$@" 2>&{STDERR_FD} {STDERR_FD}>&-'
     return (
         f"{offer}{join}echo >&{CONTROL_FD} && read go <&{CONTROL_FD} || exit; exec {close} 2>/dev/null; {attach}"
-        f'(exec "$@" 2>&{STDERR_FD} {STDERR_FD}>&-); exit $?'
+        + (f"({command}); exit $?" if stays else command)
     )
 
 
@@ -183,10 +216,7 @@ def _system(
     root: Path | None, taken: frozenset[str], masked: tuple[Path, ...], network: bool, building: bool
 ) -> str:
     """Returns the mounts that every jail on one root file system has."""
-    generated = dict(GENERATED)
-    if network:
-        generated["hosts"] += Path("/etc/hosts").read_text()
-        generated["resolv.conf"] = Path("/etc/resolv.conf").read_text()
+    generated = GENERATED | (network_files() if network else {})
     if root and building:
         del generated["passwd"], generated["group"]
         mounts = [_bind(root, "/", writable=True)]
@@ -203,6 +233,20 @@ def _system(
             MountPt(dst=str(p), fstype="tmpfs", mandatory=False) for p in masked if p.is_relative_to("/usr")
         ]
     mounts += [MountPt(src_content=text.encode(), dst=f"/etc/{name}") for name, text in generated.items()]
+    mounts += [*_devices(), MountPt(dst="/proc", fstype="proc", nosuid=True, nodev=True, noexec=True)]
+    return "\n".join(map(_text, mounts))
+
+
+def network_files() -> dict[str, str]:
+    """Returns the files of /etc with which a jail finds the hosts that this one does."""
+    return {
+        "hosts": GENERATED["hosts"] + Path("/etc/hosts").read_text(),
+        "resolv.conf": Path("/etc/resolv.conf").read_text(),
+    }
+
+
+def _devices() -> list[MountPt]:
+    mounts = []
     for device in ("null", "zero", "full", "random", "urandom", "tty"):
         mounts.append(MountPt(src=f"/dev/{device}", dst=f"/dev/{device}", is_bind=True, rw=True))
     links = {"fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2", "ptmx": "pts/ptmx"}
@@ -210,5 +254,4 @@ def _system(
     mounts.append(
         MountPt(dst="/dev/pts", fstype="devpts", options="newinstance,ptmxmode=0666,max=256", rw=True)
     )
-    mounts.append(MountPt(dst="/proc", fstype="proc", nosuid=True, nodev=True, noexec=True))
-    return "\n".join(map(_text, mounts))
+    return mounts

@@ -10,3 +10,7 @@ class SandboxError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class Wrecked(SandboxError):
+    """A command can't start on a machine. If an agent has been at work there, that may be its doing."""

@@ -1,6 +1,7 @@
 """Everything that one jail can write to: one tmpfs, so that one disk limit covers it all."""
 
 import functools
+import itertools
 import os
 import stat
 from collections.abc import Callable
@@ -12,40 +13,48 @@ from sandbox import HOME, stage
 from sandbox.config import Mount
 
 MAX_NEW_FILES = 200_000
-_ROOT = stage.STAGE / "scratch"  # a worker has one jail at a time
-_place = functools.cache(_ROOT.joinpath)  # parsing a path takes longer than making its folder
+_place = functools.cache(Path.joinpath)  # parsing a path takes longer than making its folder
+_in_use: set[Path] = set()
 
 
 class Scratch:
     """Fill it, `seal` it, then run a jail on it. It stays readable after the jail has gone."""
 
-    def __init__(self) -> None:
-        self.path = _ROOT
+    def __init__(self, machines_root: int | None = None) -> None:
+        """On a machine, its root owns the folders, and the machine has the home and the temporary ones."""
+        self._is_bare = machines_root is not None
+        self.owner = machines_root or stage.jail_owner()
         self.upper: Path | None = None
         self.mounts: list[Mount] = []
 
     def __enter__(self) -> Self:
+        # The same few paths are used again, as the parts of a jail's configuration are kept by path.
+        paths = (_place(stage.STAGE, f"scratch-{number}") for number in itertools.count())
+        self.path = next(path for path in paths if path not in _in_use)
         self.path.mkdir()
+        _in_use.add(self.path)
         stage.mount("none", self.path, "tmpfs", stage.NOSUID | stage.NODEV, "mode=755,size=100%,nr_inodes=1g")
-        self.home = self.folder(HOME, writable=True)
-        self.folder("/tmp", writable=True)
-        self.folder("/dev/shm", writable=True)
+        if not self._is_bare:
+            self.home = self.folder(HOME, writable=True)
+            self.folder("/tmp", writable=True)
+            self.folder("/dev/shm", writable=True)
         return self
 
     def __exit__(self, *_: object) -> None:
         stage.unmount(self.path)
         self.path.rmdir()
+        _in_use.remove(self.path)
 
-    def _make(self, name: str) -> Path:
-        path = _place(name)
+    def make(self, name: str) -> Path:
+        path = _place(self.path, name)
         path.mkdir()
-        if (owner := stage.jail_owner()) is not None:
-            os.chown(path, owner, owner)
+        if self.owner is not None:
+            os.chown(path, self.owner, self.owner)
         return path
 
     def folder(self, target: str, writable: bool = False) -> Path:
         """Makes an empty folder that the jail will see at `target`."""
-        path = self._make(str(len(self.mounts)))
+        path = self.make(str(len(self.mounts)))
         self.mounts.append(Mount(path, target, writable))
         return path
 
@@ -60,7 +69,7 @@ class Scratch:
         """
         if stage.jail_owner() is None:
             return False
-        upper, work = self._make("upper"), self._make("work")
+        upper, work = self.make("upper"), self.make("work")
         layers = f"lowerdir={stage.reachable(lower())},upperdir={upper},workdir={work}"
         try:
             stage.mount(

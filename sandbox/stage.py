@@ -9,6 +9,7 @@ import functools
 import os
 from pathlib import Path
 
+from sandbox import users
 from sandbox.errors import SandboxError
 from sandbox.remedies import user_namespaces_remedy
 
@@ -17,7 +18,7 @@ from sandbox.remedies import user_namespaces_remedy
 STAGE = Path("/dev/pts")
 
 _UNUSED_UID = 65533  # reserved and unassigned, unlike `nobody`, which services share
-NOSUID, NODEV, REMOUNT, BIND, RECURSIVE, _PRIVATE = 2, 4, 32, 4096, 16384, 1 << 18
+READ_ONLY, NOSUID, NODEV, NOEXEC, REMOUNT, BIND, RECURSIVE, _PRIVATE = 1, 2, 4, 8, 32, 4096, 16384, 1 << 18
 _DETACH = 2
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -62,13 +63,11 @@ def unmount(target: Path) -> None:
 
 def enter() -> None:
     """Moves this process, which must have one thread, onto a stage of its own."""
-    uid, gid = os.geteuid(), os.getegid()
     try:
-        os.unshare(os.CLONE_NEWNS | (os.CLONE_NEWUSER if uid else 0))
-        if uid:
-            Path("/proc/self/setgroups").write_text("deny")
-            Path("/proc/self/uid_map").write_text(f"{uid} {uid} 1")
-            Path("/proc/self/gid_map").write_text(f"{gid} {gid} 1")
+        if os.geteuid():
+            with users.mapping_the_stage():
+                os.unshare(os.CLONE_NEWUSER)
+        os.unshare(os.CLONE_NEWNS)
         mount("none", Path("/"), flags=RECURSIVE | _PRIVATE)
         mount("none", STAGE, "tmpfs", NOSUID | NODEV, "mode=755,size=1m")
     except OSError as error:

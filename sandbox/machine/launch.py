@@ -1,0 +1,106 @@
+"""One command on a machine. nsjail gives it its mounts and capabilities, and then becomes it."""
+
+import contextlib
+import fcntl
+import os
+import struct
+import termios
+from collections.abc import Sequence
+from pathlib import Path
+
+from sandbox import config, jail, remedies, seccomp, shown_limits
+from sandbox.config import Jail, Mount
+from sandbox.errors import SandboxError, Wrecked
+from sandbox.machine.namespaces import Namespaces, forked, wait_and_exit_like
+from sandbox.output import Output
+
+
+class Launch(jail.Process):
+    """The machine's own programs can't be trusted to do any of the confining, so all of it comes before them."""
+
+    def __init__(
+        self,
+        namespaces: Namespaces,
+        view: Path,
+        shared: Sequence[Mount],
+        spec: Jail,
+        own_cores: tuple[int, ...],
+        earlier: Sequence["Launch"],
+    ) -> None:
+        self._namespaces, self._own_cores, self._earlier = namespaces, own_cores, list(earlier)
+        self._jail, self._view, self._output_left = spec, view, spec.limits.output_bytes
+        self._shared = shared
+        super().__init__(piped=spec.stdin == "pipe")
+
+    def _spawn(self, given: list[int]) -> None:
+        spec = self._jail
+        if spec.limits.cpus:
+            self.cgroup.add_cpu()
+        self.cgroup.limit(spec.limits)
+        shown = [*self._shared, *shown_limits.mounts(spec.limits, self._own_cores, self.cgroup.folders)]
+        settings = self._own(os.memfd_create("nsjail-settings"))
+        os.write(
+            settings, config.render_for_machine(spec, self._view, shown, "pids" not in self.cgroup.folders)
+        )
+        handed, rules = [*given[: config.CONFIG_FD], settings], seccomp.for_machines()
+
+        def outside() -> None:
+            self._namespaces.enter_with_children()
+            wait_and_exit_like(forked(lambda: self._become_nsjail(handed, rules), self._log))
+
+        self._pid = forked(outside, self._log)
+        self._exited = self._own(os.pidfd_open(self._pid))
+        self._cleanup.callback(self.finish)  # the machine has ended by then
+
+    def _tie(self, lifeline: int) -> None:
+        """The machine's init is the lifeline."""
+
+    def _become_nsjail(self, handed: list[int], rules: seccomp.Filter) -> None:
+        os.setsid()
+        self.cgroup.join()
+        if self._own_cores:
+            os.sched_setaffinity(0, self._own_cores)
+        nsjail = os.open(jail.NSJAIL, os.O_RDONLY)  # the machine's root may have no way to it
+        *high, nsjail = (fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(handed)) for fd in (*handed, nsjail))
+        self._namespaces.enter(self._jail.network)
+        rules.load()
+        for target, fd in enumerate(high):
+            os.dup2(fd, target)
+        os.execve(nsjail, ["nsjail", "--config", f"/proc/self/fd/{config.CONFIG_FD}"], {})
+
+    def await_ready(self) -> int:
+        try:
+            pid = super().await_ready()
+            self._mounts = os.stat(f"/proc/{pid}/ns/mnt").st_ino
+        except OSError:
+            raise self._not_ready() from None
+        return pid
+
+    def _not_ready(self) -> SandboxError:
+        self.raise_if_killed()
+        return Wrecked(remedies.explain(self._logged().decode(errors="replace")).message)
+
+    def _end(self) -> int:
+        return self._exited
+
+    def _unheeded(self) -> set[int]:
+        """A server that an earlier command left would block, or die, if no one read what it logs."""
+        return {fd for launch in self._earlier for fd in launch._streams}
+
+    def _give_the_word(self) -> None:
+        with contextlib.suppress(ConnectionError):  # the machine's /bin/sh, or what ended it, is to blame
+            self._control.send(b"\n")
+
+    def raise_if_killed(self, within_ms: int = 0) -> None:
+        self._namespaces.raise_if_gone()
+        super().raise_if_killed(within_ms)
+
+    def _kill(self) -> None:
+        self._namespaces.kill(self._mounts)
+
+    def _drain(self, output: Output, at_ms: int) -> None:
+        """Takes only what is in the pipes now. What the command left running may go on writing."""
+        for fd in self._streams:
+            waiting = struct.unpack("i", fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))[0]
+            while waiting > 0 and (read := self._pump(fd, output, at_ms, waiting)):
+                waiting -= read

@@ -1,0 +1,198 @@
+"""The namespaces that a machine's commands share, and the init that holds them."""
+
+import contextlib
+import fcntl
+import os
+import select
+import signal
+import socket
+import struct
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NoReturn, Self
+
+from sandbox import HOSTNAME, stage, users
+from sandbox.errors import SandboxError
+from sandbox.remedies import user_namespaces_remedy
+
+_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+# As in Docker: every user may take a low port, and ping.
+_NETWORK_SETTINGS = {"ip_unprivileged_port_start": "0", "ping_group_range": f"0 {users.COUNT - 1}"}
+_SHOWN_TO_INIT = ("usr", "bin", "lib", "lib64")
+
+
+def forked(body: Callable[[], object], errors: int) -> int:
+    """Runs `body` in a child, which never returns to the caller's code, and writes any error to a descriptor."""
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # a worker's handler would unwind it
+    try:
+        if pid := os.fork():
+            return pid
+        _be_child(body, errors)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
+def _be_child(body: Callable[[], object], errors: int) -> NoReturn:
+    try:
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        body()
+    except BaseException as error:
+        os.write(errors, f"{error}\n".encode(errors="replace"))
+    finally:
+        os._exit(255)
+
+
+def wait_and_exit_like(child: int) -> NoReturn:
+    """A new process namespace is only for children, so their parent stays outside, to pass on how they ended."""
+    os.closerange(0, 1 << 20)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    os._exit(128 - code if code < 0 else code)
+
+
+def _become_root() -> None:
+    os.setgroups([])
+    os.setresgid(0, 0, 0)
+    os.setresuid(0, 0, 0)
+
+
+class Namespaces:
+    """Init is the host's `cat`, which reads a socket of the worker's. When that closes, the kernel ends the machine.
+
+    Nothing inside can signal it, as it has no handlers, or trace it, as it has capabilities that they lack.
+    """
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            self._line, theirs = socket.socketpair()
+            with theirs:
+                self._line.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+                parent = forked(lambda: self._make(theirs), theirs.fileno())
+            stack.callback(os.waitpid, parent, 0)
+            stack.enter_context(self._line)
+            self._hear()
+            for kind in ("uid", "gid"):
+                Path(f"/proc/{parent}/{kind}_map").write_text(f"0 {users.FIRST} {users.COUNT}")
+            self._line.send(b"\n")
+            init = self._hear()
+            stack.callback(os.close, pidfd := os.pidfd_open(init))
+            stack.callback(os.close, proc := os.open(f"/proc/{init}/root/proc", os.O_RDONLY))
+            self._init, self._proc = pidfd, proc
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(self._init, signal.SIGKILL)
+        self._cleanup.close()
+
+    def _hear(self) -> int:
+        """Waits for the other side to finish a stage, and returns its pid."""
+        said, credentials, _, _ = self._line.recvmsg(4096, socket.CMSG_SPACE(12))
+        if said != b"\n":
+            cause = said.decode(errors="replace").strip() or "it was killed"
+            raise SandboxError(f"can't make a machine's namespaces: {cause}", user_namespaces_remedy())
+        pid: int = struct.unpack("3i", credentials[0][2])[0]
+        return pid
+
+    def _make(self, line: socket.socket) -> None:
+        self._line.close()
+        os.unshare(os.CLONE_NEWUSER)
+        line.send(b"\n")
+        if not line.recv(1):
+            return
+        _become_root()
+        os.unshare(os.CLONE_NEWPID | os.CLONE_NEWNET | os.CLONE_NEWIPC | os.CLONE_NEWUTS)
+        wait_and_exit_like(forked(lambda: _be_init(line.fileno()), line.fileno()))
+
+    def enter_with_children(self) -> None:
+        os.setns(self._init, os.CLONE_NEWPID)
+
+    def enter(self, network: bool) -> None:
+        """Makes this process the machine's root, with every capability there. `network` keeps the host's."""
+        others = os.CLONE_NEWIPC | os.CLONE_NEWUTS | (0 if network else os.CLONE_NEWNET)
+        os.setns(self._init, os.CLONE_NEWUSER | others)
+        _become_root()
+
+    def raise_if_gone(self) -> None:
+        poller = select.poll()
+        poller.register(self._init, select.POLLIN)
+        try:
+            is_gone = bool(poller.poll(0)) or not os.readlink("1/ns/mnt", dir_fd=self._proc)
+        except OSError:  # a process that is ending has let go of its namespaces
+            is_gone = True
+        if is_gone:
+            raise SandboxError("the machine's init was killed from outside", None)
+
+    def _each(self) -> Iterator[tuple[int, int]]:
+        """Yields a descriptor of each living process but init, and the number of its mount namespace."""
+        for name in os.listdir(self._proc):
+            if name.isdecimal() and name != "1":
+                with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+                    stack.callback(os.close, process := os.open(name, os.O_RDONLY, dir_fd=self._proc))
+                    if mounts := _mounts_of(process):
+                        yield process, mounts
+
+    def count(self) -> int:
+        return sum(1 for _ in self._each())
+
+    def kill(self, mounts: int | None = None) -> None:
+        """Ends every process, or those in one mount namespace, which nothing inside can leave.
+
+        A process may fork between the listing and the signal, so it goes on until none is left.
+        """
+        found = True
+        while found:
+            found = False
+            for process, own in self._each():
+                if mounts in (None, own):
+                    found = True
+                    with contextlib.suppress(ProcessLookupError):
+                        signal.pidfd_send_signal(process, signal.SIGKILL)
+            time.sleep(0.001 * found)
+
+
+def _mounts_of(process: int) -> int | None:
+    """Returns None for a zombie. A process may live on in its other threads when its first has ended."""
+    tasks = os.open("task", os.O_RDONLY, dir_fd=process)
+    try:
+        for thread in os.listdir(tasks):
+            with contextlib.suppress(OSError):
+                return os.stat(f"{thread}/ns/mnt", dir_fd=tasks).st_ino
+    finally:
+        os.close(tasks)
+    return None
+
+
+def _be_init(line: int) -> None:
+    socket.sethostname(HOSTNAME)
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+    for name, value in _NETWORK_SETTINGS.items():
+        with contextlib.suppress(OSError):  # a container's /proc/sys may be read-only
+            Path("/proc/sys/net/ipv4", name).write_text(value)
+    _leave_the_host()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps orphans
+    for fd in (0, 1, 2):
+        os.dup2(line, fd)
+    os.closerange(3, 1 << 20)
+    os.execve("/bin/sh", ["init", "-c", "echo; exec cat"], {"PATH": "/usr/bin:/bin"})
+
+
+def _leave_the_host() -> None:
+    """Anyone in the machine can read the list of init's mounts, so it has only what it needs."""
+    os.unshare(os.CLONE_NEWNS)
+    root = stage.STAGE
+    stage.mount("none", root, "tmpfs", stage.NOSUID | stage.NODEV, "mode=755,size=64k")
+    for source in (Path("/", name) for name in _SHOWN_TO_INIT):
+        if source.is_symlink():
+            (root / source.name).symlink_to(source.readlink())
+        elif source.exists():
+            (root / source.name).mkdir()
+            stage.mount(source, root / source.name, flags=stage.BIND | stage.RECURSIVE)
+    (root / "proc").mkdir()
+    stage.mount("none", root / "proc", "proc", stage.NOSUID | stage.NODEV | stage.NOEXEC)
+    os.chroot(root)
+    os.chdir("/")

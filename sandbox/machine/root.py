@@ -1,0 +1,140 @@
+"""A machine's root: an overlay whose writable layer lies in memory, under the disk limit.
+
+Whatever is in it may have been put there by an agent, whose processes may still be at work. So every path into it
+is followed from a descriptor, one name at a time, and never through a link.
+"""
+
+import contextlib
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+from sandbox import config, stage, users
+from sandbox.config import Mount
+from sandbox.errors import SandboxError, Wrecked
+from sandbox.scratch import Scratch
+
+MAX_LAYERS = 150  # the kernel reads one page of a mount's options
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Root:
+    def __init__(self, layers: Sequence[Path], fill: Callable[[Path], None] | None) -> None:
+        self._layers, self._fill = layers, fill
+
+    def __enter__(self) -> Self:
+        if len(self._layers) > MAX_LAYERS:
+            raise SandboxError(f"a machine can have at most {MAX_LAYERS} layers", "squash the image")
+        with contextlib.ExitStack() as stack:
+            self.scratch = stack.enter_context(Scratch(users.FIRST))
+            self.upper, self.path, work = map(self.scratch.make, ("upper", "root", "work"))
+            self._view, self._next = map(self.scratch.make, ("view", "next"))
+            self.scratch.folder("/dev/shm", writable=True).chmod(0o1777)
+            if self._fill:
+                self._fill(self.upper)
+            self._mount(work)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def _mount(self, work: Path) -> None:
+        """Only real root gets `redirect_dir`. For others a lower folder is renamed by copying, as in Docker."""
+        lower = ":".join(str(stage.reachable(layer)) for layer in reversed(self._layers))
+        marks = "redirect_dir=on" if os.geteuid() == 0 else "userxattr"
+        options = f"lowerdir={lower},upperdir={self.upper},workdir={work},metacopy=off,index=off,{marks}"
+        try:
+            if os.geteuid() != 0:  # without these the mount succeeds, and removed folders can't be made again
+                os.setxattr(work, "user.tried", b"")
+            stage.mount("none", self.path, "overlay", stage.NODEV, options)
+        except OSError as error:
+            raise SandboxError(
+                f"can't mount a machine's root: {error.strerror}",
+                "keep the store on a local disk; an ordinary user needs Linux 6.6 or later",
+            ) from None
+
+    @contextlib.contextmanager
+    def folder(self, path: str) -> Iterator[int]:
+        """Opens a folder of the machine, which it makes if need be, in place of whatever else is there."""
+        with wrecking(), _made(self.path, path) as fd:
+            yield fd
+
+    @contextlib.contextmanager
+    def view(self, mounts: Sequence[Mount], network: bool) -> Iterator[Path]:
+        """Yields the root with one command's mounts on it. nsjail would follow links to find their places."""
+        stage.mount(self.path, self._view, flags=stage.BIND)
+        try:
+            for top in ("/dev", "/proc", "/sys"):  # for nsjail; every command's own mounts keep them in place
+                with self.folder(top):
+                    pass
+            for mount in (*mounts, *self._network_files(network)):
+                self._attach(mount)
+            yield self._view
+        finally:
+            stage.unmount(self._view)
+
+    def _network_files(self, network: bool) -> Iterator[Mount]:
+        for name, text in config.network_files().items() if network else ():
+            (self.scratch.path / name).write_text(text)
+            yield Mount(self.scratch.path / name, f"/etc/{name}")
+
+    def _attach(self, mount: Mount) -> None:
+        if not mount.source.is_dir():
+            with wrecking(), _made(self._view, os.path.dirname(mount.target)) as parent:
+                with contextlib.suppress(FileNotFoundError):
+                    if not stat.S_ISREG(os.lstat(mount.source.name, dir_fd=parent).st_mode):
+                        remove(parent, mount.source.name)
+                file = os.open(mount.source.name, os.O_CREAT | os.O_NOFOLLOW, 0o644, dir_fd=parent)
+                with open(file, "rb"):
+                    stage.mount(mount.source, Path(f"/proc/self/fd/{file}"), flags=stage.BIND)
+            return
+        stage.mount(mount.source, self._next, flags=stage.BIND)
+        try:
+            access = 0 if mount.writable else stage.READ_ONLY
+            stage.mount(
+                "none", self._next, "", stage.REMOUNT | stage.BIND | stage.NOSUID | stage.NODEV | access
+            )
+            with wrecking(), _made(self._view, mount.target) as place:
+                stage.mount(self._next, Path(f"/proc/self/fd/{place}"), flags=stage.BIND)
+        finally:
+            stage.unmount(self._next)
+
+
+@contextlib.contextmanager
+def wrecking() -> Iterator[None]:
+    """Puts what goes wrong in the block down to the state of the machine."""
+    try:
+        yield
+    except (OSError, RecursionError) as error:
+        raise Wrecked(f"the machine can't be furnished: {getattr(error, 'strerror', error)}") from None
+
+
+@contextlib.contextmanager
+def _made(root: Path, path: str) -> Iterator[int]:
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.close, fd := os.open(root, _FOLDER))
+        for name in filter(None, path.split("/")):
+            stack.callback(os.close, fd := open_or_make(fd, name))
+        yield fd
+
+
+def open_or_make(parent: int, name: str | bytes) -> int:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return os.open(name, _FOLDER, dir_fd=parent)
+    remove(parent, name)
+    os.mkdir(name, dir_fd=parent)
+    os.chown(name, users.FIRST, users.FIRST, dir_fd=parent, follow_symlinks=False)
+    return os.open(name, _FOLDER, dir_fd=parent)
+
+
+def remove(parent: int, name: str | bytes) -> None:
+    try:
+        os.unlink(name, dir_fd=parent)
+    except IsADirectoryError:
+        shutil.rmtree(name, dir_fd=parent)
+    except FileNotFoundError:
+        pass
