@@ -1,46 +1,27 @@
-"""Reads a tarball straight into a tree. Nothing is extracted, so nothing can be written outside it."""
+"""Reads a tarball straight into a tree or a step. Nothing is extracted, so nothing can be written outside it."""
 
-import lzma
-import os
-import tarfile
-import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
-from versions import capture, tree
+from versions import tar_attributes, tarball, tree
+from versions.draft_step import DraftStep, Unreachable
 from versions.errors import InputError
-from versions.objects import CHUNK, Objects
+from versions.manifest import Step
+from versions.objects import Objects
+from versions.tarball import Member
 from versions.tree import Entry
 
-
-def _path(name: str, origin: Path) -> bytes:
-    parts = [part for part in os.fsencode(name).split(b"/") if part not in (b"", b".")]
-    if (
-        b".." in parts
-        or len(parts) > tree.MAX_DEPTH
-        or any(len(part) > 255 or b"\0" in part for part in parts)
-    ):
-        raise InputError(f"{origin} holds {name[:200]!r}, which leads outside it or is too long or deep")
-    return b"/".join(parts)
+_WHITEOUT, _OPAQUE = b".wh.", b".wh..wh..opq"
 
 
 def read(objects: Objects, path: Path) -> str:
     """Devices and FIFOs are left out, and a hard link becomes a second file."""
     entries: dict[bytes, Entry] = {}
-    size = 0
-    try:
-        with tarfile.open(path, "r|*") as archive:
-            for member in archive:
-                size += member.size
-                if len(entries) > capture.MAX_FROZEN_ENTRIES or size > capture.MAX_FROZEN_BYTES:
-                    raise InputError(
-                        f"{path} holds more than {capture.MAX_FROZEN_ENTRIES:,} files or {capture.MAX_FROZEN_BYTES >> 30} GiB"
-                    )
-                if (name := _path(member.name, path)) and (
-                    entry := _entry(objects, archive, member, entries, path)
-                ):
-                    entries[name] = entry
-    except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{path} is not a whole tar archive: {error}") from None
+    for name, header, entry in tarball.members(objects, path):
+        if header.islnk() and not (entry := entries.get(tarball.inner_path(header.linkname, path))):
+            raise InputError(f"{path} holds a hard link to {header.linkname!r}, which is not in it")
+        if entry:
+            entries[name] = entry
     for name in entries:
         if (parent := entries.get(name.rpartition(b"/")[0])) and parent.kind != tree.FOLDER:
             raise InputError(
@@ -49,26 +30,48 @@ def read(objects: Objects, path: Path) -> str:
     return tree.edit(objects, None, entries).hash
 
 
-def _entry(
-    objects: Objects,
-    archive: tarfile.TarFile,
-    member: tarfile.TarInfo,
-    earlier: dict[bytes, Entry],
-    origin: Path,
-) -> Entry | None:
-    if member.isdir():
-        return tree.write(objects, {})
-    if member.issym() and member.linkname:
-        return Entry(tree.LINK, objects.put(target := os.fsencode(member.linkname)), len(target))
-    if member.islnk():
-        if not (linked := earlier.get(_path(member.linkname, origin))):
-            raise InputError(f"{origin} holds a hard link to {member.linkname!r}, which is not in it")
-        return linked
-    if not member.isfile() or not (file := archive.extractfile(member)):
-        return None
-    content = (
-        objects.put(file.read())
-        if member.size < CHUNK
-        else objects.put_stream(iter(lambda: file.read(CHUNK), b""))
-    )
-    return Entry(tree.EXECUTABLE if member.mode & 0o100 else tree.FILE, content, member.size)
+def step(objects: Objects, steps: Sequence[Step], path: Path) -> Step:
+    """Returns the step that lays a tarball over `steps`, as a layer of an OCI image.
+
+    Devices are left out, and a hard link becomes a second file. The root keeps its owner and mode.
+    """
+    members = [] if tarball.is_empty(path) else list(tarball.members(objects, path))
+    draft = DraftStep(objects, steps)
+    for member in members:  # first, as a whiteout hides only what is in lower layers, wherever it stands
+        folder, _, name = member.path.rpartition(b"/")
+        if name.startswith(_WHITEOUT):
+            draft.remove(folder, None if name == _OPAQUE else name.removeprefix(_WHITEOUT))
+    devices: set[bytes] = set()
+    for member in members:
+        if b"/" + _WHITEOUT not in b"/" + member.path:
+            try:
+                _write(objects, draft, member, devices, path)
+            except Unreachable:
+                raise InputError(
+                    f"{path} holds {tree.shown(member.path)!r}, which would be written through a file, "
+                    "through a loop of links, or too deep"
+                ) from None
+    made = draft.finish()
+    root = tree.root(objects, made["root_tree"])
+    tarball.require_within_limits(path, root.count, root.size)
+    return made
+
+
+def _write(objects: Objects, draft: DraftStep, member: Member, devices: set[bytes], origin: Path) -> None:
+    path, header, entry = member
+    target = tarball.inner_path(header.linkname, origin) if header.islnk() else None
+    if header.isfifo():
+        entry = tree.file(objects, b"")
+    if entry:
+        draft.put(path, entry, tar_attributes.attributes(header))
+        devices.discard(path)
+    elif target is None or target in devices:
+        folder, _, name = path.rpartition(b"/")
+        draft.remove(folder, name)
+        devices.add(path)
+    elif (linked := draft.find(target)) and linked[0].kind != tree.FOLDER:
+        draft.put(path, *linked)
+    else:
+        raise InputError(
+            f"{origin} holds a hard link to {header.linkname!r}, which is no file in it or below it"
+        )
