@@ -46,7 +46,7 @@ class Scratch:
         _in_use.remove(self.path)
 
     def make(self, name: str) -> Path:
-        path = _place(self.path, name)
+        path: Path = _place(self.path, name)
         path.mkdir()
         if self.owner is not None:
             os.chown(path, self.owner, self.owner)

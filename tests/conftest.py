@@ -11,6 +11,7 @@ from hypothesis import settings
 
 from episodes.store import Store
 from tests.driver import PROJECT, Runner
+from tests.machines import debian_store, on_debian  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")

@@ -46,9 +46,13 @@ class Stamp:
 
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
-        mode = stat.S_IMODE(status.st_mode)
-        is_implied = mode == 0o755 or (mode == 0o644 and stat.S_ISREG(status.st_mode))
-        return cls(None if is_implied else mode, status.st_mtime_ns)
+        return cls.with_mode(status.st_mode, status.st_mtime_ns)
+
+    @classmethod
+    def with_mode(cls, type_and_mode: int, time_ns: int) -> "Stamp":
+        mode = stat.S_IMODE(type_and_mode)
+        is_implied = mode == 0o755 or (mode == 0o644 and stat.S_ISREG(type_and_mode))
+        return cls(None if is_implied else mode, time_ns)
 
 
 @dataclass

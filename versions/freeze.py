@@ -8,13 +8,13 @@ from versions import capture, git, settings, spec, task_spec, text, tree, units,
 from versions.choices import suggest
 from versions.errors import InputError
 from versions.freeze_options import OptionsReader
+from versions.freeze_place import PlaceReader
 from versions.freeze_roster import RosterReader
 from versions.kinds import Kinds
 from versions.manifest import (
     FrozenHarness,
     FrozenLimits,
     FrozenTask,
-    FrozenToolchain,
     Manifest,
     Place,
     Start,
@@ -22,7 +22,7 @@ from versions.manifest import (
 )
 from versions.objects import Objects
 from versions.protocol import NEWEST, rules_of
-from versions.recipes import Builds, ConditionRecipe, RepoRecipe, SetupRecipe, ToolchainRecipe
+from versions.recipes import Builds, ConditionRecipe, RepoRecipe, SetupRecipe
 from versions.roster import Roster
 
 MAX_PROMPT_BYTES = 16 << 20
@@ -53,9 +53,13 @@ def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds, protoco
     protocol = benchmark.protocol or protocol
     freezer = _Freezer(objects, folder, benchmark, builds, tasks, protocol)
     roster = RosterReader(objects, folder, benchmark, kinds, freezer.options).roster(list(tasks))
-    _refuse_later_keys(protocol, folder / "benchmark.toml", [benchmark, benchmark.limits])
+    _refuse_later_keys(
+        protocol, folder / "benchmark.toml", [benchmark, benchmark.limits, benchmark.toolchain]
+    )
     for name, (keys, checks) in tasks.items():
-        _refuse_later_keys(protocol, folder / "tasks" / name / "task.toml", [keys, keys.limits, *checks])
+        _refuse_later_keys(
+            protocol, folder / "tasks" / name / "task.toml", [keys, keys.limits, keys.toolchain, *checks]
+        )
     manifest = freezer.manifest()
     return Frozen(objects.put_json(manifest), manifest, roster, benchmark.protocol is not None)
 
@@ -100,7 +104,7 @@ class _Freezer:
         prompts = {
             name: self._prompt(name) for name in self.tasks
         }  # the cheap refusals come before any build
-        toolchain = self._toolchain(self.benchmark.toolchain, self.folder)
+        places = PlaceReader(self.objects, self.folder, self.benchmark, self.builds, self._visible)
         return {
             "protocol": self.protocol,
             "name": self.benchmark.name,
@@ -113,7 +117,7 @@ class _Freezer:
                 }
                 for name, c in self._conditions.items()
             },
-            "tasks": {name: self._task(name, prompts[name], toolchain) for name in self.tasks},
+            "tasks": {name: self._task(name, prompts[name], places) for name in self.tasks},
         }
 
     @property
@@ -193,24 +197,6 @@ class _Freezer:
             f"{self.folder / 'benchmark.toml'}: `harnesses.{name}`", frozen, restricted
         )
 
-    def _toolchain(self, toolchain: spec.Toolchain | None, base: Path) -> FrozenToolchain | None:
-        if toolchain is None or not toolchain.model_dump(exclude_defaults=True):
-            return None
-        recipe: ToolchainRecipe = {
-            "debian": None if toolchain.debian is None else sorted(set(toolchain.debian)),
-            "suite": toolchain.suite,
-            "pip": sorted(set(toolchain.pip)),
-            "npm": sorted(set(toolchain.npm)),
-            "run": toolchain.run,
-            "files_tree": self._visible(base / toolchain.files, "toolchain.files")
-            if toolchain.files
-            else None,
-            "rootfs": str(base / toolchain.rootfs) if toolchain.rootfs else None,
-        }
-        if toolchain.without:
-            recipe["without"] = sorted(set(toolchain.without))
-        return self.builds.toolchain(f"the toolchain of {base}", recipe)
-
     def _script(self, condition: spec.Condition) -> str | None:
         return (
             self.objects.put(text.read_bytes(self.folder / condition.script, 1 << 20))
@@ -236,24 +222,21 @@ class _Freezer:
         }
         return frozen | {"cpus": limits.cpus} if limits.cpus else frozen
 
-    def _task(self, name: str, prompt: str, toolchain: FrozenToolchain | None) -> FrozenTask:
+    def _task(self, name: str, prompt: str, places: PlaceReader) -> FrozenTask:
         folder, (task, checks) = self.folder / "tasks" / name, self.tasks[name]
         frozen: FrozenTask = {
+            **places.place(folder, task),
             "prompt_blob": prompt,
             "files_tree": self._optional(folder / "files", scrub=not task.keep_git) or tree.EMPTY,
             "hidden_tree": self._optional(folder / "hidden"),
             "solution_tree": self._optional(folder / "solution"),
             "checks": [check.frozen(number) for number, check in enumerate(checks, 1)],
             "limits": self._limits(task.limits),
-            "toolchain": self._toolchain(task.toolchain, folder) if task.toolchain else toolchain,
-            "env": sorted([name, value] for name, value in task.env.items()),
             "must_change": task.must_change,
             "commit": task.commit,
             "setup": task.setup,
             "allow_commands": task.allow_commands,
-            "workdir": task.workdir,
             "hidden_at": task.hidden_at,
-            "writable": task.writable,
             "starts": {},
         }
         for check in frozen["checks"] if frozen["hidden_tree"] else ():
@@ -268,14 +251,25 @@ class _Freezer:
         for key, path in (needed for check in checks for needed in check.hidden_files().items()):
             if not tree.find(self.objects, frozen["hidden_tree"], path.encode()):
                 raise InputError(f"{folder / 'task.toml'}: `{key}`: there is no {folder / 'hidden' / path}")
+        if task.boot:
+            frozen["boot"] = {"run": task.boot, "limits": frozen["limits"]}
         place = place_of(frozen)
+        if task.machine:
+            place["protocol"] = self.protocol
         start = frozen["files_tree"]
         if task.repo and task.commit:
             cloned = self._repo(folder, task.repo, task.commit)
             start = tree.lay_over(self.objects, cloned, start).hash
             if not re.fullmatch(r"[0-9a-f]{7,64}", task.commit):  # a name may mean another commit tomorrow
                 frozen["commit"] = git.commit_in(self.objects, cloned)
-        if task.setup:
+        if own := places.start_in(place):
+            start = tree.lay_over(self.objects, own, start).hash
+        if task.setup and task.machine:
+            on_machine: SetupRecipe = {**place, "run": task.setup, "start_tree": start}
+            set_up = self.builds.setup_on_a_machine(f"the setup of {folder}", on_machine)
+            frozen["toolchain"] = place["toolchain"] = set_up
+            start = places.start_in(place) or tree.EMPTY
+        elif task.setup:
             setup: SetupRecipe = {**place, "run": task.setup, "start_tree": start}
             if rules_of(self.protocol).serves_python_projects:
                 setup["protocol"] = self.protocol

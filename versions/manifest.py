@@ -88,6 +88,13 @@ class FrozenCheck(TypedDict):
     ]  # the two lists, where the task has hidden files, so that they can be withheld
 
 
+class Boot(TypedDict):
+    """What runs on a machine before the agent, and may leave services running."""
+
+    run: list[str]
+    limits: FrozenLimits
+
+
 class Place(TypedDict):
     """What a jail is furnished with, before any files go in."""
 
@@ -96,6 +103,7 @@ class Place(TypedDict):
     writable: list[str]  # more folders, empty in each jail
     env: list[list[str]]  # pairs of a name and a value
     machine: NotRequired[bool]  # the whole root is the agent's, and the checks run on what it leaves
+    boot: NotRequired[Boot]
     # An assignment adds these two. They are never frozen with a task.
     masked: NotRequired[list[str]]  # folders of the host to hide
     protocol: NotRequired[int]  # a jail without one follows protocol 1
@@ -115,7 +123,6 @@ class TaskRules(Place):
     setup: list[str] | None  # the command that was run at freeze
     allow_commands: list[str] | None
     grade_timeouts: NotRequired[bool]  # the checks also run on what a timed-out agent left
-    boot: NotRequired[list[str]]  # runs on a machine before the agent, and may leave services running
 
 
 class Start(TypedDict):

@@ -19,6 +19,7 @@ from versions.values import Argv, Count, Milliseconds, Name, Size, Variable
 
 MAX_ATTEMPTS = 10_000
 MAX_AGENTS = 10_000
+FOLDER = r"^(/\w[\w.-]*)+$"
 _MODEL = r"^[^\s-]\S*$"
 Model = Annotated[str, Field(pattern=_MODEL)]
 Dollars = Annotated[float, Field(ge=0, le=10**9)]
@@ -200,9 +201,9 @@ class Shared(Table):
     keep_git: bool = False
     setup: Argv | None = None
     allow_commands: list[Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]] | None = Field(None, min_length=1)
-    workdir: str = Field("/workspace", pattern=r"^(/\w[\w.-]*)+$")
+    workdir: str = Field("/workspace", pattern=FOLDER)
     hidden_at: str = Field("/hidden", pattern=r"^/\w[\w.-]*$")
-    writable: list[Annotated[str, Field(pattern=r"^(/\w[\w.-]*)+$")]] = []
+    writable: list[Annotated[str, Field(pattern=FOLDER)]] = []
     env: dict[Variable, str] = {}
     machine: bool = False
     boot: Argv | None = None

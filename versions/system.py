@@ -73,6 +73,10 @@ def root_of(steps: Sequence[Step]) -> str | None:
     return steps[-1]["root_tree"] if steps else None
 
 
+def folder_in(objects: Objects, root: str | None, path: str) -> str | None:
+    return tree.subtree(tree.find(objects, root, path.strip("/").encode()))
+
+
 def step_to(objects: Objects, steps: Sequence[Step], root: str, given: Listed | None = None) -> Step:
     """Returns the step from `steps` to the tree `root`, which gives some paths their attributes.
 

@@ -11,20 +11,8 @@ from versions.kinds import Kinds
 from versions.spec import Limits, Shared, Toolchain
 
 MAX_BYTES = 16 << 20  # lists of tests can be long
-_RESERVED = (
-    "bin",
-    "dev",
-    "etc",
-    "harness",
-    "hidden",
-    "lib",
-    "lib64",
-    "proc",
-    "run",
-    "sbin",
-    "solution",
-    "sys",
-)
+_MOUNTED = ("dev", "harness", "proc", "solution", "sys")
+_RESERVED = (*_MOUNTED, "bin", "etc", "hidden", "lib", "lib64", "run", "sbin")
 
 
 class Task(Shared):
@@ -38,21 +26,43 @@ class TaskFile(NamedTuple):
     checks: list[CheckKeys]
 
 
+def is_reserved(task: Task, folder: str) -> bool:
+    """Says whether a folder can't be a task's `workdir`, or `writable`."""
+    top = folder.split("/")[1]
+    if task.machine:
+        return (
+            top in _MOUNTED
+            or f"/{top}" == task.hidden_at
+            or folder == "/run"
+            or folder.startswith("/run/runner")
+        )
+    return top in _RESERVED or folder in ("/usr", "/tmp", "/home", "/opt", task.hidden_at)
+
+
 def load(path: Path, kinds: Kinds, shared: Shared | None = None) -> TaskFile:
     """Reads a task.toml over what its benchmark.toml gives every task. With shared checks, it may be absent."""
     shared, benchmark = shared or Shared.model_construct(), path.parent.parent.parent / "benchmark.toml"
     own = settings.parse(
         {} if shared.checks and not path.exists() else settings.read_toml(path, MAX_BYTES), Task, path
     )
-    inherited = {key: getattr(shared, key) for key in Shared.model_fields.keys() - own.model_fields_set}
+    given = Shared.model_fields.keys() & shared.model_fields_set
+    inherited = {key: getattr(shared, key) for key in given - own.model_fields_set}
     if shared.repo and "repo" in inherited and (local := benchmark.parent / shared.repo).exists():
         inherited["repo"] = str(local.resolve())
     task = own.model_copy(update=inherited | {"env": shared.env | own.env})
     if (task.repo is None) != (task.commit is None):
         raise InputError(f"{path}: `repo` and `commit` go together")
     for place in (task.workdir, *task.writable):
-        if place.split("/")[1] in _RESERVED or place in ("/usr", "/tmp", "/home", "/opt", task.hidden_at):
+        if is_reserved(task, place):
             raise InputError(f"{path}: the jail needs {place} for itself")
+    if task.boot and not task.machine:
+        raise InputError(f"{path}: `boot` needs `machine = true`, as nothing else keeps its services running")
+    if (
+        task.machine
+        and task.hidden_at[1:] in (*_RESERVED, "usr", "tmp", "root", "var")
+        and task.hidden_at != "/hidden"
+    ):
+        raise InputError(f"{path}: `hidden_at` would cover the machine's own {task.hidden_at}")
     checks = [
         check_spec.read(table, benchmark, index, kinds.checks) for index, table in enumerate(shared.checks)
     ]

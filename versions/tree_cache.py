@@ -40,6 +40,21 @@ class Settled:
 
 def fetch(objects: Objects, name: str, settled: Settled, unpack: Callable[[Path], None]) -> Path:
     """Returns a sound copy of a tree. `unpack` fills an empty folder with it, if there is none."""
+
+    def is_whole(place: Path) -> bool:
+        return not any(_differences(objects, bytes(place), tree.root(objects, name), settled))
+
+    return _fetch(objects, name, unpack, is_whole)
+
+
+def fetch_layer(objects: Objects, key: str, unpack: Callable[[Path], None]) -> Path:
+    """Like `fetch`, for a layer of a machine. If its seal is broken, it is unpacked again."""
+    return _fetch(objects, f"layer-{key}", unpack, lambda _: False)
+
+
+def _fetch(
+    objects: Objects, name: str, unpack: Callable[[Path], None], is_whole: Callable[[Path], bool]
+) -> Path:
     place = objects.store / "cache" / f"trees-{os.geteuid()}" / name
     if _lookout(os.getpid()).is_as_sealed(place):
         return place
@@ -49,7 +64,7 @@ def fetch(objects: Objects, name: str, settled: Settled, unpack: Callable[[Path]
         found = _fingerprint(place)  # before the bytes are read, so that a change meanwhile breaks the seal
         if found and found == _sealed(place):
             return place
-        if not found or any(_differences(objects, bytes(place), tree.root(objects, name), settled)):
+        if not found or not is_whole(place):
             _replace(place, unpack)
             found = _fingerprint(place)
         _seal_of(place).write_text(found or "")

@@ -45,14 +45,16 @@ class Unpacker:
                 with opened(name, parent) as fd:
                     self._apply(fd, below, entry.hash)
                     self._settle(fd, 0o755)
-            elif entry.kind == tree.LINK:
-                os.symlink(self.objects.get(entry.hash), name, dir_fd=parent)
-                if self.owner is not None:
-                    os.chown(name, self.owner, self.owner, dir_fd=parent, follow_symlinks=False)
             else:
-                self._file(parent, name, entry)
+                self.make(parent, name, entry)
 
-    def _file(self, parent: int, name: bytes, entry: tree.Entry) -> None:
+    def make(self, parent: int, name: bytes, entry: tree.Entry) -> None:
+        """Makes a file or a link, where there is none."""
+        if entry.kind == tree.LINK:
+            os.symlink(self.objects.get(entry.hash), name, dir_fd=parent)
+            if self.owner is not None:
+                os.chown(name, self.owner, self.owner, dir_fd=parent, follow_symlinks=False)
+            return
         fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)
         try:
             for chunk in self.objects.stream(entry.hash):

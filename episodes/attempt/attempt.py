@@ -4,21 +4,24 @@ from episodes.attempt import execute, grade
 from episodes.attempt.host import Host
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution, Grading
-from episodes.workspace.room import Room
+from episodes.workspace import rooms
 from sandbox.workers import report
 from versions.objects import Objects
 
 
 def attempt(objects: Objects, run: str, assignment: Assignment) -> Grading:
     """Reports the `executed` record, waits until it is on disk, and returns the `graded` one."""
-    with Room(objects, assignment) as room:
-        launch = execute.prepare(room, assignment)
-        execution = execute.execute(room, run, assignment, launch)
-        execution = execute.snapshot(room, assignment, execution)
+    with rooms.machine_for(objects, assignment) as machine:
+        with rooms.of(objects, assignment, machine) as room:
+            launch = execute.prepare(room, assignment)
+            execution = execute.execute(room, run, assignment, launch)
+            execution = execute.snapshot(room, assignment, execution)
+        objects.commit()
+        report(("executed", execution))
+        execute.forget(objects, run)
+        grading = grade.grade(objects, assignment, execution, machine)
     objects.commit()
-    report(("executed", execution))
-    execute.forget(objects, run)
-    return judge(objects, assignment, execution)
+    return grading
 
 
 def judge(objects: Objects, assignment: Assignment, execution: Execution) -> Grading:

@@ -8,6 +8,7 @@ from episodes.attempt import host
 from episodes.harnesses import guard
 from episodes.harnesses.interface import FILES, RUNTIME, Launch, Setting
 from episodes.records.assignment import Assignment
+from episodes.records.machine import LEFT_RUNNING, MACHINE
 from episodes.records.run import Execution, SkippedFile, SkippedFiles
 from episodes.workspace.live import live_folder
 from episodes.workspace.room import Room, Snapshot, limits_of
@@ -53,9 +54,9 @@ def execute(room: Room, run: str, assignment: Assignment, launch: Launch) -> Exe
                     result = room.run(
                         launch.argv, limits, output, on_ready=gateway.open, stop_fd=gateway.stop_fd
                     )
-                execution = model.amend(_measured(result, limits.cpus), gateway, provider)
+                execution = model.amend(_measured(result, assignment), gateway, provider)
             else:
-                execution = _measured(room.run(launch.argv, limits, output), limits.cpus)
+                execution = _measured(room.run(launch.argv, limits, output), assignment)
     except SandboxError as error:
         execution = unmeasured("sandbox_fault") | {"fault": error.message}
     execution |= host.describe(assignment)
@@ -80,6 +81,10 @@ def with_workspace(objects: Objects, execution: Execution, left: Snapshot) -> Ex
     execution = execution | {"workspace_tree": left.workspace_tree}
     if left.stamps_blob:
         execution["stamps_blob"] = left.stamps_blob
+    if left.machine:
+        execution["machine_doc"] = objects.put_json(left.machine)
+        running = [LEFT_RUNNING] if left.machine["processes"] else []
+        execution["flags"] = [*execution["flags"], MACHINE, *running]
     if left.skipped:
         first = [SkippedFile(path=tree.shown(path), reason=reason) for path, reason in left.skipped]
         execution["skipped_doc"] = objects.put_json(SkippedFiles(count=left.skipped_count, first=first))
@@ -98,8 +103,9 @@ def unmeasured(ended: str | None) -> Execution:
     }
 
 
-def _measured(result: jail.Result, cpus: int | None) -> Execution:
-    flags = [f"{limit}_unenforced" for limit in cgroups.unenforced(cpus)]
+def _measured(result: jail.Result, assignment: Assignment) -> Execution:
+    unenforced = cgroups.unenforced(assignment["limits"].get("cpus"), assignment.get("machine", False))
+    flags = [f"{limit}_unenforced" for limit in unenforced]
     if result.usage.oom_kills:
         flags.append("out_of_memory")
     if result.usage.refused_forks:

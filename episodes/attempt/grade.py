@@ -1,30 +1,40 @@
 """Runs a task's checks on stored work and decides the outcome."""
 
-from dataclasses import replace
-from functools import cache
+from typing import TYPE_CHECKING
 
 from episodes import checks
-from episodes.attempt import diagnosis
-from episodes.checks.case import Case
+from episodes.attempt import diagnosis, stored
+from episodes.checks.case import Case, result
 from episodes.records import outcome
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
+from episodes.records.machine import LOST, MachineLeft, why_not_rebuilt
 from episodes.records.run import Execution, Grading
 from episodes.workspace import changes
+from sandbox.errors import Wrecked
 from versions import stamps
+from versions.errors import HostError
 from versions.manifest import FrozenCheck, rules_in
 from versions.objects import Objects
 
+if TYPE_CHECKING:
+    from episodes.workspace.machine import Machine
 
-def grade(objects: Objects, assignment: Assignment, execution: Execution) -> Grading:
+
+def grade(
+    objects: Objects, assignment: Assignment, execution: Execution, machine: "Machine | None" = None
+) -> Grading:
+    """`machine` is the one that the agent left, if that is still up."""
     if execution["ended"] in outcome.UNSCORED:
         return unscored(execution)
     timed_out = execution["ended"] == "time_limit"
     if timed_out and not (assignment.get("grade_timeouts") or rules_in(assignment).always_grades_timeouts):
         return {"outcome": "timeout", "scored": True, "flags": sorted(execution["flags"]), "checks": []}
-    case = _case(objects, assignment, execution)
-    results = [result for check in assignment["checks"] for result in _results(check, case, timed_out)]
-    is_idle = assignment["must_change"] and not _changed_anything(case)
+    if not machine and why_not_rebuilt(execution):
+        return unscored(execution) | {"flags": sorted([*execution["flags"], LOST])}
+    with stored.case(objects, assignment, execution, machine) as case:
+        results = [result for check in assignment["checks"] for result in _results(check, case, timed_out)]
+    is_idle = assignment["must_change"] and not _changed_anything(case, execution)
     flags = {
         *execution["flags"],
         *case.flags,
@@ -43,26 +53,14 @@ def grade(objects: Objects, assignment: Assignment, execution: Execution) -> Gra
     }
 
 
-def _case(objects: Objects, assignment: Assignment, execution: Execution) -> Case:
-    case = Case(
-        objects,
-        assignment,
-        execution["workspace_tree"],
-        execution["answer_blob"],
-        execution.get("stamps_blob"),
-    )
-
-    @cache
-    def solved() -> Case | None:
-        from episodes.attempt import solution
-
-        return solution.applied(objects, assignment)
-
-    return replace(case, solved=solved)
-
-
 def _results(check: FrozenCheck, case: Case, timed_out: bool) -> list[CheckResult]:
-    results = checks.KINDS[check["kind"]].grade(check, case)
+    try:
+        results = checks.KINDS[check["kind"]].grade(check, case)
+    except (Wrecked, HostError):
+        if not case.machine:
+            raise
+        checks.KINDS[check["kind"]].grade(check, case.untouched())  # it raises too if the fault is the host's
+        return [result(check, False, "the machine was left in a state in which the check can't start")]
     rules = rules_in(case.assignment)
     if (undone := case.undone.get(check["name"])) and "leave" not in rules.lacks_keys:
         results[0]["undone_doc"] = case.objects.put_json(undone)
@@ -72,8 +70,11 @@ def _results(check: FrozenCheck, case: Case, timed_out: bool) -> list[CheckResul
     return results if timed_out else diagnosis.excused(check, case, results)
 
 
-def _changed_anything(case: Case) -> bool:
+def _changed_anything(case: Case, execution: Execution) -> bool:
     objects, start = case.objects, case.assignment["start_tree"]
+    if "machine_doc" in execution:
+        left: MachineLeft = objects.get_json(execution["machine_doc"])
+        return left["given"] != left["left"] or bool(left["processes"] and "boot" not in case.assignment)
     if any(changes.made(objects, start, case.workspace)):
         return True
     is_cache = changes.cache_test(objects, start, case.workspace)

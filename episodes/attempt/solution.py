@@ -1,9 +1,13 @@
 """Applies a task's own solution as `reference` would, for comparison. Nothing of it is recorded."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from episodes.attempt import execute
 from episodes.checks.case import Case
 from episodes.records.assignment import Assignment
-from episodes.workspace.room import Room, limits_of
+from episodes.workspace import rooms
+from episodes.workspace.room import limits_of
 from sandbox.output import Tail
 from versions.objects import Objects
 from versions.roster import built_in
@@ -19,16 +23,19 @@ class _Answer(Tail):
             super().write(stream, at_ms, data)
 
 
-def applied(objects: Objects, assignment: Assignment) -> Case | None:
-    """Returns None unless the task has a solution, and it ends by itself with exit code 0."""
+@contextmanager
+def applied(objects: Objects, assignment: Assignment) -> Iterator[Case | None]:
+    """Yields None unless the task has a solution, and it ends by itself with exit code 0."""
     if assignment["solution_tree"] is None:
-        return None
+        yield None
+        return
     as_reference = assignment | {"harness": {"kind": "reference"}, "agent": built_in("reference")}
     as_reference.pop("options", None)
-    with Room(objects, as_reference) as room:
-        launch = execute.prepare(room, as_reference)
-        ran = room.run(launch.argv, limits_of(assignment["limits"]), answer := _Answer(_MAX_ANSWER_BYTES))
-        left = room.snapshot()
-    if (ran.ended, ran.exit_code) != ("exited", 0):
-        return None
-    return Case(objects, assignment, left.workspace_tree, objects.put(answer.text.encode()), left.stamps_blob)
+    with rooms.machine_for(objects, as_reference) as machine:
+        with rooms.of(objects, as_reference, machine) as room:
+            launch = execute.prepare(room, as_reference)
+            ran = room.run(launch.argv, limits_of(assignment["limits"]), answer := _Answer(_MAX_ANSWER_BYTES))
+            left = room.snapshot()
+        answered = objects.put(answer.text.encode())
+        solved = Case(objects, assignment, left.workspace_tree, answered, left.stamps_blob, machine)
+        yield solved if (ran.ended, ran.exit_code) == ("exited", 0) else None

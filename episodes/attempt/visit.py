@@ -1,13 +1,14 @@
 """A person's command in the agent's jail or a check's. It runs in a worker, and nothing of it is kept."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
-from episodes.attempt import execute, solution
+from episodes.attempt import execute, solution, stored
 from episodes.checks.case import Case
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution
+from episodes.workspace import rooms
 from episodes.workspace.room import Room, limits_of
 from sandbox import console, jail
 from sandbox.workers import report
@@ -34,7 +35,7 @@ class _Reported:
 def pay(objects: Objects, visit: Visit, argv: list[str], term: str | None) -> jail.Result:
     """Reports `ready` with the pid of the jail's init, and then its `output`. `term` asks for a terminal."""
     limits = replace(limits_of(visit.assignment["limits"]), time_ms=_NO_LIMIT, output_bytes=_NO_LIMIT)
-    with _case(objects, visit).room(visit.check) if visit.check else _agents_room(objects, visit) as room:
+    with _checks_room(objects, visit, visit.check) if visit.check else _agents_room(objects, visit) as room:
         if term:
             room.env["TERM"] = term
         return room.run(
@@ -48,25 +49,38 @@ def pay(objects: Objects, visit: Visit, argv: list[str], term: str | None) -> ja
 
 @contextmanager
 def _agents_room(objects: Objects, visit: Visit) -> Iterator[Room]:
-    with Room(objects, visit.assignment) as room:
-        launch = execute.prepare(room, visit.assignment)
-        if left := visit.left:
-            stamped = stamps.read(objects, left.get("stamps_blob"))
-            if stamped.mode is not None:
-                stamped.mode |= 0o700  # or the jail could not start in it
-            laid = launch.workspace or visit.assignment["start_tree"]
-            room.change(
-                laid, left["workspace_tree"], stamped if rules_in(visit.assignment).keeps_stamps else None
-            )
-        yield room
+    assignment, left = visit.assignment, visit.left
+    with rooms.machine_for(objects, assignment) as machine:
+        if machine and left and "machine_doc" in left:
+            machine.restore(objects.get_json(left["machine_doc"]))
+        with rooms.of(objects, assignment, machine) as room:
+            launch = execute.prepare(room, assignment)
+            if left and machine:
+                machine.put_workspace(left["workspace_tree"])
+            elif left:
+                stamped = stamps.read(objects, left.get("stamps_blob"))
+                if stamped.mode is not None:
+                    stamped.mode |= 0o700  # or the jail could not start in it
+                laid = launch.workspace or assignment["start_tree"]
+                room.change(
+                    laid, left["workspace_tree"], stamped if rules_in(assignment).keeps_stamps else None
+                )
+            yield room
 
 
-def _case(objects: Objects, visit: Visit) -> Case:
+@contextmanager
+def _checks_room(objects: Objects, visit: Visit, check: FrozenCheck) -> Iterator[Room]:
+    with _case(objects, visit) as case:
+        if not case:
+            raise InputError("the task has no solution that ends with exit code 0", "runner validate BENCH")
+        with case.room(check) as room:
+            yield room
+
+
+def _case(objects: Objects, visit: Visit) -> AbstractContextManager[Case | None]:
     assignment = visit.assignment
-    if left := visit.left:
-        return Case(objects, assignment, left["workspace_tree"], left["answer_blob"], left.get("stamps_blob"))
-    if assignment["harness"]["kind"] != "reference":
-        return Case(objects, assignment, assignment["start_tree"], objects.put(b""))
-    if not (solved := solution.applied(objects, assignment)):
-        raise InputError("the task has no solution that ends with exit code 0", "runner validate BENCH")
-    return solved
+    if visit.left:
+        return stored.case(objects, assignment, visit.left)
+    if assignment["harness"]["kind"] == "reference":
+        return solution.applied(objects, assignment)
+    return nullcontext(Case(objects, assignment, assignment["start_tree"], objects.put(b"")))

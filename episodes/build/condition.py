@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from episodes.build import jailed
 from episodes.build.builder import Builder
 from episodes.harnesses.reference import runnable
+from episodes.workspace import rooms
 from episodes.workspace.room import RUNNER, Room
 from versions import tree
 from versions.objects import Objects
@@ -30,7 +31,7 @@ def _apply(objects: Objects, label: str, recipe: ConditionRecipe) -> str:
 
 @contextmanager
 def _room(objects: Objects, recipe: ConditionRecipe) -> Iterator[Room]:
-    with Room(objects, recipe) as room:
+    with rooms.of(objects, recipe) as room:
         room.lay(recipe["start_tree"])
         room.show_tools(recipe["tools_tree"])
         room.show(recipe["fixtures_tree"] or tree.EMPTY, _FIXTURES)

@@ -114,6 +114,11 @@ class _Builds:
 
         return setup.build(self.builder, label, recipe)
 
+    def setup_on_a_machine(self, label: str, recipe: SetupRecipe) -> FrozenToolchain:
+        from episodes.build import setup
+
+        return setup.on_a_machine(self.builder, label, recipe)
+
     def condition(self, label: str, recipe: ConditionRecipe) -> str:
         from episodes.build import condition
 

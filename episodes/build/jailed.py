@@ -93,7 +93,7 @@ def network_settings() -> dict[str, str]:
 
 
 def keep_workspace(room: Room, label: str) -> str:
-    start, _, skipped, _ = room.snapshot()
+    start, _, skipped, *_ = room.snapshot()
     if skipped:
         room.objects.discard()
         raise InputError(

@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from episodes.build import jailed
@@ -24,6 +26,14 @@ _APT_WITH_ONE_USER = b'APT::Sandbox::User "root";\n'
 
 
 def debian(builder: Builder, label: str, packages: list[str], suite: str, with_apt: bool) -> str:
+    with debian_archive(builder, label, packages, suite, with_apt) as path:
+        return archive.read(builder.store.objects, path)
+
+
+@contextmanager
+def debian_archive(
+    builder: Builder, label: str, packages: list[str], suite: str, with_apt: bool
+) -> Iterator[Path]:
     if not shutil.which("mmdebstrap"):
         raise HostError("a `debian` toolchain needs mmdebstrap", "runner doctor --fix")
     builder.say(f"Building Debian {suite} for {label}")
@@ -53,7 +63,7 @@ def debian(builder: Builder, label: str, packages: list[str], suite: str, with_a
                 "Unable to locate package|no installation candidate|does not have a Release file", log.text
             )
             raise (InputError if wrong else HostError)(f"mmdebstrap failed for {label}:\n{log.text.strip()}")
-        return archive.read(builder.store.objects, folder / "root.tar")
+        yield folder / "root.tar"
 
 
 def given(objects: Objects, path: Path) -> str:
@@ -105,7 +115,7 @@ def restamped(objects: Objects, root: str) -> str:
 
 
 def changed_by(objects: Objects, root: str, commands: list[list[str]], label: str, folder: Path) -> str:
-    """Runs in a worker. The commands are root inside the jail, and may write anywhere in `folder`."""
+    """Runs in a worker, where the host gives no range of users. The commands are root, the only user, in `folder`."""
     owner, empty = stage.jail_owner(), tree.write(objects, {})
     needed = dict.fromkeys(
         (b"run/runner", b"var/cache/apt/archives/partial", b"var/lib/apt/lists/partial", b"var/log/apt"),

@@ -4,7 +4,7 @@ from episodes.build import jailed
 from episodes.build.builder import Builder
 from episodes.workspace import python
 from episodes.workspace.room import Room
-from versions.manifest import rules_in
+from versions.manifest import FrozenToolchain, rules_in
 from versions.objects import Objects
 from versions.recipes import SetupRecipe
 
@@ -15,6 +15,19 @@ def build(builder: Builder, label: str, recipe: SetupRecipe) -> str:
         return jailed.in_worker(builder, _run, label, recipe)
 
     return builder.start_once({"setup": recipe}, make)
+
+
+def on_a_machine(builder: Builder, label: str, recipe: SetupRecipe) -> FrozenToolchain:
+    """Returns the task's toolchain with all that `setup` changed, anywhere."""
+    from episodes.build import steps
+
+    def make() -> FrozenToolchain:
+        builder.say(f"Running {label}")
+        made = jailed.in_worker(builder, steps.after, recipe, recipe["start_tree"], {label: recipe["run"]})
+        assert recipe["toolchain"]
+        return recipe["toolchain"] | {"root_tree": made[-1]["root_tree"], "steps": made}
+
+    return builder.once({"setup": recipe}, make)
 
 
 def _run(objects: Objects, label: str, recipe: SetupRecipe) -> str:

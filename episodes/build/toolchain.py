@@ -4,14 +4,14 @@ import os
 import shutil
 from pathlib import Path
 
-from episodes.build import jailed, registries, rootfs
+from episodes.build import jailed, registries, rootfs, steps
 from episodes.build.builder import Builder
 from episodes.workspace.room import RUNNER, Room
 from sandbox import config
 from sandbox.output import Tail
 from versions import capture, tree
 from versions.errors import InputError
-from versions.manifest import FrozenToolchain, Layer, Place
+from versions.manifest import FrozenImage, FrozenToolchain, Layer, Place, Step
 from versions.objects import Objects, hash_file
 from versions.recipes import ToolchainRecipe
 
@@ -21,17 +21,27 @@ _PIP, _NPM = f"{RUNNER}/pip", "/node_modules"  # Node.js looks there from any fo
 def build(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
     objects = builder.store.objects
     key: dict[str, object] = {**recipe, "machine": os.uname().machine}
+    if "machine" in recipe:
+        key["steps"] = True
     if source := recipe["rootfs"] and Path(recipe["rootfs"]):
         if not source.exists():
             raise InputError(f"{label}: `rootfs`: there is no {source}")
-        key["rootfs"] = rootfs.given(objects, source) if source.is_dir() else hash_file(source)
+        if not source.is_dir():
+            key["rootfs"] = hash_file(source)
+        else:
+            key["rootfs"] = (
+                steps.given(objects, source) if "machine" in recipe else rootfs.given(objects, source)
+            )
+    elif "image" in recipe:
+        key["image"] = _image(builder, label, recipe["image"])
     elif recipe["debian"] is None and recipe["pip"]:  # wheels fit one release of Python
         key["python"] = os.path.realpath(shutil.which("python3", path=config.PATH) or "")
     return builder.once({"toolchain": key}, lambda: _make(builder, label, recipe))
 
 
 def _make(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
-    objects, root = builder.store.objects, _root(builder, label, recipe)
+    objects, made = builder.store.objects, _system(builder, label, recipe)
+    root = made["root_tree"]
     packages, layers = rootfs.packages(objects, root) if root else [], []
     for registry, wanted, make in (("pip", recipe["pip"], _pip), ("npm", recipe["npm"], _npm)):
         if wanted:
@@ -40,14 +50,48 @@ def _make(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolch
                 layer, installed = make(builder, label, wanted, recipe.get("without", []), root, folder)
             layers.append(layer)
             packages += [f"{registry} {package}" for package in installed]
-    return {
-        "root_tree": root,
+    return made | {
         "layers": layers,
         "packages_blob": objects.put("".join(f"{line}\n" for line in packages).encode()),
     }
 
 
-def _root(builder: Builder, label: str, recipe: ToolchainRecipe) -> str | None:
+def _image(builder: Builder, label: str, reference: str) -> tuple[list[Step], FrozenImage]:
+    from episodes.build import image
+
+    return image.read(builder, label, reference)
+
+
+def _system(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
+    """Returns the root file system alone. An ordinary jail has one user, so it gets the root without its owners."""
+    objects = builder.store.objects
+    if "machine" in recipe:
+        steps.require_users(builder)
+    elif "image" not in recipe and not (recipe["run"] and steps.can_be_built(builder)):
+        return {"root_tree": _with_one_user(builder, label, recipe), "layers": []}
+    image = None
+    if "image" in recipe:
+        made, image = _image(builder, label, recipe["image"])
+    elif recipe["rootfs"]:
+        made = steps.given(objects, Path(recipe["rootfs"]))
+    else:
+        made = steps.debian(builder, label, recipe["debian"] or [], recipe["suite"])
+    made = steps.fit_for_a_machine(objects, made, label)
+    if recipe["files_tree"]:
+        made = steps.with_files(objects, made, recipe["files_tree"])
+    if recipe["run"]:
+        builder.say(f"Running the commands of {label}")
+        made = jailed.in_worker(builder, steps.changed_by, made, recipe["run"], label, image)
+    root = made[-1]["root_tree"]
+    toolchain: FrozenToolchain = (
+        {"root_tree": root, "layers": [], "steps": made}
+        if "machine" in recipe
+        else {"root_tree": rootfs.tidied(objects, root, label), "layers": []}
+    )
+    return toolchain | {"image": image} if image else toolchain
+
+
+def _with_one_user(builder: Builder, label: str, recipe: ToolchainRecipe) -> str | None:
     objects = builder.store.objects
     if recipe["rootfs"]:
         root = rootfs.tidied(objects, rootfs.given(objects, Path(recipe["rootfs"])), label)

@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from episodes.checks import dating, makefiles
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
+from episodes.workspace import rooms
 from episodes.workspace.room import Room, limits_of
 from versions import tree
 from versions.manifest import FrozenCheck, rules_in
 from versions.objects import Objects
+
+if TYPE_CHECKING:
+    from episodes.workspace.machine import Machine
 
 _SCRIPT_BYTES = 1 << 18
 _COPIES = re.compile(
@@ -52,6 +56,7 @@ class Case:
     workspace: str
     answer: str
     stamps_blob: str | None = None
+    machine: "Machine | None" = field(default=None, compare=False)  # on which the work was done, if it is up
     # Returns the same task with its solution in place of this work, if there is one and it applies cleanly.
     solved: Callable[[], "Case | None"] = field(default=lambda: None, compare=False)
     flags: set[str] = field(default_factory=set, compare=False)  # raised while making rooms
@@ -63,11 +68,17 @@ class Case:
 
     @contextmanager
     def room(self, check: FrozenCheck) -> Iterator[Room]:
-        """Yields a jail with a new copy of the workspace, so no check sees another's leftovers."""
+        """Yields a jail with a new copy of the workspace, so no check sees another's leftovers.
+
+        A machine is not copied: one check after another runs on it.
+        """
         start, hidden = self.assignment["start_tree"], self.assignment["hidden_tree"]
         checked = self._checked(check)
-        with Room(self.objects, self.assignment) as room:
-            if rules_in(self.assignment).keeps_stamps:
+        with rooms.of(self.objects, self.assignment, self.machine) as room:
+            if self.assignment.get("machine"):
+                room.lay(start, checked)
+                room.show_as_new(hidden, self.assignment["hidden_at"])
+            elif rules_in(self.assignment).keeps_stamps:
                 copied = hidden if _COPIES.search(self.command(check)) else None
                 stamped = dating.stamped(
                     self.objects, self.stamps_blob, check, self.workspace, checked, copied

@@ -36,6 +36,7 @@ def restored(
     rules = steering.Rules(objects, assignment, command, before, after) if assignment["hidden_tree"] else None
     # Python would take the bytecode of a changed file for that of the one put back in the same second.
     drops_bytecode = rules_in(assignment).keeps_stamps and bool(protected or put_back)
+    drops_caches = not assignment.get("machine")  # where the agent has a thousand other places for them
     is_cache = changes.cache_test(objects, start, workspace)
     edited, tampered, undone = _Edited(objects, workspace), False, dict[str, None]()
     for change in tree.changes(objects, start, workspace):
@@ -45,7 +46,9 @@ def restored(
             tampered = tampered or not is_cache(change.path)
         elif path := put_back.named(parts, is_link):
             edited.set(path, before(path))
-        elif rules and (undo := rules.undo(change)) and not (undo.flag and left.named(parts)):
+        elif (
+            rules and (undo := rules.undo(change)) and (not left.named(parts) if undo.flag else drops_caches)
+        ):
             edited.set(undo.path, undo.entry)
             tampered |= undo.flag
             if undo.flag and len(undone) < _MAX_NAMED:
@@ -104,18 +107,22 @@ def _finder(objects: Objects, root: str) -> Callable[[bytes], tree.Entry | None]
 def _leads_to_checks(
     objects: Objects, assignment: Assignment, find: Callable[[bytes], tree.Entry | None], link: bytes
 ) -> bool:
-    """Resolves a link as the jail would, in the stored tree. What can't be known is taken to lead there."""
+    """Resolves a link as the jail would, in the stored tree. What can't be known is taken to lead there.
+
+    On a machine, links to the rest of the system are ordinary work, so only one that names the hidden files counts.
+    """
+    is_strict = not assignment.get("machine")
     workdir = assignment["workdir"].encode().split(b"/")[1:]
     # The last three are other ways to the same files.
     places = (assignment["hidden_at"], RUNNER, f"{RUNNER}-reports", "/proc", "/dev/fd", "/var/run")
-    closed = [place.encode().split(b"/")[1:] for place in places]
+    closed = [place.encode().split(b"/")[1:] for place in (places if is_strict else places[:1])]
     here, ahead, hops = list(workdir), link.split(b"/")[::-1], 0
     for _ in range(_MAX_STEPS):
         if not ahead:
-            return any(place[: len(here)] == here for place in closed)
+            return is_strict and any(place[: len(here)] == here for place in closed)
         name = ahead.pop()
         if name == b"..":
-            if here[: len(workdir)] != workdir[: len(here)]:
+            if is_strict and here[: len(workdir)] != workdir[: len(here)]:
                 return True  # the toolchain's own links decide where this goes
             here = here[:-1]
         elif name not in (b"", b"."):

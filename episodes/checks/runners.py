@@ -54,7 +54,7 @@ def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
             skip for name, text in notes.items() if name.endswith(".skips") for skip in witness.skips(text)
         ]
         if check["report"]:
-            data = read_back(room.workspace, check["report"], MAX_BYTES)
+            data = room.read_back(check["report"], MAX_BYTES)
             return Tested(
                 ran, reports.read(data or b""), f"{check['report']} is missing or can't be read", skips
             )

@@ -28,16 +28,20 @@ def _public(*keys: str) -> dict[str, Origin]:
 
 
 OPTIONS: Table = _public("system_prompt_blob", "script_blob") | {"env_blob": SETTINGS, "home_tree": SETTINGS}
-TOOLCHAIN: Table = _public("packages_blob") | {"root_tree": PROGRAMS, "files_tree": PROGRAMS}
+TOOLCHAIN: Table = _public("packages_blob") | dict.fromkeys(
+    ("root_tree", "entries_blob", "files_tree"), PROGRAMS
+)
 TASK: Table = _public("prompt_blob", "files_tree", "start_tree", "tools_tree", "fixtures_tree") | {
     "hidden_tree": HIDDEN,
     "test_ids_doc": HIDDEN,
     "solution_tree": SOLUTIONS,
 }
 _RECORD: Table = _public("manifest_doc", "roster_doc", "plan_doc", "source_blob")
-_WORK: Table = _public(
+_WORK: dict[str, Origin] = _public(
     "stdout_blob", "stderr_blob", "times_blob", "answer_blob", "workspace_tree", "stamps_blob", "skipped_doc"
 ) | {"traffic_blob": TRAFFIC}
+# A machine is stored whole, with the home in which its harness had its settings and wrote its own records.
+_WORK |= {"machine_doc": PROGRAMS | TRAFFIC | HARNESSES | SETTINGS}
 _FROM_A_CHECKS_JAIL = ("output_blob", "tests_doc", "image_blob", "fonts_blob")
 
 

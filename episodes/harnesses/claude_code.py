@@ -64,6 +64,8 @@ def launch(setting: Setting) -> Launch:
         settings |= {"disableAllHooks": False} | guard.hooks("PreToolUse")
     argv += ["--settings", json.dumps(settings)] if settings else []
     env = setting.variables | dict.fromkeys(_SWITCHES, "1") | dict.fromkeys(_MODELS, setting.model)
+    if setting.assignment.get("machine"):  # or it refuses to skip permissions as root
+        env["IS_SANDBOX"] = "1"
     if setting.subscribed:  # with a token, it sends the headers that a subscription needs
         env[SUBSCRIPTION.token_env] = env.pop(API.key_env)
     argv += [f"--append-system-prompt={setting.system_prompt}"] if setting.system_prompt else []

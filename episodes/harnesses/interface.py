@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from episodes.records.assignment import Assignment
+from episodes.workspace.room import home_of
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import APIS
 from sandbox.gateway.dialects.api import Api
@@ -42,6 +43,10 @@ class Setting:
     @property
     def effort(self) -> str:
         return self.assignment["agent"]["effort"] or ""
+
+    @property
+    def home_folder(self) -> str:
+        return home_of(self.assignment)
 
     @property
     def options(self) -> list[Options]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from episodes.harnesses import settings_files
 from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
-from sandbox import HOME
 from sandbox.gateway import URL
 from sandbox.gateway.dialects import anthropic, responses
 from sandbox.gateway.dialects.shapes import string, table
@@ -42,7 +41,14 @@ def launch(setting: Setting) -> Launch:
         "--model",
         f"{setting.api.name}/{setting.model}",
     ]
-    argv += ["--output", f"{HOME}/trajectory.json", "--config", "mini.yaml", "--config", "agent.cost_limit=0"]
+    argv += [
+        "--output",
+        f"{setting.home_folder}/trajectory.json",
+        "--config",
+        "mini.yaml",
+        "--config",
+        "agent.cost_limit=0",
+    ]
     argv += ["--config", f"model.model_kwargs.reasoning_effort={setting.effort}"] if setting.effort else []
     if setting.effort and setting.api is responses.API:  # or LiteLLM drops it for a model not in its table
         argv += ["--config", 'model.model_kwargs.allowed_openai_params=["reasoning_effort"]']

@@ -8,7 +8,6 @@ from typing import Any
 from episodes.harnesses import settings_files
 from episodes.harnesses.interface import Launch, Setting
 from episodes.harnesses.settings_files import Key
-from sandbox import HOME
 from versions.errors import InputError
 
 _OF_THE_JAIL = ("HOME", "PATH", "RUNNER_*")
@@ -53,8 +52,8 @@ class _Judge:
                 name, assigns, _ = (value or following).partition("=")
                 if assigns:
                     self.key(tuple(part.strip("\"' ") for part in name.split(".")), None, "`args`")
-                elif name.startswith(f"{HOME}/"):
-                    self.file(name.removeprefix(f"{HOME}/"))
+                elif name.startswith(f"{self.setting.home_folder}/"):
+                    self.file(name.removeprefix(f"{self.setting.home_folder}/"))
 
     def variable(self, name: str, origin: str) -> None:
         taken = [*_OF_THE_JAIL, *self.own.env, *self.own.reserved.variables]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from episodes.records.check_result import CheckResult
+from episodes.records.machine import LOST
 from episodes.records.run import Execution, Outcome, Run
 
 OUTCOMES: tuple[Outcome, ...] = ("pass", "partial", "fail", "error", "timeout")
@@ -21,7 +22,7 @@ ENDINGS = {
 
 
 def is_scored(execution: Execution, checks: list[CheckResult]) -> bool:
-    is_set_aside = NOT_REGRADED in execution.get("flags", ())
+    is_set_aside = not {NOT_REGRADED, LOST}.isdisjoint(execution.get("flags", ()))
     return execution["ended"] not in UNSCORED and not broken_blockers(checks) and not is_set_aside
 
 
@@ -70,6 +71,8 @@ def why(run: Run) -> str:
         return "A correction voided this run, so it is not scored."
     if NOT_REGRADED in run.get("flags", ()):
         return "This run was redacted and could not be regraded with the others, so it is not scored."
+    if LOST in run.get("flags", ()):
+        return "The runner stopped before the checks, and the machine went with it, so the run is not scored."
     if run["ended"] is None:
         return "This outcome was imported, not measured."
     blockers = [check for check in run["checks"] if check["blocker"]]
@@ -91,4 +94,4 @@ def why(run: Run) -> str:
 
 def fills_its_slot(run: Run) -> bool:
     """Says whether a run needs no retry. Another attempt would meet the same broken check."""
-    return run["ended"] not in UNSCORED and not run.get("redone")
+    return run["ended"] not in UNSCORED and not run.get("redone") and LOST not in run.get("flags", ())

@@ -58,6 +58,7 @@ class Execution(TypedDict, total=False):
     workspace_tree: str
     stamps_blob: str  # the modes and times in it: see `versions.stamps`
     skipped_doc: str  # a SkippedFiles
+    machine_doc: str  # a MachineLeft, where the task is a machine
 
     # Only where a model took part.
     traffic_blob: str

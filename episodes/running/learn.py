@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -133,7 +134,12 @@ def _observe(objects: Objects, assignment: Assignment, solved: bool) -> dict[str
     """Runs a task's `tests` checks, on its solution or its start."""
     checks = [check for check in assignment["checks"] if check["kind"] == "tests"]
     start = Case(objects, assignment, assignment["start_tree"], objects.put(b""))
-    if not (case := solution.applied(objects, assignment) if solved else start):
+    with solution.applied(objects, assignment) if solved else nullcontext(start) as case:
+        return _sightings(assignment, checks, case)
+
+
+def _sightings(assignment: Assignment, checks: list[FrozenCheck], case: Case | None) -> dict[str, Sighting]:
+    if not case:
         why = "the solution can't be applied" if assignment["solution_tree"] else "it has no solution/ folder"
         return {check["name"]: Sighting([], why) for check in checks}
     found = {}

@@ -8,7 +8,7 @@ from episodes.records.plan import Plan
 from episodes.running import trial
 from episodes.store import Store, amendments
 from episodes.store.ledger import references
-from episodes.workspace.room import Room
+from episodes.workspace import rooms
 from sandbox import cgroups, remedies
 from sandbox.config import Limits
 from sandbox.output import Tail
@@ -90,7 +90,7 @@ def lost_bytes(store: Store, needed: object) -> bool:
 
 
 def _open_a_jail(objects: Objects, place: Place) -> None:
-    with Room(objects, place) as room:
+    with rooms.of(objects, place) as room:
         room.lay(tree.EMPTY)
         room.run(["/bin/sh", "-c", ":"], _LIMITS, Tail())
 

@@ -7,10 +7,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
+from episodes.records.machine import MachineLeft
 from episodes.workspace import python
-from sandbox import config, jail, stage
+from sandbox import HOME, config, jail, stage
 from sandbox.output import Output
-from sandbox.scratch import MAX_NEW_FILES, Scratch
+from sandbox.scratch import MAX_NEW_FILES, Scratch, read_back
 from versions import stamps, tree
 from versions.capture import Capture, Stamp
 from versions.manifest import FrozenLimits, FrozenToolchain, Place, rules_in
@@ -36,6 +37,7 @@ class Snapshot(NamedTuple):
     stamps_blob: str | None
     skipped: list[tuple[bytes, str]]  # the first of what could not be kept, and why
     skipped_count: int
+    machine: MachineLeft | None = None
 
     @classmethod
     def of(cls, capture: Capture, entry: tree.Entry, place: Place) -> "Snapshot":
@@ -67,25 +69,30 @@ class Room:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self.scratch = stack.enter_context(Scratch())
-            self._inputs = self.scratch.folder(RUNNER)
-            if toolchain := self._place["toolchain"]:
-                self._toolchain(toolchain)
-            self.workspace = self.scratch.folder(self._place["workdir"], writable=True)
-            self.writable = {
-                target: self.scratch.folder(target, writable=True) for target in self._place["writable"]
-            }
-            if rules_in(self._place).has_git_identity:
-                self.furnish_home(_GIT_SETTINGS)
+            self._furnish(stack.enter_context(Scratch()), has_workspace=True)
+            if root := self._place["toolchain"] and self._place["toolchain"]["root_tree"]:
+                self._root = stage.reachable(self._unpacker.cached(root))
+            self._give_git_an_identity()
             self._cleanup = stack.pop_all()
         return self
+
+    def _furnish(self, scratch: Scratch, has_workspace: bool = False) -> None:
+        self.scratch = scratch
+        self._inputs = scratch.folder(RUNNER)
+        if toolchain := self._place["toolchain"]:
+            self._toolchain(toolchain)
+        if has_workspace:
+            self.workspace = scratch.folder(self._place["workdir"], writable=True)
+        self.writable = {target: scratch.folder(target, writable=True) for target in self._place["writable"]}
+
+    def _give_git_an_identity(self) -> None:
+        if rules_in(self._place).has_git_identity:
+            self.furnish_home(_GIT_SETTINGS)
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
     def _toolchain(self, toolchain: FrozenToolchain) -> None:
-        if toolchain["root_tree"]:
-            self._root = stage.reachable(self._unpacker.cached(toolchain["root_tree"]))
         for layer in toolchain["layers"]:
             self.show(layer["files_tree"], layer["at"])
             self.put_on_path(layer["bin"])
@@ -139,7 +146,7 @@ class Room:
         """Shows a tree at `target`, read-only."""
         if name:
             if _large(tree.root(self.objects, name)):
-                self.share(self._unpacker.cached(name), target)
+                self.share(Unpacker(self.objects, stage.jail_owner()).cached(name), target)
             else:
                 self._unpacker.apply(self.scratch.folder(self._mount_point(target)), None, name)
 
@@ -150,7 +157,7 @@ class Room:
             self.show(name, target)
         else:
             folder = self.scratch.folder(self._mount_point(target))
-            Unpacker(self.objects, stage.jail_owner(), time=None).apply(folder, None, name)
+            Unpacker(self.objects, self.scratch.owner, time=None).apply(folder, None, name)
 
     def share(self, folder: Path, target: str) -> None:
         """Shows a folder of the host at `target`, read-only."""
@@ -234,7 +241,16 @@ class Room:
             shows_limits=rules_in(self._place).shows_limits,
             stdin=stdin,
         )
+        return self._launch(spec, output, on_ready, stop_fd)
+
+    def _launch(
+        self, spec: config.Jail, output: Output, on_ready: Callable[[int], None] | None, stop_fd: int | None
+    ) -> jail.Result:
         return jail.run(spec, output, on_ready, stop_fd)
+
+    def read_back(self, path: str, limit: int) -> bytes | None:
+        """Returns a regular file of the workspace."""
+        return read_back(self.workspace, path, limit)
 
     def snapshot(self) -> Snapshot:
         capture = Capture(
@@ -243,6 +259,10 @@ class Room:
         upper = self.scratch.upper
         entry = capture.overlay(upper, self._start.hash) if upper else capture.folder(self.workspace)
         return Snapshot.of(capture, entry, self._place)
+
+
+def home_of(place: Place) -> str:
+    return dict(place["env"]).get("HOME", "/root") if place.get("machine") else HOME
 
 
 def limits_of(limits: FrozenLimits, time: Literal["time_ms", "check_time_ms"] = "time_ms") -> config.Limits:

@@ -75,7 +75,7 @@ class Namespaces:
             self._hear()
             for kind in ("uid", "gid"):
                 Path(f"/proc/{parent}/{kind}_map").write_text(f"0 {users.FIRST} {users.COUNT}")
-            self._line.send(b"\n")
+            self._line.send(b"\n\n")  # one for the parent, and one that init sends back once it is `cat`
             init = self._hear()
             stack.callback(os.close, pidfd := os.pidfd_open(init))
             stack.callback(os.close, proc := os.open(f"/proc/{init}/root/proc", os.O_RDONLY))
@@ -178,7 +178,7 @@ def _be_init(line: int) -> None:
     for fd in (0, 1, 2):
         os.dup2(line, fd)
     os.closerange(3, 1 << 20)
-    os.execve("/bin/sh", ["init", "-c", "echo; exec cat"], {"PATH": "/usr/bin:/bin"})
+    os.execve("/bin/cat", ["cat"], {})
 
 
 def _leave_the_host() -> None:

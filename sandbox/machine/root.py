@@ -50,7 +50,8 @@ class Root:
         try:
             if os.geteuid() != 0:  # without these the mount succeeds, and removed folders can't be made again
                 os.setxattr(work, "user.tried", b"")
-            stage.mount("none", self.path, "overlay", stage.NODEV, options)
+            # No `nodev`, which nsjail could not keep. No layer holds a device, and nothing inside can make one.
+            stage.mount("none", self.path, "overlay", options=options)
         except OSError as error:
             raise SandboxError(
                 f"can't mount a machine's root: {error.strerror}",
@@ -62,6 +63,14 @@ class Root:
         """Opens a folder of the machine, which it makes if need be, in place of whatever else is there."""
         with wrecking(), _made(self.path, path) as fd:
             yield fd
+
+    def prepare(self, mounts: Sequence[Mount]) -> None:
+        """Makes the folders that `view` would."""
+        targets = [mount.target for mount in mounts]
+        for target in targets:
+            if not any(target.startswith(f"{other}/") for other in targets):
+                with self.folder(target):
+                    pass
 
     @contextlib.contextmanager
     def view(self, mounts: Sequence[Mount], network: bool) -> Iterator[Path]:

@@ -12,6 +12,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from episodes.checks.case import Case, result
 from episodes.records.check_result import CheckResult, Screenshot
+from episodes.workspace import rooms
 from episodes.workspace.room import RUNNER, Room, limits_of
 from sandbox.output import Tail
 from sandbox.scratch import read_back
@@ -150,7 +151,7 @@ def _result(check: BrowserCheck, case: Case, name: str, verdict: Json, ran: Chec
 
 def preflight(objects: Objects, task: FrozenTask) -> None:
     """Draws an empty page under the task's own limits, so that too little room is not blamed on an agent."""
-    with Room(objects, task) as room:
+    with rooms.of(objects, task) as room:
         room.lay(tree.EMPTY)
         probe = _furnish(room, {"trial": True})
         ran = room.run(probe.argv, limits_of(task["limits"], "check_time_ms"), output := Tail(1500))

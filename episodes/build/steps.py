@@ -1,0 +1,183 @@
+"""Makes a root file system with many users, as steps: a base, the recipe's files, and what its commands change."""
+
+import os
+import stat
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from episodes.build import jailed, rootfs
+from episodes.build.builder import Builder
+from episodes.workspace.machine import Machine
+from episodes.workspace.machine_room import MachineRoom
+from sandbox import HOSTNAME, config, users
+from sandbox.errors import SandboxError
+from versions import archive, capture, layer, system, tree
+from versions.errors import InputError
+from versions.manifest import FrozenImage, Place, Step
+from versions.objects import Objects
+from versions.protocol import NEWEST
+from versions.system import Attributes
+
+_EMPTIED = (b"dev", b"proc", b"sys")
+_FOLDERS = {b"etc": 0o755, b"run": 0o755, b"root": 0o700, b"tmp": 0o1777}
+# As in Debian's own images: installing a package doesn't start its service, and apt keeps no downloads.
+_AS_IN_AN_IMAGE = {
+    b"usr/sbin/policy-rc.d": b"#!/bin/sh\nexit 101\n",
+    b"etc/apt/apt.conf.d/no-cache": b'Dir::Cache::pkgcache "";\nDir::Cache::srcpkgcache "";\n'
+    b'APT::Keep-Downloaded-Packages "false";\nAcquire::Languages "none";\n',
+    b"etc/dpkg/dpkg.cfg.d/no-sync": b"force-unsafe-io\n",
+}
+_ONLY_FOR_THE_BUILD = (b"var/lib/apt/lists/", b"var/cache/apt/archives/")
+
+
+def can_be_built(builder: Builder) -> bool:
+    """Says whether this host gives a build many users."""
+    try:
+        jailed.in_worker(builder, _require_users)
+    except SandboxError:
+        return False
+    return True
+
+
+def require_users(builder: Builder) -> None:
+    jailed.in_worker(builder, _require_users)
+
+
+def _require_users(objects: Objects) -> None:
+    users.require()
+
+
+def debian(builder: Builder, label: str, packages: list[str], suite: str) -> list[Step]:
+    """The base is recorded apart, as many tasks may share it and differ in the rest."""
+    objects = builder.store.objects
+
+    def make() -> Step:
+        with rootfs.debian_archive(builder, label, packages, suite, with_apt=True) as path:
+            plain = archive.step(objects, [], path)
+        files = {
+            path: tree.file(objects, text, text.startswith(b"#!")) for path, text in _AS_IN_AN_IMAGE.items()
+        }
+        root = tree.edit(objects, rootfs.restamped(objects, plain["root_tree"]), files).hash
+        dated = {
+            path: attributes._replace(time_ns=system.FROZEN_NS)  # as `restamped` takes for granted
+            for path, attributes in system.written_by(objects, plain).items()
+        }
+        return system.step_to(objects, [], _with_the_jails_own(objects, root), dated)
+
+    return [builder.once({"debian_step": [packages, suite], "machine": os.uname().machine}, make)]
+
+
+def given(objects: Objects, path: Path) -> list[Step]:
+    """Reads a folder or a tarball. In a folder, what is the user's own becomes root's."""
+    if not path.is_dir():
+        return [archive.step(objects, [], path)]
+    reader = layer.Reader(
+        objects,
+        capture.MAX_FROZEN_BYTES,
+        capture.MAX_FROZEN_ENTRIES,
+        lambda prefix, names: {name: None for name in names if prefix + name in _EMPTIED},
+    )
+    try:
+        root = reader.whole(path)["root_tree"]
+    except PermissionError as error:
+        raise InputError(f"{path} can't be frozen: {os.fsdecode(error.filename)} is not readable") from None
+    _refuse_skipped(reader, str(path))
+    mine = os.geteuid(), os.getegid()
+    owned = {
+        name: each._replace(uid=0, gid=0) if (each.uid, each.gid) == mine else each
+        for name, each in reader.written.items()
+    }
+    return [system.step(objects, root, owned)]
+
+
+def fit_for_a_machine(objects: Objects, steps: list[Step], label: str) -> list[Step]:
+    """Adds what a container's runtime would: the usual folders, and the machine's name."""
+    root = system.root_of(steps)
+    if not tree.find(objects, root, system.resolved(objects, root, b"bin/sh")):
+        raise InputError(f"{label} has no /bin/sh, which the jail needs")
+    top = tree.read(objects, root)
+    missing = {name: Attributes(stat.S_IFDIR | mode) for name, mode in _FOLDERS.items() if name not in top}
+    root = tree.edit(objects, root, dict.fromkeys(missing, tree.write(objects, {}))).hash
+    return with_root(objects, steps, _with_the_jails_own(objects, root), missing)
+
+
+def _with_the_jails_own(objects: Objects, root: str) -> str:
+    """An image's own may name the host that it was built on."""
+    texts = {"hosts": config.GENERATED["hosts"], "hostname": f"{HOSTNAME}\n", "resolv.conf": ""}
+    for name, text in {"passwd": "root:x:0:0::/root:/bin/sh\n", "group": "root:x:0:\n"}.items():
+        if not tree.find(objects, root, f"etc/{name}".encode()):
+            texts[name] = text
+    files = {f"etc/{name}".encode(): tree.file(objects, text.encode()) for name, text in texts.items()}
+    return tree.edit(objects, root, files | dict.fromkeys(_EMPTIED, tree.write(objects, {}))).hash
+
+
+def with_root(
+    objects: Objects, steps: list[Step], root: str, given: system.Listed | None = None
+) -> list[Step]:
+    return steps if root == system.root_of(steps) else [*steps, system.step_to(objects, steps, root, given)]
+
+
+def with_files(objects: Objects, steps: list[Step], files: str) -> list[Step]:
+    """Lays a tree over the root. A folder of it goes where a link of that name leads, as /bin does to /usr/bin."""
+    root = steps[-1]["root_tree"]
+
+    def placed(name: str, prefix: bytes) -> dict[bytes, tree.Entry | None]:
+        edits: dict[bytes, tree.Entry | None] = {}
+        for key, entry in tree.read(objects, name).items():
+            there = system.resolved(objects, root, prefix + key)
+            if entry.kind == tree.FOLDER and there and tree.subtree(tree.find(objects, root, there)):
+                edits |= placed(entry.hash, there + b"/")
+            else:
+                edits[prefix + key] = entry
+        return edits
+
+    return with_root(objects, steps, tree.edit(objects, root, placed(files, b"")).hash)
+
+
+def changed_by(
+    objects: Objects, steps: list[Step], commands: Sequence[list[str]], label: str, image: FrozenImage | None
+) -> list[Step]:
+    """Runs in a worker. The commands are root on one machine, with a network."""
+    place: Place = {
+        "toolchain": {"root_tree": system.root_of(steps), "layers": [], "steps": steps},
+        "workdir": (image and image["workdir"]) or "/",
+        "writable": [],
+        "env": image["env"] if image else [],
+        "machine": True,
+        "protocol": NEWEST,
+    }
+    labelled = {
+        f"{label}: `{command[-1][:100]}` (command {at})": command for at, command in enumerate(commands, 1)
+    }
+    return after(objects, place, None, labelled)
+
+
+def after(
+    objects: Objects, place: Place, workspace: str | None, commands: Mapping[str, list[str]]
+) -> list[Step]:
+    """Runs commands, by their labels, and returns the place's steps with one more. No process outlives its command."""
+    with Machine(objects, place) as machine:
+        machine.start(workspace)
+        with machine.live.root.folder(place["workdir"]):
+            pass
+        for label, command in commands.items():
+            with MachineRoom(objects, place, machine) as room:
+                room.give(jailed.CERTIFICATES, jailed.certificates())
+                room.env |= jailed.network_settings() | {"DEBIAN_FRONTEND": "noninteractive"}
+                jailed.step(room, command, label, network=True)
+            machine.live.end_processes()
+        step, reader = machine.read(capture.MAX_FROZEN_BYTES, _without_downloads)
+    _refuse_skipped(reader, f"what {label} left")
+    objects.commit()
+    return [*machine.steps, step]
+
+
+def _without_downloads(prefix: bytes, names: list[bytes]) -> dict[bytes, tree.Entry | None]:
+    return {name: None for name in names if prefix in _ONLY_FOR_THE_BUILD and name != b"partial"}
+
+
+def _refuse_skipped(reader: layer.Reader, origin: str) -> None:
+    if reader.skipped:
+        reader.objects.discard()
+        path, reason = reader.skipped[0]
+        raise InputError(f"{origin} can't be frozen: /{tree.shown(path)} is {reason}")

@@ -1,0 +1,30 @@
+"""What a run on a machine keeps of it, beside the workspace."""
+
+from typing import TypedDict
+
+from episodes.records.run import Execution
+from versions.manifest import Step
+
+MACHINE = "machine"  # the flag of each such run: its agent could alter the programs that checked it
+LEFT_RUNNING = (
+    "left_running"  # processes outlived the agent, so its stored files are not all that was checked
+)
+REBUILT = "machine_rebuilt"  # the checks ran on the stored files, and not on the machine itself
+LOST = "machine_lost"  # its runner stopped before the checks, and the machine can't be made again
+
+
+class MachineLeft(TypedDict):
+    steps: list[Step]  # what it started from
+    given: Step  # from there to the moment before the agent started: the harness's settings, and `boot`
+    left: Step  # also from `steps`, to the moment that the agent stopped
+    processes: int  # that were still running then
+
+
+def why_not_rebuilt(execution: Execution) -> str | None:
+    """Says why a run's stored files are not the machine that it left, if they aren't."""
+    flags = execution.get("flags", ())
+    if MACHINE in flags and LEFT_RUNNING in flags:
+        return "it left processes running on its machine, and those can't be brought back"
+    if MACHINE in flags and "files_skipped" in flags:
+        return "not all of its machine could be stored"
+    return None
