@@ -8,6 +8,7 @@ import os
 import tarfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
@@ -20,7 +21,9 @@ from versions.tree import Entry
 
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _SKIPPABLE_FRAME = b"\x2a\x4d\x18"  # after its first byte
-_BROKEN = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zstandard.ZstdError)
+_BROKEN = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, ValueError)
+
+type _Stream = IO[bytes] | gzip.GzipFile
 
 
 class Member(NamedTuple):
@@ -43,32 +46,30 @@ class _CheckedHeader(tarfile.TarInfo):
 
 
 def members(objects: Objects, path: Path) -> Iterator[Member]:
+    for name, header, content in headers(path):
+        yield Member(name, header, _entry(objects, header, content))
+
+
+def headers(path: Path) -> Iterator[tuple[bytes, tarfile.TarInfo, Iterator[bytes] | None]]:
+    """Yields each member's path, its header and, for a file, its content, which lasts until the next member."""
     size = 0
-    try:
-        with (
-            open(path, "rb") as file,
-            _decompressed(file) as stream,
-            tarfile.open(fileobj=stream, mode="r|", tarinfo=_CheckedHeader) as archive,
-        ):
-            for count, header in enumerate(archive):
-                require_within_limits(path, count, size := size + header.size)
-                if name := inner_path(header.name, path):
-                    yield Member(name, header, _entry(objects, archive, header))
-    except (*_BROKEN, ValueError) as error:
-        raise InputError(f"{path} is not a whole tar archive: {error}") from None
-    except OSError as error:
-        if error.errno is not None:
-            raise
-        raise InputError(f"{path} is not a whole tar archive: {error}") from None  # as bz2 reports it
+    with _opened(path) as stream, tarfile.open(fileobj=stream, mode="r|", tarinfo=_CheckedHeader) as archive:
+        for count, header in enumerate(archive):
+            require_within_limits(path, count, size := size + header.size)
+            if name := inner_path(header.name, path):
+                file = archive.extractfile(header) if header.isfile() else None
+                yield name, header, _chunks(file, path) if file else None
+
+
+def plain_chunks(path: Path) -> Iterator[bytes]:
+    """Yields the bytes of an archive, decompressed."""
+    with _opened(path) as stream:
+        yield from _chunks(stream, path)
 
 
 def is_empty(path: Path) -> bool:
-    """Says whether a file has no bytes once it is decompressed."""
-    try:
-        with open(path, "rb") as file, _decompressed(file) as stream:
-            return not stream.read(1)
-    except (*_BROKEN, OSError):
-        return False
+    with _opened(path) as stream:
+        return not stream.read(1)
 
 
 def require_within_limits(origin: Path, count: int, size: int) -> None:
@@ -89,7 +90,29 @@ def inner_path(name: str, origin: Path) -> bytes:
     return b"/".join(parts)
 
 
-def _decompressed(file: io.BufferedReader) -> IO[bytes] | gzip.GzipFile:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*_BROKEN, OSError) as error:
+        if isinstance(error, OSError) and error.errno is not None:  # gzip and bz2 give theirs no number
+            raise
+        raise InputError(f"{path} is not a whole tar archive: {error}") from None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[_Stream]:
+    with _reading(path), open(path, "rb") as file, _decompressed(file) as stream:
+        yield stream
+
+
+def _chunks(stream: _Stream, origin: Path) -> Iterator[bytes]:
+    with _reading(origin):
+        while chunk := stream.read(CHUNK):
+            yield chunk
+
+
+def _decompressed(file: io.BufferedReader) -> _Stream:
     """tarfile's own decompression stops after the first of several streams, which seekable layers have."""
     start = file.peek(tarfile.BLOCKSIZE)
     if start.startswith(b"\x1f\x8b\x08"):
@@ -103,16 +126,12 @@ def _decompressed(file: io.BufferedReader) -> IO[bytes] | gzip.GzipFile:
     return file
 
 
-def _entry(objects: Objects, archive: tarfile.TarFile, header: tarfile.TarInfo) -> Entry | None:
+def _entry(objects: Objects, header: tarfile.TarInfo, content: Iterator[bytes] | None) -> Entry | None:
     if header.isdir():
         return tree.write(objects, {})
     if header.issym() and header.linkname:
         return Entry(tree.LINK, objects.put(target := os.fsencode(header.linkname)), len(target))
-    if not header.isfile() or not (file := archive.extractfile(header)):
+    if content is None:
         return None
-    content = (
-        objects.put(file.read())
-        if header.size < CHUNK
-        else objects.put_stream(iter(lambda: file.read(CHUNK), b""))
-    )
-    return Entry(tree.EXECUTABLE if header.mode & 0o100 else tree.FILE, content, header.size)
+    name = objects.put(b"".join(content)) if header.size < CHUNK else objects.put_stream(content)
+    return Entry(tree.EXECUTABLE if header.mode & 0o100 else tree.FILE, name, header.size)

@@ -10,6 +10,7 @@ _PROGRAMS = (  # program, Debian package, what needs it
     ("git", "git", "starting files that hold a repository"),
     ("chromium", "chromium", "browser checks"),
     ("mmdebstrap", "mmdebstrap", "`debian` toolchains"),
+    ("skopeo", "skopeo", "pulling a toolchain's `image`"),
     ("rg", "ripgrep", "the opencode harness"),
     ("ssh-keygen", "openssh-client", "signing and auditing a site"),
     ("python3", "python3", "the shipped examples"),

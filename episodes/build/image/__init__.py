@@ -1,0 +1,85 @@
+"""Reads an OCI image, from a registry or a file, into one step for each of its layers."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+from pathlib import Path
+from typing import TypedDict
+
+from episodes.build.builder import Builder
+from episodes.build.image import names, registry, saved
+from episodes.build.image.documents import Image
+from versions import archive, tarball
+from versions.errors import HostError, InputError
+from versions.manifest import FrozenImage, Step
+from versions.objects import hash_file
+
+
+class _Read(TypedDict):
+    steps: list[Step]
+    image: FrozenImage
+
+
+def read(builder: Builder, label: str, reference: str) -> tuple[list[Step], FrozenImage]:
+    """`reference` is the name of an image in a registry, or the absolute path of a saved one."""
+    try:
+        if names.is_path(reference):
+            result = _from_path(builder, Path(reference))
+        else:
+            result = _from_registry(builder, names.parse(reference))
+    except (InputError, HostError) as problem:
+        if type(problem) not in (InputError, HostError):  # the store's own trouble
+            raise
+        raise type(problem)(f"{label}: `image`: {problem.message}", problem.fix) from None
+    return result["steps"], result["image"]
+
+
+def _from_registry(builder: Builder, name: names.Name) -> _Read:
+    def pull() -> _Read:
+        builder.say(f"Pulling {name}")
+        with builder.folder() as folder:
+            return _stored(builder, registry.image(name, folder))
+
+    return builder.once({"image": str(name), "machine": os.uname().machine}, pull)
+
+
+def _from_path(builder: Builder, path: Path) -> _Read:
+    def unpack() -> _Read:
+        builder.say(f"Reading {path}")
+        with builder.folder() as folder:
+            saved.unpack(path, folder)
+            return _stored(builder, saved.image(folder, str(path)))
+
+    if not path.is_absolute() or not (os.path.isdir(path) or os.path.isfile(path)):
+        raise InputError(f"there is no file or folder {path}")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path} can't be read")
+    if path.is_dir():  # its few documents are as quick to read as to recognise
+        return _stored(builder, saved.image(path, str(path)))
+    return builder.once({"image_archive": hash_file(path), "machine": os.uname().machine}, unpack)
+
+
+def _stored(builder: Builder, image: Image) -> _Read:
+    """A chain of layers is named by its content, so there is nothing in it to refresh."""
+    lasting, steps = dataclasses.replace(builder, refresh=False), list[Step]()
+    for count in range(1, len(image.layers) + 1):
+        make = functools.partial(_next_step, builder, image, steps)
+        steps.append(lasting.once({"image_layers": image.layers[:count]}, make))
+    return {"steps": steps, "image": image.frozen}
+
+
+def _next_step(builder: Builder, image: Image, steps: list[Step]) -> Step:
+    what = f"layer {len(steps) + 1} of {len(image.layers)} of {image.name}"
+    path = image.layer_file(len(steps))
+    builder.say(f"Storing {what}")
+    algorithm, _, expected = image.layers[len(steps)].partition(":")
+    hasher = hashlib.new(algorithm)
+    try:
+        for chunk in tarball.plain_chunks(path):
+            hasher.update(chunk)
+        if hasher.hexdigest() != expected:  # unchecked, one image could plant files in every later one
+            raise InputError(f"{what} doesn't match its digest")
+        return archive.step(builder.store.objects, steps, path)
+    except InputError as problem:  # the file's own name would tell nobody anything
+        raise InputError(problem.message.replace(str(path), what)) from None
