@@ -134,11 +134,14 @@ def _files(objects: Objects, run: Run, limit: int | None) -> None:
         ("", "removed" if not c.after else "changed" if c.before else "added", tree.shown(c.path))
         for c in islice(made, limit)
     ]
+    on_machine, _ = published.machine_changes(objects, run)
+    rows += [("", each.kind, f"{tree.shown(each.change.path)}  {each.detail}") for each in on_machine[:limit]]
     skipped = published.skipped(objects, run)
     rows += [("", "skipped", f"{entry['path']} ({entry['reason']})") for entry in skipped["first"][:limit]]
     _heading("Files" if rows else "No file changed.")
     terminal.table((), rows)
-    if more := sum(1 for _ in made) + skipped["count"] - len(skipped["first"][:limit]):
+    unlisted = len(on_machine) - len(on_machine[:limit]) + skipped["count"] - len(skipped["first"][:limit])
+    if more := sum(1 for _ in made) + unlisted:
         terminal.out(f"  and {more:,} more")
 
 

@@ -14,9 +14,11 @@ from sandbox.output import Tail
 from sandbox.scratch import Scratch
 from sandbox.workers import Workers
 
-_LIMITS = Limits(
-    time_ms=20_000, memory_bytes=64 << 20, disk_bytes=4 << 20, processes=32, output_bytes=1 << 20
-)
+LIMITS = Limits(time_ms=20_000, memory_bytes=64 << 20, disk_bytes=4 << 20, processes=32, output_bytes=1 << 20)
+
+
+type Promise = tuple[str, Callable[[], bool], bool]  # with whether it depends on a cgroup
+type Try = Callable[..., tuple[jail.Result, str]]
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,10 @@ class Finding:
 def _try(script: str, **limits: int) -> tuple[jail.Result, str]:
     with Scratch() as scratch:
         scratch.folder("/workspace", writable=True)
-        scratch.seal(_LIMITS.disk_bytes)
+        scratch.seal(LIMITS.disk_bytes)
         spec = Jail(
             ["bash", "-c", script],
-            replace(_LIMITS, **limits),
+            replace(LIMITS, **limits),
             scratch.mounts,
             "/workspace",
             masked=[Path.home()],
@@ -88,7 +90,11 @@ def _stdin() -> bool:
 def _time() -> bool:
     mark = f"9{os.getpid()}.5"
     result, _ = _try(f"trap '' TERM; setsid sleep {mark} & sleep {mark}", time_ms=200)
-    return result.ended == "time_limit" and not any(mark.encode() in line for line in _command_lines())
+    return result.ended == "time_limit" and not is_running(mark)
+
+
+def is_running(mark: str) -> bool:
+    return any(mark.encode() in line for line in _command_lines())
 
 
 def _command_lines() -> Iterator[bytes]:
@@ -99,14 +105,16 @@ def _command_lines() -> Iterator[bytes]:
             continue
 
 
-def _memory() -> bool:
-    return _try("head -c 200M /dev/zero | tail -c 200M >/dev/null")[0].ended == "memory_limit"
+def limits_memory(attempt: Try = _try) -> bool:
+    return attempt("head -c 200M /dev/zero | tail -c 200M >/dev/null")[0].ended == "memory_limit"
 
 
-def _processes() -> bool:
+def limits_processes(attempt: Try = _try) -> bool:
     return (
         "all started"
-        not in _try("exec sh -c 'for i in $(seq 64); do sleep 5 & done; echo all started'", time_ms=3000)[1]
+        not in attempt("exec sh -c 'for i in $(seq 64); do sleep 5 & done; echo all started'", time_ms=3000)[
+            1
+        ]
     )
 
 
@@ -125,7 +133,7 @@ def _cpus() -> bool:
 
 def _limits_are_shown() -> bool:
     files = "/sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes"
-    return _try(f"cat {files} 2>/dev/null")[1] == str(_LIMITS.memory_bytes)
+    return _try(f"cat {files} 2>/dev/null")[1] == str(LIMITS.memory_bytes)
 
 
 def _measured() -> bool:
@@ -133,7 +141,7 @@ def _measured() -> bool:
     return usage.cpu_ms is not None and (usage.peak_memory_bytes or 0) > 20 << 20
 
 
-_PROMISES: list[tuple[str, Callable[[], bool], bool]] = [  # with whether it depends on a cgroup
+PROMISES: list[Promise] = [
     ("the jail starts", _starts, False),
     ("the agent is never root", _not_root, False),
     ("there is no network", _no_network, False),
@@ -144,23 +152,23 @@ _PROMISES: list[tuple[str, Callable[[], bool], bool]] = [  # with whether it dep
     ("a time-out ends every process", _time, False),
     ("disk is limited", _disk, False),
     ("output is limited", _output, False),
-    ("processes are limited", _processes, True),
-    ("memory is limited", _memory, True),
+    ("processes are limited", limits_processes, True),
+    ("memory is limited", limits_memory, True),
     ("CPUs are limited", _cpus, True),
     ("programs can learn their limits", _limits_are_shown, False),
     ("CPU time and peak memory are measured", _measured, True),
 ]
 
 
-def findings() -> Iterator[Finding]:
+def findings(promises: list[Promise] = PROMISES, is_optional: bool = False) -> Iterator[Finding]:
+    """With `is_optional`, a host that can't even try them gets a warning: it refuses the tasks that need them."""
     with Workers() as workers:
-        for promise, holds, by_cgroup in _PROMISES:
+        for promise, holds, by_cgroup in promises:
             try:
                 held = workers.call(holds)
             except SandboxError as error:
-                yield Finding(
-                    promise, "failed", error.message, None if error.fix == "runner doctor" else error.fix
-                )
+                fix = None if error.fix == "runner doctor" else error.fix
+                yield Finding(promise, "warning" if is_optional else "failed", error.message, fix)
                 return
             if held:
                 yield Finding(promise, "ok")

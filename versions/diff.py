@@ -77,6 +77,8 @@ def _values(objects: Objects, path: str, before: Any, after: Any) -> Iterator[Di
             yield from _values(objects, f"{path}/{key}".lstrip("/"), before.get(key), after.get(key))
     elif isinstance(before, dict) or isinstance(after, dict):
         yield Difference(path, _change(before, after))
+    elif path.endswith("/toolchain/steps"):
+        yield Difference(path, _change(before, after), "its files, or their owners, modes or times")
     elif path.endswith(("_tree", "_blob", "_doc")) and (is_veiled(before) or is_veiled(after)):
         yield Difference(path.rpartition("_")[0], _change(before, after), "withheld")
     elif path.endswith("_doc"):

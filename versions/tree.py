@@ -1,7 +1,8 @@
 """Folders as values. A tree object lists one folder: `KIND HASH SIZE COUNT NAME\\0`, sorted by name bytes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from versions.errors import Damaged
@@ -81,6 +82,19 @@ def find(objects: Objects, tree: str | None, path: bytes) -> Entry | None:
         entry = read(objects, tree).get(name)
         tree = subtree(entry)
     return entry
+
+
+def finder(objects: Objects, tree: str) -> Callable[[bytes], Entry | None]:
+    """Returns a `find` that reads each folder once, however many paths an agent left."""
+    entries_of = cache(lambda name: read(objects, name))
+
+    def find_there(path: bytes) -> Entry | None:
+        entry: Entry | None = Entry(FOLDER, tree, 0)
+        for name in path.split(b"/"):
+            entry = entries_of(subtree(entry)).get(name)
+        return entry
+
+    return find_there
 
 
 def walk(objects: Objects, tree: str | None, prefix: bytes = b"") -> Iterator[tuple[bytes, Entry]]:

@@ -1,5 +1,6 @@
 """What pages say of the files that a run left: which changed, and how."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -52,6 +53,19 @@ def _changed(objects: Objects, before: str, after: str) -> Changed:
 _remembered = lru_cache(32)(_changed)
 
 
+def changed_by(objects: Objects, run: Run) -> Changed:
+    """Returns what a run changed in its workspace, and then on its machine, by absolute paths."""
+    if not (workspace := run.get("workspace_tree")):
+        return Changed([], [])
+    files, caches = changed(objects, published.start_of(objects, run) or tree.EMPTY, workspace)
+    on_machine, more_caches = published.machine_changes(objects, run)
+    left_out = Counter(dict(caches)) + Counter({tree.shown(name): n for name, n in more_caches.items()})
+    elsewhere = (
+        replace(_file(each.change, None), change=each.kind, detail=each.detail) for each in on_machine
+    )
+    return Changed([*files, *elsewhere], left_out.most_common())
+
+
 def _file(change: tree.Change, removal: tree.Change | None) -> ChangedFile:
     whole = change._replace(before=removal.before) if removal else change
     file = ChangedFile(**vars(diff.of_change(whole)), raw=change.path)
@@ -85,8 +99,7 @@ def between(objects: Objects, before_tree: str, after_tree: str) -> tuple[Patche
 def facts(run: Run) -> dict[str, object]:
     """Returns the variables of run_files.html, and whether there is a page to preview."""
     objects = site().store.objects
-    start, workspace = published.start_of(objects, run), run.get("workspace_tree")
-    files, left_out = changed(objects, start or tree.EMPTY, workspace) if workspace else Changed([], [])
+    files, left_out = changed_by(objects, run)
     return {
         "changed": files[:MAX_NAMED],
         "changed_count": len(files),

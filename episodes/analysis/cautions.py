@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from episodes.records import labels, outcome
 from episodes.records.kinds import Episode
+from episodes.records.machine import MACHINE
 from episodes.records.plan import read_plan
 from episodes.records.run import Run, grader_of
 from episodes.store import Store, frozen, status
@@ -72,7 +73,12 @@ def of_runs(store: Store, episodes: Sequence[Episode], runs: Sequence[Run]) -> l
         warnings.append(
             f"These tasks have a check that can't start, so their runs are not scored: {', '.join(broken)}."
         )
-    if flags := Counter(flag for run in runs for flag in run["flags"]):
+    if on_machines := sum(MACHINE in run["flags"] for run in runs):
+        warnings.append(
+            f"Runs on a machine: {on_machines}. Their agents were root, and could have altered the programs that"
+            " checked them."
+        )
+    if flags := Counter(flag for run in runs for flag in run["flags"] if flag != MACHINE):
         counts = ", ".join(f"{count} {flag}" for flag, count in sorted(flags.items()))
         warnings.append(f"Flagged runs: {counts}.")
     return warnings
@@ -92,7 +98,7 @@ def _of_runs_not_regraded(runs: Sequence[Run]) -> list[str]:
             graders.setdefault(run["episode"], set()).add(grader_of(run))
     if mixed := [episode[:8] for episode, versions in graders.items() if len(versions) > 1]:
         warnings.append(
-            f"Redacted runs of {', '.join(mixed)} could not be regraded, and keep the verdicts of earlier checks."
+            f"Some runs of {', '.join(mixed)} could not be regraded, and keep the verdicts of earlier checks."
         )
     return warnings
 

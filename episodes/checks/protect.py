@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 from episodes.checks import steering
@@ -30,7 +29,7 @@ def restored(
 ) -> Restored:
     """Returns the tree to check. Stored trees are never altered."""
     start = assignment["start_tree"]
-    before, after = _finder(objects, start), _finder(objects, workspace)
+    before, after = tree.finder(objects, start), tree.finder(objects, workspace)
     protected, put_back = Patterns(check.get("protect", ())), Patterns(check.get("restore", ()))
     left = Patterns(check.get("leave", ()))
     rules = steering.Rules(objects, assignment, command, before, after) if assignment["hidden_tree"] else None
@@ -56,7 +55,7 @@ def restored(
         elif drops_bytecode and b"__pycache__" in parts:
             edited.set(change.path, change.before)
     workspace = edited.written()
-    find = _finder(objects, workspace)
+    find = tree.finder(objects, workspace)
     for change in tree.changes(objects, start, workspace):
         if _is_link(change) and _leads_to_checks(objects, assignment, find, change.path):
             edited.set(change.path, None)
@@ -89,19 +88,6 @@ class _Edited:
             self._name = tree.edit(self._objects, self._name, self._waiting).hash
             self._waiting, self._bytes = {}, 0
         return self._name
-
-
-def _finder(objects: Objects, root: str) -> Callable[[bytes], tree.Entry | None]:
-    """Returns a `tree.find` that reads each folder once, however many paths an agent left."""
-    read = cache(lambda name: tree.read(objects, name))
-
-    def find(path: bytes) -> tree.Entry | None:
-        entry: tree.Entry | None = tree.Entry(tree.FOLDER, root, 0)
-        for name in path.split(b"/"):
-            entry = read(tree.subtree(entry)).get(name)
-        return entry
-
-    return find
 
 
 def _leads_to_checks(

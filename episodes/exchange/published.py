@@ -1,5 +1,6 @@
 """Runs as they are published: the JSON that commands print and pages serve. docs/commands.md lists the fields."""
 
+from collections import Counter
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
@@ -7,17 +8,22 @@ from episodes.analysis import entropy
 from episodes.records import outcome
 from episodes.records.check_result import CheckResult
 from episodes.records.kinds import Rating, Revision
+from episodes.records.machine import MachineLeft
 from episodes.records.measures import Activity, Process
 from episodes.records.plan import Slot, SlotKeys
 from episodes.records.run import Run, SkippedFile, SkippedFiles, as_first_recorded
 from episodes.store import Store, amendments, frozen
 from episodes.transcript.events import Event, brief
+from episodes.workspace import system_changes
+from episodes.workspace.system_changes import SystemChange
 from sandbox.gateway.records import Usage
+from versions import tree
 from versions.errors import InputError
 from versions.manifest import read_manifest
 from versions.objects import Objects
 
 MAX_ANSWER_BYTES = 64 << 10
+MAX_MACHINE_CHANGES = 1000
 _NO_ACTIVITY: Activity = {
     "turns": None,
     "tool_calls": None,
@@ -99,10 +105,18 @@ class OutputPiece(TypedDict):
     text: str
 
 
+class MachineChange(TypedDict):
+    path: str
+    change: str
+    was: str | None  # owner, group and mode
+    now: str | None
+
+
 class DetailedRun(PublishedRun):
     output: list[OutputPiece]
     transcript: list[Event]
     skipped: list[SkippedFile]
+    machine_changes: list[MachineChange]
     revisions: list[Revision]
     ratings: list[Rating]
 
@@ -187,6 +201,10 @@ def detailed(store: Store, run: Run) -> DetailedRun:
         ],
         "transcript": transcript.conversation,
         "skipped": skipped(objects, run)["first"],
+        "machine_changes": [
+            {"path": tree.shown(each.change.path), "change": each.kind, "was": each.was, "now": each.now}
+            for each in machine_changes(objects, run)[0][:MAX_MACHINE_CHANGES]
+        ],
         "revisions": amendments.revisions_of(store, run["run"]),
         "ratings": amendments.ratings_of(store, run["run"]),
     }
@@ -194,6 +212,21 @@ def detailed(store: Store, run: Run) -> DetailedRun:
 
 def skipped(objects: Objects, run: Run) -> SkippedFiles:
     return objects.get_json(run["skipped_doc"]) if run.get("skipped_doc") else {"count": 0, "first": []}
+
+
+def machine_changes(objects: Objects, run: Run) -> tuple[list[SystemChange], Counter[bytes]]:
+    if "machine_doc" not in run:
+        return [], Counter()
+    workdir = read_manifest(objects, run["version"])["tasks"][run["task"]]["workdir"]
+    return system_changes.of(objects, objects.get_json(run["machine_doc"]), workdir)
+
+
+def machine_root(objects: Objects, run: Run) -> str | None:
+    """Returns the whole root that a run on a machine left."""
+    if "machine_doc" not in run:
+        return None
+    machine: MachineLeft = objects.get_json(run["machine_doc"])
+    return machine["left"]["root_tree"]
 
 
 def start_of(objects: Objects, run: Run) -> str | None:

@@ -43,7 +43,7 @@ def broken_tasks(runs: Iterable[Run]) -> dict[str, Run]:
 def decide(execution: Execution, checks: list[CheckResult], fake_pass: bool = False) -> Outcome:
     blockers = [check for check in checks if check["blocker"]]
     exited = execution["ended"] == "exited"
-    if broken_blockers(checks):
+    if broken_blockers(checks) or LOST in execution.get("flags", ()):
         return "error"
     if execution["ended"] == "time_limit" or any(check["timed_out"] for check in blockers):
         return "timeout"
@@ -92,6 +92,11 @@ def why(run: Run) -> str:
     return f"{crash}{len(failed)} of {len(blockers)} blocker checks failed: {', '.join(failed)}."
 
 
+def was_checked(run: Run) -> bool:
+    """Says whether an attempt got as far as its checks, with no fault of the host or the provider."""
+    return run["ended"] not in UNSCORED and LOST not in run.get("flags", ())
+
+
 def fills_its_slot(run: Run) -> bool:
     """Says whether a run needs no retry. Another attempt would meet the same broken check."""
-    return run["ended"] not in UNSCORED and not run.get("redone") and LOST not in run.get("flags", ())
+    return was_checked(run) and not run.get("redone")

@@ -58,6 +58,7 @@ class Holders:
                 "_blob": run.get("stamps_blob"),
                 "_doc": run.get("skipped_doc"),
             },
+            "machine": {"_doc": run.get("machine_doc")},
             "checks' results": [run.get("checks"), revisions],
         }
         found = [place for place, value in left.items() if self.reach(value)]

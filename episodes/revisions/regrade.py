@@ -10,6 +10,7 @@ from episodes.build import freezing
 from episodes.records import outcome
 from episodes.records.assignment import assign
 from episodes.records.kinds import Amendment, Episode, RegradeRecord, RevisionRecord, Signature
+from episodes.records.machine import why_not_rebuilt
 from episodes.records.plan import Plan, read_plan
 from episodes.records.run import Grading, Judgement, Run, grader_of
 from episodes.revisions import after_redaction
@@ -65,7 +66,7 @@ def regrade(
     say: Callable[[str], None],
     checks_only: bool = False,
 ) -> Regraded:
-    """One record holds every new grading, so it is all or none. Runs that lost bytes to a redaction are skipped."""
+    """One record holds every new grading, so it is all or none. Runs that can't be graded faithfully are skipped."""
     objects = store.objects
     if episode["purpose"] == "imported" or status.of(store, episode)["status"] != "finished":
         raise InputError(
@@ -74,18 +75,20 @@ def regrade(
     with store.writing(), store.running(episode["episode"]), Workers() as workers:
         first, planned = read_manifest(objects, episode["version"]), read_plan(objects, episode["plan_doc"])
         everything = stored_runs.of_episode(store, episode["episode"])
-        everything = [run for run in everything if run["ended"] not in outcome.UNSCORED]
+        everything = [run for run in everything if outcome.was_checked(run)]
         version = _resolve(store, target, first, planned, everything, say)
         manifest = read_manifest(objects, version)
         if checks_only:  # no check sees a harness or its options
             manifest |= {"harnesses": first["harnesses"], "conditions": first["conditions"]}
-        reasons = _obstacles(store, everything, first, manifest)
+        reasons = _obstacles(store, everything, first, manifest) | (gone := _machines_gone(everything))
         runs = [run for run in everything if run["run"] not in reasons]
         if reasons and not runs:
             name, reason = next(iter(reasons.items()))
             raise InputError(
                 f"no run can be regraded, as for run {name}: {reason}",
-                "take the secret out of the benchmark, or run a new episode",
+                "run a new episode"
+                if name in gone
+                else "take the secret out of the benchmark, or run a new episode",
             )
         lost_tasks = {run["task"] for run in everything} - {run["task"] for run in runs}
         planned |= {"tasks": [task for task in planned["tasks"] if task not in lost_tasks]}
@@ -151,6 +154,21 @@ def _resolve(
         return freezing.resolve(store, target, say, first["protocol"] or NEWEST, vet).version["version"]
 
 
+def _machines_gone(runs: list[Run]) -> dict[str, str]:
+    """Returns why, for each run of a task that has a run whose machine can't be made again.
+
+    The whole task keeps its verdicts. Were only those runs set aside, an agent could choose to be among them.
+    """
+    own = {run["run"]: reason for run in runs if (reason := why_not_rebuilt(run))}
+    tasks = {run["task"]: run["run"] for run in runs if run["run"] in own}
+    others = {
+        run["run"]: f"run {other[:12]} of the same task can't be regraded: {own[other]}"
+        for run in runs
+        if run["run"] not in own and (other := tasks.get(run["task"]))
+    }
+    return own | others
+
+
 def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifest) -> dict[str, str]:
     """Returns why, for each run whose checks would be shown stars in place of what was there."""
     if not amendments.any_redaction(store):
@@ -170,7 +188,12 @@ def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifes
     def of_run(run: Run) -> str | None:
         if reason := of_task(run["task"], run["condition"]):
             return reason
-        if preflight.lost_bytes(store, {"_tree": run["workspace_tree"], "_blob": run.get("stamps_blob")}):
+        files = {
+            "_tree": run["workspace_tree"],
+            "_blob": run.get("stamps_blob"),
+            "_doc": run.get("machine_doc"),
+        }
+        if preflight.lost_bytes(store, files):
             return "part of its files was redacted or withdrawn"
         if preflight.lost_bytes(store, {"_blob": run["answer_blob"]}):
             return "its answer was redacted or withdrawn"

@@ -31,6 +31,7 @@ _ROSTER_TEXTS = [
     ("agents", "args"),
     *(("agents", "provider", key) for key in ("url", "auth", "headers", "headers_env", "query", "key_env")),
 ]
+_NUMBERS_IN_A_ROW = {"stamps_blob": 3, "entries_blob": 4}
 _EXCHANGE_NAMES = ("dialect", "fault", "refusal", "model", "tokens")
 _DOCUMENTS = {"manifest_doc": "a version", "roster_doc": "a roster", "plan_doc": "a plan"}
 
@@ -60,9 +61,9 @@ class Starrer:
             return [canonical(starred)] if starred != document else None
         if not self._mask.finds_in(objects.stream(name)):
             return None
-        if key == "stamps_blob":
+        if key in _NUMBERS_IN_A_ROW:
             rows = objects.get(name)
-            new_rows = b"".join(map(self._stamp, rows.split(b"\0")[:-1]))
+            new_rows = b"".join(self._row(row, _NUMBERS_IN_A_ROW[key]) for row in rows.split(b"\0")[:-1])
             return [new_rows] if new_rows != rows else None
         return self._mask.stream(objects.stream(name))
 
@@ -75,9 +76,9 @@ class Starrer:
             renamed[starred] = entry
         return renamed
 
-    def _stamp(self, row: bytes) -> bytes:
-        *numbers, name = row.split(b" ", 3)
-        return b" ".join([*numbers, self._mask.data(name)]) + b"\0"
+    def _row(self, row: bytes, count: int) -> bytes:
+        *numbers, rest = row.split(b" ", count)
+        return b" ".join([*numbers, self._mask.data(rest)]) + b"\0"
 
     def document(self, document: Any, key: str) -> Any:
         starred = self._value(document, key, ())

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from episodes.exchange import published
 from episodes.records.check_result import CheckResult
 from episodes.records.run import Run
 from episodes.revisions import removal
@@ -68,10 +69,12 @@ def _as_value(objects: dict[str, str]) -> list[dict[str, str]]:
 
 
 def _chosen(store: Store, run: Run, what: str) -> list[Reference]:
-    """`what` is capture:N, check:N, output:NAME, or a path in the workspace."""
+    """`what` is capture:N, check:N, output:NAME, a path in the workspace, or an absolute one on a machine."""
     found = _parts(store, run).get(what)
     if found is None and what and (workspace := run.get("workspace_tree")):
         path = _path(what)
+        if path and what.startswith("/"):
+            workspace = published.machine_root(store.objects, run) or workspace
         entry = tree.find(store.objects, workspace, path) if path else None
         if entry or not path:
             is_a_folder = not entry or entry.kind == tree.FOLDER

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from episodes.records import outcome
+from episodes.records.machine import LOST, why_not_rebuilt
 from episodes.records.run import Execution, Grading, Run
 from versions.errors import HostError
 
@@ -15,8 +16,10 @@ def execution(run: Run, reported: Execution) -> Execution:
 
 def grading(run: Run, reported: Grading) -> Grading:
     """The outcome must follow from the checks."""
-    decided = outcome.decide(run, reported["checks"], "fake_pass" in reported["flags"])
-    scored = outcome.is_scored(run, reported["checks"])
+    is_lost = LOST in reported["flags"] and why_not_rebuilt(run)
+    judged = run | {"flags": [LOST]} if is_lost else run
+    decided = outcome.decide(judged, reported["checks"], "fake_pass" in reported["flags"])
+    scored = outcome.is_scored(judged, reported["checks"])
     follows = run["ended"] in outcome.UNSCORED or (reported["scored"], reported["outcome"]) == (
         scored,
         decided,

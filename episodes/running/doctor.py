@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable
 
 from sandbox import config, jail, probe, remedies
+from sandbox.machine import probe as machine_probe
 from sandbox.probe import Finding
 
 _PROGRAMS = (  # program, Debian package, what needs it
@@ -11,6 +12,7 @@ _PROGRAMS = (  # program, Debian package, what needs it
     ("chromium", "chromium", "browser checks"),
     ("mmdebstrap", "mmdebstrap", "`debian` toolchains"),
     ("skopeo", "skopeo", "pulling a toolchain's `image`"),
+    ("newuidmap", "uidmap", "machines and `debian` toolchains, as an ordinary user"),
     ("rg", "ripgrep", "the opencode harness"),
     ("ssh-keygen", "openssh-client", "signing and auditing a site"),
     ("python3", "python3", "the shipped examples"),
@@ -27,7 +29,10 @@ def findings() -> list[Finding]:
         Finding(f"{name} is installed", "warning", f"needed for {use}", "runner doctor --fix")
         for name, _, use in _absent()
     ]
-    return [*probe.findings(), *missing]
+    of_jails = list(probe.findings())
+    can_jail = of_jails[0].status == "ok"
+    of_machines = probe.findings(machine_probe.PROMISES, is_optional=True) if can_jail else ()
+    return [*of_jails, *of_machines, *missing]
 
 
 def fix(say: Callable[[str], None]) -> None:

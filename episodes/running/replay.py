@@ -37,7 +37,7 @@ def _assignment(store: Store, run: Run) -> Assignment:
     if (
         episode["purpose"] in ("imported", "by_hand")
         or run["state"] != "graded"
-        or run["ended"] in outcome.UNSCORED
+        or not outcome.was_checked(run)
     ):
         raise InputError(f"run {run['run']} can't be replayed: Coldbench did not execute it to its end")
     agent = next(a for a in read_plan(objects, episode["plan_doc"])["agents"] if a["name"] == run["agent"])

@@ -67,11 +67,21 @@ def _remove(folder: Path) -> None:
         shutil.rmtree(folder)
     except PermissionError:
         folder.chmod(0o700)
+        if any(path.lstat().st_uid != os.geteuid() for path in folder.iterdir()):
+            return _remove_layers(folder)
         for parent, below, _ in folder.walk():
             for name in below:
                 with contextlib.suppress(OSError):
                     (parent / name).chmod(0o700)
         shutil.rmtree(folder)
+
+
+def _remove_layers(folder: Path) -> None:
+    """A machine's layers belong to its users, over whom an ordinary user has rights only in a worker."""
+    from sandbox.workers import Workers
+
+    with Workers() as workers:
+        workers.call(shutil.rmtree, folder)
 
 
 def _in_use(store: Store) -> tuple[set[str], set[str]]:

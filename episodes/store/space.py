@@ -30,7 +30,10 @@ _OF_A_RECORD = {
     **dict.fromkeys(("graded", "regrade"), "checks"),
     "executed": "output",
 }
-_OF_A_KEY = {"workspace_tree": "workspaces", "stamps_blob": "workspaces", "traffic_blob": "traffic"}
+_OF_A_KEY = {
+    **dict.fromkeys(("workspace_tree", "stamps_blob", "machine_doc"), "workspaces"),
+    "traffic_blob": "traffic",
+}
 
 
 class EpisodeSpace(TypedDict):

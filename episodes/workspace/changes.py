@@ -40,11 +40,15 @@ def made(objects: Objects, start: str, workspace: str) -> Iterator[tree.Change]:
     return (change for change in tree.changes(objects, start, workspace) if not is_cache(change.path))
 
 
-def sorted_out(objects: Objects, start: str, workspace: str) -> tuple[list[tree.Change], Counter[bytes]]:
+def sorted_out(
+    objects: Objects, start: str, workspace: str, wanted: Callable[[bytes], bool] = bool
+) -> tuple[list[tree.Change], Counter[bytes]]:
     """Returns what `made` does, and how many changes it leaves out of each cache, by the cache's name."""
     is_cache = cache_test(objects, start, workspace)
     kept, left_out = [], Counter[bytes]()
     for change in tree.changes(objects, start, workspace):
+        if not wanted(change.path):
+            continue
         if is_cache(change.path):
             left_out[_cache_name(change.path)] += 1
         else:

@@ -101,14 +101,14 @@ class Root:
                 with open(file, "rb"):
                     stage.mount(mount.source, Path(f"/proc/self/fd/{file}"), flags=stage.BIND)
             return
-        stage.mount(mount.source, self._next, flags=stage.BIND)
+        stage.mount(mount.source, self._next, flags=stage.BIND | stage.RECURSIVE)
         try:
             access = 0 if mount.writable else stage.READ_ONLY
             stage.mount(
                 "none", self._next, "", stage.REMOUNT | stage.BIND | stage.NOSUID | stage.NODEV | access
             )
             with wrecking(), _made(self._view, mount.target) as place:
-                stage.mount(self._next, Path(f"/proc/self/fd/{place}"), flags=stage.BIND)
+                stage.mount(self._next, Path(f"/proc/self/fd/{place}"), flags=stage.BIND | stage.RECURSIVE)
         finally:
             stage.unmount(self._next)
 

@@ -40,16 +40,19 @@ def built_heading(page):
     return page.frame_locator("iframe").frame_locator("iframe").locator("h1")
 
 
-def test_the_agents_page_is_opened_and_carries_nothing_of_the_condition(study):
+def test_the_agents_page_is_opened_with_only_those_files_of_the_condition_that_it_needs(study):
     for url in (f"{study.url}runs/{study.ids['page', 'guided']}", study.reviews["page", "guided"]):
         study.page.goto(url)
         expect(built_heading(study.page)).to_have_text("Lamp")
-    plain, guided = (
+    previews = (
         study.page.request.get(f"{study.reviews['page', condition]}/preview").text()
         for condition in ("plain", "guided")
     )
-    files = json.loads(re.search(r'id="built">(.*?)</script>', guided)[1])["files"]
-    assert plain == guided and b"Lamp" in base64.b64decode(files["/lamp.html"]["base64"])
+    plain, guided = (
+        json.loads(re.search(r'id="built">(.*?)</script>', text)[1])["files"] for text in previews
+    )
+    assert guided.pop("/theme.css")  # without it, the page would look worse than the agent made it
+    assert plain == guided and b"Lamp" in base64.b64decode(guided["/lamp.html"]["base64"])
 
 
 @pytest.mark.parametrize(("task", "shown"), [("t", "It is forty-two"), ("code", "def lamp(): pass")])

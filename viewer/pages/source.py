@@ -40,14 +40,18 @@ def shown_file(objects: Objects, path: bytes, entry: tree.Entry, alone: bool = T
 
 def browse(root: str, path: bytes) -> Page:
     objects = site().store.objects
-    entry = (tree.find(objects, root, path) if path else tree.root(objects, root)) or abort(
+    inside = path.removeprefix(b"/")
+    entry = (tree.find(objects, root, inside) if inside else tree.root(objects, root)) or abort(
         404, "There is no such file."
     )
-    parts = path.split(b"/") if path else []
+    parts = path.removesuffix(b"/").split(b"/") if path else []
     context: dict[str, object] = {
         "path": path,
         "entry": entry,
-        "crumbs": [(tree.shown(part), b"/".join(parts[: n + 1])) for n, part in enumerate(parts)],
+        "crumbs": [
+            (tree.shown(part) or "the machine", b"/".join(parts[: n + 1]) or b"/")
+            for n, part in enumerate(parts)
+        ],
     }
     listed = []
     if entry.kind == tree.FOLDER:
@@ -70,10 +74,17 @@ def _workspace(run: Run) -> str:
     return str(run.get("workspace_tree") or abort(404, "This run has no files to show."))
 
 
+def _holder(run: Run, path: bytes) -> str:
+    """Returns the tree in which to look for a path. An absolute one is on the run's machine."""
+    if not path.startswith(b"/"):
+        return _workspace(run)
+    return published.machine_root(site().store.objects, run) or abort(404, "There is no such file.")
+
+
 @page("/runs/<reference>/files", "files.html")
 def files(reference: str) -> Page:
     run = found(reference)
-    browsed = browse(_workspace(run), asked_path())
+    browsed = browse(_holder(run, asked_path()), asked_path())
     return Page(
         browsed.data,
         browsed.context | {"base": f"/runs/{run['run']}", "title": f"Run {run['run'][:8]}", "query": {}},
@@ -82,7 +93,9 @@ def files(reference: str) -> Page:
 
 @pages.get("/runs/<reference>/raw.txt")
 def raw_file(reference: str) -> Response:
-    entry = tree.find(site().store.objects, _workspace(found(reference)), asked_path())
+    entry = tree.find(
+        site().store.objects, _holder(found(reference), asked_path()), asked_path().lstrip(b"/")
+    )
     return raw(entry.hash if entry and entry.is_file else None)
 
 
@@ -91,8 +104,10 @@ def run_diff(reference: str) -> Page:
     """Compares a run's files with its start, or with those of the run `against`. A `path` picks one file."""
     run, objects, current = found(reference), site().store.objects, number("page")
     other = found(name) if (name := request.args.get("against")) else None
-    before = _workspace(other) if other else published.start_of(objects, run) or tree.EMPTY
-    changed, left_out = work.changed(objects, before, _workspace(run))
+    after = _workspace(run)
+    changed, left_out = (
+        work.changed(objects, _workspace(other), after) if other else work.changed_by(objects, run)
+    )
     context: dict[str, object] = {"run": run, "other": other, "page": current}
     if path := asked_path():
         file = next((f for f in changed if f.raw == path), None) or abort(404, "That file did not change.")

@@ -9,6 +9,7 @@ from episodes.records.kinds import Version
 from episodes.store import catalog, find, status
 from versions import diff
 from versions.manifest import FrozenTask
+from viewer import work
 from viewer.pages.source import asked_path, browse
 from viewer.site import Page, manifest_of, page, site
 
@@ -35,7 +36,7 @@ def differences(before: str, after: str) -> Differences:
     found = diff.of_manifests(
         objects, *(site().audience.manifest(manifest_of(name)) for name in (before, after))
     )
-    patches = [(d, diff.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]
+    patches = [(d, work.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]
     return Differences(patches, len(found) - len(patches))
 
 

@@ -1,0 +1,76 @@
+"""What an agent changed on its machine, beyond what the workspace's own diff shows."""
+
+import stat
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from episodes.records.machine import MachineLeft
+from episodes.workspace import changes
+from versions import system, tree
+from versions.objects import Objects
+from versions.system import Attributes
+
+_MAX_NAMES_BYTES = 1 << 20
+
+
+class SystemChange(NamedTuple):
+    change: tree.Change  # its path is absolute; it has the same entry twice where only attributes are news
+    kind: str  # added, removed or changed
+    was: str | None  # its owner, group and mode, if it had others before
+    now: str | None  # the same, unless it was removed
+
+    @property
+    def detail(self) -> str:
+        return f"{self.was} → {self.now}" if self.was else self.now or ""
+
+
+def of(objects: Objects, machine: MachineLeft, workdir: str) -> tuple[list[SystemChange], Counter[bytes]]:
+    """Returns every change outside the workdir, and those inside it to an owner, a mode or an access list.
+
+    Also returns how many it leaves out of each cache.
+    """
+    before, after = machine["given"]["root_tree"], machine["left"]["root_tree"]
+    inside = workdir.strip("/").encode() + b"/"
+    earlier = system.attributes_in(objects, [*machine["steps"], machine["given"]])
+    written, describe = system.written_by(objects, machine["left"]), _describer(objects, after)
+    made, left_out = changes.sorted_out(objects, before, after, lambda path: not path.startswith(inside))
+    found = {change.path: change for change in made}
+    old_entry, new_entry = tree.finder(objects, before), tree.finder(objects, after)
+    is_cache = changes.cache_test(objects, before, after)
+    for path, now in written.items():
+        if path and path not in found and (entry := new_entry(path)) and not is_cache(path):
+            usual = (old_entry(path) and earlier.get(path)) or Attributes.implied(entry)
+            if now._replace(time_ns=0) != usual._replace(time_ns=0):
+                found[path] = tree.Change(path, entry, entry)
+
+    def described(change: tree.Change) -> SystemChange:
+        existed = old_entry(change.path) is not None
+        was = describe(earlier.get(change.path)) if existed and change.after else None
+        now = describe(written.get(change.path)) if change.after else None
+        kind = "removed" if not change.after else "changed" if existed else "added"
+        return SystemChange(change._replace(path=b"/" + change.path), kind, was if was != now else None, now)
+
+    return [described(found[path]) for path in sorted(found)], left_out
+
+
+def _describer(objects: Objects, root: str) -> Callable[[Attributes | None], str | None]:
+    """Returns a function that writes attributes as `ls -l` would, with the machine's own names."""
+
+    @cache
+    def names(file: bytes) -> dict[str, str]:
+        entry = tree.find(objects, root, file)
+        text = objects.text(entry.hash, _MAX_NAMES_BYTES) if entry and entry.is_file else ""
+        rows = (line.split(":") for line in reversed(text.splitlines()))
+        return {row[2]: row[0][:32] for row in rows if len(row) > 2}
+
+    def describe(attributes: Attributes | None) -> str | None:
+        if not attributes:
+            return None
+        owner = names(b"etc/passwd").get(str(attributes.uid), attributes.uid)
+        group = names(b"etc/group").get(str(attributes.gid), attributes.gid)
+        more = "+" if attributes.xattrs else ""
+        return f"{owner}:{group} {stat.S_IMODE(attributes.mode):o}{more}"
+
+    return describe
