@@ -40,7 +40,7 @@ def _be_child(body: Callable[[], object], errors: int) -> NoReturn:
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         body()
     except BaseException as error:
-        os.write(errors, f"{error}\n".encode(errors="replace"))
+        os.write(errors, f"{str(error) or type(error).__name__}\n".encode(errors="replace"))
     finally:
         os._exit(255)
 
@@ -79,6 +79,9 @@ class Namespaces:
             init = self._hear()
             stack.callback(os.close, pidfd := os.pidfd_open(init))
             stack.callback(os.close, proc := os.open(f"/proc/{init}/root/proc", os.O_RDONLY))
+            # `kill` ends all that this lists, so it must never be the host's.
+            if os.readlink("1/ns/pid", dir_fd=proc) == os.readlink("/proc/self/ns/pid"):
+                raise SandboxError("the machine has no process namespace of its own", None)
             self._init, self._proc = pidfd, proc
             self._cleanup = stack.pop_all()
         return self
