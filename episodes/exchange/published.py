@@ -8,7 +8,6 @@ from episodes.analysis import entropy
 from episodes.records import outcome
 from episodes.records.check_result import CheckResult
 from episodes.records.kinds import Rating, Revision
-from episodes.records.machine import MachineLeft
 from episodes.records.measures import Activity, Process
 from episodes.records.plan import Slot, SlotKeys
 from episodes.records.run import Run, SkippedFile, SkippedFiles, as_first_recorded
@@ -219,14 +218,6 @@ def machine_changes(objects: Objects, run: Run) -> tuple[list[SystemChange], Cou
         return [], Counter()
     workdir = read_manifest(objects, run["version"])["tasks"][run["task"]]["workdir"]
     return system_changes.of(objects, objects.get_json(run["machine_doc"]), workdir)
-
-
-def machine_root(objects: Objects, run: Run) -> str | None:
-    """Returns the whole root that a run on a machine left."""
-    if "machine_doc" not in run:
-        return None
-    machine: MachineLeft = objects.get_json(run["machine_doc"])
-    return machine["left"]["root_tree"]
 
 
 def start_of(objects: Objects, run: Run) -> str | None:

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from episodes.exchange import published
 from episodes.records.check_result import CheckResult
 from episodes.records.run import Run
 from episodes.revisions import removal
@@ -16,6 +15,7 @@ from episodes.revisions.removal import Effect, Removal
 from episodes.store import Store, amendments, find
 from episodes.store.ledger import references
 from episodes.store.ledger.references import Reference
+from episodes.workspace import system_changes
 from versions import stamps, tree
 from versions.errors import InputError
 from versions.objects import Objects, digest
@@ -74,7 +74,7 @@ def _chosen(store: Store, run: Run, what: str) -> list[Reference]:
     if found is None and what and (workspace := run.get("workspace_tree")):
         path = _path(what)
         if path and what.startswith("/"):
-            workspace = published.machine_root(store.objects, run) or workspace
+            workspace = system_changes.root_left(store.objects, run) or workspace
         entry = tree.find(store.objects, workspace, path) if path else None
         if entry or not path:
             is_a_folder = not entry or entry.kind == tree.FOLDER

@@ -7,6 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from episodes.records.machine import MachineLeft
+from episodes.records.run import Run
 from episodes.workspace import changes
 from versions import system, tree
 from versions.objects import Objects
@@ -24,6 +25,14 @@ class SystemChange(NamedTuple):
     @property
     def detail(self) -> str:
         return f"{self.was} → {self.now}" if self.was else self.now or ""
+
+
+def root_left(objects: Objects, run: Run) -> str | None:
+    """Returns the whole root that a run on a machine left."""
+    if "machine_doc" not in run:
+        return None
+    machine: MachineLeft = objects.get_json(run["machine_doc"])
+    return machine["left"]["root_tree"]
 
 
 def of(objects: Objects, machine: MachineLeft, workdir: str) -> tuple[list[SystemChange], Counter[bytes]]:

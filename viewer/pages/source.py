@@ -7,8 +7,8 @@ from urllib.parse import unquote_to_bytes
 
 from flask import Response, abort, request, send_file
 
-from episodes.exchange import published
 from episodes.records.run import Run
+from episodes.workspace import system_changes
 from versions import diff, tree, unpack
 from versions.objects import Objects
 from viewer import markup, pictures, preview, work
@@ -78,7 +78,7 @@ def _holder(run: Run, path: bytes) -> str:
     """Returns the tree in which to look for a path. An absolute one is on the run's machine."""
     if not path.startswith(b"/"):
         return _workspace(run)
-    return published.machine_root(site().store.objects, run) or abort(404, "There is no such file.")
+    return system_changes.root_left(site().store.objects, run) or abort(404, "There is no such file.")
 
 
 @page("/runs/<reference>/files", "files.html")
