@@ -9,7 +9,7 @@ import re
 import struct
 from pathlib import Path
 
-from sandbox import config, stage
+from sandbox import config
 
 _UNLOCK_PTY = 0x40045431  # TIOCSPTLCK
 
@@ -29,6 +29,6 @@ def open_terminal(init: int) -> tuple[int, int]:
     outer = os.open(f"{root}/dev/pts/ptmx", flags)
     fcntl.ioctl(outer, _UNLOCK_PTY, struct.pack("i", 0))
     inner = os.open(f"{root}{config.TERMINAL}", flags)
-    if (owner := stage.jail_owner()) is not None:
-        os.fchown(inner, owner, owner)
+    user, group = map(int, re.findall(r"(?m)^[UG]id:\s*(\d+)", Path(f"/proc/{init}/status").read_text()))
+    os.fchown(inner, user, group)
     return outer, inner

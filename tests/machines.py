@@ -4,10 +4,14 @@ Building it takes most of a minute, so these tests share one store too, and each
 """
 
 import fcntl
+import json
+import subprocess
 import uuid
+from itertools import takewhile
 
 import pytest
 
+from episodes.store import Store
 from tests.driver import PASSES, Runner
 
 
@@ -15,6 +19,16 @@ class SharingRunner(Runner):
     def bench(self, settings="", task=PASSES, files=None, name=None):
         """Like `Runner.bench`, with `machine = true` for every task."""
         return super().bench(f"machine = true\n{settings}", task, files, name or f"b{uuid.uuid4().hex[:8]}")
+
+
+def lend_the_root(debian_store, store):
+    """Gives another store the same Debian root, as if it had built it."""
+    first = map(json.loads, (debian_store / "ledger.jsonl").read_bytes().split(b"\n")[:-1])
+    built = takewhile(lambda record: record["kind"] != "version", first)
+    built = [record for record in built if record["kind"] == "build"]
+    with (borrower := Store(store)).writing():
+        subprocess.run(["cp", "-an", debian_store / "objects", store], check=True)
+        borrower.append(*(("build", {key: each[key] for key in ("recipe", "result_doc")}) for each in built))
 
 
 @pytest.fixture(scope="session")

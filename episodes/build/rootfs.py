@@ -21,6 +21,7 @@ from versions.unpack import FROZEN_AT, Unpacker
 _LEFT_OUT = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*")
 # What the jail supplies, and what differs from one build to the next.
 _DROPPED = b"dev proc sys tmp run home/agent etc/hostname etc/machine-id root/.cache root/.npm var/cache/apt var/cache/ldconfig var/lib/apt/lists var/log/apt var/log/dpkg.log".split()
+_LINES_SHOWN = 25
 _MOUNTED_OVER = (*config.GENERATED, "resolv.conf")
 _APT_WITH_ONE_USER = b'APT::Sandbox::User "root";\n'
 
@@ -45,7 +46,10 @@ def debian_archive(
         if packages:
             options.append(f"--include={','.join(packages)}")
         options += ["--verbose", suite, "-"]
-        log, env = jailed.Log(builder.say), os.environ | {"SOURCE_DATE_EPOCH": str(FROZEN_AT)}
+        # It runs on the system's own Perl and Python, which settings for the user's would break.
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("PERL", "PYTHON"))}
+        env["SOURCE_DATE_EPOCH"] = str(FROZEN_AT)
+        log = jailed.Log(builder.say)
         with (
             open(folder / "root.tar", "wb") as tar,
             subprocess.Popen(
@@ -62,7 +66,8 @@ def debian_archive(
             wrong = re.search(
                 "Unable to locate package|no installation candidate|does not have a Release file", log.text
             )
-            raise (InputError if wrong else HostError)(f"mmdebstrap failed for {label}:\n{log.text.strip()}")
+            end = "\n".join(line[:200] for line in log.text.strip().splitlines()[-_LINES_SHOWN:])
+            raise (InputError if wrong else HostError)(f"mmdebstrap failed for {label}:\n{end}")
         yield folder / "root.tar"
 
 

@@ -19,6 +19,7 @@ from versions.protocol import NEWEST
 from versions.system import Attributes
 
 _EMPTIED = (b"dev", b"proc", b"sys")
+_OF_THE_HOST = (b"etc/hostname", b"etc/resolv.conf")  # mmdebstrap copies them, with their modes
 _FOLDERS = {b"etc": 0o755, b"run": 0o755, b"root": 0o700, b"tmp": 0o1777}
 # As in Debian's own images: installing a package doesn't start its service, and apt keeps no downloads.
 _AS_IN_AN_IMAGE = {
@@ -61,6 +62,7 @@ def debian(builder: Builder, label: str, packages: list[str], suite: str) -> lis
         dated = {
             path: attributes._replace(time_ns=system.FROZEN_NS)  # as `restamped` takes for granted
             for path, attributes in system.written_by(objects, plain).items()
+            if path not in _OF_THE_HOST
         }
         return system.step_to(objects, [], _with_the_jails_own(objects, root), dated)
 

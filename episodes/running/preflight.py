@@ -62,7 +62,8 @@ def try_out(
         for task in {canonical([task["toolchain"], task["limits"]]): task for task in having}.values():
             workers.call(tries_the_host, store.objects, task)
     fewest_cpus = min(filter(None, (task["limits"].get("cpus") for task in tasks)), default=None)
-    for limit in workers.call(cgroups.unenforced, fewest_cpus):
+    on_machines = any(task.get("machine") for task in tasks)
+    for limit in workers.call(cgroups.unenforced, fewest_cpus, on_machines):
         which = "run of a task that sets it" if limit == "cpus" else "run"
         say(
             f"warning: this host can't enforce the {limit} limit, and every {which} will be flagged; {remedies.DELEGATE_CGROUP}"

@@ -105,13 +105,14 @@ class Terminal:
         self.unread = self.unread.partition(expected.encode())[2]
 
 
-@pytest.mark.parametrize("user", ["runner", "ordinary"])
+@pytest.mark.parametrize("user", ["runner", "ordinary", "on_debian"])
 def test_a_shell_has_a_terminal_of_its_own_with_job_control(request, user):
     if user == "ordinary" and os.geteuid():
         pytest.skip("it takes root to become another user")
     runner, terminal = request.getfixturevalue(user), Terminal()
+    prompt = "# " if user == "on_debian" else "$ "
     with terminal.running(runner, runner.bench()) as shell:
-        terminal.says("", "agent:/workspace$ ")
+        terminal.says("", f":/workspace{prompt}")
         terminal.says("tty; stty size\n", "/dev/pts/0\r\n30 100")
         theirs = os.fstat(terminal.inner).st_dev
         terminal.says(f"echo held:$(stat -Lc %d /proc/[0-9]*/fd/* 2>&- | grep -cx {theirs})\n", "held:0")
@@ -121,7 +122,7 @@ def test_a_shell_has_a_terminal_of_its_own_with_job_control(request, user):
         terminal.says("\x1a", "Stopped")
         terminal.says("fg\n", "A-Z'\r\n")
         terminal.says("back\n", "BACK")
-        terminal.says("\x03", "$ ")
+        terminal.says("\x03", prompt)
         terminal.says("echo code $?; exit 5\n", "code 130")
     assert shell.returncode == 5
 

@@ -4,11 +4,14 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import urllib.request
 
 import pytest
 
 from tests.driver import agents, check, processes_with, wait_for
+from tests.machines import lend_the_root
+from tests.ordinary import UID
 
 SERVER = (
     "python3 -m http.server 8123 --bind 127.0.0.1 & until (: </dev/tcp/127.0.0.1/8123); do sleep 0.02; done"
@@ -170,11 +173,28 @@ def test_builds_have_many_users_and_the_workdir_starts_with_what_they_made(on_de
     assert on_debian.attempt("cat /app/f", ordinary)["answer"] == "a\n"
 
 
+def test_an_ordinary_user_needs_a_range_and_with_one_gets_the_same_machine(
+    on_debian, ordinary, ordinary_with_range
+):
+    assert "usermod --add-subuids" in ordinary.error("episode", ordinary.bench("machine = true"), code=3)
+    script = (
+        f"{CHANGES}; echo 'bob ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/bob; su bob -c 'sudo id -u'; {STATE}"
+    )
+    user, task = ordinary_with_range, command("test -e /etc/bones -a ! -e /etc/skel")
+    lend_the_root(on_debian.store, user.store)
+    subprocess.run(["chown", "-R", f"{UID}:{UID}", user.store], check=True)
+    run = user.runs(user.bench(f"machine = true\n{agents(a=script)}", task))["a"]
+    assert (run["outcome"], run["answer"]) == ("pass", on_debian.attempt(script, task)["answer"])
+    assert user.json("replay", run["id"])["same"]
+    user("gc")
+    assert not list((user.store / "cache").glob("*/layer-*"))
+
+
 def test_a_visitor_is_shown_the_workspace_but_not_the_machine(on_debian):
     script = "echo $((6 * 7))MARK >/etc/key; echo $((6 * 8))MARK >open"
     bench = on_debian.bench(agents(a=script), command("true"))
     run = on_debian.runs(bench)["a"]
-    with on_debian.serving("view", "--shared") as url:
+    with on_debian.serving("view", "--allow-host", "bench.example") as url:
         pages = [
             urllib.request.urlopen(f"{url}runs/{run['id']}{end}").read().decode() for end in ("", "/diff")
         ]

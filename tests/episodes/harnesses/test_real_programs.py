@@ -8,6 +8,7 @@ import pytest
 from episodes.store import Store, find
 from sandbox.gateway.dialects import DIALECTS
 from sandbox.gateway.traffic import Traffic
+from tests.machines import lend_the_root
 from tests.models import KEY, base_url, plain_server, scripted_server
 
 REAL = {
@@ -105,6 +106,15 @@ def test_a_long_run_keeps_its_answer_and_effort_is_metered_to_the_token_and_repl
     del real.env["TEST_KEY"]
     replay = real.json("replay", run["id"])
     assert replay["same"] and replay["replayed_workspace_hash"] == run["workspace_hash"]
+
+
+@pytest.mark.parametrize("kind", REAL)
+def test_a_real_harness_works_as_root_on_a_machine(real, kind, debian_store):
+    lend_the_root(debian_store, real.store)
+    task = 'machine = true\n[[checks]]\nrun = "grep -x 0 /etc/out && pgrep -x sleep"'
+    with scripted_server(steps("id -u >/etc/out; (setsid sleep 99 >/dev/null 2>&1 &)") + FINISH) as (url, _):
+        run = real.runs(real_bench(real, kind, url, task))["a"]
+    assert (run["outcome"], run["answer"], run["flags"]) == ("pass", "All done.", ["left_running", "machine"])
 
 
 def assert_compacted(runner, run, events, kind):
