@@ -5,12 +5,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.speed import attempts, gateway, history, projects, stores
+from tests.speed import attempts, gateway, history, machines, projects, stores
 
 SECTIONS = {
     "peers": attempts.peers,
     "memory": attempts.memory,
     "projects": projects.measure,
+    "machines": machines.measure,
     "gateway": gateway.measure,
     "stores": stores.measure,
     "history": history.measure,
