@@ -28,7 +28,7 @@ _PLAYWRIGHT, _VERDICT = f"{RUNNER}/playwright", "/run/verdict"
 _LARGEST = 32 << 20
 _SERVE_TIME_MS = 60_000
 _SERVING = "Chromium is up. Starting the server."  # unlike a file, what was printed can't be taken back
-_INSTALL = 'run `apt-get install chromium`, or, if the task has its own root file system, add "chromium" to its `debian` packages'
+_INSTALL = 'run `apt-get install chromium libatomic1`, or, if the task has its own root file system, add both to its `debian` packages'
 _ROOM = "give the task at least 1GiB of `memory`, 256 `processes`, 64MiB of `disk` and 30s of `check_time`"
 
 
@@ -162,7 +162,8 @@ def preflight(objects: Objects, task: FrozenTask) -> None:
 def _wont_start(how: str, output: str) -> HostError:
     if f"{CHROMIUM} is missing" in output:
         return HostError(f"a `browser` check needs Chromium, and the jail has no {CHROMIUM}", _INSTALL)
-    return HostError(f"Chromium could not start in the jail; {how}:\n{output.strip()}".rstrip(":\n"), _ROOM)
+    fix = _INSTALL if "error while loading shared libraries" in output else _ROOM
+    return HostError(f"Chromium could not start in the jail; {how}:\n{output.strip()}".rstrip(":\n"), fix)
 
 
 def _furnish(room: Room, job: Mapping[str, object]) -> _Probe:
