@@ -72,6 +72,7 @@ class Jail:
     network: bool = False  # the host's network, for building at freeze
     building: bool = False  # `root` is writable, and the user is called root inside
     shows_limits: bool = False  # programs can learn their memory and CPU limits, where runtimes look for them
+    makes_up_time: bool = False  # what it loses to a crowded host is added to its time limit
     stdin: Stdin = "empty"  # a terminal takes the output too
     shielded: bool = False  # on a machine: what earlier commands left running can't look into this one
 

@@ -19,6 +19,7 @@ class Rules:
     serves_python_projects: bool  # `pip install` works in `setup`, and so do `python` and a task's PYTHONPATH
     records_base: bool  # a task's hash knows its start, even if every condition adds to it
     always_grades_timeouts: bool  # or else only with `grade_timeouts`
+    makes_up_time: bool  # what a jail loses to a crowded host is added to its time limit
     lacks_keys: tuple[str, ...]  # of benchmark.toml and task.toml
 
 
@@ -33,6 +34,7 @@ PROTOCOLS = {
         serves_python_projects=False,
         records_base=False,
         always_grades_timeouts=True,
+        makes_up_time=False,
         lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass")
         + ("serve", "port", "serve_time", "machine", "boot", "image"),
     ),
@@ -46,6 +48,7 @@ PROTOCOLS = {
         serves_python_projects=True,
         records_base=True,
         always_grades_timeouts=False,
+        makes_up_time=True,
         lacks_keys=(),
     ),
 }

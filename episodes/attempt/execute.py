@@ -105,7 +105,7 @@ def unmeasured(ended: str | None) -> Execution:
 
 def _measured(result: jail.Result, assignment: Assignment) -> Execution:
     unenforced = cgroups.unenforced(assignment["limits"].get("cpus"), assignment.get("machine", False))
-    flags = [f"{limit}_unenforced" for limit in unenforced]
+    flags = [*(f"{limit}_unenforced" for limit in unenforced), *result.shortages]
     if result.usage.oom_kills:
         flags.append("out_of_memory")
     if result.usage.refused_forks:

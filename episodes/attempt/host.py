@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution
-from sandbox import cgroups
+from sandbox import capacity
 from versions.objects import canonical, digest
 
 RELEASE = "0.2.0"
@@ -75,14 +75,4 @@ def _fingerprint(watched: tuple[tuple[str, int], ...]) -> str:
 
 def default_jobs(memory_bytes: int) -> int:
     """Returns one job for each core, as long as each can have its whole memory limit."""
-    meminfo = Path("/proc/meminfo").read_text().split()
-    available = int(meminfo[meminfo.index("MemAvailable:") + 1]) << 10
-    if own := cgroups.parents().folders.get("memory"):
-        for limit in (
-            folder / name
-            for folder in (own, *own.parents)
-            for name in ("memory.max", "memory.limit_in_bytes")
-        ):
-            with contextlib.suppress(OSError, ValueError):
-                available = min(available, int(limit.read_text()))
-    return max(1, min(len(os.sched_getaffinity(0)), available // memory_bytes))
+    return max(1, min(capacity.cores(), capacity.available_memory() // memory_bytes))

@@ -140,6 +140,7 @@ class Case:
         with _Merged(Path(self.objects.temporary())) as output:
             ran = room.run(argv, limits_of(self.assignment["limits"], "check_time_ms"), output)
             printed = self.objects.adopt(output.path)
+        self.flags.update(ran.shortages)
         passed = ran.ended == "exited" and ran.exit_code == 0
         detail = _WHY.get(ran.ended) or (f"exited with code {ran.exit_code}" if ran.exit_code else "")
         found = result(check, passed, detail, timed_out=ran.ended == "time_limit")

@@ -57,6 +57,7 @@ class ProgressRecord(TypedDict):
     event: str  # resumed, or why the runner stopped: finished, unfilled, interrupted, max_cost or failed
     jobs: NotRequired[int]
     asked_jobs: NotRequired[int | None]
+    most_at_once: NotRequired[int]  # attempts, since it was started or resumed
     redo: NotRequired[list[str]]  # voided runs that give up their places in the plan to new attempts
 
 

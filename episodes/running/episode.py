@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib.util
-import os
 from dataclasses import dataclass, replace
 
 from episodes.attempt.host import default_jobs, fingerprint
@@ -13,8 +12,10 @@ from episodes.running import draft, plan, preflight, redo, reuse
 from episodes.running.pool import Local, Pool
 from episodes.running.schedule import Scheduler, Stop, Watcher
 from episodes.store import Store, find, new_id, runs, status
+from sandbox import capacity
 from versions.errors import InputError
 from versions.manifest import FrozenLimits, read_manifest
+from versions.protocol import Rules, rules_of
 from versions.units import plural
 
 
@@ -82,12 +83,18 @@ def _saved_jobs(store: Store, episode: Episode, pace: Pace) -> int | None:
     return last.get("jobs") if len(hosts) <= 1 and pace.cluster is None else None
 
 
-def _open(workers: Pool, jobs: int | None, limits: list[FrozenLimits]) -> int:
-    """Makes room for attempts and returns how many. By default, jails with a limit on CPUs share no core."""
-    memory, cpus = _greatest(limits)
+def _open(workers: Pool, pace: Pace, limits: list[FrozenLimits], rules: Rules) -> int:
+    """Makes room for attempts and returns how many at first.
+
+    By default, jails with a limit on CPUs share no core. More than one a core are risked only where lost time is
+    made up, and where no limit on cost could cut them all off.
+    """
+    jobs, (memory, cpus) = pace.jobs, _greatest(limits)
+    owns_cores = any("cpus" in each for each in limits)
+    may_grow = not (jobs or owns_cores) and pace.max_cost is None and rules.makes_up_time
     if not jobs and cpus > 1:
         jobs = min(host.call(jobs_here, limits) for host in workers.hosts())
-    return workers.open(jobs, memory)
+    return workers.open(jobs, memory, may_grow)
 
 
 def _greatest(limits: list[FrozenLimits]) -> tuple[int, int]:
@@ -98,7 +105,7 @@ def _greatest(limits: list[FrozenLimits]) -> tuple[int, int]:
 def jobs_here(limits: list[FrozenLimits]) -> int:
     """Returns how many attempts this host takes at once by default."""
     memory_bytes, cpus = _greatest(limits)
-    return max(1, min(default_jobs(memory_bytes), len(os.sched_getaffinity(0)) // cpus))
+    return max(1, min(default_jobs(memory_bytes), capacity.cores() // cpus))
 
 
 def _pool(store: Store, pace: Pace) -> Pool:
@@ -145,7 +152,7 @@ def _run(
                 watcher.say,
                 priced=pace.max_cost is not None,
             )
-        jobs = _open(workers, pace.jobs, limits)
+        jobs = _open(workers, pace, limits, rules_of(manifest["protocol"]))
         if new:
             saved = store.objects.put_json(planned)
             record = EpisodeRecord(
@@ -177,6 +184,9 @@ def _run(
             ending = Ending(episode, "failed", error)
         with contextlib.suppress(OSError):  # on a full disk, resuming will do this
             scheduler.cut_off()
-            store.append(("progress", ProgressRecord(episode=episode["episode"], event=ending.reason)))
+            stopped = ProgressRecord(
+                episode=episode["episode"], event=ending.reason, most_at_once=scheduler.most_at_once
+            )
+            store.append(("progress", stopped))
         store.index.sync()
         return ending

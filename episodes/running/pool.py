@@ -1,10 +1,15 @@
 """Where attempts run: this host's workers, or a cluster's."""
 
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from episodes.attempt import host
 from episodes.attempt.host import Host
+from episodes.records.run import Run
+from episodes.running import throng
+from sandbox import capacity
+from sandbox.crowding import SHORTAGES
 from sandbox.workers import Event, Workers
 
 
@@ -13,8 +18,11 @@ class Pool(Protocol):
 
     def hosts(self) -> list[Host]: ...
 
-    def open(self, jobs: int | None, memory_bytes: int) -> int:
-        """Makes room for `jobs` attempts on each host, or for what it can take. Returns how many in all."""
+    def open(self, jobs: int | None, memory_bytes: int, may_grow: bool) -> int:
+        """Makes room for `jobs` attempts on each host, or for what it can take. Returns how many in all, at first."""
+
+    def ended(self, run: Run) -> None:
+        """Hears what an attempt used."""
 
     def reserve(self, arm: tuple[str, str]) -> str | None:
         """Returns the name of the host that the next `start` will use, or None if that arm has to wait."""
@@ -28,9 +36,19 @@ class Local(Workers):
     def hosts(self) -> list[Host]:
         return [self]
 
-    def open(self, jobs: int | None, memory_bytes: int) -> int:
-        self._room = jobs or host.default_jobs(memory_bytes)
-        return self._room
+    def open(self, jobs: int | None, memory_bytes: int, may_grow: bool) -> int:
+        least = jobs or host.default_jobs(memory_bytes)
+        most = throng.ceiling(least, capacity.cores()) if may_grow else least
+        self._throng = throng.Throng(least, most, memory_bytes)
+        self._idleness, self._adjusted_at = capacity.Idleness(), time.monotonic()
+        return least
+
+    def ended(self, run: Run) -> None:
+        was_starved = run["ended"] == "sandbox_fault" or not set(run["flags"]).isdisjoint(SHORTAGES)
+        self._throng.ended(run["peak_memory_bytes"], was_starved)
 
     def reserve(self, arm: tuple[str, str]) -> str | None:
-        return host.name() if self.busy < self._room else None
+        if time.monotonic() - self._adjusted_at >= throng.EVERY_S:
+            self._adjusted_at = time.monotonic()
+            self._throng.adjust(self.busy, self._idleness.share(), capacity.available_memory())
+        return host.name() if self.busy < self._throng.allowed else None

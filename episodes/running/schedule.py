@@ -49,6 +49,7 @@ class Scheduler:
     max_cost: float | None = None
     _spent: float = 0
     last_fault: str | None = None  # of the host or a provider
+    most_at_once: int = 0
     _open: dict[str, Run] = field(default_factory=dict)  # runs that have started and are not graded
     _served: dict[str, set[str]] = field(default_factory=dict)  # the models that each arm has been served
     _filled: int = 0
@@ -68,7 +69,7 @@ class Scheduler:
                     self._fill(workers)
                     self.watcher.progress(self._filled, planned, len(self._open), self._backlog.states())
                     for event in workers.events(0.1):
-                        self._handle(event)
+                        self._handle(event, workers)
         finally:
             workers.close()
         self.watcher.progress(self._filled, planned, 0, [])
@@ -131,6 +132,7 @@ class Scheduler:
             if health := self._backlog.health_of(slot.agent):
                 health.launched(run["run"], time.monotonic())
         self._open[run["run"]] = run
+        self.most_at_once = max(self.most_at_once, len(self._open))
 
     def _record_start(self, job: Job, assignment: Assignment, host: str) -> Run:
         agent = assignment["agent"]
@@ -154,7 +156,7 @@ class Scheduler:
         self.store.append(("started", run))
         return run
 
-    def _handle(self, event: Event) -> None:
+    def _handle(self, event: Event, workers: Pool) -> None:
         run = self._open[event.job]
         if event.kind == "report" and event.value[0] == "news":
             self._hear(run, event.value[1])
@@ -162,6 +164,7 @@ class Scheduler:
             self._record_execution(run, believe.execution(run, event.value[1]))
         elif event.kind == "done":
             self._record_grading(run, believe.grading(run, event.value))
+            workers.ended(run)
             self._settle(run)
         elif not isinstance(event.value, WorkerLost):
             raise event.value

@@ -22,7 +22,8 @@ class Status(TypedDict):
     reused: int  # runs of earlier episodes that count in it, beside those planned
     cost_usd: float | None  # of every run so far, scored or not; None if none has a known cost
     runs_of_unknown_cost: int
-    jobs: int | None
+    jobs: int | None  # attempts at once, at its start
+    most_at_once: int | None
     bundled_from: str | None
 
 
@@ -56,6 +57,8 @@ def of(store: Store, episode: Episode) -> Status:
         "cost_usd": None if cost is None else round(cost, 10),
         "runs_of_unknown_cost": unknown,
         "jobs": episode["jobs"],
+        "most_at_once": max((event.get("most_at_once", 0) for event in episode["progress"]), default=0)
+        or None,
         "bundled_from": episode.get("bundled_from"),
     }
 

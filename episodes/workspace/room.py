@@ -240,6 +240,7 @@ class Room:
             network,
             shows_limits=rules_in(self._place).shows_limits,
             stdin=stdin,
+            makes_up_time=rules_in(self._place).makes_up_time,
         )
         return self._launch(spec, output, on_ready, stop_fd)
 

@@ -62,7 +62,7 @@ class Machine:
                 on_ready(launch.init)
             stopped, wall_ms = launch.supervise(output, stop_fd)
         launch.raise_if_killed()
-        return jail.result_of(spec.limits, stopped, launch.finish(), wall_ms, launch.cgroup.usage())
+        return launch.result(stopped, wall_ms)
 
     def count_processes(self) -> int:
         return self._namespaces.count()

@@ -76,6 +76,9 @@ class Launch(jail.Process):
             raise self._not_ready() from None
         return pid
 
+    def _proc(self, init: int) -> str:
+        return self._namespaces.proc
+
     def _not_ready(self) -> SandboxError:
         self.raise_if_killed()
         return Wrecked(remedies.explain(self._logged().decode(errors="replace")).message)

@@ -110,6 +110,11 @@ class Namespaces:
         os.unshare(os.CLONE_NEWPID | os.CLONE_NEWNET | os.CLONE_NEWIPC | os.CLONE_NEWUTS)
         wait_and_exit_like(forked(lambda: _be_init(line.fileno()), line.fileno()))
 
+    @property
+    def proc(self) -> str:
+        """A path to the machine's /proc that nothing inside can lead elsewhere."""
+        return f"/proc/self/fd/{self._proc}"
+
     def enter_with_children(self) -> None:
         os.setns(self._init, os.CLONE_NEWPID)
 

@@ -12,6 +12,7 @@ import ray
 from ray.exceptions import RayError
 
 from episodes.attempt.host import Host
+from episodes.records.run import Run
 from episodes.running.cluster.node import Node, answer
 from sandbox.workers import Event, WorkerLost
 from versions.errors import Damaged, HostError, InputError
@@ -36,7 +37,10 @@ class Cluster:
     def hosts(self) -> list[Host]:
         return list(self._nodes)
 
-    def open(self, jobs: int | None, memory_bytes: int) -> int:
+    def ended(self, run: Run) -> None:
+        """The number of seats stays as it is."""
+
+    def open(self, jobs: int | None, memory_bytes: int, may_grow: bool) -> int:
         for node in self._nodes:
             node.seat(jobs or answer(node.seats[0].jobs.remote(memory_bytes)))
         return sum(len(node.seats) for node in self._nodes)
