@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -58,23 +58,20 @@ class Scratch:
         self.mounts.append(Mount(path, target, writable))
         return path
 
-    def share(self, source: Path, target: str) -> None:
+    def share(self, source: Path, target: str, laid_over: Mapping[bytes, Path] | None = None) -> None:
         """Shows a folder of the host at `target`, read-only."""
-        self.mounts.append(Mount(stage.reachable(source), target))
+        self.mounts.append(Mount(stage.reachable(source, laid_over), target))
 
     def overlay(self, folder: Path, lower: Callable[[], Path]) -> bool:
-        """Shows `lower()` in `folder` without copying it. False where seeded folders couldn't then be renamed.
-
-        Renaming them needs `redirect_dir`, which the kernel allows only to real root.
-        """
-        if stage.jail_owner() is None:
-            return False
+        """Shows `lower()` in `folder` without copying it, if the kernel will. See `can_rename_lower_folders`."""
         upper, work = self.make("upper"), self.make("work")
+        try:
+            marks = overlay_marks(work)
+        except OSError:
+            return False
         layers = f"lowerdir={stage.reachable(lower())},upperdir={upper},workdir={work}"
         try:
-            stage.mount(
-                "none", folder, "overlay", stage.NOSUID, f"{layers},redirect_dir=on,metacopy=off,index=off"
-            )
+            stage.mount("none", folder, "overlay", stage.NOSUID, f"{layers},{marks}")
         except OSError:
             return False
         self.upper = upper
@@ -92,6 +89,19 @@ class Scratch:
             stage.REMOUNT | stage.NOSUID | stage.NODEV,
             f"size={size},nr_inodes={files}",
         )
+
+
+def can_rename_lower_folders() -> bool:
+    """It takes `redirect_dir`, which the kernel allows only to real root. For others, rename(2) fails with EXDEV."""
+    return stage.jail_owner() is not None
+
+
+def overlay_marks(work: Path) -> str:
+    """Returns the options for how an overlay marks its changes. Raises OSError if this one could not."""
+    if can_rename_lower_folders():
+        return "redirect_dir=on,metacopy=off,index=off"
+    os.setxattr(work, "user.tried", b"")  # without these it mounts, and removed folders can't be made again
+    return "userxattr,metacopy=off,index=off"
 
 
 def read_back(folder: Path, path: str, limit: int) -> bytes | None:

@@ -7,6 +7,7 @@ It also lets a jail use sources under a 0700 folder, and everything vanishes wit
 import ctypes
 import functools
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from sandbox import users
@@ -75,15 +76,24 @@ def enter() -> None:
     os.umask(0o022)
 
 
-def reachable(source: Path) -> Path:
-    """Returns a path to the same folder that the jail's user can follow, whatever the modes of its parents."""
-    status = os.stat(source)  # another folder may have taken the path since it was last asked for
-    return _bound(source, status.st_dev, status.st_ino)
+def reachable(source: Path, laid_over: Mapping[bytes, Path] | None = None) -> Path:
+    """Returns a path to the same folder that the jail's user can follow, whatever the modes of its parents.
+
+    There, the files that `laid_over` names are replaced by others, read-only.
+    """
+    files = tuple((laid_over or {}).items())
+    # Something else may have taken a path since it was last asked for.
+    statuses = map(os.stat, (source, *(file for _, file in files)))
+    return _bound(source, files, tuple((status.st_dev, status.st_ino) for status in statuses))
 
 
 @functools.cache
-def _bound(source: Path, device: int, inode: int) -> Path:
+def _bound(source: Path, files: tuple[tuple[bytes, Path], ...], identities: object) -> Path:
     place = STAGE / f"source-{_bound.cache_info().misses}"
     place.mkdir()
     mount(source, place, flags=BIND | RECURSIVE)
+    for name, file in files:
+        mount(file, target := place / os.fsdecode(name), flags=BIND)
+        kept = NOEXEC if os.statvfs(file).f_flag & os.ST_NOEXEC else 0  # an ordinary user may not drop it
+        mount("none", target, flags=REMOUNT | BIND | READ_ONLY | NOSUID | NODEV | kept)
     return place

@@ -67,15 +67,16 @@ class Capture:
     skipped_count: int = 0
     stamps: Stamp = field(default_factory=Stamp)  # of all that was read from disk
     _lower: str | None = None
+    _marks: str = ""
 
     def folder(self, path: Path) -> Entry:
         with opened(path) as fd:
             self.stamps = Stamp(Stamp.of(os.fstat(fd)).mode)
             return self._folder(fd, b"", self._lower, self.stamps.inside)
 
-    def overlay(self, upper: Path, lower: str) -> Entry:
+    def overlay(self, upper: Path, lower: str, by_root: bool = True) -> Entry:
         """Returns what an overlay mount shows, read from its upper folder alone and so in proportion to the change."""
-        self._lower = lower
+        self._lower, self._marks = lower, "trusted.overlay." if by_root else "user.overlay."
         return self.folder(upper)
 
     def skip(self, path: bytes, reason: str) -> None:
@@ -152,8 +153,8 @@ class Capture:
         """Returns the lower folder that shows through an upper one, by the rules in the kernel's overlayfs.rst."""
         if self._lower is None:
             return None
-        marks = {key: os.getxattr(fd, key) for key in os.listxattr(fd) if key.startswith("trusted.overlay.")}
-        if marks.get("trusted.overlay.opaque") == b"y":
+        marks = {key: os.getxattr(fd, key) for key in os.listxattr(fd) if key.startswith(self._marks)}
+        if marks.get(f"{self._marks}opaque") == b"y":
             return None
         origin = marks.get("trusted.overlay.redirect", name)
         if origin.startswith(b"/"):

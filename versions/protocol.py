@@ -20,6 +20,9 @@ class Rules:
     records_base: bool  # a task's hash knows its start, even if every condition adds to it
     always_grades_timeouts: bool  # or else only with `grade_timeouts`
     makes_up_time: bool  # what a jail loses to a crowded host is added to its time limit
+    shares_installs: (
+        bool  # for an ordinary user too, installed packages and .git are not copied for each jail
+    )
     lacks_keys: tuple[str, ...]  # of benchmark.toml and task.toml
 
 
@@ -35,6 +38,7 @@ PROTOCOLS = {
         records_base=False,
         always_grades_timeouts=True,
         makes_up_time=False,
+        shares_installs=False,
         lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass")
         + ("serve", "port", "serve_time", "machine", "boot", "image"),
     ),
@@ -49,6 +53,7 @@ PROTOCOLS = {
         records_base=True,
         always_grades_timeouts=False,
         makes_up_time=True,
+        shares_installs=True,
         lacks_keys=(),
     ),
 }

@@ -38,6 +38,10 @@ class Settled:
     time: int | None
 
 
+def folder_of(objects: Objects) -> Path:
+    return objects.store / "cache" / f"trees-{os.geteuid()}"
+
+
 def fetch(objects: Objects, name: str, settled: Settled, unpack: Callable[[Path], None]) -> Path:
     """Returns a sound copy of a tree. `unpack` fills an empty folder with it, if there is none."""
 
@@ -55,7 +59,7 @@ def fetch_layer(objects: Objects, key: str, unpack: Callable[[Path], None]) -> P
 def _fetch(
     objects: Objects, name: str, unpack: Callable[[Path], None], is_whole: Callable[[Path], bool]
 ) -> Path:
-    place = objects.store / "cache" / f"trees-{os.geteuid()}" / name
+    place = folder_of(objects) / name
     if _lookout(os.getpid()).is_as_sealed(place):
         return place
     place.parent.mkdir(0o700, parents=True, exist_ok=True)

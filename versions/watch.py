@@ -1,11 +1,15 @@
 """Asks the kernel (inotify) whether anything in some folders has changed, which costs nothing while nothing has."""
 
+import contextlib
 import ctypes
 import os
+import socket
 from pathlib import Path
 
 # modify, attrib, close_write; moved_from, moved_to, create, delete, delete_self, move_self
 _CHANGES = 0x2 | 0x4 | 0x8 | 0xFC0
+# An ordinary user's jails draw on the same allowance. So only this many processes watch, with half of it in all.
+_SEATS = min(max(2 * (os.cpu_count() or 1), 8), 64)
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -13,13 +17,14 @@ class Watch:
     """For one process. Where the kernel refuses, `add` returns False and the caller has to look for itself."""
 
     def __init__(self) -> None:
-        self._fd: int = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._seat = socket.socket(socket.AF_UNIX)
+        self._fd: int = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if _take_a_seat(self._seat) else -1
         self._watched: set[int] = set()
-        try:  # an ordinary user's jails draw on the same allowance, so all workers together take a quarter
+        try:
             allowed = int(Path("/proc/sys/fs/inotify/max_user_watches").read_text())
         except OSError:
             allowed = 0
-        self.capacity = 0 if self._fd < 0 else allowed // 4 // (os.cpu_count() or 1)
+        self.capacity = 0 if self._fd < 0 else allowed // 2 // _SEATS
 
     @property
     def room(self) -> int:
@@ -45,3 +50,13 @@ class Watch:
     def close(self) -> None:
         if self._fd >= 0:
             os.close(self._fd)
+        self._seat.close()
+
+
+def _take_a_seat(seat: socket.socket) -> bool:
+    """A seat is a name among the abstract sockets, which goes with its process however that ends."""
+    for number in range(_SEATS):
+        with contextlib.suppress(OSError):
+            seat.bind(f"\0coldbench-watch-{os.geteuid()}-{number}")
+            return True
+    return False

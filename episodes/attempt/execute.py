@@ -1,7 +1,9 @@
 """The steps of an attempt in which the agent is at work."""
 
+import importlib
 import os
 import shutil
+from collections.abc import Iterable
 
 from episodes import harnesses
 from episodes.attempt import host
@@ -17,6 +19,19 @@ from sandbox.errors import SandboxError
 from sandbox.output import Spool
 from versions import tree
 from versions.objects import Objects
+from versions.roster import Agent
+
+
+def load_for(agents: Iterable[Agent]) -> None:
+    """Loads what attempts with a model need, so that workers which are forked afterwards share it."""
+    for agent in agents:
+        if provider := agent["provider"]:
+            for module in ("attempt.process", "transcript.activity", "transcript.conversation"):
+                importlib.import_module(f"episodes.{module}")
+            from episodes.attempt import model
+
+            for pricing in model.prices(agent, provider).values():
+                pricing.load()
 
 
 def prepare(room: Room, assignment: Assignment) -> Launch:
@@ -28,7 +43,7 @@ def prepare(room: Room, assignment: Assignment) -> Launch:
         RUNTIME: assignment["harness"].get("runtime_tree"),
     }
     for target, name in {**own, **launch.shown}.items():
-        room.show(name, target)
+        room.show_program(name, target)
     if own[RUNTIME]:
         room.put_on_path(f"{RUNTIME}/bin")
     if assignment["allow_commands"]:

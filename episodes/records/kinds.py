@@ -162,6 +162,7 @@ class ProgressEvent(Stamp):
     event: str
     jobs: NotRequired[int]
     asked_jobs: NotRequired[int | None]
+    most_at_once: NotRequired[int]
 
 
 @final

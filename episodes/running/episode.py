@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 from dataclasses import dataclass, replace
 
+from episodes.attempt import execute
 from episodes.attempt.host import default_jobs, fingerprint
 from episodes.build import freezing
 from episodes.records.kinds import Episode, EpisodeHead, EpisodeRecord, ProgressRecord
@@ -49,7 +50,7 @@ def start(
         if masked := draft.masked(target):
             episode["masked"] = masked
         watcher.say(f"version  {find.label(version)}  {version['version']}")
-        with contextlib.closing(_pool(store, pace)) as workers:
+        with contextlib.closing(_pool(store, pace, planned)) as workers:
             if choice.reuse and purpose == "benchmark":
                 fingerprints = {host.call(fingerprint) for host in workers.hosts()}
                 planned = reuse.narrowed(store, manifest, planned, fingerprints)
@@ -59,8 +60,8 @@ def start(
 
 def resume(store: Store, reference: str, pace: Pace, watcher: Watcher, redo_voided: bool = False) -> Ending:
     episode, pace = resumable(store, reference, pace)
-    with store.writing(), contextlib.closing(_pool(store, pace)) as workers:
-        planned = read_plan(store.objects, episode["plan_doc"])
+    planned = read_plan(store.objects, episode["plan_doc"])
+    with store.writing(), contextlib.closing(_pool(store, pace, planned)) as workers:
         return _run(store, episode, planned, pace, watcher, workers, new=False, redo_voided=redo_voided)
 
 
@@ -108,8 +109,9 @@ def jobs_here(limits: list[FrozenLimits]) -> int:
     return max(1, min(default_jobs(memory_bytes), capacity.cores() // cpus))
 
 
-def _pool(store: Store, pace: Pace) -> Pool:
+def _pool(store: Store, pace: Pace, planned: Plan) -> Pool:
     if pace.cluster is None:
+        execute.load_for(planned["agents"])
         return Local()
     if not importlib.util.find_spec("ray"):
         raise InputError(

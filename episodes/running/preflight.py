@@ -5,7 +5,7 @@ from collections.abc import Callable
 from episodes.attempt.host import Host
 from episodes.checks import PREFLIGHTS
 from episodes.records.plan import Plan
-from episodes.running import trial
+from episodes.running import passed_trials, trial
 from episodes.store import Store, amendments
 from episodes.store.ledger import references
 from episodes.workspace import rooms
@@ -55,8 +55,10 @@ def try_out(
     for place in {canonical(place): place for place in map(place_of, tasks)}.values():
         workers.call(_open_a_jail, store.objects, place | {"protocol": manifest["protocol"] or 1})
     for arm, assignment in trial.assignments(manifest, plan):
-        say(f"Trying {arm} against a scripted model, which is free")
-        trial.check(store.objects, workers, arm, assignment)
+        if not (passed := passed_trials.mark(store.objects, workers, assignment)).exists():
+            say(f"Trying {arm} against a scripted model, which is free")
+            trial.check(store.objects, workers, arm, assignment)
+            passed_trials.remember(passed)
     for kind, tries_the_host in PREFLIGHTS.items():
         having = [task for task in tasks if any(check["kind"] == kind for check in task["checks"])]
         for task in {canonical([task["toolchain"], task["limits"]]): task for task in having}.values():

@@ -35,7 +35,7 @@ def sweep(store: Store) -> Collected:
     """Does the removing. Call it inside `store.alone()`, on a sound ledger."""
     named, cut_off = _in_use(store)
     unnamed = [Path(store.objects.place(name)) for name in store.objects.names() if name not in named]
-    files = [*unnamed, *store.root.glob("cache/search*")]
+    files = [*unnamed, *store.root.glob("cache/search*"), *store.root.glob("cache/trials/*")]
     folders = [
         *store.root.glob("cache/trees-*"),
         *(path for path in store.root.glob("live/*") if path.name not in cut_off),

@@ -11,8 +11,8 @@ from episodes.records.machine import MachineLeft
 from episodes.workspace import python
 from sandbox import HOME, config, jail, stage
 from sandbox.output import Output
-from sandbox.scratch import MAX_NEW_FILES, Scratch, read_back
-from versions import stamps, tree
+from sandbox.scratch import MAX_NEW_FILES, Scratch, can_rename_lower_folders, read_back
+from versions import in_place, stamps, tree
 from versions.capture import Capture, Stamp
 from versions.manifest import FrozenLimits, FrozenToolchain, Place, rules_in
 from versions.objects import Objects
@@ -25,8 +25,7 @@ _GIT_SETTINGS = {
     ".config/git/config": "[user]\n\tname = agent\n\temail = agent@localhost\n[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 }
 _COPY_UP_TO_FILES, _COPY_UP_TO_BYTES = 100, 4 << 20  # above this, a tree is unpacked once and shared
-
-
+_INSTALLS = (b"node_modules", b".git", b".venv", b"venv", python.USER_BASE.encode())
 _DATE_UP_TO_FILES, _DATE_UP_TO_BYTES = 5000, 64 << 20  # a tree must be copied to get a date of its own
 
 
@@ -122,10 +121,12 @@ class Room:
     def lay(self, start: str, then: str | None = None, stamped: Stamp | None = None) -> None:
         """Fills the workspace with `start`, and then changes it into `then`, with the modes and times given."""
         self._start = tree.root(self.objects, start)
-        if not (
-            _large(self._start) and self.scratch.overlay(self.workspace, lambda: self._unpacker.cached(start))
-        ):
-            self._unpacker.apply(self.workspace, None, start)
+        shared = self._shareable()
+        is_shared = _large(shared) and self.scratch.overlay(
+            self.workspace, lambda: self._unpacker.cached(shared.hash)
+        )
+        self._lower = shared.hash if is_shared else tree.EMPTY
+        self._unpacker.apply(self.workspace, self._lower, start)
         if rules_in(self._place).serves_python_projects and (
             files := python.home_files(self.objects, start, self._place["workdir"])
         ):
@@ -133,6 +134,17 @@ class Room:
             self.use_installs_of_setup()
         if then:
             self.change(start, then, stamped)
+
+    def _shareable(self) -> tree.Entry:
+        """Returns the part of the start that needs no copy.
+
+        Agents do rename the folders of a project, but leave those of packages to tools that can do without.
+        """
+        if can_rename_lower_folders():
+            return self._start
+        names = _INSTALLS if rules_in(self._place).shares_installs else ()
+        top = tree.read(self.objects, self._start.hash)
+        return tree.write(self.objects, {name: top[name] for name in names if name in top})
 
     def change(self, start: str, then: str, stamped: Stamp | None = None) -> None:
         """Changes a workspace that holds `start` into `then`."""
@@ -149,6 +161,15 @@ class Room:
                 self.share(Unpacker(self.objects, stage.jail_owner()).cached(name), target)
             else:
                 self._unpacker.apply(self.scratch.folder(self._mount_point(target)), None, name)
+
+    def show_program(self, name: str | None, target: str) -> None:
+        """Like `show`, for files whose owners and modes matter to no task."""
+        if name and _large(tree.root(self.objects, name)):
+            rest, files = in_place.split(self.objects, name)
+            folder = Unpacker(self.objects, stage.jail_owner()).cached(rest)
+            self.scratch.share(folder, self._mount_point(target), files)
+        else:
+            self.show(name, target)
 
     def show_as_new(self, name: str | None, target: str) -> None:
         """Shows a tree with the present time on its files, unless it is too large to copy for each jail."""
@@ -257,8 +278,10 @@ class Room:
         capture = Capture(
             self.objects, self._start.size + self._disk_bytes, self._start.count + MAX_NEW_FILES
         )
-        upper = self.scratch.upper
-        entry = capture.overlay(upper, self._start.hash) if upper else capture.folder(self.workspace)
+        if upper := self.scratch.upper:
+            entry = capture.overlay(upper, self._lower, by_root=can_rename_lower_folders())
+        else:
+            entry = capture.folder(self.workspace)
         return Snapshot.of(capture, entry, self._place)
 
 

@@ -66,6 +66,10 @@ class Pricing:
                 continue
         return None
 
+    def load(self) -> None:
+        """Reads the table of prices, which takes a while the first time."""
+        self.cost(Tokens(1))
+
     @property
     def known(self) -> bool:
         return self.cost(Tokens(1)) is not None

@@ -18,7 +18,6 @@ from aiohttp import web
 
 from sandbox.errors import SandboxError
 from sandbox.gateway import PORT
-from sandbox.gateway.dialects.shapes import Tokens
 from sandbox.gateway.news import Courier
 from sandbox.gateway.relay import Relay, Terms
 from sandbox.gateway.traffic import Recorder
@@ -46,7 +45,7 @@ class Gateway:
 
     def __init__(self, upstream: Upstream, terms: Terms, record: Path) -> None:
         for pricing in terms.prices.values():
-            pricing.cost(Tokens(1))  # loads the price table before the agent's clock starts
+            pricing.load()  # before the agent's clock starts
         self.stopped_for: str | None = None
         self.stop_fd = os.eventfd(0)
         self._courier = Courier(lambda news: report(("news", news)))

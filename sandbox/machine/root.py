@@ -15,7 +15,7 @@ from typing import Self
 from sandbox import config, stage, users
 from sandbox.config import Mount
 from sandbox.errors import SandboxError, Wrecked
-from sandbox.scratch import Scratch
+from sandbox.scratch import Scratch, overlay_marks
 
 MAX_LAYERS = 150  # the kernel reads one page of a mount's options
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -43,13 +43,9 @@ class Root:
         self._cleanup.close()
 
     def _mount(self, work: Path) -> None:
-        """Only real root gets `redirect_dir`. For others a lower folder is renamed by copying, as in Docker."""
         lower = ":".join(str(stage.reachable(layer)) for layer in reversed(self._layers))
-        marks = "redirect_dir=on" if os.geteuid() == 0 else "userxattr"
-        options = f"lowerdir={lower},upperdir={self.upper},workdir={work},metacopy=off,index=off,{marks}"
         try:
-            if os.geteuid() != 0:  # without these the mount succeeds, and removed folders can't be made again
-                os.setxattr(work, "user.tried", b"")
+            options = f"lowerdir={lower},upperdir={self.upper},workdir={work},{overlay_marks(work)}"
             # No `nodev`, which nsjail could not keep. No layer holds a device, and nothing inside can make one.
             stage.mount("none", self.path, "overlay", options=options)
         except OSError as error:

@@ -123,3 +123,15 @@ def test_an_ordinary_user_under_a_private_home(ordinary):
     assert (run["outcome"], run["flags"], run["peak_memory_bytes"]) == ("pass", ["memory_unenforced"], None)
     assert "unlimited" not in run["answer"]
     ordinary("verify")
+
+
+@as_root
+def test_an_ordinary_user_shares_installed_packages_and_leaves_the_same_work_as_root(runner, ordinary):
+    script = """python3 -c 'import os; os.rename("src/a", "src/b")'; cd node_modules; stat -fc %T .
+    rm -r p0 p1; mkdir p1; echo new >p1/new; mv p2 moved; echo more >>p3/0; rm p4/0; chmod 600 p5/0"""
+    files = {f"tasks/t/files/node_modules/p{n // 20}/{n % 20}": "x" for n in range(120)}
+    files["tasks/t/files/src/a/f"] = "y"
+    task = '[[checks]]\nrun = "test -f src/b/f -a ! -e node_modules/p1/0 && stat -c %a node_modules/p5/0 | grep 600"'
+    ours, theirs = (each.attempt(script, task, files=files) for each in (runner, ordinary))
+    assert (theirs["outcome"], theirs["answer"]) == ("pass", "overlayfs\n")
+    assert theirs["workspace_hash"] == ours["workspace_hash"]

@@ -5,11 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.speed import attempts, gateway, history, machines, projects, stores
+from tests.speed import attempts, crowd, exports, gateway, harness, history, machines, projects, stores
 
 SECTIONS = {
     "peers": attempts.peers,
     "memory": attempts.memory,
+    "harness": harness.measure,
+    "crowd": crowd.measure,
+    "exports": exports.measure,
     "projects": projects.measure,
     "machines": machines.measure,
     "gateway": gateway.measure,

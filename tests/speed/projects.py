@@ -3,8 +3,12 @@
 import os
 import shutil
 
+from sandbox import remedies
 from tests.driver import write
+from tests.ordinary import ordinary_runner
 from tests.speed.timing import RUNNER, WORK, bench, medians, one_more, say, seconds
+
+FILES = {f"package-{n // 100}/lib-{n // 20}/{n}.js": f"exports.n = {n};\n" * 40 for n in range(30_000)}
 
 
 def measure(folder):
@@ -21,15 +25,28 @@ def measure(folder):
         f"{(one_more('heavy@1', store, 100) - plain) * 1000:+.1f} ms",
     )
     shutil.rmtree(heavy)
-    large = bench(folder / "large")
-    write(
-        large / "tasks/t/files/node_modules",
-        {f"package-{n // 100}/lib-{n // 20}/{n}.js": f"exports.n = {n};\n" * 40 for n in range(30_000)},
-    )
+    write((large := bench(folder / "large")) / "tasks/t/files/node_modules", FILES)
+    _freezing(large, store)
+    say("a whole attempt on them", f"{one_more('large@1', store, 20):.3f} s")
+    if os.geteuid() == 0:
+        _as_an_ordinary_user(large)
+
+
+def _freezing(large, store):
+    if not shutil.which("b3sum"):
+        remedies.install(["b3sum"])
     freeze = [RUNNER, "freeze", large, "--store", store]
     say("freezing 30,000 files", f"{seconds(freeze):.2f} s")
-    say("freezing them again, unchanged", f"{medians({0: freeze}, 5)[0]:.2f} s")
-    say(
-        f"a whole attempt on them, as {'an ordinary user' if os.geteuid() else 'root'}",
-        f"{one_more('large@1', store, 2 if os.geteuid() else 20):.3f} s",
-    )
+    times = medians({"ours": freeze, "b3sum": ["find", large, "-type", "f", "-exec", "b3sum", "{}", "+"]}, 5)
+    ours, floor = times.values()
+    say("freezing them again, unchanged", f"{ours:.2f} s, {ours / floor:.2f}x the {floor:.2f} s of b3sum")
+
+
+def _as_an_ordinary_user(large):
+    with ordinary_runner(with_range=False) as user:
+        files = shutil.copytree(large, user.folder / "large") / "tasks/t/files"
+        for version, (name, count) in enumerate({"node_modules": 10, "src": 2}.items(), 1):
+            next(files.iterdir()).rename(files / name)
+            user("freeze", "large")
+            taken = one_more(f"large@{version}", user.store, count, user.program)
+            say(f"the same as an ordinary user, in {name}/", f"{taken:.3f} s")

@@ -42,15 +42,22 @@ def bench(folder, settings=None, files=None):
     return write(folder, usual | {"tasks/t/task.toml": f'[[checks]]\nrun = "{CHECK}"'} | (files or {}))
 
 
-def episode(target, store, attempts, jobs=1):
-    return [RUNNER, "episode", target, "--store", store, "--attempts", attempts, "--jobs", jobs]
+def episode(target, store, attempts, jobs=1, program=(RUNNER,)):
+    return [*program, "episode", target, "--store", store, "--attempts", attempts, "--jobs", jobs]
 
 
-def one_more(target, store, count=40):
+def one_more(target, store, count=40, program=(RUNNER,)):
     """What one more attempt adds, in seconds."""
-    seconds(episode(target, store, 1))
-    times = medians({n: episode(target, store, n) for n in (1, count + 1)})
+    seconds(episode(target, store, 1, program=program))
+    times = medians({n: episode(target, store, n, program=program) for n in (1, count + 1)})
     return (times[count + 1] - times[1]) / count
+
+
+def megabytes(pid):
+    """A runner and its workers together, with shared pages counted once."""
+    pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    rollups = [Path(f"/proc/{each}/smaps_rollup").read_text().split() for each in pids]
+    return sum(int(words[words.index("Pss:") + 1]) for words in rollups) * 1024 / 1e6
 
 
 def say(what, figure):

@@ -79,3 +79,17 @@ def test_verify_names_the_file_and_the_remedy(runner):
     assert str(cached.relative_to(runner.store)) in problem and "runner gc" in problem
     runner("gc")
     assert runner.json("verify")["ok"]
+
+
+@pytest.mark.parametrize("user", ["runner", "ordinary"])
+def test_a_harnesss_large_file_is_stored_once_and_never_run_damaged(request, user):
+    runner, program = request.getfixturevalue(user), b"#!/bin/sh\necho sound; exit\n".ljust(5 << 20)
+    run = "/harness/big; chmod u+w /harness/big; echo echo wrong >/harness/big; true"
+    settings = f'[agents.a]\nharness = {{ kind = "command", path = "h", run = "{run}" }}'
+    bench = runner.bench(settings, files={"h/big": program})
+    assert [runner.runs(bench)["a"]["answer"] for _ in range(2)] == ["sound\n"] * 2
+    [stored] = (path for path in runner.store.rglob("*") if path.stat().st_size == len(program))
+    assert stored.is_relative_to(runner.store / "objects") and runner.json("verify")["ok"]
+    stored.write_bytes(program.replace(b"sound", b"wrong"))
+    os.utime(stored, (FROZEN_AT, FROZEN_AT))
+    assert "has changed since it was stored" in runner.error("episode", bench, code=3)

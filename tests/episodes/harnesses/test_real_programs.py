@@ -211,6 +211,19 @@ def test_a_real_harness_can_be_held_to_one_program(real, kind):
     assert run["outcome"] == "pass" and "leaked" not in str(calls)
 
 
+@pytest.mark.parametrize("kind", ["claude-code"])
+def test_a_trial_that_passed_is_made_again_only_for_other_inputs(real, kind):
+    def tries(prompt="Do it.", **agent):
+        bench = real_bench(real, kind, "http://127.0.0.1:9", files={"tasks/t/prompt.md": prompt}, **agent)
+        return "Trying a" in real("episode", bench, "--rehearse", "--attempts", 1).stderr
+
+    assert [tries(effort="max"), tries("Do it again.", effort="max"), tries(effort="high")] == [
+        True,
+        False,
+        True,
+    ]
+
+
 def test_a_broken_local_build_is_found_before_any_request_is_paid_for(runner):
     with scripted_server("") as (url, model):
         bench = real_bench(runner, "codex", url, files={"build/codex": "#!/bin/sh\necho my tools are broken"})
