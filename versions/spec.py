@@ -15,6 +15,7 @@ from versions.protocol import PROTOCOLS
 from versions.provider_spec import ProviderKeys
 from versions.roster import BUILT_IN_AGENTS
 from versions.settings import Table
+from versions.shelf_spec import Shelf
 from versions.values import Argv, Count, Milliseconds, Name, Size, Variable
 
 MAX_ATTEMPTS = 10_000
@@ -206,6 +207,7 @@ class Shared(Table):
     env: dict[Variable, str] = {}
     machine: bool = False
     boot: Argv | None = None
+    shelf: Shelf | None = None
 
 
 class Benchmark(Shared):
