@@ -70,7 +70,8 @@ def _values(objects: Objects, path: str, before: Any, after: Any) -> Iterator[Di
         before, after = (
             {c["name"]: c | {"position": n} for n, c in enumerate(side, 1)} for side in (before, after)
         )
-    if path.endswith("/toolchain"):
+    in_shelf = path.startswith("tasks/") and path.split("/")[2:3] == ["shelf"]
+    if path.endswith("/toolchain") or (in_shelf and path.count("/") < 4):
         before, after = before or {}, after or {}
     if isinstance(before, dict) and isinstance(after, dict):
         for key in sorted(before.keys() | after.keys()):
@@ -81,7 +82,7 @@ def _values(objects: Objects, path: str, before: Any, after: Any) -> Iterator[Di
         yield Difference(path.rpartition("_")[0], _change(before, after), "withheld")
     elif path.endswith("_doc"):
         yield Difference(path.removesuffix("_doc"), _change(before, after), "", before, after)
-    elif path.endswith("_tree") and ("/toolchain/" in path or path.endswith("/runtime_tree")):
+    elif path.endswith("_tree") and (in_shelf or "/toolchain/" in path or path.endswith("/runtime_tree")):
         yield Difference(path.removesuffix("_tree"), _change(before, after))  # their package lists say more
     elif path.endswith("_tree"):
         files = list(of_trees(objects, before, after, path.removesuffix("_tree") + "/"))

@@ -22,7 +22,7 @@ from versions.manifest import (
 )
 from versions.objects import Objects
 from versions.protocol import NEWEST, rules_of
-from versions.recipes import Builds, ConditionRecipe, RepoRecipe, SetupRecipe, ToolchainRecipe
+from versions.recipes import Builds, ConditionRecipe, RepoRecipe, SetupRecipe, ShelfRecipe, ToolchainRecipe
 from versions.roster import Roster
 
 MAX_PROMPT_BYTES = 16 << 20
@@ -280,6 +280,9 @@ class _Freezer:
             if rules_of(self.protocol).serves_python_projects:
                 setup["protocol"] = self.protocol
             start = self.builds.setup(f"the setup of {folder}", setup)
+        if entries := task.shelf and task.shelf.entries():
+            shelf: ShelfRecipe = {"entries": entries, "place": place_of(frozen)}
+            frozen["shelf"] = self.builds.shelf(f"the shelf of {folder}", shelf)
         frozen["starts"] = {
             condition: self._start(name, condition, start, place) for condition in self._conditions
         }

@@ -1,6 +1,6 @@
 """What a version holds. The hash of a manifest's stored bytes names the version, so it has no floats."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from versions import starred
 from versions.objects import Objects
@@ -53,6 +53,17 @@ class FrozenToolchain(TypedDict):
     image: NotRequired[FrozenImage]
 
 
+class Shelved(TypedDict):
+    """One registry's packages on a shelf."""
+
+    files_tree: str  # laid out as that registry's installer reads them
+    packages_blob: str  # a line for each package
+
+
+type Registry = Literal["debian", "pip", "npm"]
+type FrozenShelf = dict[Registry, Shelved]  # only those that have entries
+
+
 class FrozenHarness(TypedDict, total=False):
     """`reference` and `noop` have only a kind. The last three keys are those of one that was fetched."""
 
@@ -96,6 +107,7 @@ class Place(TypedDict):
     writable: list[str]  # more folders, empty in each jail
     env: list[list[str]]  # pairs of a name and a value
     machine: NotRequired[bool]  # the whole root is the agent's, and the checks run on what it leaves
+    shelf: NotRequired[FrozenShelf]  # not for `setup` or a condition's script, so `place_of` leaves it out
     # An assignment adds these two. They are never frozen with a task.
     masked: NotRequired[list[str]]  # folders of the host to hide
     protocol: NotRequired[int]  # a jail without one follows protocol 1

@@ -34,7 +34,8 @@ PROTOCOLS = {
         records_base=False,
         always_grades_timeouts=True,
         lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass")
-        + ("serve", "port", "serve_time"),
+        + ("serve", "port", "serve_time")
+        + ("shelf",),
     ),
     2: Rules(
         keeps_stamps=True,

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, Protocol, TypedDict
 
-from versions.manifest import FrozenHarness, FrozenToolchain, Place
+from versions.manifest import FrozenHarness, FrozenShelf, FrozenToolchain, Place, Registry
 
 
 class ToolchainRecipe(TypedDict):
@@ -16,6 +16,11 @@ class ToolchainRecipe(TypedDict):
     without: NotRequired[list[str]]  # packages to leave out, even if others need them
     image: NotRequired[str]  # a reference to a registry, or the absolute path of an archive on this host
     machine: NotRequired[bool]  # owners and modes are kept, as steps
+
+
+class ShelfRecipe(TypedDict):
+    entries: dict[Registry, list[str]]  # no list is empty
+    place: Place  # what they are resolved against
 
 
 class RepoRecipe(TypedDict):
@@ -44,6 +49,8 @@ class Builds(Protocol):
         """Fetches or copies a harness. `restricted` is a task with `allow_commands`, if there is one."""
 
     def toolchain(self, label: str, recipe: ToolchainRecipe) -> FrozenToolchain: ...
+
+    def shelf(self, label: str, recipe: ShelfRecipe) -> FrozenShelf: ...
 
     def repo(self, label: str, recipe: RepoRecipe) -> str: ...
 

@@ -5,6 +5,7 @@ import re
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import Field, field_validator
 
+from versions.manifest import Registry
 from versions.settings import Table
 
 MAX_ENTRIES = 1000
@@ -45,6 +46,11 @@ class Shelf(Table):
             if not _NPM.fullmatch(entry) or entry.endswith((".tgz", ".tar", ".tar.gz")):
                 raise ValueError(f"{entry[:100]!r} should be a package's NAME, NAME@VERSION or NAME@RANGE")
         return entries
+
+    def entries(self) -> dict[Registry, list[str]]:
+        """Returns the lists that aren't empty, in an order that doesn't depend on how they were written."""
+        lists: dict[Registry, list[str]] = {"debian": self.debian, "pip": self.pip, "npm": self.npm}
+        return {registry: sorted(set(listed)) for registry, listed in lists.items() if listed}
 
 
 def is_from_an_index(requirement: str) -> bool:

@@ -53,6 +53,11 @@ def load(path: Path, kinds: Kinds, shared: Shared | None = None) -> TaskFile:
     for place in (task.workdir, *task.writable):
         if place.split("/")[1] in _RESERVED or place in ("/usr", "/tmp", "/home", "/opt", task.hidden_at):
             raise InputError(f"{path}: the jail needs {place} for itself")
+    if task.shelf and task.shelf.debian and not task.machine:
+        raise InputError(
+            f"{path}: `shelf.debian` needs `machine = true`, since only root can install those packages",
+            "add it, or give this task a [shelf] of its own",
+        )
     checks = [
         check_spec.read(table, benchmark, index, kinds.checks) for index, table in enumerate(shared.checks)
     ]

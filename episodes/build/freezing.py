@@ -14,9 +14,9 @@ from versions import freeze as reading
 from versions.errors import NotFound
 from versions.freeze import Frozen
 from versions.kinds import Kinds
-from versions.manifest import FrozenHarness, FrozenToolchain, read_manifest
+from versions.manifest import FrozenHarness, FrozenShelf, FrozenToolchain, read_manifest
 from versions.protocol import NEWEST
-from versions.recipes import ConditionRecipe, RepoRecipe, SetupRecipe, ToolchainRecipe
+from versions.recipes import ConditionRecipe, RepoRecipe, SetupRecipe, ShelfRecipe, ToolchainRecipe
 from versions.roster import read_roster
 
 KINDS = Kinds(
@@ -103,6 +103,11 @@ class _Builds:
         from episodes.build import toolchain
 
         return toolchain.build(self.builder, label, recipe)
+
+    def shelf(self, label: str, recipe: ShelfRecipe) -> FrozenShelf:
+        from episodes.build import shelf
+
+        return shelf.build(self.builder, label, recipe)
 
     def repo(self, label: str, recipe: RepoRecipe) -> str:
         from episodes.build import repo

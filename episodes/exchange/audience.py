@@ -70,7 +70,9 @@ class Audience:
         }
         shown["tasks"] = {}
         for name, task in manifest["tasks"].items():
-            shown["tasks"][name] = self._filtered(task, origins.TASK, veil, skipped=("toolchain",))
+            shown["tasks"][name] = self._filtered(task, origins.TASK, veil, skipped=("toolchain", "shelf"))
+            if "shelf" in task:
+                shown["tasks"][name]["shelf"] = self._filtered(task["shelf"], origins.SHELF, veil)
             if task.get("toolchain"):
                 shown["tasks"][name]["toolchain"] = self._filtered(task["toolchain"], origins.TOOLCHAIN, veil)
         return shown

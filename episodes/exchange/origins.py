@@ -29,6 +29,7 @@ def _public(*keys: str) -> dict[str, Origin]:
 
 OPTIONS: Table = _public("system_prompt_blob", "script_blob") | {"env_blob": SETTINGS, "home_tree": SETTINGS}
 TOOLCHAIN: Table = _public("packages_blob") | {"root_tree": PROGRAMS, "files_tree": PROGRAMS}
+SHELF: Table = _public("packages_blob") | {"files_tree": PROGRAMS}
 TASK: Table = _public("prompt_blob", "files_tree", "start_tree", "tools_tree", "fixtures_tree") | {
     "hidden_tree": HIDDEN,
     "test_ids_doc": HIDDEN,
@@ -151,4 +152,5 @@ def _of_manifest(manifest: Manifest, label: str) -> Iterator[Named]:
         yield from _named(harness, of_harness(harness), f"the harness {name} of {label}")
     for name, task in manifest["tasks"].items():
         yield from _named(task.get("toolchain"), TOOLCHAIN, f"a toolchain of {label}")
-        yield from _named(_without(task, "toolchain"), TASK, f"the task {name} of {label}")
+        yield from _named(task.get("shelf"), SHELF, f"a shelf of {label}")
+        yield from _named(_without(task, "toolchain", "shelf"), TASK, f"the task {name} of {label}")

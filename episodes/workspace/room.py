@@ -64,6 +64,7 @@ class Room:
         self._in_home: dict[str, str] = {}
         self._unpacker = Unpacker(objects, stage.jail_owner())
         self._root: Path | None = None
+        self.on_every_jail: list[Callable[[int], None]] = []  # called like `on_ready`, and before it
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -77,6 +78,10 @@ class Room:
             }
             if rules_in(self._place).has_git_identity:
                 self.furnish_home(_GIT_SETTINGS)
+            if frozen := self._place.get("shelf"):
+                from episodes.workspace import shelf
+
+                stack.enter_context(shelf.furnished(self, self._place, frozen))
             self._cleanup = stack.pop_all()
         return self
 
@@ -234,7 +239,12 @@ class Room:
             shows_limits=rules_in(self._place).shows_limits,
             stdin=stdin,
         )
-        return jail.run(spec, output, on_ready, stop_fd)
+
+        def ready(jail_pidfd: int) -> None:
+            for call in filter(None, (*self.on_every_jail, on_ready)):
+                call(jail_pidfd)
+
+        return jail.run(spec, output, ready, stop_fd)
 
     def snapshot(self) -> Snapshot:
         capture = Capture(

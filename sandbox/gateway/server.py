@@ -10,35 +10,22 @@ import os
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
 from aiohttp import web
 
-from sandbox.errors import SandboxError
 from sandbox.gateway import PORT
 from sandbox.gateway.dialects.shapes import Tokens
 from sandbox.gateway.news import Courier
 from sandbox.gateway.relay import Relay, Terms
 from sandbox.gateway.traffic import Recorder
 from sandbox.gateway.upstream import Upstream
+from sandbox.listening import listen_inside
 from sandbox.workers import report
 
 MAX_CONNECTIONS = 256
 _LAST_USAGE_S = 0.5  # that a reply may still take once the jail has gone, since its usage comes last
-
-
-def _listen_inside(jail_pidfd: int) -> socket.socket:
-    def listen() -> socket.socket:  # only this short-lived thread changes namespace
-        os.setns(jail_pidfd, os.CLONE_NEWNET)
-        return socket.create_server(("127.0.0.1", PORT), backlog=MAX_CONNECTIONS)
-
-    try:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(listen).result()
-    except OSError as error:
-        raise SandboxError(f"the gateway can't listen in the jail: {error.strerror}") from None
 
 
 class Gateway:
@@ -76,7 +63,7 @@ class Gateway:
         os.eventfd_write(self.stop_fd, 1)
 
     def open(self, jail_pidfd: int) -> None:
-        serving = self._serve(_listen_inside(jail_pidfd))
+        serving = self._serve(listen_inside(jail_pidfd, PORT, MAX_CONNECTIONS, "the gateway"))
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[serving], daemon=True)
         self._courier.start()
         self.relay.started = time.monotonic()

@@ -67,8 +67,15 @@ def version(reference: str) -> Page:
         for t in manifest["tasks"].values()
         if "toolchain" in t and t["toolchain"]
     }
+    shelves: dict[tuple[str, ...], list[str]] = {}  # the tasks that have each, by its lists of packages
+    for name, task in manifest["tasks"].items():
+        if "shelf" in task:
+            shelves.setdefault(tuple(part["packages_blob"] for part in task["shelf"].values()), []).append(
+                name
+            )
     listed = [
         *toolchains,
+        *(blob for shelf in shelves for blob in shelf),
         *(h["packages_blob"] for h in manifest["harnesses"].values() if h.get("packages_blob")),
     ]
     packages = {blob: store.objects.get(blob).decode().splitlines() for blob in listed}
@@ -79,6 +86,7 @@ def version(reference: str) -> Page:
         "earlier": earlier,
         "episodes": episodes,
         "toolchains": toolchains,
+        "shelves": shelves,
         "packages": packages,
         "patches": patches,
         "unlisted": unlisted,

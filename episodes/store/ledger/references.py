@@ -86,7 +86,7 @@ class Walk:
 
 
 def fetched(objects: Objects, records: list[Line]) -> set[str]:
-    """Returns the objects of harness releases and toolchains: other people's programs, and most of the bytes."""
+    """Returns the objects of harness releases, toolchains and shelves: other people's programs, and most of the bytes."""
     programs = [objects.get_json(record["result_doc"]) for record in records if record["kind"] == "build"]
     for record in records:
         if record["kind"] == "version":
@@ -96,5 +96,8 @@ def fetched(objects: Objects, records: list[Line]) -> set[str]:
                 for harness in manifest["harnesses"].values()
             ]
             programs += [task.get("toolchain") or {} for task in manifest["tasks"].values()]
+            programs += [
+                part for task in manifest["tasks"].values() for part in task.get("shelf", {}).values()
+            ]
     programs = [program for program in programs if "packages_blob" in program or "root_tree" in program]
     return {reference.hash for reference in Walk(objects, keep=lambda key: key != "packages_blob")(programs)}

@@ -1,0 +1,66 @@
+"""Freezes a shelf: packages with their dependencies, which an agent can then install with no network."""
+
+import os
+from collections.abc import Callable
+
+from episodes.build import jailed
+from episodes.build.builder import Builder
+from episodes.build.shelf import debian, npm, pip
+from episodes.build.shelf.desk import Desk, Stock, Unresolved, opened
+from versions.errors import InputError
+from versions.manifest import FrozenShelf, Place, Registry, Shelved
+from versions.objects import Objects
+from versions.recipes import ShelfRecipe
+
+_STOCKERS: dict[Registry, Callable[[Desk, list[str]], Stock]] = {
+    "debian": debian.stock,
+    "pip": pip.stock,
+    "npm": npm.stock,
+}
+
+
+def build(builder: Builder, label: str, recipe: ShelfRecipe) -> FrozenShelf:
+    """Each registry's packages are recorded apart, so that a change to one list moves nothing in the others."""
+    return {registry: _once(builder, label, recipe, registry) for registry in recipe["entries"]}
+
+
+def _once(builder: Builder, label: str, recipe: ShelfRecipe, registry: Registry) -> Shelved:
+    place, entries = recipe["place"], recipe["entries"][registry]
+    system = recipe["entries"].get("debian", []) if registry != "debian" else []
+
+    def make() -> Shelved:
+        builder.say(f"Shelving from {registry}: {' '.join(entries)}")
+        try:
+            return jailed.in_worker(builder, _shelve, label, place, registry, entries, [])
+        except Unresolved:
+            if not system:
+                raise
+        # The installer itself, or what a package needs in order to build, may be on the shelf too.
+        builder.say(f"Trying again after installing {' '.join(system)}")
+        stocked: Place = {**place, "shelf": {"debian": _once(builder, label, recipe, "debian")}}
+        return jailed.in_worker(builder, _shelve, label, stocked, registry, entries, system)
+
+    key = {"registry": registry, "entries": entries, "place": place, "machine": os.uname().machine}
+    return builder.once({"shelf": key | _borrowed(place)}, make)
+
+
+def _borrowed(place: Place) -> dict[str, str]:
+    """Returns the host's Python if the jail borrows it, since wheels fit one release."""
+    if place["toolchain"] and place["toolchain"]["root_tree"]:
+        return {}
+    return {"python": os.path.realpath("/usr/bin/python3")}
+
+
+def _shelve(
+    objects: Objects, label: str, place: Place, registry: Registry, entries: list[str], system: list[str]
+) -> Shelved:
+    with opened(objects, place, f"{label}: `shelf.{registry}`") as desk:
+        debian.install(desk, system)
+        try:
+            files, packages = _STOCKERS[registry](desk, entries)
+        except InputError:
+            objects.discard()
+            raise
+    listed = objects.put("".join(f"{registry} {package}\n" for package in sorted(packages)).encode())
+    objects.commit()
+    return {"files_tree": files, "packages_blob": listed}

@@ -1,0 +1,129 @@
+"""Shelves npm packages as a registry's documents and tarballs. The toolchain's own npm chooses them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+import orjson
+
+from episodes.build.shelf import groups
+from episodes.build.shelf.desk import FETCHED, Desk, Stock, Unresolved
+from episodes.workspace.shelf.registry import DOCUMENT, tarball_path
+from versions import tree
+from versions.errors import InputError
+from versions.objects import Json, canonical
+
+# What a lock file repeats of a registry's document, which is all that npm reads to install.
+_FIELDS = [
+    "dependencies",
+    "optionalDependencies",
+    "peerDependencies",
+    "peerDependenciesMeta",
+    "bundleDependencies",
+    "acceptDependencies",
+    "bin",
+    "engines",
+    "os",
+    "cpu",
+    "libc",
+    "hasInstallScript",
+    "license",
+    "funding",
+    "deprecated",
+]
+_AT_ONCE = 100
+
+type Release = tuple[str, str]  # a name and a version
+
+
+def stock(desk: Desk, entries: list[str]) -> Stock:
+    desk.require("npm", 'add "npm" to the toolchain\'s `debian`, or on a machine to `shelf.debian`')
+    script = ["/bin/sh", desk.inject("npm.sh")]
+    locked: dict[Release, Json] = {}
+    tags: dict[str, dict[str, str]] = defaultdict(dict)
+    for group, lock in groups.resolved(entries, lambda group: _resolve(desk, script, group)).items():
+        locked |= _releases(desk.label, lock)
+        for name, wanted in map(_split, group):
+            if re.fullmatch(r"(?!v\d|x$)[a-z][\w-]*", wanted):
+                tags[name][wanted] = lock[f"node_modules/{name}"]["version"]
+    system = desk.ask(["node", "-p", "process.platform + ' ' + process.arch"], "start node").split()
+    here = sorted(release for release, fields in locked.items() if _runs_on(fields, *system))
+    files = {tarball_path(*release).encode(): entry for release, entry in _fetch(desk, script, here).items()}
+    for name, document in _documents(locked, tags).items():
+        files[f"{name}/{DOCUMENT}".encode()] = tree.file(desk.room.objects, canonical(document))
+    return Stock(tree.edit(desk.room.objects, None, files).hash, {" ".join(release) for release in here})
+
+
+def _split(entry: str) -> tuple[str, str]:
+    """Returns the name, and the version, range or tag."""
+    name, _, wanted = entry[1:].partition("@")
+    return entry[0] + name, wanted or "latest"
+
+
+def _resolve(desk: Desk, script: list[str], group: Sequence[str]) -> Json:
+    """Returns a lock file's packages, by their folders."""
+    if len({_split(entry)[0] for entry in group}) < len(group):
+        raise Unresolved("two versions of one package")  # npm would take the last, in silence
+    lock = orjson.loads(desk.ask([*script, "resolve", *group], f"install {' '.join(group)}"))
+    if "packages" not in lock:
+        raise InputError(f"{desk.label} needs npm 7 or later in the toolchain")
+    packages: Json = lock["packages"]
+    return packages
+
+
+def _releases(label: str, lock: Json) -> dict[Release, Json]:
+    releases = {}
+    for folder, fields in lock.items():
+        if folder and not fields.get("inBundle") and "version" in fields:
+            name = fields.get("name") or folder.rpartition("node_modules/")[2]
+            if not re.search(r"^$|^https?://.*/-/.*\.tgz$", fields.get("resolved", "")):
+                raise InputError(
+                    f"{label} needs {name}, which comes from no registry, so it can't be shelved"
+                )
+            releases[name, fields["version"]] = fields
+    return releases
+
+
+def _runs_on(fields: Json, platform: str, processor: str) -> bool:
+    """What is for other systems is described on the shelf, for lock files, but npm never downloads it."""
+
+    def allows(listed: str | list[str], own: str) -> bool:
+        words = [listed] if isinstance(listed, str) else listed
+        wanted = [word for word in words if not word.startswith("!")]
+        return f"!{own}" not in words and (not wanted or own in wanted or "any" in wanted)
+
+    return allows(fields.get("os", []), platform) and allows(fields.get("cpu", []), processor)
+
+
+def _fetch(desk: Desk, script: list[str], releases: list[Release]) -> dict[Release, tree.Entry]:
+    names: dict[Release, str] = {}
+    for start in range(0, len(releases), _AT_ONCE):
+        some = releases[start : start + _AT_ONCE]
+        desk.ask([*script, "fetch", FETCHED, *map("@".join, some)], "download the packages")
+        names |= {
+            (name, version): f"{name.lstrip('@').replace('/', '-')}-{version}.tgz" for name, version in some
+        }
+    fetched = desk.fetched()
+    for release, name in names.items():
+        if name not in fetched or list(names.values()).count(name) > 1:
+            raise InputError(f"{desk.label}: npm gave no tarball of its own for {'@'.join(release)}")
+    return {release: fetched[name] for release, name in names.items()}
+
+
+def _documents(locked: dict[Release, Json], tags: dict[str, dict[str, str]]) -> dict[str, Json]:
+    """Returns what a registry says of each package, but for the tarballs' addresses, which the server adds."""
+    versions: dict[str, Json] = defaultdict(dict)
+    for (name, version), fields in locked.items():
+        described = {key: fields[key] for key in _FIELDS if key in fields}
+        described["dist"] = {"integrity": fields["integrity"]} if "integrity" in fields else {}
+        if fields.get("hasShrinkwrap"):
+            described["_hasShrinkwrap"] = True
+        versions[name][version] = {"name": name, "version": version, **described}
+    return {
+        name: {"name": name, "versions": each, "dist-tags": {"latest": max(each, key=_newness), **tags[name]}}
+        for name, each in versions.items()
+    }
+
+
+def _newness(version: str) -> tuple[bool, list[int]]:
+    return "-" not in version.partition("+")[0], [int(number) for number in re.findall(r"\d+", version)]

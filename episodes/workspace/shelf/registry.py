@@ -1,0 +1,142 @@
+"""Serves a shelf's npm packages to a jail, from threads of its worker, since npm reads no registry from files."""
+
+import contextlib
+import socket
+import threading
+from errno import EADDRINUSE
+from http.server import BaseHTTPRequestHandler
+from typing import Self
+from urllib.parse import unquote
+
+import orjson
+
+from sandbox.errors import SandboxError
+from sandbox.listening import listen_inside
+from versions import tree
+from versions.errors import Damaged
+from versions.objects import Objects
+
+PORT = 47081  # lock files name it, so it never changes
+URL = f"http://127.0.0.1:{PORT}/"
+DOCUMENT = "index.json"  # in each package's folder
+_THREADS = 16  # npm opens 15 connections; any more wait their turn
+_IDLE_S = 10
+
+
+def tarball_path(name: str, version: str) -> str:
+    return f"{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
+
+
+class Registry:
+    """Give `open` to `jail.run`. It serves that jail's network until it is closed, or opened for another."""
+
+    def __init__(self, objects: Objects, files: str) -> None:
+        self._objects, self._files = objects, files
+        self._sockets: set[socket.socket] = set()
+        self._threads: list[threading.Thread] = []
+        self._closing = False
+        self._failure: Exception | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def open(self, jail_pidfd: int) -> None:
+        try:
+            listener = listen_inside(jail_pidfd, PORT, 1024, "the shelf")
+        except SandboxError as error:
+            if self._threads and isinstance(error.__cause__, OSError) and error.__cause__.errno == EADDRINUSE:
+                return  # a machine's jails share a network; if the port were let go, the agent could take it
+            raise
+        self.close()
+        self._sockets, self._closing = {listener}, False
+        self._threads = [
+            threading.Thread(target=self._serve, args=[listener], daemon=True) for _ in range(_THREADS)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def close(self) -> None:
+        self._closing, sockets = True, [*self._sockets]
+        for each in sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+        for thread in self._threads:
+            thread.join()
+        for each in sockets:
+            each.close()
+        self._sockets, self._threads = set(), []
+
+    def raise_if_failed(self) -> None:
+        """A store that can't be read is the host's fault, so the attempt must not be scored."""
+        if self._failure:
+            raise self._failure
+
+    def _serve(self, listener: socket.socket) -> None:
+        while not self._closing:
+            with contextlib.suppress(OSError, ValueError), listener.accept()[0] as connection:
+                self._sockets.add(connection)
+                try:
+                    if not self._closing:
+                        _Handler(connection, self)
+                finally:
+                    self._sockets.discard(connection)
+
+    def content(self, path: str) -> bytes | None:
+        """Returns a package's document or tarball, if it is on the shelf."""
+        is_tarball = "/-/" in path
+        try:
+            entry = tree.find(
+                self._objects, self._files, (path if is_tarball else f"{path}/{DOCUMENT}").encode()
+            )
+            data = self._objects.get(entry.hash) if entry and entry.is_file else None
+        except (Damaged, OSError) as error:
+            self._failure = error
+            return None
+        if data is None or is_tarball:
+            return data
+        document = orjson.loads(data)
+        for version, described in document["versions"].items():
+            described["dist"]["tarball"] = URL + tarball_path(path, version)
+        return orjson.dumps(document)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    timeout = _IDLE_S
+
+    def __init__(self, connection: socket.socket, registry: Registry) -> None:
+        self._registry = registry
+        self.request, self.client_address = connection, ("127.0.0.1", 0)
+        self.setup()
+        try:
+            self.handle()
+        finally:
+            self.finish()
+
+    def do_GET(self) -> None:
+        path = unquote(self.path.partition("?")[0]).strip("/")
+        if (content := self._registry.content(path)) is None:
+            self._refuse(f"{path[:200]} is not on the shelf, and this jail has no network")
+        else:
+            self._send(200, "application/octet-stream" if "/-/" in path else "application/json", content)
+
+    def do_POST(self) -> None:
+        self._refuse("the shelf only hands out packages, and this jail has no network")
+
+    do_PUT = do_POST
+
+    def _refuse(self, why: str) -> None:
+        self._send(404, "application/json", orjson.dumps({"error": why}))
+
+    def _send(self, status: int, kind: str, content: bytes) -> None:
+        self.send_response_only(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(content)))
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, format: str, *args: object) -> None:
+        """What an agent sends must not reach the terminal."""
