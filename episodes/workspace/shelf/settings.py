@@ -18,7 +18,8 @@ _PIP = {
     "disable-pip-version-check": "true",
     "break-system-packages": "true",
 }
-_UV = {"UV_DEFAULT_INDEX": _INDEX, "UV_PYTHON_DOWNLOADS": "never", "UV_HTTP_RETRIES": "0"}
+# uv's index is only in a file: `uv add` would copy a variable's into pyproject.toml, and `--index-url` would lose to it.
+_UV = {"UV_HTTP_RETRIES": "0"}
 _UV_FILE = f'python-downloads = "never"\n\n[[index]]\nurl = "{_INDEX}"\ndefault = true\n'
 _NPM = {
     "registry": registry.URL,
