@@ -99,6 +99,13 @@ class FrozenCheck(TypedDict):
     ]  # the two lists, where the task has hidden files, so that they can be withheld
 
 
+class Boot(TypedDict):
+    """What runs on a machine before the agent, and may leave services running."""
+
+    run: list[str]
+    limits: FrozenLimits
+
+
 class Place(TypedDict):
     """What a jail is furnished with, before any files go in."""
 
@@ -107,6 +114,7 @@ class Place(TypedDict):
     writable: list[str]  # more folders, empty in each jail
     env: list[list[str]]  # pairs of a name and a value
     machine: NotRequired[bool]  # the whole root is the agent's, and the checks run on what it leaves
+    boot: NotRequired[Boot]
     shelf: NotRequired[FrozenShelf]  # not for `setup` or a condition's script, so `place_of` leaves it out
     # An assignment adds these two. They are never frozen with a task.
     masked: NotRequired[list[str]]  # folders of the host to hide
@@ -127,7 +135,6 @@ class TaskRules(Place):
     setup: list[str] | None  # the command that was run at freeze
     allow_commands: list[str] | None
     grade_timeouts: NotRequired[bool]  # the checks also run on what a timed-out agent left
-    boot: NotRequired[list[str]]  # runs on a machine before the agent, and may leave services running
 
 
 class Start(TypedDict):

@@ -25,7 +25,7 @@ def build(builder: Builder, label: str, recipe: ShelfRecipe) -> FrozenShelf:
 
 
 def _once(builder: Builder, label: str, recipe: ShelfRecipe, registry: Registry) -> Shelved:
-    place, entries = recipe["place"], recipe["entries"][registry]
+    place, entries = _without_a_task(recipe["place"]), recipe["entries"][registry]
     system = recipe["entries"].get("debian", []) if registry != "debian" else []
 
     def make() -> Shelved:
@@ -42,6 +42,11 @@ def _once(builder: Builder, label: str, recipe: ShelfRecipe, registry: Registry)
 
     key = {"registry": registry, "entries": entries, "place": place, "machine": os.uname().machine}
     return builder.once({"shelf": key | _borrowed(place)}, make)
+
+
+def _without_a_task(place: Place) -> Place:
+    """Returns the place with none of a task's own folders, so that tasks with one toolchain share their shelves."""
+    return {**place, "workdir": "/" if "machine" in place else "/workspace", "writable": []}
 
 
 def _borrowed(place: Place) -> dict[str, str]:

@@ -9,7 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from episodes.build import jailed
+from episodes.workspace import rooms
+from episodes.workspace.machine_room import MachineRoom
 from episodes.workspace.room import Room
+from episodes.workspace.shelf import settings
 from versions import capture, tree
 from versions.errors import HostError, InputError
 from versions.manifest import Place
@@ -94,8 +97,15 @@ def sha256_of(objects: Objects, name: str) -> str:
 
 @contextmanager
 def opened(objects: Objects, place: Place, label: str) -> Iterator[Desk]:
-    with Room(objects, place) as room:
-        room.lay(tree.EMPTY)
-        room.give(jailed.CERTIFICATES, jailed.certificates())
-        room.env |= jailed.network_settings()
-        yield Desk(room, label, room.scratch.folder(FETCHED, writable=True))
+    """On a machine it starts no service and never reads the root back, where caches name this host's registries."""
+    with rooms.machine_for(objects, place) as machine:
+        if machine:
+            machine.start(None)
+        with rooms.of(objects, place, machine) as room:
+            if isinstance(room, MachineRoom):
+                room.furnish_system(settings.system_files(objects, place))
+            else:
+                room.lay(tree.EMPTY)
+            room.give(jailed.CERTIFICATES, jailed.certificates())
+            room.env |= jailed.network_settings()
+            yield Desk(room, label, room.scratch.folder(FETCHED, writable=True))

@@ -1,47 +1,34 @@
-"""Puts a task's shelf in a jail, and points the stock installers at it."""
+"""A task's shelf in a jail: what points the stock installers at it, and a registry for npm."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from episodes.workspace.shelf import settings
-from episodes.workspace.shelf.registry import Registry
-from sandbox import HOME
-from versions.manifest import FrozenShelf, Place
+from sandbox import jail
+from versions.manifest import Place
 from versions.objects import Objects
 
+type OnReady = Callable[[int], None] | None
+type Launch = Callable[[OnReady], jail.Result]
 
-class Furnishable(Protocol):
-    """What a shelf needs of a room."""
 
-    objects: Objects
-    env: dict[str, str]
-    on_every_jail: list[Callable[[int], None]]
+class Server(Protocol):
+    def beside(self, launch: Launch, on_ready: OnReady) -> jail.Result:
+        """Starts a jail, and serves its network from before its command starts."""
 
-    def show(self, name: str | None, target: str) -> None: ...
-    def give(self, name: str, content: bytes | str, executable: bool = False) -> str: ...
-    def put_on_path(self, folder: str) -> None: ...
-    def furnish_home(self, files: Mapping[str, str]) -> None: ...
-    def furnish_system(self, files: Mapping[str, str]) -> None: ...
+
+class NoServer:
+    def beside(self, launch: Launch, on_ready: OnReady) -> jail.Result:
+        return launch(on_ready)
 
 
 @contextmanager
-def furnished(room: Furnishable, place: Place, shelf: FrozenShelf) -> Iterator[None]:
-    for registry in shelf.keys() - {"npm"}:
-        room.show(shelf[registry]["files_tree"], f"{settings.AT}/{registry}")
-    if "debian" in shelf:
-        room.give(f"shelf/{settings.APT_HOOK}", settings.apt_hook())
-    if place.get("machine"):
-        root = place["toolchain"] and place["toolchain"]["root_tree"]
-        room.furnish_system(settings.system_files(room.objects, shelf, root))
-    else:
-        room.furnish_home(settings.home_files(shelf))
-        room.put_on_path(f"{HOME}/.local/bin")
-    room.env |= settings.variables(shelf, place.get("machine", False))
-    if "npm" not in shelf:
-        yield
+def served(objects: Objects, place: Place) -> Iterator[Server]:
+    """Only npm needs a server. Few tasks shelve any of its packages, so that code is loaded late."""
+    if "npm" not in place.get("shelf", {}):
+        yield NoServer()
         return
-    with Registry(room.objects, shelf["npm"]["files_tree"]) as served:
-        room.on_every_jail.append(served.open)
-        yield
-    served.raise_if_failed()
+    from episodes.workspace.shelf.registry import Registry
+
+    with Registry(objects, place["shelf"]["npm"]["files_tree"]) as registry:
+        yield registry

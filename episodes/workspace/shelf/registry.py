@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import threading
+from collections.abc import Callable
 from errno import EADDRINUSE
 from http.server import BaseHTTPRequestHandler
 from typing import Self
@@ -10,14 +11,14 @@ from urllib.parse import unquote
 
 import orjson
 
+from episodes.workspace.shelf.settings import NPM_PORT, NPM_URL
+from sandbox import jail
 from sandbox.errors import SandboxError
 from sandbox.listening import listen_inside
 from versions import tree
 from versions.errors import Damaged
 from versions.objects import Objects
 
-PORT = 47081  # lock files name it, so it never changes
-URL = f"http://127.0.0.1:{PORT}/"
 DOCUMENT = "index.json"  # in each package's folder
 _THREADS = 16  # npm opens 15 connections; any more wait their turn
 _IDLE_S = 10
@@ -28,7 +29,7 @@ def tarball_path(name: str, version: str) -> str:
 
 
 class Registry:
-    """Give `open` to `jail.run`. It serves that jail's network until it is closed, or opened for another."""
+    """It serves the network of the latest jail, until its block ends."""
 
     def __init__(self, objects: Objects, files: str) -> None:
         self._objects, self._files = objects, files
@@ -41,16 +42,31 @@ class Registry:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self._close()
 
-    def open(self, jail_pidfd: int) -> None:
+    def beside(
+        self, launch: Callable[[Callable[[int], None]], jail.Result], on_ready: Callable[[int], None] | None
+    ) -> jail.Result:
+        """Raises SandboxError if the store could not be read, since the jail's work must then not be scored."""
+
+        def ready(jail_pidfd: int) -> None:
+            self._open(jail_pidfd)
+            if on_ready:
+                on_ready(jail_pidfd)
+
+        result = launch(ready)
+        if self._failure:
+            raise SandboxError(f"the shelf can't be read: {self._failure}", "runner verify")
+        return result
+
+    def _open(self, jail_pidfd: int) -> None:
         try:
-            listener = listen_inside(jail_pidfd, PORT, 1024, "the shelf")
+            listener = listen_inside(jail_pidfd, NPM_PORT, 1024, "the shelf")
         except SandboxError as error:
             if self._threads and isinstance(error.__cause__, OSError) and error.__cause__.errno == EADDRINUSE:
                 return  # a machine's jails share a network; if the port were let go, the agent could take it
             raise
-        self.close()
+        self._close()
         self._sockets, self._closing = {listener}, False
         self._threads = [
             threading.Thread(target=self._serve, args=[listener], daemon=True) for _ in range(_THREADS)
@@ -58,7 +74,7 @@ class Registry:
         for thread in self._threads:
             thread.start()
 
-    def close(self) -> None:
+    def _close(self) -> None:
         self._closing, sockets = True, [*self._sockets]
         for each in sockets:
             with contextlib.suppress(OSError):
@@ -68,11 +84,6 @@ class Registry:
         for each in sockets:
             each.close()
         self._sockets, self._threads = set(), []
-
-    def raise_if_failed(self) -> None:
-        """A store that can't be read is the host's fault, so the attempt must not be scored."""
-        if self._failure:
-            raise self._failure
 
     def _serve(self, listener: socket.socket) -> None:
         while not self._closing:
@@ -99,7 +110,7 @@ class Registry:
             return data
         document = orjson.loads(data)
         for version, described in document["versions"].items():
-            described["dist"]["tarball"] = URL + tarball_path(path, version)
+            described["dist"]["tarball"] = NPM_URL + tarball_path(path, version)
         return orjson.dumps(document)
 
 

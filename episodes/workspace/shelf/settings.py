@@ -3,13 +3,16 @@
 import re
 from pathlib import Path
 
-from episodes.workspace.shelf import registry
 from sandbox import HOME
 from versions import tree
-from versions.manifest import FrozenShelf
+from versions.manifest import FrozenShelf, Place
 from versions.objects import Objects
 
-AT = "/run/runner/shelf"  # lock files name it, so it never changes
+# Lock files name these, so they never change.
+AT = "/run/runner/shelf"
+NPM_PORT = 47081
+NPM_URL = f"http://127.0.0.1:{NPM_PORT}/"
+
 APT_HOOK = "apt-hook.sh"
 _INDEX = f"file://{AT}/pip"
 _PIP = {
@@ -22,7 +25,7 @@ _PIP = {
 _UV = {"UV_HTTP_RETRIES": "0"}
 _UV_FILE = f'python-downloads = "never"\n\n[[index]]\nurl = "{_INDEX}"\ndefault = true\n'
 _NPM = {
-    "registry": registry.URL,
+    "registry": NPM_URL,
     "noproxy": "127.0.0.1",
     "fetch-retries": "0",
     "audit": "false",
@@ -62,8 +65,9 @@ def home_files(shelf: FrozenShelf) -> dict[str, str]:
     return home
 
 
-def system_files(objects: Objects, shelf: FrozenShelf, root: str | None) -> dict[str, str]:
+def system_files(objects: Objects, place: Place) -> dict[str, str]:
     """For a machine. `sudo` and `su -` drop the variables, so the system's own files say the same."""
+    shelf, root = place.get("shelf", {}), place["toolchain"]["root_tree"] if place["toolchain"] else None
 
     def extended(path: str, text: str) -> dict[str, str]:
         return {path: f"{_text(objects, root, path)}\n{text}".lstrip()}
