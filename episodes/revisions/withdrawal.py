@@ -15,6 +15,7 @@ from episodes.revisions.removal import Effect, Removal
 from episodes.store import Store, amendments, find
 from episodes.store.ledger import references
 from episodes.store.ledger.references import Reference
+from episodes.workspace import system_changes
 from versions import stamps, tree
 from versions.errors import InputError
 from versions.objects import Objects, digest
@@ -68,10 +69,12 @@ def _as_value(objects: dict[str, str]) -> list[dict[str, str]]:
 
 
 def _chosen(store: Store, run: Run, what: str) -> list[Reference]:
-    """`what` is capture:N, check:N, output:NAME, or a path in the workspace."""
+    """`what` is capture:N, check:N, output:NAME, a path in the workspace, or an absolute one on a machine."""
     found = _parts(store, run).get(what)
     if found is None and what and (workspace := run.get("workspace_tree")):
         path = _path(what)
+        if path and what.startswith("/"):
+            workspace = system_changes.root_left(store.objects, run) or workspace
         entry = tree.find(store.objects, workspace, path) if path else None
         if entry or not path:
             is_a_folder = not entry or entry.kind == tree.FOLDER
