@@ -61,7 +61,7 @@ class Shelved(TypedDict):
 
 
 type Registry = Literal["debian", "pip", "npm"]
-type FrozenShelf = dict[Registry, Shelved]  # only those that have entries
+type FrozenShelf = dict[Registry, Shelved]  # only a machine's has `debian`
 
 
 class FrozenHarness(TypedDict, total=False):

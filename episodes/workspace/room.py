@@ -95,6 +95,8 @@ class Room:
     def _show_shelf(self, frozen: FrozenShelf) -> None:
         for registry in sorted(frozen.keys() - {"npm"}):
             self.show(frozen[registry]["files_tree"], f"{shelf_settings.AT}/{registry}")
+        if "pip" in frozen:
+            (self._inputs / "shelf" / shelf_settings.PIP_LINK).symlink_to("pip")
         if "debian" in frozen:
             self.give(f"shelf/{shelf_settings.APT_HOOK}", shelf_settings.apt_hook())
         self.env |= shelf_settings.variables(frozen, "machine" in self._place)

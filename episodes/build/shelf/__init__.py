@@ -7,6 +7,7 @@ from episodes.build import jailed
 from episodes.build.builder import Builder
 from episodes.build.shelf import debian, npm, pip
 from episodes.build.shelf.desk import Desk, Stock, Unresolved, opened
+from versions import tree
 from versions.errors import InputError
 from versions.manifest import FrozenShelf, Place, Registry, Shelved
 from versions.objects import Objects
@@ -21,7 +22,21 @@ _STOCKERS: dict[Registry, Callable[[Desk, list[str]], Stock]] = {
 
 def build(builder: Builder, label: str, recipe: ShelfRecipe) -> FrozenShelf:
     """Each registry's packages are recorded apart, so that a change to one list moves nothing in the others."""
-    return {registry: _once(builder, label, recipe, registry) for registry in recipe["entries"]}
+    stocked = {registry: _once(builder, label, recipe, registry) for registry in recipe["entries"]}
+    return _empty(builder.store.objects, recipe["place"]) | stocked
+
+
+def _empty(objects: Objects, place: Place) -> FrozenShelf:
+    """An installer with no entries is pointed at the shelf too, so that it fails at once and says why."""
+    nothing = Stock(tree.write(objects, {}).hash, set())
+    stocks: dict[Registry, Stock] = {"debian": debian.empty(objects)} if "machine" in place else {}
+    stocks |= {"pip": nothing, "npm": nothing}
+    return {registry: _listed(objects, registry, stock) for registry, stock in stocks.items()}
+
+
+def _listed(objects: Objects, registry: Registry, stock: Stock) -> Shelved:
+    lines = "".join(f"{registry} {package}\n" for package in sorted(stock.packages))
+    return {"files_tree": stock.files_tree, "packages_blob": objects.put(lines.encode())}
 
 
 def _once(builder: Builder, label: str, recipe: ShelfRecipe, registry: Registry) -> Shelved:
@@ -62,10 +77,9 @@ def _shelve(
     with opened(objects, place, f"{label}: `shelf.{registry}`") as desk:
         debian.install(desk, system)
         try:
-            files, packages = _STOCKERS[registry](desk, entries)
+            shelved = _listed(objects, registry, _STOCKERS[registry](desk, entries))
         except InputError:
             objects.discard()
             raise
-    listed = objects.put("".join(f"{registry} {package}\n" for package in sorted(packages)).encode())
     objects.commit()
-    return {"files_tree": files, "packages_blob": listed}
+    return shelved

@@ -32,6 +32,10 @@ def stock(desk: Desk, entries: list[str]) -> Stock:
     return _repository(desk.room.objects, desk.fetched(), controls)
 
 
+def empty(objects: Objects) -> Stock:
+    return _repository(objects, {}, "")
+
+
 def install(desk: Desk, entries: list[str]) -> None:
     """Installs, from the machine's shelf, as many entries as go together."""
     for entry in entries:

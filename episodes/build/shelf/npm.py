@@ -8,7 +8,7 @@ import orjson
 
 from episodes.build.shelf import groups
 from episodes.build.shelf.desk import FETCHED, Desk, Stock, Unresolved
-from episodes.workspace.shelf.registry import DOCUMENT, tarball_path
+from episodes.workspace.shelf.server import DOCUMENT, tarball_path
 from versions import tree
 from versions.errors import InputError
 from versions.objects import Json, canonical

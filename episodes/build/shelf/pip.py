@@ -86,7 +86,9 @@ class _Resolver:
     def shelve_for_locking(self, requirements: Sequence[str]) -> None:
         """Fetches what only other systems need, such as colorama: `uv add` and `uv run` resolve for all at once."""
         try:
-            everywhere = self.resolve(requirements, "--universal", "--python-version", self._release)
+            everywhere = self.resolve(
+                requirements, "--universal", "--fork-strategy", "fewest", "--python-version", self._release
+            )
         except Unresolved:
             return  # then they would fail with a network too
         have = {(file.package, file.version) for file in self.shelved}
@@ -124,10 +126,11 @@ def _index(objects: Objects, files: set[_File], fetched: dict[str, tree.Entry]) 
     """Lays the files out as PEP 503 says, with relative links."""
     entries, links = {}, defaultdict(list)
     for file in sorted(files):
-        if file.name not in fetched or not re.fullmatch(r"[a-z0-9-]+", file.package):
+        entry = fetched.get(file.name)
+        sha256 = entry and sha256_of(objects, entry.hash)
+        if not entry or file.sha256 not in (None, sha256) or not re.fullmatch(r"[a-z0-9-]+", file.package):
             raise Unresolved(f"{file.name} was changed by a package's build, so it can't be put on a shelf")
-        entries[f"{file.package}/{file.name}".encode()] = entry = fetched[file.name]
-        sha256 = sha256_of(objects, entry.hash)
+        entries[f"{file.package}/{file.name}".encode()] = entry
         links[file.package].append(
             f'<a href="{quote(file.name)}#sha256={sha256}">{html.escape(file.name)}</a>'
         )

@@ -1,4 +1,4 @@
-"""A task's shelf in a jail: what points the stock installers at it, and a registry for npm."""
+"""A task's shelf in a jail: what points the stock installers at it, and a server for what needs one."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,11 +24,11 @@ class NoServer:
 
 @contextmanager
 def served(objects: Objects, place: Place) -> Iterator[Server]:
-    """Only npm needs a server. Few tasks shelve any of its packages, so that code is loaded late."""
+    """Few tasks have a shelf, so the server's code is loaded late. One that is still being filled has no server."""
     if "npm" not in place.get("shelf", {}):
         yield NoServer()
         return
-    from episodes.workspace.shelf.registry import Registry
+    from episodes.workspace.shelf.server import ShelfServer
 
-    with Registry(objects, place["shelf"]["npm"]["files_tree"]) as registry:
-        yield registry
+    with ShelfServer(objects, place["shelf"]) as server:
+        yield server

@@ -10,22 +10,35 @@ from versions.objects import Objects
 
 # Lock files name these, so they never change.
 AT = "/run/runner/shelf"
-NPM_PORT = 47081
-NPM_URL = f"http://127.0.0.1:{NPM_PORT}/"
+PORT = 47081
+URL = f"http://127.0.0.1:{PORT}/"
 
+LACKING = "-/not-on-the-shelf/"  # uv's last index, which says so of whatever it is asked for
+PIP_LINK = "no-network-only-this-shelf"  # pip repeats no server's reason, but it prints its index's name
 APT_HOOK = "apt-hook.sh"
-_INDEX = f"file://{AT}/pip"
+_INDEX = f"file://{AT}/{PIP_LINK}"
 _PIP = {
     "index-url": _INDEX,
     "retries": "0",
     "disable-pip-version-check": "true",
     "break-system-packages": "true",
 }
-# uv's index is only in a file: `uv add` would copy a variable's into pyproject.toml, and `--index-url` would lose to it.
+# uv's index is only in a file: `uv add` would copy a variable's into pyproject.toml.
 _UV = {"UV_HTTP_RETRIES": "0"}
-_UV_FILE = f'python-downloads = "never"\n\n[[index]]\nurl = "{_INDEX}"\ndefault = true\n'
+_UV_FILE = f"""python-downloads = "never"
+
+[pip]
+break-system-packages = true
+
+[[index]]
+url = "file://{AT}/pip"
+
+[[index]]
+url = "{URL}{LACKING}"
+default = true
+"""
 _NPM = {
-    "registry": NPM_URL,
+    "registry": URL,
     "noproxy": "127.0.0.1",
     "fetch-retries": "0",
     "audit": "false",

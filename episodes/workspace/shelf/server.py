@@ -1,4 +1,4 @@
-"""Serves a shelf's npm packages to a jail, from threads of its worker, since npm reads no registry from files."""
+"""Serves a jail from threads of its worker: npm reads no registry from files, and uv must be told what is missing."""
 
 import contextlib
 import socket
@@ -11,12 +11,13 @@ from urllib.parse import unquote
 
 import orjson
 
-from episodes.workspace.shelf.settings import NPM_PORT, NPM_URL
+from episodes.workspace.shelf.settings import LACKING, PORT, URL
 from sandbox import jail
 from sandbox.errors import SandboxError
 from sandbox.listening import listen_inside
 from versions import tree
 from versions.errors import Damaged
+from versions.manifest import FrozenShelf, Registry
 from versions.objects import Objects
 
 DOCUMENT = "index.json"  # in each package's folder
@@ -28,11 +29,15 @@ def tarball_path(name: str, version: str) -> str:
     return f"{name}/-/{name.rpartition('/')[2]}-{version}.tgz"
 
 
-class Registry:
+def _not_there(name: str) -> str:
+    return f"{name[:200]} is not on the shelf, and this jail has no network"
+
+
+class ShelfServer:
     """It serves the network of the latest jail, until its block ends."""
 
-    def __init__(self, objects: Objects, files: str) -> None:
-        self._objects, self._files = objects, files
+    def __init__(self, objects: Objects, shelf: FrozenShelf) -> None:
+        self._objects, self._shelf = objects, shelf
         self._sockets: set[socket.socket] = set()
         self._threads: list[threading.Thread] = []
         self._closing = False
@@ -61,7 +66,7 @@ class Registry:
 
     def _open(self, jail_pidfd: int) -> None:
         try:
-            listener = listen_inside(jail_pidfd, NPM_PORT, 1024, "the shelf")
+            listener = listen_inside(jail_pidfd, PORT, 1024, "the shelf")
         except SandboxError as error:
             if self._threads and isinstance(error.__cause__, OSError) and error.__cause__.errno == EADDRINUSE:
                 return  # a machine's jails share a network; if the port were let go, the agent could take it
@@ -95,30 +100,31 @@ class Registry:
                 finally:
                     self._sockets.discard(connection)
 
-    def content(self, path: str) -> bytes | None:
-        """Returns a package's document or tarball, if it is on the shelf."""
-        is_tarball = "/-/" in path
+    def read(self, registry: Registry, path: str) -> bytes | None:
         try:
-            entry = tree.find(
-                self._objects, self._files, (path if is_tarball else f"{path}/{DOCUMENT}").encode()
-            )
-            data = self._objects.get(entry.hash) if entry and entry.is_file else None
+            entry = tree.find(self._objects, self._shelf[registry]["files_tree"], path.encode())
+            return self._objects.get(entry.hash) if entry and entry.is_file else None
         except (Damaged, OSError) as error:
             self._failure = error
             return None
+
+    def for_npm(self, path: str) -> bytes | None:
+        """Returns a package's document or tarball, if it is on the shelf."""
+        is_tarball = "/-/" in path
+        data = self.read("npm", path if is_tarball else f"{path}/{DOCUMENT}")
         if data is None or is_tarball:
             return data
         document = orjson.loads(data)
         for version, described in document["versions"].items():
-            described["dist"]["tarball"] = NPM_URL + tarball_path(path, version)
+            described["dist"]["tarball"] = URL + tarball_path(path, version)
         return orjson.dumps(document)
 
 
 class _Handler(BaseHTTPRequestHandler):
     timeout = _IDLE_S
 
-    def __init__(self, connection: socket.socket, registry: Registry) -> None:
-        self._registry = registry
+    def __init__(self, connection: socket.socket, shelf: ShelfServer) -> None:
+        self._shelf = shelf
         self.request, self.client_address = connection, ("127.0.0.1", 0)
         self.setup()
         try:
@@ -128,10 +134,19 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path = unquote(self.path.partition("?")[0]).strip("/")
-        if (content := self._registry.content(path)) is None:
-            self._refuse(f"{path[:200]} is not on the shelf, and this jail has no network")
+        if path.startswith(LACKING):
+            self._answer_uv(path.removeprefix(LACKING))
+        elif (content := self._shelf.for_npm(path)) is None:
+            self._refuse(_not_there(path))
         else:
             self._send(200, "application/octet-stream" if "/-/" in path else "application/json", content)
+
+    def _answer_uv(self, name: str) -> None:
+        """uv passes over a 404 in silence, and stops at a 410 with its reason."""
+        if self._shelf.read("pip", f"{name}/index.html"):
+            self._refuse("it is in the other index")  # asked only by an `--index-strategy` that reads all
+        else:
+            self._send(410, "application/problem+json", orjson.dumps({"detail": _not_there(name)}))
 
     def do_POST(self) -> None:
         self._refuse("the shelf only hands out packages, and this jail has no network")
