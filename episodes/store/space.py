@@ -13,7 +13,7 @@ from episodes.store.ledger import references
 from versions.objects import Objects
 
 PARTS = {
-    "programs": "fetched harnesses and toolchains",
+    "programs": "fetched harnesses, toolchains and shelves",
     "benchmarks": "frozen tasks, with their repositories and set-up",
     "workspaces": "the files that runs changed",
     "traffic": "requests to models, and their replies",

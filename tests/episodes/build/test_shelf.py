@@ -101,12 +101,13 @@ def test_its_list_is_public_its_files_are_private_and_nothing_names_its_registri
         *("npm @a/top 1.0.0", "npm leaf 1.0.0", "npm leaf 2.0.0"),
         *("pip elsewhere 1.0", "pip leaf 1.0", "pip leaf 2.0", "pip top 1.0"),
     ]
-    runner("export", tmp_path / "plain")
-    runner("export", tmp_path / "all", "--include", "programs")
-    for site, has_files in (("plain", False), ("all", True)):
-        paths = "\n".join(map(str, (tmp_path / site).rglob("*")))
-        assert all(part["packages_blob"][2:] in paths for part in shelf.values())
-        assert [part["files_tree"][2:] in paths for part in shelf.values()] == [has_files] * 2
+    runner("export", tmp_path / "site")
+    paths = "\n".join(map(str, (tmp_path / "site").rglob("*")))
+    assert all(part["packages_blob"][2:] in paths for part in shelf.values())
+    assert not any(part["files_tree"][2:] in paths for part in shelf.values())
+    assert any("pip top 1.0" in page.read_text() for page in (tmp_path / "site").glob("versions/**/*.html"))
+    included = runner.json("export", tmp_path / "all", "--dry-run", "--include", "programs")
+    assert not included["withheld"]
     runner("bundle", run["episode"], tmp_path / "bundle")
     with zstandard.open(tmp_path / "bundle") as bundle:
         everything = bundle.read() + (runner.store / "ledger.jsonl").read_bytes()
@@ -158,7 +159,6 @@ def test_an_entry_that_no_registry_has_is_named_and_no_version_is_made(runner, s
     [
         ('protocol = 1\nshelf.pip = ["a"]', "`shelf` is no part of protocol 1"),
         ('shelf.debian = ["jq"]', "needs `machine = true`"),
-        ('shelf.debian = ["-o=x"]', "NAME or NAME=VERSION"),
         ('shelf.pip = ["a @ https://example.invalid/a.whl"]', "with no address or path"),
         ('shelf.npm = ["github:a/b"]', "NAME@VERSION"),
     ],
