@@ -89,9 +89,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.headers["Authorization"] == "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
         )
         if self.path.startswith("/pypi") and not is_known:
-            return self.send_error(401)
-        if page is None:
-            return self.send_error(404)
+            self.send_error(401)
+        elif page is None:
+            self.send_error(404)
+        else:
+            self._send(page)
+
+    def _send(self, page):
         self.send_response(200)
         self.send_header(
             "Content-Type", "text/html" if self.path.endswith("/") else "application/octet-stream"

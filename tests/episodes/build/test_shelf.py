@@ -107,7 +107,7 @@ def test_its_list_is_public_its_files_are_private_and_nothing_names_its_registri
     assert not any(part["files_tree"][2:] in paths for part in shelf.values())
     assert any("pip top 1.0" in page.read_text() for page in (tmp_path / "site").glob("versions/**/*.html"))
     included = runner.json("export", tmp_path / "all", "--dry-run", "--include", "programs")
-    assert not included["withheld"]
+    assert not [part for part in included["withheld_parts"] if "programs" in part["what"]], included
     runner("bundle", run["episode"], tmp_path / "bundle")
     with zstandard.open(tmp_path / "bundle") as bundle:
         everything = bundle.read() + (runner.store / "ledger.jsonl").read_bytes()
