@@ -40,7 +40,7 @@ PROTOCOLS = {
         makes_up_time=False,
         shares_installs=False,
         lacks_keys=("cpus", "grade_timeouts", "leave", "restore", "fail_to_pass", "pass_to_pass")
-        + ("serve", "port", "serve_time", "machine", "boot", "image"),
+        + ("serve", "port", "serve_time", "machine", "boot", "image", "shelf"),
     ),
     2: Rules(
         keeps_stamps=True,

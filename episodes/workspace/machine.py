@@ -9,6 +9,7 @@ from typing import Self
 
 import sandbox.machine
 from episodes.records.machine import MachineLeft
+from episodes.workspace import shelf
 from sandbox import users
 from sandbox.machine import root as roots
 from sandbox.scratch import MAX_NEW_FILES
@@ -63,6 +64,7 @@ class Machine:
         users.require()
         layers = [_cached(self.objects, system.root_of(steps[:at]), step) for at, step in enumerate(steps)]
         self.live = self._cleanup.enter_context(sandbox.machine.Machine(layers, fill))
+        self.shelf = self._cleanup.enter_context(shelf.served(self.objects, self._place))
         self.steps = steps
 
     def workspace_in(self, step: Step) -> str | None:

@@ -9,6 +9,7 @@ from typing import Self
 from episodes.records.machine import MachineLeft
 from episodes.workspace.machine import Machine
 from episodes.workspace.room import Room, Snapshot, home_of, limits_of
+from episodes.workspace.shelf import settings as shelf_settings
 from sandbox import config, jail, users
 from sandbox.errors import SandboxError
 from sandbox.output import Output, Tail
@@ -40,6 +41,7 @@ class MachineRoom(Room):
             self._furnish(stack.enter_context(Scratch(users.FIRST)))
             if not self._follows_others:
                 self._give_git_an_identity()
+                self.furnish_system(shelf_settings.system_files(self.objects, self._place))
             self._cleanup = stack.pop_all()
         return self
 
@@ -80,7 +82,8 @@ class MachineRoom(Room):
         if not self._follows_others:
             machine.live.root.prepare(spec.mounts)
             machine.given, _ = machine.read(spec.limits.disk_bytes)
-        return machine.live.run(replace(spec, shielded=self._follows_others), output, on_ready, stop_fd)
+        spec = replace(spec, shielded=self._follows_others)
+        return machine.shelf.beside(lambda ready: machine.live.run(spec, output, ready, stop_fd), on_ready)
 
     def _boot(self, boot: Boot, output: Output) -> None:
         """What it prints is shown only if it fails."""
@@ -116,7 +119,7 @@ class _BootRoom(MachineRoom):
         self, spec: config.Jail, output: Output, on_ready: Callable[[int], None] | None, stop_fd: int | None
     ) -> jail.Result:
         self.machine.put("/", None, self._furniture)
-        return self.machine.live.run(spec, output)
+        return self.machine.shelf.beside(lambda ready: self.machine.live.run(spec, output, ready), None)
 
 
 def _stamps(written: system.Listed, workdir: str) -> Stamp:

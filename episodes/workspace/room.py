@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from episodes.records.machine import MachineLeft
-from episodes.workspace import python
+from episodes.workspace import python, shelf
+from episodes.workspace.shelf import settings as shelf_settings
 from sandbox import HOME, config, jail, stage
 from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch, can_rename_lower_folders, read_back
 from versions import in_place, stamps, tree
 from versions.capture import Capture, Stamp
-from versions.manifest import FrozenLimits, FrozenToolchain, Place, rules_in
+from versions.manifest import FrozenLimits, FrozenShelf, FrozenToolchain, Place, rules_in
 from versions.objects import Objects
 from versions.unpack import CHANGED_AT, Unpacker
 
@@ -72,6 +73,10 @@ class Room:
             if root := self._place["toolchain"] and self._place["toolchain"]["root_tree"]:
                 self._root = stage.reachable(self._unpacker.cached(root))
             self._give_git_an_identity()
+            if "shelf" in self._place:
+                self.furnish_home(shelf_settings.home_files(self._place["shelf"]))
+                self.put_on_path(f"{HOME}/.local/bin")
+            self._server = stack.enter_context(shelf.served(self.objects, self._place))
             self._cleanup = stack.pop_all()
         return self
 
@@ -83,6 +88,17 @@ class Room:
         if has_workspace:
             self.workspace = scratch.folder(self._place["workdir"], writable=True)
         self.writable = {target: scratch.folder(target, writable=True) for target in self._place["writable"]}
+        if "shelf" in self._place:
+            self._show_shelf(self._place["shelf"])
+
+    def _show_shelf(self, frozen: FrozenShelf) -> None:
+        for registry in sorted(frozen.keys() - {"npm"}):
+            self.show(frozen[registry]["files_tree"], f"{shelf_settings.AT}/{registry}")
+        if "pip" in frozen:
+            (self._inputs / "shelf" / shelf_settings.PIP_LINK).symlink_to("pip")
+        if "debian" in frozen:
+            self.give(f"shelf/{shelf_settings.APT_HOOK}", shelf_settings.apt_hook())
+        self.env |= shelf_settings.variables(frozen, "machine" in self._place)
 
     def _give_git_an_identity(self) -> None:
         if rules_in(self._place).has_git_identity:
@@ -268,7 +284,7 @@ class Room:
     def _launch(
         self, spec: config.Jail, output: Output, on_ready: Callable[[int], None] | None, stop_fd: int | None
     ) -> jail.Result:
-        return jail.run(spec, output, on_ready, stop_fd)
+        return self._server.beside(lambda ready: jail.run(spec, output, ready, stop_fd), on_ready)
 
     def read_back(self, path: str, limit: int) -> bytes | None:
         """Returns a regular file of the workspace."""
