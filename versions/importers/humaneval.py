@@ -1,16 +1,13 @@
 """HumanEval: JSON lines, plain or gzipped, with one function to complete on each."""
 
-import gzip
-import io
 import re
-import zlib
 from pathlib import Path
 
 import orjson
 
 from versions import text
 from versions.errors import InputError
-from versions.importers import folders
+from versions.importers import folders, packed
 from versions.importers.imported import Imported
 from versions.objects import Json
 
@@ -44,14 +41,7 @@ def convert(source: Path, target: Path) -> Imported:
 
 
 def _read(source: Path) -> dict[str, Json]:
-    data = text.read_bytes(source, MAX_BYTES)
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"{source} is a damaged gzip file: {error}") from None
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{source} unpacks to more than the limit of {MAX_BYTES >> 20} MiB")
+    data = packed.read(source, MAX_BYTES)
     problems: dict[str, Json] = {}
     for number, line in enumerate(re.split(r"\r\n?|\n", text.decode(data, source)), 1):
         if line.strip():

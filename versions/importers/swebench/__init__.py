@@ -1,0 +1,113 @@
+"""SWE-bench: each record becomes a machine made from its image, with its test patch hidden."""
+
+import json
+import re
+import shutil
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from versions import task_spec
+from versions.errors import InputError
+from versions.importers import folders
+from versions.importers import source as sources
+from versions.importers.imported import Imported, Note, Skipped
+from versions.importers.swebench import patches, records, testing
+from versions.importers.swebench.records import Record
+from versions.kinds import Kinds
+from versions.objects import Json
+
+_INJECTED = Path(__file__).parent.parent / "injected"
+_BENCHMARK = 'name = "swebench"\n\n[limits]\ntime = "30m"\ncheck_time = "30m"\nmemory = "8GiB"\ndisk = "4GiB"\n'
+_PROMPT = "Resolve this issue by changing the repository in /testbed.\n\n{}\n"
+# The image activates its conda environment in .bashrc, which only an interactive shell reads.
+_PATH = "/opt/miniconda3/envs/testbed/bin:/opt/miniconda3/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_REPORT = ".swebench-report.xml"
+_COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".pxi", ".tp")
+
+
+def convert(source: Path, target: Path, kinds: Kinds, only: Sequence[str], namespace: str | None) -> Imported:
+    """`only` has globs of instance ids, and `namespace` says where the images are, if not on Docker Hub."""
+    if namespace is not None and not re.fullmatch(r"[\w\[][\w.:/\[\]-]*", namespace.replace("://", " ")):
+        raise InputError("--namespace is not the beginning of an image's name", "write HOST[:PORT]/PATH")
+    rows = _chosen(records.read(source), only, source)
+    skipped: list[Skipped] = []
+    notes: list[Note] = []
+    with folders.new_folder(target) as folder:
+        folders.write(folder, {"benchmark.toml": _BENCHMARK})
+        for name, row in rows.items():
+            made = folder / "tasks" / name
+            try:
+                said = _write(records.parse(row), made, namespace)
+                task_spec.load(made / "task.toml", kinds)
+            except InputError as error:
+                skipped.append({"task": name, "reason": str(error).replace(f"{made}/", "")})
+                shutil.rmtree(made, ignore_errors=True)
+            else:
+                notes += [{"task": name, "note": note} for note in said]
+        if len(skipped) == len(rows):
+            reasons = "".join(f"\n  {entry['task']}: {entry['reason']}" for entry in skipped[:20])
+            raise InputError(f"no task can be imported:{reasons}")
+    return {"imported": len(rows) - len(skipped), "skipped": skipped, "notes": notes}
+
+
+def _chosen(rows: dict[str, Json], only: Sequence[str], source: Path) -> dict[str, Json]:
+    for pattern in only:
+        if not any(fnmatchcase(name, pattern) for name in rows):
+            raise InputError(f"--only: {source} has no instance {pattern!r}")
+    return {name: row for name, row in rows.items() if not only or any(fnmatchcase(name, p) for p in only)}
+
+
+def _write(record: Record, folder: Path, namespace: str | None) -> list[str]:
+    """Fills a task's folder, and returns its notes."""
+    plan = testing.plan(record)
+    check = {
+        "name": "tests",
+        "kind": "tests",
+        "run": ["python3", "-IS", "/hidden/check.py", _REPORT],
+        "report": _REPORT,
+        "restore": patches.touched(record.test_patch, "test_patch"),
+        "fail_to_pass": record.FAIL_TO_PASS,
+        "pass_to_pass": record.PASS_TO_PASS,
+    }
+    history = ["/bin/sh", "-ec", _program("history.sh"), "history.sh", record.base_commit]
+    task = {
+        "machine": True,
+        "workdir": "/testbed",
+        "env": {"PATH": _PATH},
+        "toolchain": {"image": _image(record, namespace), "run": [history]},
+        "checks": [check],
+    }
+    listed = {"runner": plan.runner, "fail_to_pass": record.FAIL_TO_PASS, "pass_to_pass": record.PASS_TO_PASS}
+    notes = _notes(record, plan)
+    sources.write_task(folder, _PROMPT.format(record.problem_statement.strip()), task, notes)
+    files = {
+        "hidden/check.py": _program("check.py"),
+        "hidden/listed.json": json.dumps(listed),
+        "hidden/tests.sh": testing.script(record, plan, _program("tests.sh")),
+        "hidden/tests.patch": record.test_patch,
+        "solution/solve.sh": _program("solve.sh"),
+        "solution/gold.patch": record.patch,
+    }
+    folders.write(folder, files)
+    return notes
+
+
+def _program(name: str) -> str:
+    return (_INJECTED / f"swebench_{name}").read_text()
+
+
+def _image(record: Record, namespace: str | None) -> str:
+    usual = f"swebench/sweb.eval.x86_64.{record.instance_id.lower().replace('__', '_1776_')}:latest"
+    image = record.image or usual
+    return f"{namespace.rstrip('/')}/{image.rpartition('/')[2]}" if namespace else image
+
+
+def _notes(record: Record, plan: testing.Plan) -> list[str]:
+    notes = []
+    compiles = any(path.endswith(_COMPILED) for path in patches.touched(record.patch, "patch"))
+    if compiles and "--no-build-isolation" not in plan.prepare:
+        notes.append("its solution changes compiled code, which the check may fail to rebuild with no network")
+    if record.repo == "psf/requests":
+        notes.append("some of this project's tests call servers on the internet, which a check can't reach")
+    return notes

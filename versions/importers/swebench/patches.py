@@ -1,0 +1,45 @@
+"""Finds the files that a patch in git's format changes. Pure."""
+
+import re
+from typing import NamedTuple
+
+from versions.errors import InputError
+from versions.values import inside
+
+_HEADER = re.compile(r"^diff --git (.*?)\r?\n((?:(?!diff --git |@@ ).*\n){0,6})", re.MULTILINE)
+
+
+class Changed(NamedTuple):
+    before: str  # a file that is made or deleted has its one name on both sides
+    after: str
+
+
+def changes(patch: str, field: str) -> list[Changed]:
+    """`field` names the patch in messages."""
+    found = []
+    for names, details in _HEADER.findall(patch):
+        if re.search(r"^Binary files ", details, re.MULTILINE):
+            raise InputError(f"its `{field}` changes a binary file, and lacks the content")
+        moved = re.findall(r"^(?:rename|copy) (?:from|to) (.*?)\r?$", details, re.MULTILINE)
+        try:
+            if len(moved) == 2:
+                before, after = map(_unquoted, moved)
+            else:  # the header has one name twice, which may hold spaces
+                before = after = _unquoted(names[: len(names) // 2]).removeprefix("a/")
+            found.append(Changed(inside(before), inside(after)))
+        except ValueError:
+            raise InputError(f"its `{field}` names a file outside the repository, or not in UTF-8") from None
+    if not found:
+        raise InputError(f"its `{field}` is not a patch in git's format")
+    return found
+
+
+def touched(patch: str, field: str) -> list[str]:
+    return list(dict.fromkeys(path for changed in changes(patch, field) for path in changed))
+
+
+def _unquoted(name: str) -> str:
+    """Git quotes an unusual name as C does, with an octal escape for each byte."""
+    if not name.startswith('"'):
+        return name
+    return name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode()
