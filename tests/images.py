@@ -9,8 +9,10 @@ import json
 import re
 import subprocess
 import tarfile
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from episodes.build.image.documents import host_platform
@@ -97,10 +99,8 @@ def without_logins(monkeypatch, home):
 
 
 @contextlib.contextmanager
-def debians_registry(folder):
-    """Yields the address of Debian's docker-registry. It is unpacked, as installing it would start a service."""
-    folder.mkdir(exist_ok=True)
-    program = unpacked("docker-registry", folder) / "usr/bin/docker-registry"
+def debians_registry(program, folder):
+    """Yields the address of Debian's docker-registry."""
     settings = {"version": 0.1, "storage": {"inmemory": {}}, "http": {"addr": "127.0.0.1:0"}}
     write(folder, {"settings.yml": json.dumps(settings)})
     with (
@@ -113,13 +113,17 @@ def debians_registry(folder):
             process.kill()
 
 
-def unpacked(package, folder):
-    """Downloads a Debian package and unpacks it in a folder."""
-    download = ["apt-get", "-qq", "download", package]
-    if subprocess.run(download, cwd=folder, capture_output=True).returncode:  # a new machine has no lists yet
-        subprocess.run(["apt-get", "-qq", "update"], check=True)
-        subprocess.run(download, cwd=folder, check=True)
-    subprocess.run(["dpkg-deb", "-x", *folder.glob(f"{package}_*.deb"), folder], check=True)
+def unpacked(folder, *packages):
+    """Downloads Debian packages and unpacks them in a folder. The host's apt lists are read, and never written."""
+    apt = ["apt-get", "-qq", "-o", "Dir::Cache::pkgcache=", "-o", "Dir::Cache::srcpkgcache="]
+    with tempfile.TemporaryDirectory() as scratch:
+        if subprocess.run([*apt, "download", *packages], cwd=scratch, capture_output=True).returncode:
+            Path(scratch, "lists/partial").mkdir(parents=True)  # the host has none, or old ones
+            apt += ["-o", f"Dir::State::lists={scratch}/lists"]
+            subprocess.run([*apt, "update"], check=True)
+            subprocess.run([*apt, "download", *packages], cwd=scratch, check=True)
+        for package in Path(scratch).glob("*.deb"):
+            subprocess.run(["dpkg-deb", "-x", package, folder], check=True)
     return folder
 
 
@@ -179,7 +183,14 @@ class _Handler(BaseHTTPRequestHandler):
         return self.refuse(401, "UNAUTHORIZED")
 
     def do_POST(self):
-        form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        if length := self.headers["Content-Length"]:
+            body = self.rfile.read(int(length))
+        else:
+            body = b""
+            while size := int(self.rfile.readline(), 16):
+                body += self.rfile.read(size + 2)[:-2]
+            self.rfile.readline()
+        form = parse_qs(body.decode())
         self.grant(form.get("refresh_token") == [self.server.refresh_token], form, "access_token")
 
     def do_GET(self):
@@ -196,7 +207,9 @@ class _Handler(BaseHTTPRequestHandler):
             challenge = f'Bearer realm="http://{server.host}/token",service="mock"'
             self.refuse(401, "UNAUTHORIZED", WWW_Authenticate=challenge)
         elif server.status:
-            self.refuse(server.status, "UNKNOWN", Retry_After=0)
+            self.refuse(
+                server.status, "TOOMANYREQUESTS" if server.status == 429 else "UNKNOWN", Retry_After=0
+            )
         elif name not in server.blobs:
             self.refuse(404, "MANIFEST_UNKNOWN" if folder.endswith("manifests") else "BLOB_UNKNOWN")
         elif folder.endswith("manifests"):

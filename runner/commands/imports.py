@@ -44,6 +44,26 @@ def harbor(source: Source, folder: NewDir, store: StoreDir = None, as_json: AsJs
 
 
 @app.command()
+def swebench(
+    file: File,
+    folder: NewDir,
+    namespace: Annotated[
+        str | None, Option(metavar="HOST/PATH", help="Where the images are, such as docker.io/swebench.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Take only these instance ids. May be repeated.")
+    ] = None,
+    store: StoreDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn SWE-bench's records, as JSON or JSON lines, into a benchmark folder."""
+    from episodes.build.freezing import KINDS
+    from versions.importers.swebench import convert
+
+    _converted(convert(file, folder, KINDS, only or [], namespace), folder, store, as_json)
+
+
+@app.command()
 def commits(
     repo: Annotated[str, Argument(metavar="REPO", help="A git repository's folder or address.")],
     folder: NewDir,

@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import os
+import shutil
 import socket
 import subprocess
 
@@ -13,6 +14,7 @@ from episodes.build import image
 from episodes.build.builder import Builder
 from episodes.build.image import credentials, names
 from episodes.store import Store
+from sandbox import remedies
 from tests import images
 from tests.driver import write
 from tests.images import ARCHITECTURE, Blobs, member, tar, tar_of
@@ -55,6 +57,19 @@ def read(tmp_path):
         yield Reader(store)
 
 
+# These two reach Debian's mirror, so they have a wider scope than `mock`, and run before it sets a proxy.
+@pytest.fixture(scope="module", autouse=True)
+def skopeo_is_installed():
+    if not shutil.which("skopeo"):
+        remedies.install(["skopeo"])
+
+
+@pytest.fixture(scope="module")
+def docker_registry(tmp_path_factory):
+    """It is only unpacked, as installing it would start a service."""
+    return images.unpacked(tmp_path_factory.mktemp("debian"), "docker-registry") / "usr/bin/docker-registry"
+
+
 @pytest.fixture(autouse=True)
 def mock(tmp_path, monkeypatch):
     """It is also the proxy for every other host, and lets nothing through."""
@@ -91,14 +106,14 @@ def test_an_image_gives_its_layers_owners_and_settings(read, mock):
     assert frozen == {"digest": mock.tags["latest"]["digest"], "workdir": "/srv", "env": env}
 
 
-def test_the_same_content_gives_the_same_steps_however_it_comes(tmp_path):
+def test_the_same_content_gives_the_same_steps_however_it_comes(tmp_path, docker_registry):
     layout(tmp_path / "layout", config=SETTINGS)
     skopeo("copy", "oci:layout", "oci-archive:oci.tar", cwd=tmp_path)
     skopeo("copy", "oci:layout", "docker-archive:docker.tar:app:1", cwd=tmp_path)
     skopeo("copy", "--dest-compress-format=zstd", "docker-archive:docker.tar", "oci:zstd", cwd=tmp_path)
     write(tmp_path, {"docker.tgz": gzip.compress((tmp_path / "docker.tar").read_bytes())})
     sources = [tmp_path / name for name in ("layout", "oci.tar", "docker.tar", "zstd", "docker.tgz")]
-    with images.debians_registry(tmp_path / "registry") as host:
+    with images.debians_registry(docker_registry, tmp_path / "registry") as host:
         for kind in ("oci", "v2s2"):
             pushed = ["--dest-tls-verify=false", "--digestfile=digest", f"--format={kind}"]
             skopeo("copy", *pushed, "oci:layout", f"docker://{host}/app:{kind}", cwd=tmp_path)

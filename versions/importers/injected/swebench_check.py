@@ -13,7 +13,7 @@ import sys
 from xml.etree import ElementTree
 
 HERE = os.path.dirname(os.path.abspath(__file__))
-MARK = ">>>>> The tests begin\n"
+MARK = "\n>>>>> The tests begin\n"
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
 PYTEST_WORDS = {"PASSED": PASSED, "XFAIL": PASSED, "FAILED": FAILED, "ERROR": FAILED, "SKIPPED": SKIPPED}
 PYTEST_WORD = "(%s)" % "|".join(PYTEST_WORDS)

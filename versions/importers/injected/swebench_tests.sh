@@ -11,5 +11,5 @@ done
 # With no repository, as the agent may have left that in any state.
 git --git-dir=/dev/null apply --whitespace=nowarn /hidden/tests.patch || exit
 
-echo '>>>>> The tests begin'
+printf '\n>>>>> The tests begin\n'
 @RUN@

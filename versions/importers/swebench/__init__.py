@@ -11,44 +11,47 @@ from versions import task_spec
 from versions.errors import InputError
 from versions.importers import folders
 from versions.importers import source as sources
-from versions.importers.imported import Imported, Note, Skipped
+from versions.importers.imported import Imported, Skipped
 from versions.importers.swebench import patches, records, testing
 from versions.importers.swebench.records import Record
 from versions.kinds import Kinds
 from versions.objects import Json
 
 _INJECTED = Path(__file__).parent.parent / "injected"
-_BENCHMARK = 'name = "swebench"\n\n[limits]\ntime = "30m"\ncheck_time = "30m"\nmemory = "8GiB"\ndisk = "4GiB"\n'
+_BENCHMARK = (
+    'name = "swebench"\n\n[limits]\ntime = "30m"\ncheck_time = "30m"\nmemory = "8GiB"\ndisk = "4GiB"\n'
+)
 _PROMPT = "Resolve this issue by changing the repository in /testbed.\n\n{}\n"
 # The image activates its conda environment in .bashrc, which only an interactive shell reads.
 _PATH = "/opt/miniconda3/envs/testbed/bin:/opt/miniconda3/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _REPORT = ".swebench-report.xml"
-_COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".pxi", ".tp")
 
 
 def convert(source: Path, target: Path, kinds: Kinds, only: Sequence[str], namespace: str | None) -> Imported:
-    """`only` has globs of instance ids, and `namespace` says where the images are, if not on Docker Hub."""
+    """`only` has globs of instance ids, and `namespace` says where the images are, whatever the records say."""
     if namespace is not None and not re.fullmatch(r"[\w\[][\w.:/\[\]-]*", namespace.replace("://", " ")):
         raise InputError("--namespace is not the beginning of an image's name", "write HOST[:PORT]/PATH")
     rows = _chosen(records.read(source), only, source)
+    if not namespace and not any(row.get("image") for row in rows.values()):
+        raise InputError(
+            f"{source} doesn't say where its images are",
+            "add --namespace docker.io/swebench for the published ones, or name your own registry there",
+        )
     skipped: list[Skipped] = []
-    notes: list[Note] = []
     with folders.new_folder(target) as folder:
         folders.write(folder, {"benchmark.toml": _BENCHMARK})
         for name, row in rows.items():
             made = folder / "tasks" / name
             try:
-                said = _write(records.parse(row), made, namespace)
+                _write(records.parse(row), made, namespace)
                 task_spec.load(made / "task.toml", kinds)
             except InputError as error:
                 skipped.append({"task": name, "reason": str(error).replace(f"{made}/", "")})
                 shutil.rmtree(made, ignore_errors=True)
-            else:
-                notes += [{"task": name, "note": note} for note in said]
         if len(skipped) == len(rows):
             reasons = "".join(f"\n  {entry['task']}: {entry['reason']}" for entry in skipped[:20])
             raise InputError(f"no task can be imported:{reasons}")
-    return {"imported": len(rows) - len(skipped), "skipped": skipped, "notes": notes}
+    return {"imported": len(rows) - len(skipped), "skipped": skipped}
 
 
 def _chosen(rows: dict[str, Json], only: Sequence[str], source: Path) -> dict[str, Json]:
@@ -58,15 +61,17 @@ def _chosen(rows: dict[str, Json], only: Sequence[str], source: Path) -> dict[st
     return {name: row for name, row in rows.items() if not only or any(fnmatchcase(name, p) for p in only)}
 
 
-def _write(record: Record, folder: Path, namespace: str | None) -> list[str]:
-    """Fills a task's folder, and returns its notes."""
+def _write(record: Record, folder: Path, namespace: str | None) -> None:
     plan = testing.plan(record)
+    tests = patches.touched(record.test_patch, "test_patch")
     check = {
         "name": "tests",
         "kind": "tests",
         "run": ["python3", "-IS", "/hidden/check.py", _REPORT],
         "report": _REPORT,
-        "restore": patches.touched(record.test_patch, "test_patch"),
+        "restore": tests,
+        # A change to a conftest.py or the like is undone, unless the solution shows that the task needs one.
+        "leave": [path for path in patches.touched(record.patch, "patch") if path not in tests],
         "fail_to_pass": record.FAIL_TO_PASS,
         "pass_to_pass": record.PASS_TO_PASS,
     }
@@ -79,8 +84,7 @@ def _write(record: Record, folder: Path, namespace: str | None) -> list[str]:
         "checks": [check],
     }
     listed = {"runner": plan.runner, "fail_to_pass": record.FAIL_TO_PASS, "pass_to_pass": record.PASS_TO_PASS}
-    notes = _notes(record, plan)
-    sources.write_task(folder, _PROMPT.format(record.problem_statement.strip()), task, notes)
+    sources.write_task(folder, _PROMPT.format(record.problem_statement.strip()), task, [])
     files = {
         "hidden/check.py": _program("check.py"),
         "hidden/listed.json": json.dumps(listed),
@@ -90,7 +94,6 @@ def _write(record: Record, folder: Path, namespace: str | None) -> list[str]:
         "solution/gold.patch": record.patch,
     }
     folders.write(folder, files)
-    return notes
 
 
 def _program(name: str) -> str:
@@ -98,16 +101,9 @@ def _program(name: str) -> str:
 
 
 def _image(record: Record, namespace: str | None) -> str:
-    usual = f"swebench/sweb.eval.x86_64.{record.instance_id.lower().replace('__', '_1776_')}:latest"
-    image = record.image or usual
-    return f"{namespace.rstrip('/')}/{image.rpartition('/')[2]}" if namespace else image
-
-
-def _notes(record: Record, plan: testing.Plan) -> list[str]:
-    notes = []
-    compiles = any(path.endswith(_COMPILED) for path in patches.touched(record.patch, "patch"))
-    if compiles and "--no-build-isolation" not in plan.prepare:
-        notes.append("its solution changes compiled code, which the check may fail to rebuild with no network")
-    if record.repo == "psf/requests":
-        notes.append("some of this project's tests call servers on the internet, which a check can't reach")
-    return notes
+    if namespace:
+        usual = f"sweb.eval.x86_64.{record.instance_id.lower().replace('__', '_1776_')}:latest"
+        return f"{namespace.rstrip('/')}/{(record.image or usual).rpartition('/')[2]}"
+    if not record.image:
+        raise InputError("it has no `image`, and no --namespace was given")
+    return record.image

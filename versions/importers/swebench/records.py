@@ -59,13 +59,17 @@ def parse(row: Json) -> Record:
     """An InputError is the reason to skip the record."""
     try:
         json.dumps(row, ensure_ascii=False).encode()
-        record = Record.model_validate({key: value for key, value in row.items() if value == value})  # not NaN
+        record = Record.model_validate(
+            {key: value for key, value in row.items() if value == value}
+        )  # not NaN
     except UnicodeEncodeError:
         raise InputError("it holds a text that is not UTF-8") from None
     except ValidationError as error:
         first = error.errors()[0]
         is_absent = first["type"] == "missing" or first["input"] in (None, "")
-        why = "is missing or empty" if is_absent else f"is wrong: {first['msg'].removeprefix('Value error, ')}"
+        why = (
+            "is missing or empty" if is_absent else f"is wrong: {first['msg'].removeprefix('Value error, ')}"
+        )
         raise InputError(f"its `{first['loc'][0]}` {why}") from None
     if not record.FAIL_TO_PASS:
         raise InputError("its `FAIL_TO_PASS` is empty, so doing nothing would pass")
@@ -81,7 +85,9 @@ def read(source: Path) -> dict[str, Json]:
     found = (row for document in _documents(text.decode(data, source), source) for row in _rows(document))
     for number, row in enumerate(found, 1):
         name = row.get("instance_id") if isinstance(row, dict) else None
-        if not (isinstance(row, dict) and isinstance(name, str) and re.fullmatch(r"\w[\w.+-]{0,99}", name, re.A)):
+        if not (
+            isinstance(row, dict) and isinstance(name, str) and re.fullmatch(r"\w[\w.+-]{0,99}", name, re.A)
+        ):
             raise InputError(f"{source}: record {number} has no `instance_id` that can name a task")
         if name in rows:
             raise InputError(f"{source}: record {number} repeats the instance {name!r}")

@@ -14,7 +14,6 @@ _PYTEST_REPOSITORIES = {
     "matplotlib/matplotlib": "",
     "mwaskom/seaborn": "[dev]",
     "pallets/flask": "",
-    "psf/requests": "",
     "pvlib/pvlib-python": "[all]",
     "pydata/xarray": "",
     "pydicom/pydicom": "",
@@ -29,9 +28,13 @@ _PYTEST_REPOSITORIES = {
 _OWN_RUNNERS = {"django/django": "django", "sympy/sympy": "sympy"}
 _PYTEST_PARSERS = re.compile(
     "pytest(_options|_v2)?|astroid|astropy|flask|marshmallow|matplotlib|pvlib|pydicom|pylint|pyvista"
-    "|requests|scikit|seaborn|sphinx|sqlfluff|xarray"
+    "|scikit|seaborn|sphinx|sqlfluff|xarray"
 )
 _DATA = (".jpeg", ".jpg", ".json", ".md", ".pkl", ".png", ".toml", ".txt", ".yaml", ".yml", "csv")
+_COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".pxi", ".tp")
+_ISOLATED_BUILD = re.compile(
+    r"\bpip install(?!.*--no-build-isolation)"
+)  # it downloads the tools to build with
 _ACTIVATE = ["source /opt/miniconda3/bin/activate", "conda activate testbed", "cd /testbed"]
 _PIP = "python -m pip install"
 _OWN_SCRIPT = re.compile(
@@ -49,20 +52,35 @@ class Plan(NamedTuple):
 
 
 def plan(record: Record) -> Plan:
+    """An InputError says why the record can't be graded as SWE-bench grades it."""
+    if record.repo == "psf/requests":
+        raise InputError("this project's tests call servers on the internet, which a check can't reach")
     if record.eval_type not in (None, "", "pass_and_fail"):
         raise InputError("it counts a test that never ran as passed, and a `tests` check doesn't")
     runner = _runner(record)
-    if record.eval_script:
-        if not (parts := _OWN_SCRIPT.match(record.eval_script)):
-            raise InputError("its `eval_script` doesn't apply a patch and then run tests between the usual marks")
-        return Plan(runner, parts["prepare"].strip(), parts["patched"] + parts["run"])
+    found = _as_written(runner, record.eval_script) if record.eval_script else _as_usual(runner, record)
+    compiles = any(path.endswith(_COMPILED) for path in patches.touched(record.patch, "patch"))
+    if compiles and _ISOLATED_BUILD.search(found.prepare):
+        raise InputError("its solution changes compiled code, and pip may need a network to rebuild that")
+    return found
+
+
+def _as_written(runner: str, eval_script: str) -> Plan:
+    if not (parts := _OWN_SCRIPT.match(eval_script.replace("\r\n", "\n"))):
+        raise InputError("its `eval_script` doesn't apply a patch and then run tests between the usual marks")
+    return Plan(runner, parts["prepare"].strip(), parts["patched"] + parts["run"])
+
+
+def _as_usual(runner: str, record: Record) -> Plan:
     if record.repo not in _PYTEST_REPOSITORIES | _OWN_RUNNERS:
         raise InputError(f"it has no `eval_script`, and how to test {record.repo} is not known")
     if not (version := re.match(r"v?(\d{1,9})\.?(\d{0,9})", record.version or "")):
         raise InputError("its `version` is missing or empty, and decides how it is tested")
     release = int(version[1]), int(version[2] or 0)
     prepare = [*_ACTIVATE, *_locale(record.repo, release), _install(record.repo, release)]
-    return Plan(runner, "\n".join(prepare), f"{_command(record.repo, release)} {shlex.join(_targets(record))}")
+    return Plan(
+        runner, "\n".join(prepare), f"{_command(record.repo, release)} {shlex.join(_targets(record))}"
+    )
 
 
 def script(record: Record, plan: Plan, template: str) -> str:
@@ -79,7 +97,9 @@ def _runner(record: Record) -> str:
         return _OWN_RUNNERS.get(record.repo, "pytest")
     parser = record.log_parser.removeprefix("parse_log_")
     if parser not in _OWN_RUNNERS.values() and not _PYTEST_PARSERS.fullmatch(parser):
-        raise InputError(f"its tests are named by `{record.log_parser}`, and only the Python projects' are known")
+        raise InputError(
+            f"its tests are named by `{record.log_parser}`, and only the Python projects' are known"
+        )
     return parser if parser in _OWN_RUNNERS.values() else "pytest"
 
 
@@ -100,8 +120,6 @@ def _install(repo: str, release: tuple[int, int]) -> str:
             return f"{_PIP} --no-build-isolation -e '.[dev]'"
         case "scikit-learn/scikit-learn":
             return f"{_PIP} --no-use-pep517 --no-build-isolation -e ."
-        case "psf/requests":
-            return f"{_PIP} ."
     return f"{_PIP} -e '.{_PYTEST_REPOSITORIES.get(repo, '')}'"
 
 
