@@ -98,7 +98,7 @@ def test_what_cannot_be_faithful_is_skipped_with_the_reason(tmp_path):
     ("expected", "content", "options"),
     [
         ("holds no record", "", {}),
-        ("line 2 is not JSON", "{}\n{", {}),
+        ("line 2 is not JSON", json.dumps(RECORD) + "\n{", {}),
         ("nested too deep", "[" * 100_000, {}),
         ("parquet", b"PAR1\xff", {}),
         ("can name a task", json.dumps(RECORD | {"instance_id": "../x"}), {}),

@@ -28,7 +28,7 @@ _PLAYWRIGHT, _VERDICT = f"{RUNNER}/playwright", "/run/verdict"
 _LARGEST = 32 << 20
 _SERVE_TIME_MS = 60_000
 _SERVING = "Chromium is up. Starting the server."  # unlike a file, what was printed can't be taken back
-_INSTALL = 'run `apt-get install chromium libatomic1`, or, if the task has its own root file system, add both to its `debian` packages'
+_INSTALL = "run `apt-get install chromium libatomic1`, or, if the task has its own root file system, add both to its `debian` packages"
 _ROOM = "give the task at least 1GiB of `memory`, 256 `processes`, 64MiB of `disk` and 30s of `check_time`"
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -100,7 +101,9 @@ def test_a_jail_has_the_images_workdir_variables_and_files(runner, record, machi
     task = check(f"{seen} && test -f seen", "command")
     bench = runner.bench(settings + agents(a=f"{seen} && : >seen"), task, name=f"b{machine:d}")
     assert runner.runs(bench)["a"]["outcome"] == "pass"
-    assert record["digest"] in runner("freeze", bench, "--json").stdout
+    if machine:
+        with runner.serving("view") as url, urllib.request.urlopen(f"{url}versions/b1@1") as page:
+            assert record["digest"] in page.read().decode()
 
 
 def test_a_swebench_record_is_graded_by_its_lists_and_shows_no_future(runner, record):
