@@ -47,7 +47,9 @@ def _make(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolch
         if wanted:
             builder.say(f"Installing with {registry}: {' '.join(wanted)}")
             with builder.folder() as folder:
-                layer, installed = make(builder, label, wanted, recipe.get("without", []), root, folder)
+                layer, installed = make(
+                    builder, label, wanted, recipe.get("without", []), _place(made), folder
+                )
             layers.append(layer)
             packages += [f"{registry} {package}" for package in installed]
     return made | {
@@ -122,29 +124,30 @@ def _debian(builder: Builder, label: str, packages: list[str], suite: str, with_
     }
 
 
-def _place(root: str | None) -> Place:
+def _place(made: FrozenToolchain) -> Place:
+    """An image's variables say where its Python is."""
     return {
-        "toolchain": {"root_tree": root, "layers": []},
+        "toolchain": {"root_tree": made["root_tree"], "layers": []},
         "workdir": "/workspace",
         "writable": [],
-        "env": [],
+        "env": made["image"]["env"] if "image" in made else [],
     }
 
 
 def _pip(
-    builder: Builder, label: str, wanted: list[str], without: list[str], root: str | None, folder: Path
+    builder: Builder, label: str, wanted: list[str], without: list[str], place: Place, folder: Path
 ) -> tuple[Layer, list[str]]:
     installed = registries.pip_install(
-        wanted, folder, jailed.in_worker(builder, _python_version, root, label), without
+        wanted, folder, jailed.in_worker(builder, _python_version, place, label), without
     )
     files = jailed.in_worker(
-        builder, _compiled, root, capture.whole(builder.store.objects, folder).hash, label
+        builder, _compiled, place, capture.whole(builder.store.objects, folder).hash, label
     )
     return {"files_tree": files, "at": _PIP, "bin": f"{_PIP}/bin", "env": [["PYTHONPATH", _PIP]]}, installed
 
 
-def _python_version(objects: Objects, root: str | None, label: str) -> str:
-    with Room(objects, _place(root)) as room:
+def _python_version(objects: Objects, place: Place, label: str) -> str:
+    with Room(objects, place) as room:
         asked = room.run(
             ["python3", "-Ic", "import sys; print(*sys.version_info[:2], sep='.')"],
             jailed.LIMITS,
@@ -158,8 +161,8 @@ def _python_version(objects: Objects, root: str | None, label: str) -> str:
     return output.text.split()[-1]
 
 
-def _compiled(objects: Objects, root: str | None, files: str, label: str) -> str:
-    with Room(objects, _place(root)) as room:
+def _compiled(objects: Objects, place: Place, files: str, label: str) -> str:
+    with Room(objects, place) as room:
         room.lay(files)
         compiling = ["python3", "-I", "-m", "compileall", "-qq", "-d", _PIP, "."]
         room.run(
@@ -169,7 +172,7 @@ def _compiled(objects: Objects, root: str | None, files: str, label: str) -> str
 
 
 def _npm(
-    builder: Builder, label: str, wanted: list[str], without: list[str], root: str | None, folder: Path
+    builder: Builder, label: str, wanted: list[str], without: list[str], place: Place, folder: Path
 ) -> tuple[Layer, list[str]]:
     installed = registries.npm_install(wanted, folder, without)
     files = capture.whole(builder.store.objects, folder / "node_modules").hash

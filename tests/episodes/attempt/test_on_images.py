@@ -13,7 +13,7 @@ import pytest
 from tests.driver import Runner, agents, check, commit, git, put, write
 from tests.images import Blobs, member, tar
 
-PROGRAMS = "sh bash git env cat cut dirname mkdir mv rm rmdir sed stat grep patch".split()  # noqa: SIM905
+PROGRAMS = "sh bash git env cat cut dirname mkdir mv rm rmdir sed stat grep".split()  # noqa: SIM905
 OLD = "def add(a, b):\n    return a - b\ndef neg(a):\n    return a\ndef one():\n    return 1\n"
 FIXED = OLD.replace("a - b", "a + b").replace("return a\n", "return -a\n")
 HEAD = "import unittest, calc\nclass T(unittest.TestCase):\n"
@@ -38,7 +38,7 @@ git checkout {base} test_calc.py
 def hosts_programs():
     """Returns a layer with the programs, their libraries and Python's own modules."""
     programs = {f"bin/{name}": shutil.which(name, path=os.defpath) for name in PROGRAMS}
-    programs["usr/bin/python3"] = "/usr/bin/python3"
+    programs["opt/miniconda3/bin/python3"] = "/usr/bin/python3"
     asked = ["/usr/bin/python3", "-Ic", "import os; print(os.path.dirname(os.__file__))"]
     library = Path(subprocess.check_output(asked, text=True).strip())
     packages = "collections concurrent encodings importlib json logging re unittest xml/etree".split()  # noqa: SIM905
@@ -68,7 +68,9 @@ def record(tmp_path_factory):
     ]
     layers = [hosts_programs(), tar(*below), tar(member("srv/.wh.gone"), *above)]
     blobs = Blobs()
-    image = blobs.image(layers, config={"WorkingDir": "/testbed/", "Env": ["GREETING=hello"]})
+    image = blobs.image(
+        layers, config={"WorkingDir": "/testbed/", "Env": ["GREETING=hello", "PATH=/opt/miniconda3/bin:/bin"]}
+    )
     test_patch = git(repo, "diff", base, fix, "--", "test_*")
     return {
         "instance_id": "a__calc-1",
@@ -98,6 +100,8 @@ def test_a_jail_has_the_images_workdir_variables_and_files(runner, record, machi
     if machine:
         seen += ' && test "$(stat -c %u:%g:%a /srv/data)" = 33:34:2750'
     settings = f'machine = {json.dumps(machine)}\n[toolchain]\nimage = "{record["image"]}"\n'
+    if not machine:  # its Python is found only through its PATH
+        settings, seen = f'{settings}pip = ["six==1.17.0"]\n', f"{seen} && python3 -c 'import six'"
     task = check(f"{seen} && test -f seen", "command")
     bench = runner.bench(settings + agents(a=f"{seen} && : >seen"), task, name=f"b{machine:d}")
     assert runner.runs(bench)["a"]["outcome"] == "pass"
