@@ -10,7 +10,7 @@ from tests.driver import agents, wait_for
 from tests.models import MESSAGE, plain_server
 from tests.speed.timing import RUNNER, WORK, bench, episode, megabytes, say, seconds
 
-ASK = """curl -fsS $ANTHROPIC_BASE_URL/v1/messages -d '{"model": "m", "messages": []}'"""
+ASK = """curl -fsS $ANTHROPIC_BASE_URL/v1/messages -d '{"model": "m", "messages": [{"role": "user", "content": "hi"}]}'"""
 ENV = os.environ | {"TEST_KEY": "sk-a-dummy-key"}
 
 

@@ -21,7 +21,7 @@ def measure(folder):
     store = folder / "store"
     rehearsal = [*episode(bench(folder / "b", SETTINGS), store, 1), "--rehearse"]
     seconds(rehearsal)
-    sizes = {part["part"]: part["bytes"] for part in _json("space", "--store", store)["parts"]}
+    sizes = _json("space", "--store", store)["parts"]
     ratio = sum(sizes.values()) / sizes["programs"]
     say("the store after one run", f"{sum(sizes.values()) / 2**20:.0f} MiB, {ratio:.2f}x the harness")
     whole = statistics.median(seconds(rehearsal) for _ in range(7))
