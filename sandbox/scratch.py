@@ -4,8 +4,9 @@ import functools
 import itertools
 import os
 import stat
+import struct
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +15,7 @@ from sandbox.config import Mount
 
 MAX_NEW_FILES = 200_000
 _place = functools.cache(Path.joinpath)  # parsing a path takes longer than making its folder
+_OWNER_GROUP_AND_OTHERS = (1, 4, 32)
 _in_use: set[Path] = set()
 
 
@@ -55,6 +57,8 @@ class Scratch:
     def folder(self, target: str, writable: bool = False) -> Path:
         """Makes an empty folder that the jail will see at `target`."""
         path = self.make(str(len(self.mounts)))
+        if writable and self._is_bare:
+            _open_to_all(path)
         self.mounts.append(Mount(path, target, writable))
         return path
 
@@ -89,6 +93,14 @@ class Scratch:
             stage.REMOUNT | stage.NOSUID | stage.NODEV,
             f"size={size},nr_inodes={files}",
         )
+
+
+def _open_to_all(folder: Path) -> None:
+    """Lets every user of a machine write there, also to each other's files, where the kernel has access lists."""
+    folder.chmod(0o777)
+    rows = b"".join(struct.pack("<HHI", who, 7, 2**32 - 1) for who in _OWNER_GROUP_AND_OTHERS)
+    with suppress(OSError):
+        os.setxattr(folder, "system.posix_acl_default", struct.pack("<I", 2) + rows)
 
 
 def can_rename_lower_folders() -> bool:

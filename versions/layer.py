@@ -39,9 +39,20 @@ def _shifted(xattr: str, value: bytes, by: int) -> bytes:
 
 def write(objects: Objects, folder: Path, below: str | None, step: Step, first_user: int) -> None:
     """Fills an empty folder with the layer that turns the tree `below` into the step's."""
-    writer = _Writer(objects, system.written_by(objects, step), first_user)
     with opened(folder) as fd:
+        writer = _Writer(objects, system.written_by(objects, step), first_user, fd)
         writer.folder(fd, b"", below, tree.root(objects, step["root_tree"]))
+
+
+def give(fd: int, given: Attributes, first_user: int) -> None:
+    """Sets an open file's owner, mode and extended attributes."""
+    os.fchown(fd, first_user + given.uid, first_user + given.gid)  # first, as it clears set-user-ID
+    for name in filter(_is_kept, os.listxattr(fd)):
+        os.removexattr(fd, name)
+    for name, value in given.xattrs:
+        if _is_kept(name):
+            os.setxattr(fd, name, _shifted(name, value.encode("latin-1"), first_user))
+    os.fchmod(fd, stat.S_IMODE(given.mode))
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,10 @@ class _Writer:
     objects: Objects
     written: system.Listed
     first_user: int
+    top: int
+    _firsts: dict[tuple[Entry, Attributes], bytes] = field(
+        default_factory=dict
+    )  # of files with several names
 
     def folder(self, fd: int, path: bytes, below: str | None, folder: Entry) -> None:
         old, new = tree.read(self.objects, below), tree.read(self.objects, folder.hash)
@@ -73,6 +88,8 @@ class _Writer:
             os.symlink(self.objects.get(entry.hash), name, dir_fd=parent)
             os.chown(name, *self._owners(given), dir_fd=parent, follow_symlinks=False)
             os.utime(name, ns=(given.time_ns, given.time_ns), dir_fd=parent, follow_symlinks=False)
+        elif system.SAME_FILE in dict(given.xattrs) and self._firsts.setdefault((entry, given), path) != path:
+            os.link(self._firsts[entry, given], name, src_dir_fd=self.top, dst_dir_fd=parent)
         else:
             if is_fifo := stat.S_ISFIFO(given.mode):
                 os.mkfifo(name, 0o600, dir_fd=parent)
@@ -86,11 +103,7 @@ class _Writer:
         return self.first_user + given.uid, self.first_user + given.gid
 
     def _settle(self, fd: int, given: Attributes) -> None:
-        os.fchown(fd, *self._owners(given))  # first, as it clears set-user-ID
-        for name, value in given.xattrs:
-            if _is_kept(name):
-                os.setxattr(fd, name, _shifted(name, value.encode("latin-1"), self.first_user))
-        os.fchmod(fd, stat.S_IMODE(given.mode))
+        give(fd, given, self.first_user)
         os.utime(fd, ns=(given.time_ns, given.time_ns))
 
 
@@ -100,6 +113,7 @@ class Reader(Capture):
 
     first_user: int = 0
     written: dict[bytes, Attributes] = field(default_factory=dict)
+    _linked: dict[tuple[int, int], tuple[bytes, Entry]] = field(default_factory=dict)  # by device and inode
 
     def whole(self, root: Path) -> Step:
         with opened(root) as fd:
@@ -163,9 +177,9 @@ class Reader(Capture):
             status = os.fstat(fd)
             if not stat.S_ISREG(status.st_mode):
                 return None
-            if (
-                status.st_size > self.bytes_left
-            ):  # sparse files and hard links can claim more than the disk holds
+            if status.st_nlink > 1 and (earlier := self._linked.get((status.st_dev, status.st_ino))):
+                return self._another_name(path, *earlier)
+            if status.st_size > self.bytes_left:  # a sparse file can claim more than the disk holds
                 self.skip(path, f"past the size limit ({status.st_size:,} bytes)")
                 return None
             self.bytes_left -= status.st_size
@@ -178,9 +192,19 @@ class Reader(Capture):
                     os.read(fd, min(CHUNK, status.st_size - at)) for at in starts
                 )
             kind = tree.EXECUTABLE if status.st_mode & stat.S_IXUSR else tree.FILE
-            return Entry(kind, content, os.lseek(fd, 0, os.SEEK_CUR))
+            entry = Entry(kind, content, os.lseek(fd, 0, os.SEEK_CUR))
+            if status.st_nlink > 1:
+                self._linked[status.st_dev, status.st_ino] = path, entry
+            return entry
         finally:
             os.close(fd)
+
+    def _another_name(self, path: bytes, first: bytes, entry: Entry) -> Entry:
+        xattrs = dict(self.written[first].xattrs) | {system.SAME_FILE: first.decode("latin-1")}
+        self.written[path] = self.written[first] = self.written[first]._replace(
+            xattrs=tuple(sorted(xattrs.items()))
+        )
+        return entry
 
     def _attributes(self, status: os.stat_result, fd: int | None = None) -> Attributes:
         """An owner from outside the machine's range is taken for root."""

@@ -4,7 +4,7 @@ A step has the whole root as it then stands, as a tree, and a list of every entr
 tree leaves out. The list has a row `MODE UID GID TIME XATTRS PATH\\0` for each, sorted by path. The mode is octal
 and includes the type, the time is in nanoseconds, and XATTRS is `-` or a query string. The root's own path is
 empty. The folders above a listed entry are listed too, and so is a folder from which the step removed something.
-A FIFO is an empty file in the tree.
+A FIFO is an empty file in the tree. Hard links within a step have the path of the first in XATTRS, as `same`.
 """
 
 import re
@@ -20,6 +20,7 @@ from versions.objects import Objects
 from versions.unpack import FROZEN_AT
 
 USERS = 65536  # a machine's ids are those below this
+SAME_FILE = "same"
 FROZEN_NS = FROZEN_AT * 10**9
 _ROW = re.compile(rb"([0-7]{1,6}) (\d{1,5}) (\d{1,5}) (-?\d{1,28}) ([!-~]+) (.*)", re.DOTALL)
 _IMPLIED = {
@@ -40,6 +41,18 @@ class Attributes(NamedTuple):
     @classmethod
     def implied(cls, entry: tree.Entry) -> "Attributes":
         return cls(_IMPLIED[entry.kind])
+
+    @property
+    def rights(self) -> tuple[object, ...]:
+        """All that says who may do what with it."""
+        return self.mode, self.uid, self.gid, [each for each in self.xattrs if each[0] != SAME_FILE]
+
+    def fitted_to(self, entry: tree.Entry) -> "Attributes":
+        """Returns them for a file that may have become a program, or ceased to be one."""
+        if not entry.is_file or bool(self.mode & stat.S_IXUSR) == (entry.kind == tree.EXECUTABLE):
+            return self
+        may_run = (self.mode & 0o444) >> 2 | stat.S_IXUSR if entry.kind == tree.EXECUTABLE else 0
+        return self._replace(mode=self.mode & ~0o111 | may_run)
 
 
 type Listed = Mapping[bytes, Attributes]  # by path, with no slash in front

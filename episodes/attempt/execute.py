@@ -96,6 +96,8 @@ def with_workspace(objects: Objects, execution: Execution, left: Snapshot) -> Ex
     execution = execution | {"workspace_tree": left.workspace_tree}
     if left.stamps_blob:
         execution["stamps_blob"] = left.stamps_blob
+    if left.booted_tree:
+        execution["booted_tree"] = left.booted_tree
     if left.machine:
         execution["machine_doc"] = objects.put_json(left.machine)
         running = [LEFT_RUNNING] if left.machine["processes"] else []

@@ -71,12 +71,15 @@ def _results(check: FrozenCheck, case: Case, timed_out: bool) -> list[CheckResul
 
 
 def _changed_anything(case: Case, execution: Execution) -> bool:
-    objects, start = case.objects, case.assignment["start_tree"]
-    if "machine_doc" in execution:
-        left: MachineLeft = objects.get_json(execution["machine_doc"])
-        return left["given"] != left["left"] or bool(left["processes"] and "boot" not in case.assignment)
+    objects, start = case.objects, execution.get("booted_tree", case.assignment["start_tree"])
     if any(changes.made(objects, start, case.workspace)):
         return True
+    if "machine_doc" in execution:
+        from episodes.workspace import system_changes
+
+        left: MachineLeft = objects.get_json(execution["machine_doc"])
+        made, _ = system_changes.of(objects, left, case.assignment["workdir"])
+        return bool(made) or left["processes"] != left["given_processes"] or "skipped_doc" in execution
     is_cache = changes.cache_test(objects, start, case.workspace)
     return not all(map(is_cache, stamps.with_own_mode(stamps.read(objects, case.stamps_blob))))
 

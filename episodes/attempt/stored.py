@@ -22,9 +22,8 @@ def case(
 ) -> Iterator[Case]:
     with ExitStack() as stack:
         flags = set()
-        if not machine:
-            machine = stack.enter_context(rooms.machine_for(objects, assignment))
-            if machine and "machine_doc" in execution:
+        if not machine and "machine_doc" in execution:  # for work by hand, each check starts a machine
+            if machine := stack.enter_context(rooms.machine_for(objects, assignment)):
                 machine.restore(objects.get_json(execution["machine_doc"]))
                 flags.add(REBUILT)
 

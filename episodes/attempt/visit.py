@@ -56,7 +56,8 @@ def _agents_room(objects: Objects, visit: Visit) -> Iterator[Room]:
         with rooms.of(objects, assignment, machine) as room:
             launch = execute.prepare(room, assignment)
             if left and machine:
-                machine.put_workspace(left["workspace_tree"])
+                if "machine_doc" not in left:  # work by hand
+                    machine.change_workdir(assignment["start_tree"], left["workspace_tree"])
             elif left:
                 stamped = stamps.read(objects, left.get("stamps_blob"))
                 if stamped.mode is not None:

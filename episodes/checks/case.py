@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from episodes.checks import dating, makefiles
+from episodes.checks.patterns import Patterns
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.workspace import rooms
@@ -17,6 +18,7 @@ from versions.manifest import FrozenCheck, rules_in
 from versions.objects import Objects
 
 if TYPE_CHECKING:
+    from episodes.checks.protect import Restored
     from episodes.workspace.machine import Machine
 
 _SCRIPT_BYTES = 1 << 18
@@ -73,9 +75,14 @@ class Case:
         A machine is not copied: one check after another runs on it.
         """
         start, hidden = self.assignment["start_tree"], self.assignment["hidden_tree"]
-        checked = self._checked(check)
+        left = self.machine if self.machine and self.machine.given else None  # by an agent, or made again
+        checked = self._checked(check, left.workdir_after(left.given).tree if left else start)
         with rooms.of(self.objects, self.assignment, self.machine) as room:
-            if self.assignment.get("machine"):
+            if left and self._guards(check):
+                named = Patterns([*check.get("protect", ()), *check.get("restore", ())])
+                left.put_back(lambda *trees: self._restored(check, *trees).workspace_tree, named.named)
+                room.show_as_new(hidden, self.assignment["hidden_at"])
+            elif self.assignment.get("machine"):
                 room.lay(start, checked)
                 room.show_as_new(hidden, self.assignment["hidden_at"])
             elif rules_in(self.assignment).keeps_stamps:
@@ -92,13 +99,20 @@ class Case:
             room.env["RUNNER_ANSWER_FILE"] = room.give("answer", self.answer)
             yield room
 
-    def _checked(self, check: FrozenCheck) -> str:
-        guards = check.get("protect") or check.get("restore")
-        if not (self.assignment["hidden_tree"] or guards or check["kind"] != "command"):
-            return self.workspace
+    def _guards(self, check: FrozenCheck) -> bool:
+        named = check.get("protect") or check.get("restore")
+        return bool(self.assignment["hidden_tree"] or named or check["kind"] != "command")
+
+    def _restored(self, check: FrozenCheck, start: str, workspace: str) -> "Restored":
         from episodes.checks import protect
 
-        found = protect.restored(self.objects, self.assignment, self.workspace, check, self.command(check))
+        return protect.restored(self.objects, self.assignment, start, workspace, check, self.command(check))
+
+    def _checked(self, check: FrozenCheck, start: str) -> str:
+        """Flags go by the stored work. On a machine, what is undone later may be an earlier check's doing."""
+        if not self._guards(check):
+            return self.workspace
+        found = self._restored(check, start, self.workspace)
         if found.tampered:
             self.flags.add("tampered")
         self.undone[check["name"]] = found.steering

@@ -25,10 +25,9 @@ class Restored(NamedTuple):
 
 
 def restored(
-    objects: Objects, assignment: Assignment, workspace: str, check: FrozenCheck, command: str
+    objects: Objects, assignment: Assignment, start: str, workspace: str, check: FrozenCheck, command: str
 ) -> Restored:
     """Returns the tree to check. Stored trees are never altered."""
-    start = assignment["start_tree"]
     before, after = tree.finder(objects, start), tree.finder(objects, workspace)
     protected, put_back = Patterns(check.get("protect", ())), Patterns(check.get("restore", ()))
     left = Patterns(check.get("leave", ()))

@@ -28,6 +28,7 @@ _RUNNERS = {  # how a command names each, and the printed formats that it can th
     r"\bnode\b.* --test\b": ("node", "tap"),
 }
 _OWN_REPORT = re.compile(r"junit-?xml|PYTEST_ADDOPTS|\benv +-i\b")
+_AS_ANOTHER_USER = re.compile(r"(?<![\w./-])(sudo|su|runuser) ")
 UNFINISHED = "the test runner stopped before it wrote its report"
 _UNREADABLE = "no test results could be read from the output"
 
@@ -43,7 +44,8 @@ def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
     """With `by_name`, runners are made to name every test, and pytest goes on past failures."""
     command = case.command(check)
     named = {name for pattern, names in _RUNNERS.items() if re.search(pattern, command) for name in names}
-    ask_pytest = not check["report"] and not _OWN_REPORT.search(command)
+    loses_variables = case.assignment.get("machine") and _AS_ANOTHER_USER.search(command)
+    ask_pytest = not (check["report"] or _OWN_REPORT.search(command) or loses_variables)
     with case.room(check) as room:
         folder = _watch(room, case.assignment, check, ask_pytest, by_name)
         ran = case.run(room, check, check["run"])

@@ -42,6 +42,7 @@ _WORK: dict[str, Origin] = _public(
     "stdout_blob", "stderr_blob", "times_blob", "answer_blob", "workspace_tree", "stamps_blob", "skipped_doc"
 ) | {"traffic_blob": TRAFFIC}
 # A machine is stored whole, with the home in which its harness had its settings and wrote its own records.
+_WORK |= _public("booted_tree")
 _WORK |= {"machine_doc": PROGRAMS | TRAFFIC | HARNESSES | SETTINGS}
 _FROM_A_CHECKS_JAIL = ("output_blob", "tests_doc", "image_blob", "fonts_blob")
 

@@ -222,6 +222,8 @@ def machine_changes(objects: Objects, run: Run) -> tuple[list[SystemChange], Cou
 
 def start_of(objects: Objects, run: Run) -> str | None:
     """Returns the tree that a run started from, or None for an imported one."""
+    if run.get("booted_tree"):
+        return run["booted_tree"]
     starts = read_manifest(objects, run["version"])["tasks"][run["task"]].get("starts")
     return starts[run["condition"]]["start_tree"] if starts else None
 

@@ -18,6 +18,7 @@ class MachineLeft(TypedDict):
     given: Step  # from there to the moment before the agent started: the harness's settings, and `boot`
     left: Step  # also from `steps`, to the moment that the agent stopped
     processes: int  # that were still running then
+    given_processes: int  # that `boot` had left running
 
 
 def why_not_rebuilt(execution: Execution) -> str | None:

@@ -59,6 +59,7 @@ class Execution(TypedDict, total=False):
     stamps_blob: str  # the modes and times in it: see `versions.stamps`
     skipped_doc: str  # a SkippedFiles
     machine_doc: str  # a MachineLeft, where the task is a machine
+    booted_tree: str  # the workspace that the agent began with, if the machine's `boot` had changed it
 
     # Only where a model took part.
     traffic_blob: str

@@ -9,17 +9,15 @@ from typing import Self
 
 import sandbox.machine
 from episodes.records.machine import MachineLeft
-from episodes.workspace import shelf
+from episodes.workspace import machine_files, shelf
+from episodes.workspace.machine_files import Folder
+from episodes.workspace.room import RUNNER
 from sandbox import users
-from sandbox.machine import root as roots
 from sandbox.scratch import MAX_NEW_FILES
 from versions import layer, system, tree, tree_cache
-from versions.capture import Substitute
+from versions.capture import MAX_FROZEN_BYTES, Substitute
 from versions.manifest import Place, Step
 from versions.objects import Objects, canonical, digest
-from versions.unpack import Unpacker
-
-_FOR_FURNITURE = 16 << 20  # room for what Coldbench itself writes, beyond the size of the files
 
 
 class Machine:
@@ -30,9 +28,9 @@ class Machine:
         self._place = place
         self._cleanup = ExitStack()
         self.steps: list[Step] = []
-        self.workspace = tree.EMPTY  # what the workdir held when it was last read or written
         self.needs_boot = False
-        self.given: Step | None = None
+        self.given: Step | None = None  # from `steps`, to the moment before the agent starts
+        self._take_back: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Self:
         return self
@@ -45,16 +43,17 @@ class Machine:
         toolchain = self._place["toolchain"]
         assert toolchain
         steps = toolchain["steps"]
-        if workspace and workspace != self.workspace_in(steps[-1]):
+        if workspace and workspace != system.folder_in(
+            self.objects, system.root_of(steps), self._place["workdir"]
+        ):
             steps = [*steps, _start_step(self.objects, steps, self._place["workdir"], workspace)]
         self.needs_boot = "boot" in self._place
-        self.workspace = self.workspace_in(steps[-1]) or tree.EMPTY
         self._come_up(steps)
 
     def restore(self, stored: MachineLeft) -> None:
         """Brings up the files that an agent left. Nothing is running."""
         below = system.root_of(stored["steps"])
-        self.workspace = self.workspace_in(stored["left"]) or tree.EMPTY
+        self.given = stored["given"]
         self._come_up(
             stored["steps"],
             lambda upper: layer.write(self.objects, upper, below, stored["left"], users.FIRST),
@@ -67,34 +66,53 @@ class Machine:
         self.shelf = self._cleanup.enter_context(shelf.served(self.objects, self._place))
         self.steps = steps
 
-    def workspace_in(self, step: Step) -> str | None:
-        return system.folder_in(self.objects, step["root_tree"], self._place["workdir"])
+    def workdir(self) -> str:
+        """Returns where the workdir is just now."""
+        return self._unless_closed(self.live.root.resolved(self._place["workdir"]))
 
-    def put(self, folder: str, before: str | None, after: str | None) -> None:
-        """Writes what differs between two trees into a folder, over whatever it finds there."""
-        if (before or tree.EMPTY) != (after or tree.EMPTY):
-            self.live.root.scratch.seal(tree.root(self.objects, after).size + _FOR_FURNITURE)
-            with self.live.root.folder(folder) as fd:
-                self._put(fd, before, after)
+    def workdir_after(self, step: Step | None) -> Folder:
+        """Returns the workdir as it stood after one step from the start, or at the start."""
+        steps = [*self.steps, step] if step else self.steps
+        path = system.resolved(self.objects, system.root_of(steps), self._place["workdir"].encode())
+        return Folder(self.objects, steps, self._unless_closed(f"/{os.fsdecode(path)}"))
 
-    def _put(self, parent: int, before: str | None, after: str | None) -> None:
-        old, new = tree.read(self.objects, before), tree.read(self.objects, after)
-        for name in old.keys() - new.keys():
-            roots.remove(parent, name)
-        for name, entry in new.items():
-            if old.get(name) == entry:
-                continue
-            if entry.kind == tree.FOLDER:
-                with ExitStack() as stack:
-                    stack.callback(os.close, fd := roots.open_or_make(parent, name))
-                    self._put(fd, tree.subtree(old.get(name)), entry.hash)
-            else:
-                roots.remove(parent, name)
-                Unpacker(self.objects, users.FIRST, time=None).make(parent, name, entry)
+    def _unless_closed(self, leads_to: str) -> str:
+        """An agent may make its workdir a link, but not to what only a check has."""
+        hidden_at = dict(self._place).get("hidden_at", RUNNER)  # an assignment has one, and a build none
+        closed = ("/dev", "/proc", "/sys", RUNNER, hidden_at)
+        is_closed = leads_to == "/" or any(Path(leads_to).is_relative_to(str(folder)) for folder in closed)
+        return self._place["workdir"] if is_closed else leads_to
 
-    def put_workspace(self, workspace: str) -> None:
-        self.put(self._place["workdir"], self.workspace, workspace)
-        self.workspace = workspace
+    def furnish(self, files: str) -> None:
+        machine_files.furnish(self.objects, self.live.root, files)
+
+    def change_workdir(self, before: str, after: str) -> None:
+        """A file that is replaced keeps the owner and mode with which it started."""
+        machine_files.change(self.live.root, self.workdir(), before, after, self.workdir_after(None))
+
+    def make_ready(self) -> None:
+        """Before any command but the first: it needs a workdir, and the work as it was before `put_back`."""
+        take_back, self._take_back = self._take_back, lambda: None
+        take_back()
+        with self.live.root.folder(self.workdir()):
+            pass
+
+    def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
+        """Makes the workdir into `guarded(as it was given, as it is now)`, for one command.
+
+        Paths that are named also get back the owners and modes that they were given.
+        """
+        path, given = self.workdir(), self.workdir_after(self.given)
+        step, _ = self.read(MAX_FROZEN_BYTES, _all_but(path))
+        now = Folder(self.objects, [*self.steps, step], path)
+        checked = guarded(given.tree, now.tree)
+        regiven = [
+            name
+            for name, has in now.last_written().items()
+            if is_named(name.split(b"/")) and given.attributes.get(name, has).rights != has.rights
+        ]
+        machine_files.change(self.live.root, path, now.tree, checked, given, regiven)
+        self._take_back = lambda: machine_files.change(self.live.root, path, checked, now.tree, now, regiven)
 
     def read(self, disk_bytes: int, leave_out: Substitute | None = None) -> tuple[Step, layer.Reader]:
         """Returns the step from the start to the present. A folder that was renamed counts as new."""
@@ -107,6 +125,18 @@ class Machine:
             first_user=users.FIRST,
         )
         return reader.changes(self.live.root.path, self.live.root.upper, below.hash), reader
+
+
+def _all_but(folder: str) -> Substitute:
+    """Leaves out whatever is neither in a folder nor on the way to it."""
+    wanted = os.fsencode(folder.strip("/")) + b"/"
+
+    def leave_out(prefix: bytes, names: list[bytes]) -> dict[bytes, tree.Entry | None]:
+        if prefix.startswith(wanted):
+            return {}
+        return {name: None for name in names if not wanted.startswith(prefix + name + b"/")}
+
+    return leave_out
 
 
 def _cached(objects: Objects, below: str | None, step: Step) -> Path:

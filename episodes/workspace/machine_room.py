@@ -1,5 +1,6 @@
 """One command's place on a machine, furnished through the same methods as any other jail."""
 
+import os
 import stat
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -8,7 +9,7 @@ from typing import Self
 
 from episodes.records.machine import MachineLeft
 from episodes.workspace.machine import Machine
-from episodes.workspace.room import Room, Snapshot, home_of, limits_of
+from episodes.workspace.room import GIT_EMAIL, Room, Snapshot, home_of, limits_of
 from episodes.workspace.shelf import settings as shelf_settings
 from sandbox import config, jail, users
 from sandbox.errors import SandboxError
@@ -29,7 +30,9 @@ class MachineRoom(Room):
         self._owns_machine = machine is None
         self.machine = machine or Machine(objects, place)
         self._follows_others = bool(self.machine.steps)
+        self._given_processes = 0
         self._furniture = tree.EMPTY  # to lay over the machine's root before the command
+        self._change: tuple[str, str] | None = None  # to make in the workdir, once the machine has booted
         self._home = home_of(place).strip("/").encode()
         self.env |= {"HOME": home_of(place), "USER": "root"}
 
@@ -39,8 +42,10 @@ class MachineRoom(Room):
             if self._owns_machine:
                 stack.enter_context(self.machine)
             self._furnish(stack.enter_context(Scratch(users.FIRST)))
+            if self._follows_others:
+                self.machine.make_ready()
+            self._give_git_an_identity()
             if not self._follows_others:
-                self._give_git_an_identity()
                 self.furnish_system(shelf_settings.system_files(self.objects, self._place))
             self._cleanup = stack.pop_all()
         return self
@@ -49,8 +54,15 @@ class MachineRoom(Room):
         """A machine that is up already has its workspace, with its modes and times."""
         if not self.machine.steps:
             self.machine.start(start)
-        if then:
-            self.machine.put_workspace(then)
+            self._change = (start, then) if then else None
+
+    def _give_git_an_identity(self) -> None:
+        """Any file of settings wins over EMAIL, and git finds a name in /etc/passwd. The index is from another disk."""
+        settings = {"core.checkStat": "minimal", "core.trustctime": "false"}
+        variables = {"EMAIL": GIT_EMAIL, "GIT_CONFIG_COUNT": str(len(settings))}
+        for number, (key, value) in enumerate(settings.items()):
+            variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        self.env |= {name: value for name, value in variables.items() if name not in dict(self._place["env"])}
 
     def furnish_system(self, files: Mapping[str, str]) -> None:
         """Adds text files anywhere, by absolute path. They don't count among the agent's changes."""
@@ -69,19 +81,22 @@ class MachineRoom(Room):
         self.furnish_home(files)
 
     def read_back(self, path: str, limit: int) -> bytes | None:
-        return read_back(self.machine.live.root.path, f"{self._place['workdir'][1:]}/{path}", limit)
+        return read_back(self.machine.live.root.path, f"{self.machine.workdir()[1:]}/{path}", limit)
 
     def _launch(
         self, spec: config.Jail, output: Output, on_ready: Callable[[int], None] | None, stop_fd: int | None
     ) -> jail.Result:
         machine = self.machine
-        machine.put("/", None, self._furniture)
+        machine.furnish(self._furniture)
         if machine.needs_boot:
             machine.needs_boot = False
             self._boot(self._place["boot"], output)
         if not self._follows_others:
             machine.live.root.prepare(spec.mounts)
             machine.given, _ = machine.read(spec.limits.disk_bytes)
+            self._given_processes = machine.live.count_processes()
+        if self._change:
+            machine.change_workdir(*self._change)
         spec = replace(spec, shielded=self._follows_others)
         return machine.shelf.beside(lambda ready: machine.live.run(spec, output, ready, stop_fd), on_ready)
 
@@ -101,15 +116,19 @@ class MachineRoom(Room):
     def snapshot(self) -> Snapshot:
         machine = self.machine
         left, reader = machine.read(self._disk_bytes)
-        machine.workspace = machine.workspace_in(left) or tree.EMPTY
+        for name in os.listdir(machine.live.root.shared_memory):
+            reader.skip(b"/dev/shm/" + os.fsencode(name), "in shared memory")
         stored = MachineLeft(
             steps=machine.steps,
             given=machine.given or machine.steps[-1],
             left=left,
             processes=machine.live.count_processes(),
+            given_processes=self._given_processes,
         )
-        kept = stamps.write(self.objects, _stamps(reader.written, self._place["workdir"]))
-        return Snapshot(machine.workspace, kept, reader.skipped, reader.skipped_count, stored)
+        workdir, booted = machine.workdir_after(left), machine.workdir_after(machine.given).tree
+        kept = stamps.write(self.objects, _stamps(workdir.last_written()))
+        booted_tree = None if booted == machine.workdir_after(None).tree else booted
+        return Snapshot(workdir.tree, kept, reader.skipped, reader.skipped_count, stored, booted_tree)
 
 
 class _BootRoom(MachineRoom):
@@ -118,17 +137,17 @@ class _BootRoom(MachineRoom):
     def _launch(
         self, spec: config.Jail, output: Output, on_ready: Callable[[int], None] | None, stop_fd: int | None
     ) -> jail.Result:
-        self.machine.put("/", None, self._furniture)
+        self.machine.furnish(self._furniture)
         return self.machine.shelf.beside(lambda ready: self.machine.live.run(spec, output, ready), None)
 
 
-def _stamps(written: system.Listed, workdir: str) -> Stamp:
+def _stamps(written: system.Listed) -> Stamp:
     """Returns the modes and times of what was written in the workdir, as any other run keeps them."""
-    root, prefix = Stamp(), workdir.strip("/").encode() + b"/"
+    root = Stamp()
     for path, attributes in written.items():
-        if path.startswith(prefix) and not stat.S_ISLNK(attributes.mode):
+        if not stat.S_ISLNK(attributes.mode):
             stamp = root
-            for name in path.removeprefix(prefix).split(b"/"):
+            for name in path.split(b"/"):
                 stamp = stamp.inside.setdefault(name, Stamp())
             own = Stamp.with_mode(attributes.mode, attributes.time_ns)
             stamp.mode, stamp.time_ns = own.mode, own.time_ns

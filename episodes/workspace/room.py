@@ -22,8 +22,9 @@ from versions.unpack import CHANGED_AT, Unpacker
 RUNNER = "/run/runner"
 TOOLS = f"{RUNNER}/tools"
 # A ~/.gitconfig wins over it. The index must also hold in a check's copy, where only times and sizes are the same.
+GIT_EMAIL = "agent@localhost"
 _GIT_SETTINGS = {
-    ".config/git/config": "[user]\n\tname = agent\n\temail = agent@localhost\n[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
+    ".config/git/config": f"[user]\n\tname = agent\n\temail = {GIT_EMAIL}\n[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 }
 _COPY_UP_TO_FILES, _COPY_UP_TO_BYTES = 100, 4 << 20  # above this, a tree is unpacked once and shared
 _INSTALLS = (b"node_modules", b".git", b".venv", b"venv", python.USER_BASE.encode())
@@ -38,6 +39,7 @@ class Snapshot(NamedTuple):
     skipped: list[tuple[bytes, str]]  # the first of what could not be kept, and why
     skipped_count: int
     machine: MachineLeft | None = None
+    booted_tree: str | None = None
 
     @classmethod
     def of(cls, capture: Capture, entry: tree.Entry, place: Place) -> "Snapshot":

@@ -51,7 +51,7 @@ def of(objects: Objects, machine: MachineLeft, workdir: str) -> tuple[list[Syste
     for path, now in written.items():
         if path and path not in found and (entry := new_entry(path)) and not is_cache(path):
             usual = (old_entry(path) and earlier.get(path)) or Attributes.implied(entry)
-            if now._replace(time_ns=0) != usual._replace(time_ns=0):
+            if now.rights != usual.rights:
                 found[path] = tree.Change(path, entry, entry)
 
     def described(change: tree.Change) -> SystemChange:
@@ -79,7 +79,7 @@ def _describer(objects: Objects, root: str) -> Callable[[Attributes | None], str
             return None
         owner = names(b"etc/passwd").get(str(attributes.uid), attributes.uid)
         group = names(b"etc/group").get(str(attributes.gid), attributes.gid)
-        more = "+" if attributes.xattrs else ""
+        more = "+" if attributes.rights[-1] else ""
         return f"{owner}:{group} {stat.S_IMODE(attributes.mode):o}{more}"
 
     return describe

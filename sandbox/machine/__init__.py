@@ -65,7 +65,7 @@ class Machine:
         return launch.result(stopped, wall_ms)
 
     def count_processes(self) -> int:
-        return self._namespaces.count()
+        return len(self._namespaces.processes())
 
     def end_processes(self) -> None:
         self._namespaces.kill()

@@ -6,6 +6,7 @@ import os
 import struct
 import termios
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sandbox import config, jail, remedies, seccomp, shown_limits
@@ -29,7 +30,7 @@ class Launch(jail.Process):
     ) -> None:
         self._namespaces, self._own_cores, self._earlier = namespaces, own_cores, list(earlier)
         self._jail, self._view, self._output_left = spec, view, spec.limits.output_bytes
-        self._shared = shared
+        self._shared, self._there_before = shared, namespaces.processes()
         super().__init__(piped=spec.stdin == "pipe")
 
     def _spawn(self, given: list[int]) -> None:
@@ -99,7 +100,17 @@ class Launch(jail.Process):
         super().raise_if_killed(within_ms)
 
     def _kill(self) -> None:
+        """Also ends what the command had a service start for it, as through ssh."""
         self._namespaces.kill(self._mounts)
+        self._namespaces.kill_all_but(self._there_before)
+
+    def result(self, stopped: jail.Ended | None, wall_ms: int) -> jail.Result:
+        """The count of processes killed for memory includes those of services, which have cgroups of their own."""
+        result = super().result(stopped, wall_ms)
+        if result.ended == "memory_limit":
+            self._kill()
+        of_services = sum(launch.cgroup.usage().oom_kills for launch in self._earlier)
+        return replace(result, usage=replace(result.usage, oom_kills=result.usage.oom_kills + of_services))
 
     def _drain(self, output: Output, at_ms: int) -> None:
         """Takes only what is in the pipes now. What the command left running may go on writing."""

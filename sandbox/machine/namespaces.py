@@ -134,17 +134,24 @@ class Namespaces:
         if is_gone:
             raise SandboxError("the machine's init was killed from outside", None)
 
-    def _each(self) -> Iterator[tuple[int, int]]:
-        """Yields a descriptor of each living process but init, and the number of its mount namespace."""
+    def _each(self) -> Iterator[tuple[str, int, int]]:
+        """Yields the id of each living process but init, a descriptor of it, and the number of its mount namespace."""
         for name in os.listdir(self._proc):
             if name.isdecimal() and name != "1":
                 with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
                     stack.callback(os.close, process := os.open(name, os.O_RDONLY, dir_fd=self._proc))
                     if mounts := _mounts_of(process):
-                        yield process, mounts
+                        yield name, process, mounts
 
-    def count(self) -> int:
-        return sum(1 for _ in self._each())
+    def processes(self) -> set[str]:
+        return {name for name, _, _ in self._each()}
+
+    def kill_all_but(self, spared: set[str]) -> None:
+        """It looks only once, as those that it spares may go on starting others."""
+        for name, process, _ in self._each():
+            if name not in spared:
+                with contextlib.suppress(ProcessLookupError):
+                    signal.pidfd_send_signal(process, signal.SIGKILL)
 
     def kill(self, mounts: int | None = None) -> None:
         """Ends every process, or those in one mount namespace, which nothing inside can leave.
@@ -154,7 +161,7 @@ class Namespaces:
         found = True
         while found:
             found = False
-            for process, own in self._each():
+            for _, process, own in self._each():
                 if mounts in (None, own):
                     found = True
                     with contextlib.suppress(ProcessLookupError):

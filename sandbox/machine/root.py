@@ -1,7 +1,7 @@
 """A machine's root: an overlay whose writable layer lies in memory, under the disk limit.
 
 Whatever is in it may have been put there by an agent, whose processes may still be at work. So every path into it
-is followed from a descriptor, one name at a time, and never through a link.
+is followed from a descriptor, one name at a time. The kernel never follows a link there for the worker.
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from sandbox.errors import SandboxError, Wrecked
 from sandbox.scratch import Scratch, overlay_marks
 
 MAX_LAYERS = 150  # the kernel reads one page of a mount's options
+_MOST_LINKS = 40
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -32,7 +33,9 @@ class Root:
             self.scratch = stack.enter_context(Scratch(users.FIRST))
             self.upper, self.path, work = map(self.scratch.make, ("upper", "root", "work"))
             self._view, self._next = map(self.scratch.make, ("view", "next"))
-            self.scratch.folder("/dev/shm", writable=True).chmod(0o1777)
+            self.shared_memory = self.scratch.make("shm")
+            self.scratch.mounts.append(Mount(self.shared_memory, "/dev/shm", writable=True))
+            self.shared_memory.chmod(0o1777)
             if self._fill:
                 self._fill(self.upper)
             self._mount(work)
@@ -54,6 +57,34 @@ class Root:
                 "keep the store on a local disk; an ordinary user needs Linux 6.6 or later",
             ) from None
 
+    def resolved(self, path: str) -> str:
+        """Returns the path with the links on it followed, as they are just now. It need not exist."""
+        here: list[str] = []
+        ahead, hops = path.split("/")[::-1], 0
+        while ahead:
+            if (name := ahead.pop()) == "..":
+                del here[-1:]
+            elif name not in ("", "."):
+                if hops < _MOST_LINKS and (target := self._link(here, name)):
+                    here, hops = [] if target.startswith("/") else here, hops + 1
+                    ahead += target.split("/")[::-1]
+                else:
+                    here.append(name)
+        return "/" + "/".join(here)
+
+    def _link(self, folders: list[str], name: str) -> str | None:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            stack.callback(os.close, fd := os.open(self.path, _FOLDER))
+            for folder in folders:
+                stack.callback(os.close, fd := os.open(folder, _FOLDER, dir_fd=fd))
+            return os.readlink(name, dir_fd=fd)
+        return None
+
+    def _place_of(self, target: str) -> str:
+        """Links on the way to a mount are followed. One in its own place could have it cover anything."""
+        parent, name = os.path.split(target)
+        return os.path.join(self.resolved(parent), name)
+
     @contextlib.contextmanager
     def folder(self, path: str) -> Iterator[int]:
         """Opens a folder of the machine, which it makes if need be, in place of whatever else is there."""
@@ -65,7 +96,7 @@ class Root:
         targets = [mount.target for mount in mounts]
         for target in targets:
             if not any(target.startswith(f"{other}/") for other in targets):
-                with self.folder(target):
+                with self.folder(self._place_of(target)):
                     pass
 
     @contextlib.contextmanager
@@ -89,7 +120,7 @@ class Root:
 
     def _attach(self, mount: Mount) -> None:
         if not mount.source.is_dir():
-            with wrecking(), _made(self._view, os.path.dirname(mount.target)) as parent:
+            with wrecking(), _made(self._view, self.resolved(os.path.dirname(mount.target))) as parent:
                 with contextlib.suppress(FileNotFoundError):
                     if not stat.S_ISREG(os.lstat(mount.source.name, dir_fd=parent).st_mode):
                         remove(parent, mount.source.name)
@@ -103,7 +134,7 @@ class Root:
             stage.mount(
                 "none", self._next, "", stage.REMOUNT | stage.BIND | stage.NOSUID | stage.NODEV | access
             )
-            with wrecking(), _made(self._view, mount.target) as place:
+            with wrecking(), _made(self._view, self._place_of(mount.target)) as place:
                 stage.mount(self._next, Path(f"/proc/self/fd/{place}"), flags=stage.BIND | stage.RECURSIVE)
         finally:
             stage.unmount(self._next)

@@ -14,7 +14,7 @@ from versions import layer, system
 
 PATHS = st.lists(st.sampled_from([b"a", b"b", b"\xff \n"]), min_size=1, max_size=3)
 ACTIONS = st.tuples(
-    st.sampled_from(["file", "folder", "link", "fifo", "remove", "rename", "attributes"]),
+    st.sampled_from(["file", "folder", "link", "fifo", "remove", "rename", "attributes", "name"]),
     PATHS,
     st.sampled_from([0o644, 0o755, 0o4711, 0o2770, 0o1777, 0]),
     st.sampled_from([0, 1000, 65535]),
@@ -30,6 +30,8 @@ def act(root, kind, path, mode, owner):
     if kind == "rename" and os.path.lexists(place):
         remove(parent, b"moved")
         os.rename(name, b"moved", src_dir_fd=parent, dst_dir_fd=parent)
+    elif kind == "name" and os.path.isfile(place) and not os.path.lexists(place + b"2"):
+        os.link(place, place + b"2")
     elif kind != "attributes":
         remove(parent, name)
     if kind == "file":

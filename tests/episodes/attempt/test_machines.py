@@ -75,7 +75,7 @@ def test_a_wrecked_machine_is_the_agents_failure(on_debian, tmp_path):
     cases = {
         "no-shell": ("rm /bin/sh", "fail machine"),
         "no-usr": ("rm -rf /usr/lib/*-linux-gnu", "fail machine"),
-        "no-workdir": ("cd /; rmdir /workspace", "fail machine"),
+        "no-workdir": ("cd /; rmdir /workspace", "pass machine"),
         "no-python": ("rm /usr/bin/python3", "fail machine"),
         "mute-shell": (shell.format("exit 0"), "fail machine"),
         "greedy-shell": (shell.format("head -c 900M /dev/zero | tail -c 900M"), "fail machine"),
@@ -112,8 +112,8 @@ def test_a_boot_that_fails_is_not_scored(on_debian):
 
 CHANGES = """useradd -M bob; echo s3cret >/etc/key; chown bob /etc/key; chmod 640 /etc/key; rm /etc/issue
 mv /etc/skel /etc/bones; rm -r /etc/terminfo; mkdir /etc/terminfo; mkfifo /srv/pipe; chmod u+s /usr/bin/tac
-echo x >mine; chown bob:bob mine; touch -d 2011-01-01 /etc/key"""
-STATE = "find /etc /srv /usr/bin/tac /workspace -printf '%p %y %u %g %m\\n' | sort; stat -c %y /etc/key"
+echo x >mine; chown bob:bob mine; touch -d 2011-01-01 /etc/key; ln /etc/key /srv/key"""
+STATE = "find /etc /srv /usr/bin/tac /workspace -printf '%p %y %u %g %m\\n' | sort; stat -c '%y %h' /etc/key"
 
 
 def test_every_change_is_stored_shown_and_there_again_for_a_regrade(on_debian):
