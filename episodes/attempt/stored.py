@@ -23,9 +23,10 @@ def case(
     with ExitStack() as stack:
         flags = set()
         if not machine and "machine_doc" in execution:  # for work by hand, each check starts a machine
-            if machine := stack.enter_context(rooms.machine_for(objects, assignment)):
-                machine.restore(objects.get_json(execution["machine_doc"]))
-                flags.add(REBUILT)
+            machine = stack.enter_context(rooms.machine_for(objects, assignment))
+            assert machine
+            machine.restore(objects.get_json(execution["machine_doc"]))
+            flags.add(REBUILT)
 
         @cache
         def solved() -> Case | None:
