@@ -1,5 +1,6 @@
 """What a version holds. The hash of a manifest's stored bytes names the version, so it has no floats."""
 
+import functools
 from typing import Literal, NotRequired, TypedDict
 
 from versions import starred
@@ -178,6 +179,16 @@ def read_manifest(objects: Objects, version: str) -> Manifest:
     parts = [*manifest["tasks"].values(), *manifest["harnesses"].values(), *manifest["conditions"].values()]
     starred.mark_unmarked(objects, version, parts)
     return manifest
+
+
+def shared_manifest(objects: Objects, version: str) -> Manifest:
+    """Like `read_manifest`, for callers that ask again for each run. It is parsed once, and must only be read."""
+    return _parsed(objects, version, objects.successor(version))
+
+
+@functools.lru_cache(8)
+def _parsed(objects: Objects, version: str, stands_for_it: str) -> Manifest:
+    return read_manifest(objects, version)
 
 
 def plain_condition(conditions: dict[str, FrozenCondition], task: FrozenTask) -> str | None:

@@ -19,7 +19,7 @@ from episodes.records.run import Run
 from episodes.revisions.revision import Conflict
 from episodes.store import Store, usual_place
 from versions.errors import InputError, NotFound, Problem
-from versions.manifest import Manifest
+from versions.manifest import Manifest, shared_manifest
 from versions.objects import Objects
 
 pages = Blueprint("pages", __name__)
@@ -144,9 +144,7 @@ def _parsed(objects: Objects, name: str) -> Any:
 
 
 def manifest_of(version: str) -> Manifest:
-    """Returns a version's manifest, parsed once. It must only be read."""
-    manifest: Manifest = _parsed(site().store.objects, site().store.objects.successor(version))
-    return manifest
+    return shared_manifest(site().store.objects, version)
 
 
 def plan_of(episode: Episode) -> Plan:

@@ -26,7 +26,12 @@ def load_for(agents: Iterable[Agent]) -> None:
     """Loads what attempts with a model need, so that workers which are forked afterwards share it."""
     for agent in agents:
         if provider := agent["provider"]:
-            for module in ("attempt.process", "transcript.activity", "transcript.conversation"):
+            for module in (
+                "attempt.process",
+                "transcript.activity",
+                "transcript.conversation",
+                "transcript.read",
+            ):
                 importlib.import_module(f"episodes.{module}")
             from episodes.attempt import model
 

@@ -6,12 +6,12 @@ from episodes.exchange import published
 from episodes.records.run import Run
 from episodes.transcript import read
 from episodes.transcript.events import MAIN, SIDE, Event
-from versions.manifest import read_manifest
+from versions.manifest import shared_manifest
 from versions.objects import Json, Objects
 
 
 def trajectory(objects: Objects, run: Run) -> Json:
-    manifest = read_manifest(objects, run["version"])
+    manifest = shared_manifest(objects, run["version"])
     doc, events = published.summary(objects, run), read.of(objects, run).conversation
     if not any(event.kind == "user" and event.thread == MAIN for event in events):  # no model took part
         prompt = manifest["tasks"][run["task"]].get("prompt_blob")

@@ -18,7 +18,7 @@ from episodes.workspace.system_changes import SystemChange
 from sandbox.gateway.records import Usage
 from versions import tree
 from versions.errors import InputError
-from versions.manifest import read_manifest
+from versions.manifest import shared_manifest
 from versions.objects import Objects
 
 MAX_ANSWER_BYTES = 64 << 10
@@ -216,7 +216,7 @@ def skipped(objects: Objects, run: Run) -> SkippedFiles:
 def machine_changes(objects: Objects, run: Run) -> tuple[list[SystemChange], Counter[bytes]]:
     if "machine_doc" not in run:
         return [], Counter()
-    workdir = read_manifest(objects, run["version"])["tasks"][run["task"]]["workdir"]
+    workdir = shared_manifest(objects, run["version"])["tasks"][run["task"]]["workdir"]
     return system_changes.of(objects, objects.get_json(run["machine_doc"]), workdir)
 
 
@@ -224,7 +224,7 @@ def start_of(objects: Objects, run: Run) -> str | None:
     """Returns the tree that a run started from, or None for an imported one."""
     if run.get("booted_tree"):
         return run["booted_tree"]
-    starts = read_manifest(objects, run["version"])["tasks"][run["task"]].get("starts")
+    starts = shared_manifest(objects, run["version"])["tasks"][run["task"]].get("starts")
     return starts[run["condition"]]["start_tree"] if starts else None
 
 

@@ -7,7 +7,7 @@ from episodes.workspace import changes
 from episodes.workspace.authorship import Authorship
 from versions import tree
 from versions.errors import InputError
-from versions.manifest import read_manifest
+from versions.manifest import shared_manifest
 from versions.objects import Objects
 
 RATINGS = (1, 2, 3, 4, 5)
@@ -16,7 +16,7 @@ MAX_NAME, MAX_COMMENT = 200, 4000  # characters
 
 def visible_files(objects: Objects, run: Run) -> list[tuple[bytes, tree.Entry]]:
     """Returns the files that the agent wrote, without any that would tell its condition."""
-    starts = read_manifest(objects, run["version"])["tasks"][run["task"]].get("starts")
+    starts = shared_manifest(objects, run["version"])["tasks"][run["task"]].get("starts")
     if not (workspace := run.get("workspace_tree")):
         return []
     made = changes.made(objects, starts[run["condition"]]["start_tree"] if starts else tree.EMPTY, workspace)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from episodes.records.run import Run
 from versions import tree
-from versions.manifest import read_manifest
+from versions.manifest import shared_manifest
 from versions.objects import Objects
 
 _MAX_READ = 16 << 20
@@ -19,7 +19,9 @@ class Authorship:
 
     @cached_property
     def _starts(self) -> dict[str, str]:
-        starts = read_manifest(self._objects, self._run["version"])["tasks"][self._run["task"]].get("starts")
+        starts = shared_manifest(self._objects, self._run["version"])["tasks"][self._run["task"]].get(
+            "starts"
+        )
         return {condition: start["start_tree"] for condition, start in (starts or {}).items()}
 
     @cached_property
