@@ -57,6 +57,7 @@ class _Resolver:
             self._uv = "uv"
         env = desk.room.env
         env |= {"UV_NO_CONFIG": "1", "UV_PYTHON_DOWNLOADS": "never", "UV_CACHE_DIR": "/tmp/shelf-uv"}
+        env["UV_LEGACY_TAR_BACKEND"] = "1"  # the newer one refuses sdists that pip takes, such as for a colon
         if "PIP_INDEX_URL" in env:
             env.setdefault("UV_DEFAULT_INDEX", env["PIP_INDEX_URL"])
         asked = "import sys; print('%d.%d' % sys.version_info[:2], sys.executable)"

@@ -147,6 +147,25 @@ def test_apt_and_uv_work_on_a_machine_for_any_user_and_for_its_checks(on_debian,
     assert not regraded["changed"] and not regraded["not_regraded"]
 
 
+def test_an_sdist_may_hold_any_name_and_gets_what_an_older_pip_builds_with(runner, server):
+    files = {
+        "odd-1.0/PKG-INFO": b"Metadata-Version: 2.2\nName: odd\nVersion: 1.0\n",
+        "odd-1.0/pyproject.toml": b"[tool.black]\n",
+        "odd-1.0/list:admin:notice.txt": b"",
+    }
+    server.add_file("odd", "odd-1.0.tar.gz", registries.tarball(files))
+    code = "class ProjectBuilder:\n build_system_requires = ()\n def __init__(*a, **k): pass\n"
+    server.add_wheel(
+        "build", "1.0", "pyproject_hooks", code=f"{code} def get_requires_for_build(*a): return set()"
+    )
+    server.add_wheel("wheel", "1.0")
+    hooks = registries.wheel("pyproject_hooks", "1.0", code="quiet_subprocess_runner = None")
+    server.add_file("pyproject-hooks", "pyproject_hooks-1.0-py3-none-any.whl", hooks)
+    runner.env = server.env
+    shelf = shelf_of(runner, runner.json("freeze", runner.bench('[shelf]\npip = ["odd"]\n'))["version"])
+    assert Store(runner.store).objects.get(shelf["pip"]["packages_blob"]) == b"pip odd 1.0\npip wheel 1.0\n"
+
+
 def test_an_entry_that_no_registry_has_is_named_and_no_version_is_made(runner, server):
     runner.env = server.env
     error = runner.error("freeze", runner.bench('[shelf]\npip = ["leaf", "absent"]\n'))

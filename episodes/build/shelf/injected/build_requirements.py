@@ -5,10 +5,12 @@ Its backend may ask for more than pyproject.toml lists, so this runs the package
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import build
 import pyproject_hooks
@@ -21,8 +23,9 @@ source = os.path.join(folder, "source", top[0] if len(top) == 1 else "")
 python = folder + "/venv/bin/python"
 builder = build.ProjectBuilder(source, python, runner=pyproject_hooks.quiet_subprocess_runner)
 required = set(builder.build_system_requires)
-if not os.path.exists(source + "/pyproject.toml"):
-    required.add("wheel")  # as pip did before 23.1
+settings = Path(source, "pyproject.toml")
+if not (settings.exists() and re.search(rb"""(?m)^[\s\["']*build-system""", settings.read_bytes())):
+    required.add("wheel")  # an older pip, such as Debian 12's, asks for it unless the project names its needs
 try:
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, folder + "/venv"], check=True)
     if required:
