@@ -22,7 +22,7 @@ from versions.objects import Objects
 
 DOCUMENT = "index.json"  # in each package's folder
 _THREADS = 16  # npm opens 15 connections; any more wait their turn
-_IDLE_S = 10
+_IDLE_S = 10  # for a request to come
 
 
 def tarball_path(name: str, version: str) -> str:
@@ -157,6 +157,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(404, "application/json", orjson.dumps({"error": why}))
 
     def _send(self, status: int, kind: str, content: bytes) -> None:
+        # A timeout would cover the whole answer, and npm reads a tarball only as fast as it can unpack it.
+        self.connection.settimeout(None)
         self.send_response_only(status)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(content)))

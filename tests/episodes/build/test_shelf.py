@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import socket
+import threading
+import time
 
 import pytest
 import zstandard
@@ -10,6 +13,7 @@ from uv import find_uv_bin
 from episodes.build.shelf import groups
 from episodes.build.shelf.desk import Unresolved
 from episodes.store import Store
+from episodes.workspace.shelf import server as shelf_server
 from tests import registries
 from tests.driver import PASSES, Runner, agents, check
 from versions.manifest import read_manifest
@@ -145,6 +149,22 @@ def test_apt_and_uv_work_on_a_machine_for_any_user_and_for_its_checks(on_debian,
     assert f"other {SAYS_SO}" in run["answer"] and "not on the shelf can't be installed" in run["answer"]
     regraded = on_debian.json("regrade", run["episode"], bench, "--reason", "r")
     assert not regraded["changed"] and not regraded["not_regraded"]
+
+
+def test_a_tarball_reaches_a_slow_reader_whole(monkeypatch):
+    monkeypatch.setattr(shelf_server._Handler, "timeout", 0.05)
+    monkeypatch.setattr(shelf_server.ShelfServer, "read", lambda *_: bytes(8 << 20))
+    ours, theirs = socket.socketpair()
+
+    def serve():
+        with theirs:
+            shelf_server._Handler(theirs, shelf_server.ShelfServer(None, {}))
+
+    with ours, ours.makefile("rb") as answer:
+        ours.sendall(b"GET /a/-/a-1.0.0.tgz HTTP/1.1\r\n\r\n")
+        threading.Thread(target=serve).start()
+        time.sleep(0.2)
+        assert len(answer.read()) > 8 << 20
 
 
 def test_an_sdist_may_hold_any_name_and_gets_what_an_older_pip_builds_with(runner, server):
