@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sandbox import HOME
 from versions import tree
-from versions.manifest import FrozenShelf, Place
+from versions.manifest import FrozenShelf, Place, Registry
 from versions.objects import Objects
 
 # Lock files name these, so they never change.
@@ -23,13 +23,13 @@ _PIP = {
     "disable-pip-version-check": "true",
     "break-system-packages": "true",
 }
+_LATER_PIP_FILES = ("/etc/pip.conf", "/root/.pip/pip.conf", "/root/.config/pip/pip.conf")
+_PIP_INDEX = re.compile(r"^(index.url *[=:]).*", re.MULTILINE)
 # uv's index is only in a file: `uv add` would copy a variable's into pyproject.toml.
 _UV = {"UV_HTTP_RETRIES": "0"}
-_UV_FILE = f"""python-downloads = "never"
-
-[pip]
-break-system-packages = true
-
+_UV_SETTINGS = 'python-downloads = "never"\npip.break-system-packages = true\n'
+_UV_NO_INDEX = f'index-url = "{URL}{LACKING}"\n'  # unlike an `[[index]]`, it yields to any other file's
+_UV_INDEXES = f"""
 [[index]]
 url = "file://{AT}/pip"
 
@@ -45,6 +45,9 @@ _NPM = {
     "fund": "false",
     "update-notifier": "false",
 }
+# Debian's npm reads the first; one from nodejs.org, the etc/ beside its bin/.
+_SYSTEM_NPM_FILES = ("/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc")
+_ROOTS_NPM_FILE = "/root/.npmrc"
 _APT = f'Acquire::Retries "0";\nAptCli::Hooks::Install:: "bash {AT}/{APT_HOOK}";\n'
 
 
@@ -56,14 +59,23 @@ def _ini(values: dict[str, str]) -> str:
     return "".join(f"{key} = {value}\n" for key, value in values.items())
 
 
+def _is_stocked(shelf: FrozenShelf, registry: Registry) -> bool:
+    """An installer with nothing on the shelf gets only defaults, since the task may be about its own index."""
+    return registry in shelf and shelf[registry]["files_tree"] != tree.EMPTY
+
+
+def _uv_file(shelf: FrozenShelf) -> str:
+    return _UV_SETTINGS + (_UV_INDEXES if _is_stocked(shelf, "pip") else _UV_NO_INDEX)
+
+
 def variables(shelf: FrozenShelf, on_a_machine: bool) -> dict[str, str]:
     """Variables win over a project's own settings, which may name a registry that can't be reached."""
     env: dict[str, str] = {}
-    if "pip" in shelf:
+    if _is_stocked(shelf, "pip"):
         env |= {f"PIP_{key.upper().replace('-', '_')}": value for key, value in _PIP.items()} | _UV
         if not on_a_machine:
             env["UV_LINK_MODE"] = "copy"  # its cache and the workspace are two mounts
-    if "npm" in shelf:
+    if _is_stocked(shelf, "npm"):
         env |= {f"npm_config_{key.replace('-', '_')}": value for key, value in _NPM.items()}
     return env
 
@@ -71,8 +83,8 @@ def variables(shelf: FrozenShelf, on_a_machine: bool) -> dict[str, str]:
 def home_files(shelf: FrozenShelf) -> dict[str, str]:
     """For a jail that is no machine. Its system is read-only, so what would be installed in it goes to ~/.local."""
     home: dict[str, str] = {}
-    if "pip" in shelf:
-        home |= {".config/pip/pip.conf": f"[global]\n{_ini(_PIP)}", ".config/uv/uv.toml": _UV_FILE}
+    if "pip" in shelf:  # of a user's two files, pip reads this one first
+        home |= {".pip/pip.conf": f"[global]\n{_ini(_PIP)}", ".config/uv/uv.toml": _uv_file(shelf)}
     if "npm" in shelf:
         home[".npmrc"] = _ini(_NPM | {"prefix": f"{HOME}/.local"})
     return home
@@ -81,21 +93,33 @@ def home_files(shelf: FrozenShelf) -> dict[str, str]:
 def system_files(objects: Objects, place: Place) -> dict[str, str]:
     """For a machine. `sudo` and `su -` drop the variables, so the system's own files say the same."""
     shelf, root = place.get("shelf", {}), place["toolchain"]["root_tree"] if place["toolchain"] else None
-
-    def extended(path: str, text: str) -> dict[str, str]:
-        return {path: f"{_text(objects, root, path)}\n{text}".lstrip()}
-
     system: dict[str, str] = {}
     if "debian" in shelf:
         system |= _apt_files(objects, shelf["debian"]["files_tree"], root)
     if "pip" in shelf:
-        system |= {"/etc/xdg/pip/pip.conf": f"[global]\n{_ini(_PIP)}", "/etc/uv/uv.toml": _UV_FILE}
-        if re.search(r"index.url", own := _text(objects, root, "/etc/pip.conf")):  # it is read later
-            system["/etc/pip.conf"] = re.sub(r"(?m)^(index.url *[=:]).*", rf"\1 {_INDEX}", own)
-    if "npm" in shelf:  # Debian's npm reads the first; one from nodejs.org, the etc/ beside its bin/
-        for path in ("/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/root/.npmrc"):
-            system |= extended(path, _ini(_NPM))
+        system |= _pip_files(objects, shelf, root)
+    if "npm" in shelf:
+        system |= _npm_files(objects, shelf, root)
     return system
+
+
+def _pip_files(objects: Objects, shelf: FrozenShelf, root: str | None) -> dict[str, str]:
+    files = {"/etc/xdg/pip/pip.conf": f"[global]\n{_ini(_PIP)}", "/etc/uv/uv.toml": _uv_file(shelf)}
+    if not _is_stocked(shelf, "pip"):
+        return {path: text for path, text in files.items() if not _text(objects, root, path)}
+    for path in _LATER_PIP_FILES:
+        if (own := _text(objects, root, path)) != (text := _PIP_INDEX.sub(rf"\1 {_INDEX}", own)):
+            files[path] = text
+    return files
+
+
+def _npm_files(objects: Objects, shelf: FrozenShelf, root: str | None) -> dict[str, str]:
+    """A later line wins, and the user's file wins over the system's."""
+    files = dict.fromkeys((*_SYSTEM_NPM_FILES, _ROOTS_NPM_FILE), _ini(_NPM))
+    if _is_stocked(shelf, "npm"):
+        return {path: f"{_text(objects, root, path)}\n{text}".lstrip() for path, text in files.items()}
+    files[_ROOTS_NPM_FILE] = _ini({key: value for key, value in _NPM.items() if key != "registry"})
+    return {path: text + _text(objects, root, path) for path, text in files.items()}
 
 
 def _apt_files(objects: Objects, repository: str, root: str | None) -> dict[str, str]:

@@ -14,8 +14,10 @@ from episodes.build.shelf import groups
 from episodes.build.shelf.desk import Unresolved
 from episodes.store import Store
 from episodes.workspace.shelf import server as shelf_server
+from episodes.workspace.shelf import settings as shelf_settings
 from tests import registries
 from tests.driver import PASSES, Runner, agents, check
+from versions import tree
 from versions.manifest import read_manifest
 
 SAYS_SO = "is not on the shelf, and this jail has no network"
@@ -149,6 +151,21 @@ def test_apt_and_uv_work_on_a_machine_for_any_user_and_for_its_checks(on_debian,
     assert f"other {SAYS_SO}" in run["answer"] and "not on the shelf can't be installed" in run["answer"]
     regraded = on_debian.json("regrade", run["episode"], bench, "--reason", "r")
     assert not regraded["changed"] and not regraded["not_regraded"]
+
+
+def test_a_debian_shelf_leaves_the_roots_own_indexes_alone(runner):
+    runner("freeze", runner.bench())
+    objects = Store(runner.store).objects
+    own = {"etc/pip.conf": "index-url = own", "etc/uv/uv.toml": "# own", "etc/npmrc": "registry = own"}
+    root = tree.edit(objects, None, {path.encode(): tree.file(objects, own[path].encode()) for path in own})
+    shelf = {registry: {"files_tree": tree.EMPTY} for registry in ("debian", "pip", "npm")}
+    files = shelf_settings.system_files(objects, {"shelf": shelf, "toolchain": {"root_tree": root.hash}})
+    assert not shelf_settings.variables(shelf, True) and not files.keys() & {
+        "/etc/pip.conf",
+        "/etc/uv/uv.toml",
+    }
+    assert ".config/pip/pip.conf" not in shelf_settings.home_files(shelf)  # it would win over ~/.pip/pip.conf
+    assert files["/etc/npmrc"].endswith("registry = own") and "registry" not in files["/root/.npmrc"]
 
 
 def test_a_tarball_reaches_a_slow_reader_whole(monkeypatch):
