@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import socket
+import threading
+import time
 
 import pytest
 import zstandard
@@ -10,8 +13,11 @@ from uv import find_uv_bin
 from episodes.build.shelf import groups
 from episodes.build.shelf.desk import Unresolved
 from episodes.store import Store
+from episodes.workspace.shelf import server as shelf_server
+from episodes.workspace.shelf import settings as shelf_settings
 from tests import registries
 from tests.driver import PASSES, Runner, agents, check
+from versions import tree
 from versions.manifest import read_manifest
 
 SAYS_SO = "is not on the shelf, and this jail has no network"
@@ -145,6 +151,56 @@ def test_apt_and_uv_work_on_a_machine_for_any_user_and_for_its_checks(on_debian,
     assert f"other {SAYS_SO}" in run["answer"] and "not on the shelf can't be installed" in run["answer"]
     regraded = on_debian.json("regrade", run["episode"], bench, "--reason", "r")
     assert not regraded["changed"] and not regraded["not_regraded"]
+
+
+def test_a_debian_shelf_leaves_the_roots_own_indexes_alone(runner):
+    runner("freeze", runner.bench())
+    objects = Store(runner.store).objects
+    own = {"etc/pip.conf": "index-url = own", "etc/uv/uv.toml": "# own", "etc/npmrc": "registry = own"}
+    root = tree.edit(objects, None, {path.encode(): tree.file(objects, own[path].encode()) for path in own})
+    shelf = {registry: {"files_tree": tree.EMPTY} for registry in ("debian", "pip", "npm")}
+    files = shelf_settings.system_files(objects, {"shelf": shelf, "toolchain": {"root_tree": root.hash}})
+    assert not shelf_settings.variables(shelf, True) and not files.keys() & {
+        "/etc/pip.conf",
+        "/etc/uv/uv.toml",
+    }
+    assert ".config/pip/pip.conf" not in shelf_settings.home_files(shelf)  # it would win over ~/.pip/pip.conf
+    assert files["/etc/npmrc"].endswith("registry = own") and "registry" not in files["/root/.npmrc"]
+
+
+def test_a_tarball_reaches_a_slow_reader_whole(monkeypatch):
+    monkeypatch.setattr(shelf_server._Handler, "timeout", 0.05)
+    monkeypatch.setattr(shelf_server.ShelfServer, "read", lambda *_: bytes(8 << 20))
+    ours, theirs = socket.socketpair()
+
+    def serve():
+        with theirs:
+            shelf_server._Handler(theirs, shelf_server.ShelfServer(None, {}))
+
+    with ours, ours.makefile("rb") as answer:
+        ours.sendall(b"GET /a/-/a-1.0.0.tgz HTTP/1.1\r\n\r\n")
+        threading.Thread(target=serve).start()
+        time.sleep(0.2)
+        assert len(answer.read()) > 8 << 20
+
+
+def test_an_sdist_may_hold_any_name_and_gets_what_an_older_pip_builds_with(runner, server):
+    files = {
+        "odd-1.0/PKG-INFO": b"Metadata-Version: 2.2\nName: odd\nVersion: 1.0\n",
+        "odd-1.0/pyproject.toml": b"[tool.black]\n",
+        "odd-1.0/list:admin:notice.txt": b"",
+    }
+    server.add_file("odd", "odd-1.0.tar.gz", registries.tarball(files))
+    code = "class ProjectBuilder:\n build_system_requires = ()\n def __init__(*a, **k): pass\n"
+    server.add_wheel(
+        "build", "1.0", "pyproject_hooks", code=f"{code} def get_requires_for_build(*a): return set()"
+    )
+    server.add_wheel("wheel", "1.0")
+    hooks = registries.wheel("pyproject_hooks", "1.0", code="quiet_subprocess_runner = None")
+    server.add_file("pyproject-hooks", "pyproject_hooks-1.0-py3-none-any.whl", hooks)
+    runner.env = server.env
+    shelf = shelf_of(runner, runner.json("freeze", runner.bench('[shelf]\npip = ["odd"]\n'))["version"])
+    assert Store(runner.store).objects.get(shelf["pip"]["packages_blob"]) == b"pip odd 1.0\npip wheel 1.0\n"
 
 
 def test_an_entry_that_no_registry_has_is_named_and_no_version_is_made(runner, server):
