@@ -17,8 +17,8 @@ from episodes.store import Store
 from episodes.store.ledger.chain import Ledger
 from versions.errors import InputError
 from versions.importers.folders import new_folder, refuse_if_used
-from viewer import static_pages
-from viewer.static_pages import Pages, file_of
+from viewer import page_files, static_pages
+from viewer.static_pages import Pages
 
 
 class Contents(TypedDict):
@@ -65,7 +65,7 @@ def export(
         announce(contents := _contents(store, records, selection, audience, head))
         publish.copy_objects(store.objects, selection, folder)
         (folder / "head.txt").write_text(f"{head}\n")
-        routes = _write_pages(Pages(store, audience, head, is_signed=bool(key)), folder)
+        routes = page_files.write(store, Pages(store, audience, head, is_signed=bool(key)), folder)
         listed = SiteList(
             format=1,
             head=head,
@@ -98,14 +98,3 @@ def _contents(
         "warnings": leaks.warnings(store.objects, records, selection, audience),
         "head": head,
     }
-
-
-def _write_pages(pages: Pages, folder: Path) -> dict[str, str]:
-    """Returns the route of each page, by its path."""
-    routes = {}
-    for route in pages.routes():
-        routes[path := file_of(route)] = route
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        with open(folder / path, "wb") as file:
-            file.writelines(pages.made(route))
-    return routes

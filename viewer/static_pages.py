@@ -58,10 +58,3 @@ class Pages:
             if response.status_code != 200:
                 raise Damaged(f"the page {route} could not be made ({response.status})")
             yield from response.iter_encoded()
-
-    def routes(self) -> Iterator[str]:
-        """Yields the front page, and then each route that the pages made meanwhile link to."""
-        done = 0
-        while waiting := list(self.linked)[done:]:
-            done += len(waiting)
-            yield from waiting

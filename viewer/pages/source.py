@@ -1,5 +1,6 @@
 """The files that a run left: browsed, compared with the start, downloaded and previewed."""
 
+import gzip
 import io
 import tarfile
 import tempfile
@@ -135,7 +136,10 @@ def _rows(file: work.ChangedFile, lines: list[str]) -> list[dict[str, object]]:
 @pages.get("/runs/<reference>/workspace.tgz")
 def download(reference: str) -> Response:
     run, objects, packed = found(reference), site().store.objects, tempfile.TemporaryFile()  # noqa: SIM115
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=3) as archive:
+    with (
+        gzip.GzipFile("", "wb", 3, packed, mtime=0) as zipped,  # with no date, so that two exports are alike
+        tarfile.open(fileobj=zipped, mode="w") as archive,
+    ):
         for path, entry in tree.walk(objects, _workspace(run), f"{run['run']}/".encode()):
             member = tarfile.TarInfo(path.decode(errors="surrogateescape"))
             member.mtime, member.mode = unpack.FROZEN_AT, 0o644 if entry.kind == tree.FILE else 0o755

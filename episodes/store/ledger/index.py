@@ -82,6 +82,11 @@ class Index:
             self._local.__dict__.pop("held_at", None)
             self._local.__dict__.pop("db").close()  # it may be a stand-in in memory by now
 
+    def after_fork(self) -> None:
+        """In a child that was forked within `held_still`: builds an index of its own, of that same moment."""
+        self._parents_db = self._local.db  # SQLite must neither use it here nor close it
+        self._start_again(in_memory=True)
+
     def sync(self) -> None:
         try:
             self._catch_up(in_memory=False)

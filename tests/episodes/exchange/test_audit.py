@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import json
+import os
 import shutil
 import subprocess
 import tarfile
@@ -248,3 +249,13 @@ def test_an_export_of_the_first_release_is_audited_as_far_as_it_can_be(tmp_path)
         page = next(tmp_path.glob("episodes/*.json"))
         page.write_text(json.dumps(json.loads(page.read_text()) | {"runs": []}))
         assert "other runs on its page" in audit(url, Asked(), lambda _: None)["problems"][0]
+
+
+def test_a_site_that_several_processes_wrote_is_the_same_as_one_alone_writes(runner):
+    runner("episode", runner.bench(agents(a="echo 42 >f")), "--attempts", 70)
+    runner("export", "by-all")
+    runner.program = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *runner.program]
+    runner("export", "by-one")
+    assert (runner.folder / "by-all/site.json").read_bytes() == (
+        runner.folder / "by-one/site.json"
+    ).read_bytes()
