@@ -35,12 +35,19 @@ def exercism(source: Source, folder: NewDir, store: StoreDir = None, as_json: As
 
 
 @app.command()
-def harbor(source: Source, folder: NewDir, store: StoreDir = None, as_json: AsJson = False) -> None:
+def harbor(
+    source: Source,
+    folder: NewDir,
+    images: Annotated[bool, Option("--images", help="Use the real images, not Debian's stand-ins.")] = False,
+    machines: Annotated[bool, Option("--machines", help="Give every task a machine.")] = False,
+    store: StoreDir = None,
+    as_json: AsJson = False,
+) -> None:
     """Turn Harbor or Terminal-Bench tasks into a benchmark folder."""
     from episodes.build.freezing import KINDS
     from versions.importers.harbor import convert
 
-    _converted(convert(source, folder, KINDS), folder, store, as_json)
+    _converted(convert(source, folder, KINDS, images, machines), folder, store, as_json)
 
 
 @app.command()

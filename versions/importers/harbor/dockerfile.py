@@ -1,181 +1,284 @@
-"""Turns a Dockerfile into the commands and files of a toolchain."""
+"""Follows a Dockerfile's instructions, and turns each stage into commands and files for a toolchain."""
 
-import json
+import copy
+import platform
 import posixpath
 import re
-import shlex
-import shutil
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from versions.errors import InputError
 from versions.importers import source
+from versions.importers.harbor import context, images, instructions, programs, shell
+from versions.importers.harbor.adapting import Adapter
+from versions.importers.harbor.instructions import Instruction
+from versions.importers.harbor.layouts import Layout
+from versions.importers.harbor.programs import BUILD
 
-STAGED = "/opt/imported-context"  # what COPY reads; removed after the last instruction
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_VARIABLE = re.compile(r"'[^']*'|\\.|\$(\w+)|\$\{(\w+)(?::([-+])([^}]*))?\}")
-_ARCHIVE = re.compile(r"://|^git@|\.(tar|tgz|tbz2?|txz|tar\.\w+)$")
-# Harbor and Terminal-Bench replace CMD, so that it never runs.
-_NO_EFFECT = ("CMD", "EXPOSE", "LABEL", "MAINTAINER", "STOPSIGNAL", "VOLUME", "HEALTHCHECK")
+_ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+_PLATFORM = {"OS": "linux", "ARCH": _ARCHITECTURE, "PLATFORM": f"linux/{_ARCHITECTURE}"}
+_NO_EFFECT = ("EXPOSE", "LABEL", "MAINTAINER", "STOPSIGNAL", "VOLUME", "HEALTHCHECK")
+_UV_IMAGE = re.compile(r"ghcr\.io/astral-sh/uv(?::([\d.]+|latest))?(@sha256:\w+)?")
+_MAX_STAGES = 50
 
 
 @dataclass
-class Image:
-    context: Path
-    files: Path  # the toolchain's `files`
-    name: str = ""
-    workdir: str = "/"
+class Stage:
+    base: images.Base
+    workdir: str  # none while it is that of a real image
     user: str = "root"
     env: dict[str, str] = field(default_factory=dict)
-    run: list[list[str]] = field(default_factory=list)
-    _arguments: dict[str, str] = field(default_factory=dict)
-    _shell: list[str] = field(default_factory=lambda: ["/bin/sh", "-c"])
-    _folders: list[str] = field(default_factory=list)  # of WORKDIRs, made by the next command
+    arguments: dict[str, str] = field(default_factory=dict)
+    shell: list[str] = field(default_factory=lambda: ["/bin/sh", "-c"])
+    entrypoint: list[str] = field(default_factory=list)
+    command: list[str] = field(default_factory=list)
+    steps: list[list[str]] = field(default_factory=list)
+    kept: list[list[str]] = field(default_factory=list)  # sets aside what later stages copy from it
+    scripts: list[str] = field(default_factory=list)  # of its RUNs
+    destinations: list[str] = field(default_factory=list)  # of its COPYs
+    has_owners: bool = False  # or modes, which only a machine keeps
 
-    def read(self, dockerfile: Path) -> None:
-        text = re.sub(r"(?m)^[ \t]*(#.*)?\n", "", source.read(dockerfile) + "\n")
-        for line in re.sub(r"\\[ \t]*\n", "", text).split("\n"):
-            if words := line.split(None, 1):
-                try:
-                    self._follow(words[0].upper(), "".join(words[1:]).strip())
-                except (ValueError, IndexError):
-                    raise InputError(f"the Dockerfile's line `{line[:80]}` can't be read") from None
-        if not self.name:
-            raise InputError("the Dockerfile has no FROM")
+    @property
+    def variables(self) -> dict[str, str]:
+        return {"PATH": _PATH} | self.arguments | self.env
 
-    def _follow(self, instruction: str, rest: str) -> None:
-        options = {}
-        while option := re.match(r"--([\w-]+)(?:=(\S*))?\s+", rest):
-            options[option[1]], rest = option[2] or "", rest[option.end() :]
-        if instruction in ("RUN", "COPY", "ADD") and re.search(r"(?<!<)<<-?\s*['\"]?[A-Za-z_]", rest):
-            raise InputError("the Dockerfile uses a here-document")
-        match instruction:
-            case "FROM":
-                if self.name:
-                    raise InputError("the Dockerfile has several stages")
-                self.name = self._words(rest)[0]
-                if "/t-bench/python-" in self.name:  # its tasks take /app for granted
-                    self._follow("WORKDIR", "/app")
+    def add(self, argv: list[str], user: str = "root") -> None:
+        self.steps.append(["/bin/sh", f"{BUILD}/step.sh", user, self.workdir, *argv])
+
+    def run(self, argv: list[str]) -> None:
+        self.add(["env", *(f"{k}={v}" for k, v in (self.arguments | self.env).items()), *argv], self.user)
+
+    def path(self, written: str) -> str:
+        return posixpath.normpath(posixpath.join(self.workdir, written)).replace("//", "/")
+
+
+class Build:
+    """The stages that the last one needs. `files` is the toolchain's folder, which it fills."""
+
+    def __init__(self, layout: Layout, files: Path, real_images: bool) -> None:
+        self.notes: list[str] = []
+        self.uv_releases: set[str] = set()
+        self.earlier: list[Stage] = []  # that files are copied from, in the order to build them
+        self._layout, self._files, self._real_images = layout, files, real_images
+        self._context = context.Context(layout.context)
+        self._globals = {side + key: v for side in ("TARGET", "BUILD") for key, v in _PLATFORM.items()}
+        self._names: dict[str, int] = {}
+        self._written: list[list[Instruction]] = []
+        self._stages: dict[int, Stage] = {}
+        self._slots = 0
+        self.last = self._prebuilt() if layout.image else self._built()
+
+    def _built(self) -> Stage:
+        self._split()
+        if (target := self._layout.target.lower()) and target not in self._names:
+            raise InputError(f"the Dockerfile has no stage {target}")
+        return self._stage(self._names.get(target, len(self._written) - 1))
+
+    def _prebuilt(self) -> Stage:
+        """Returns the named image. A Dockerfile beside it tells how it starts."""
+        stage = Stage(images.base(self._layout.image, is_real=True), "")
+        if self._layout.dockerfile.exists():
+            self._split()
+            for instruction in self._written[-1][1:]:
+                if instruction.name in ("ARG", "USER", "ENTRYPOINT", "CMD"):
+                    self._follow(stage, instruction, 0)
+        return stage
+
+    def _split(self) -> None:
+        for instruction in instructions.parse(source.read(self._layout.dockerfile)):
+            if instruction.name == "FROM":
+                if named := re.search(r"(?i)\sas\s+(\S+)$", instruction.rest):
+                    self._names[named[1].lower()] = len(self._written)
+                self._written.append([instruction])
+            elif self._written:
+                self._written[-1].append(instruction)
+            elif instruction.name == "ARG":
+                self._globals |= self._arguments(instruction, self._globals)
+            else:
+                raise InputError(f"the Dockerfile has no FROM before `{instruction}`")
+        if not 0 < len(self._written) <= _MAX_STAGES:
+            raise InputError(f"the Dockerfile has {'too many stages' if self._written else 'no FROM'}")
+
+    def _stage(self, number: int) -> Stage:
+        if number not in self._stages:
+            first, *others = self._written[number]
+            image = _words(first, self._globals)[0]
+            if (parent := self._names.get(image.lower(), number)) < number:
+                stage = copy.deepcopy(self._stage(parent))
+                stage.kept = []
+            elif image == "scratch":
+                raise InputError("the Dockerfile has a stage FROM scratch")
+            else:
+                base = images.base(image, self._real_images)
+                stage = Stage(base, base.workdir, env=dict(base.env))
+            for instruction in others:
+                self._follow(stage, instruction, number)
+            self._stages[number] = stage
+        return self._stages[number]
+
+    def _follow(self, stage: Stage, instruction: Instruction, number: int) -> None:
+        match instruction.name:
             case "ARG":
-                for word in self._words(rest):
-                    name, equals, value = word.partition("=")
-                    if equals:
-                        self._arguments[name] = value
+                stage.arguments |= self._arguments(instruction, stage.variables)
             case "ENV":
-                words = self._words(rest)
-                pairs = words if "=" in words[0] else [f"{words[0]}={' '.join(words[1:])}"]
-                self.env |= dict(pair.split("=", 1) for pair in pairs)
+                stage.env |= _pairs(instruction, stage.variables)
+                if not stage.base.workdir and "$" in instruction.rest:
+                    self.notes.append("its ENV is expanded with the usual PATH, not its image's variables")
             case "WORKDIR":
-                self.workdir = self._absolute(" ".join(self._words(rest)))
-                self._folders.append(self.workdir)
+                stage.workdir = stage.path(" ".join(_words(instruction, stage.variables)))
+                stage.add(["true"], stage.user)
             case "USER":
-                self.user = rest
+                user = _words(instruction, stage.variables)[0]
+                stage.user = "root" if user in ("0", "0:0", "root:root") else user
             case "SHELL":
-                self._shell = _list(rest) or self._shell
+                stage.shell = instruction.as_list() or stage.shell
             case "RUN":
-                if options and not options.get("mount", "").startswith("type=cache"):
-                    raise InputError(f"the Dockerfile uses RUN --{next(iter(options))}")
-                self.command(_list(rest) or [*self._shell, rest])
+                self._run(stage, instruction)
             case "COPY" | "ADD":
-                self._copy(instruction, options, _list(rest) or self._words(rest))
+                self._copy(stage, instruction, number)
             case "ENTRYPOINT":
-                if _list(rest) not in ([], ["/bin/bash"], ["bash"]):
-                    raise InputError("its ENTRYPOINT starts a program beside the agent")
-            case _ if instruction not in _NO_EFFECT:
-                raise InputError(f"the Dockerfile uses {instruction[:40]}")
+                stage.entrypoint = _argv(stage, instruction)
+            case "CMD":
+                stage.command = _argv(stage, instruction)
+            case name if name not in _NO_EFFECT:
+                raise InputError(f"the Dockerfile uses {name[:40]}")
 
-    def command(self, argv: list[str]) -> None:
-        """Adds a command to the toolchain, with the image's folder and variables.
-
-        Each command of a toolchain starts at / with a bare environment.
-        """
-        if self._folders:
-            self.run.append(["mkdir", "-p", *dict.fromkeys(self._folders)])
-            self._folders.clear()
-        env = {"PIP_BREAK_SYSTEM_PACKAGES": "1"} | self._arguments | self.env
-        self.run.append(
-            ["env", "-C", self.workdir, *(f"{name}={value}" for name, value in env.items()), *argv]
-        )
-
-    def _words(self, text: str) -> list[str]:
-        known = {"PATH": _PATH} | self._arguments | self.env
-
-        def expanded(match: re.Match[str]) -> str:
-            if not (name := match[1] or match[2]):
-                return match[0]
-            value = known.get(name, "")
-            if match[3]:
-                value = (value or match[4]) if match[3] == "-" else (value and match[4])
-            return value.replace(" ", "\0")  # so that a value stays one word
-
-        return [word.replace("\0", " ") for word in shlex.split(_VARIABLE.sub(expanded, text))]
-
-    def _absolute(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self.workdir, path))
-
-    def _copy(self, instruction: str, options: dict[str, str], words: list[str]) -> None:
-        if odd := sorted(options.keys() - {"chown", "chmod", "link"}):
-            raise InputError(f"the Dockerfile uses {instruction} --{odd[0]}")
-        *patterns, destination = words
-        if not patterns:
-            raise ValueError
-        target = self._absolute(destination)
-        for pattern in patterns:
-            if instruction == "ADD" and _ARCHIVE.search(pattern):
-                raise InputError(f"the Dockerfile's ADD fetches or unpacks {pattern}")
-            for path in self._matching(pattern):
-                inside = f"{STAGED}/{len(self.run)}/{path.name}"
-                self._stage(path, self.files / inside[1:])
-                into = path.is_dir() or posixpath.basename(destination) in ("", ".")
-                steps = [["mkdir", "-p", target if into else posixpath.dirname(target)]]
-                if "chmod" in options:
-                    steps.append(["chmod", "-R", options["chmod"], inside])
-                steps.append(
-                    ["cp", "-R", "--preserve=mode", f"{inside}/." if path.is_dir() else inside, target]
+    def _arguments(self, instruction: Instruction, variables: dict[str, str]) -> dict[str, str]:
+        found = {}
+        for name, equals, value in (word.partition("=") for word in _words(instruction, variables)):
+            if equals or name in self._globals or name in self._layout.arguments:
+                found[name] = self._layout.arguments.get(
+                    name, value if equals else self._globals.get(name, "")
                 )
-                self.command(["/bin/sh", "-c", " && ".join(map(shlex.join, steps))])
+        return found
 
-    def _matching(self, pattern: str) -> list[Path]:
-        name = posixpath.normpath(pattern.lstrip("/"))
-        path = source.within(self.context, name)
-        found = [p for p in ([path] if path.exists() else sorted(self.context.glob(name))) if p.exists()]
-        if not found:
-            raise InputError(f"the Dockerfile copies {pattern}, which is missing")
-        return [source.within(self.context, str(path.relative_to(self.context))) for path in found]
+    def _run(self, stage: Stage, instruction: Instruction) -> None:
+        for name, value in instruction.options:
+            if name != "network" and not (name == "mount" and "type=cache" in value):
+                raise InputError(f"the Dockerfile uses RUN --{name}={value[:40]}")
+        if argv := instruction.as_list():
+            stage.scripts.append(" ".join(argv))
+            return stage.run(argv)
+        is_script = len(instruction.documents) == 1 and not instruction.without_documents()
+        documents = "".join(f"\n{document.text}{document.name}" for document in instruction.documents)
+        script = instruction.documents[0].text if is_script else instruction.rest + documents
+        adapter = Adapter(stage.base, False, self.uv_releases, self.notes)
+        if not script.startswith("#!") or script.partition("\n")[0].endswith("sh"):
+            script = adapter.adapted(script)
+        stage.scripts.append(script)
+        self._adapt_files(adapter, script)
+        if not script.startswith("#!"):
+            return stage.run([*stage.shell, script])
+        programs.write(self._outside(path := f"{self._slot()}/script"), script)
+        return stage.run([path])
 
-    def _stage(self, path: Path, staged: Path) -> None:
-        ignore = self.context / ".dockerignore"
-        lines = map(str.strip, source.read(ignore).splitlines() if ignore.is_file() else ())
-        rules = [posixpath.normpath(line).lstrip("/") for line in lines if line and not line.startswith("#")]
-        if any(rule.startswith("!") for rule in rules):
-            raise InputError("its .dockerignore has exceptions")
+    def _adapt_files(self, adapter: Adapter, script: str) -> None:
+        """Adapts the copied shell scripts that a RUN starts."""
+        started = {
+            posixpath.basename(word.text)
+            for command in shell.commands(script)
+            for word in command.words[: 2 if command.program in ("sh", "bash", "source", ".") else 1]
+        }
+        for path in self._files.rglob("*.sh"):
+            if path.name in started and path.is_file() and not path.is_symlink():
+                text = path.read_text(errors="replace")
+                if (adapted := adapter.adapted(text)) != text:
+                    path.write_text(adapted)
 
-        def ignored(folder: str, names: list[str]) -> list[str]:
-            prefix = Path(folder).relative_to(self.context).parts
-            return [n for n in names if any(_covers(rule.split("/"), [*prefix, n]) for rule in rules)]
-
-        staged.parent.mkdir(parents=True)
-        if path.is_dir():
-            shutil.copytree(path, staged, symlinks=True, ignore=ignored)
-        elif not ignored(str(path.parent), [path.name]):
-            shutil.copy(path, staged)
+    def _copy(self, stage: Stage, instruction: Instruction, number: int) -> None:
+        options = {name: instructions.expanded(v, stage.variables) for name, v in instruction.options}
+        if odd := sorted(options.keys() - {"from", "chown", "chmod", "link"}):
+            raise InputError(f"the Dockerfile uses {instruction.name} --{odd[0]}")
+        listed = [instructions.expanded(word, stage.variables) for word in instruction.as_list() or ()]
+        *patterns, destination = listed or _words(instruction, stage.variables)
+        if not patterns and not instruction.documents:
+            raise _unreadable(instruction)
+        slot = self._slot()
+        if "from" in options:
+            self._from_elsewhere(stage, options["from"], patterns, slot, number)
         else:
-            raise InputError(f"the Dockerfile copies {path}, which .dockerignore leaves out")
+            self._from_context(stage, instruction, patterns, slot)
+        is_folder = posixpath.basename(destination) in ("", ".") or len(patterns) > 1
+        target = stage.path(destination) + ("/" if is_folder else "")
+        owner, mode = options.get("chown", ""), options.get("chmod", "")
+        stage.add(["/bin/sh", f"{BUILD}/copy.sh", slot, owner, mode, target])
+        stage.destinations.append(target)
+        stage.has_owners |= bool(options.keys() - {"link"})
+
+    def _from_context(self, stage: Stage, instruction: Instruction, patterns: list[str], slot: str) -> None:
+        if remote := [pattern for pattern in patterns if re.search("://|^git@", pattern)]:
+            raise InputError(f"the Dockerfile's {instruction.name} fetches {remote[0]}")
+        paths = [path for pattern in patterns for path in self._context.matching(pattern)]
+        for place, path in enumerate(paths):
+            if instruction.name == "ADD" and context.is_archive(path):
+                context.decompress(path, self._outside(f"{slot}/{place:05}.unpack/archive.tar"))
+                stage.has_owners = True
+                continue
+            modes = self._context.copy(path, self._outside(f"{slot}/{place:05}/{path.name}"))
+            for mode in sorted(set(modes.values())):
+                names = [f"/{p.relative_to(self._files)}" for p in modes if modes[p] == mode]
+                stage.steps += [
+                    ["chmod", f"{mode:o}", *names[i : i + 200]] for i in range(0, len(names), 200)
+                ]
+                stage.has_owners = True
+        for document in instruction.documents:
+            text = (
+                instructions.expanded(document.text, stage.variables) if document.expands else document.text
+            )
+            programs.write(file := self._outside(f"{slot}/here/{document.name}"), text)
+            file.chmod(0o644)
+
+    def _from_elsewhere(self, stage: Stage, name: str, patterns: list[str], slot: str, number: int) -> None:
+        earlier = int(name) if name.isdecimal() else self._names.get(name.lower(), number)
+        if earlier < number:
+            other = self._stage(earlier)
+            if not any(other is one for one in self.earlier):
+                self.earlier.append(other)
+            steps, folder = other.kept, ""
+        elif uv := _UV_IMAGE.fullmatch(name):  # it holds only what uv's wheel holds
+            self.uv_releases.add(release := uv[1] or "latest")
+            stage.steps.append(["/bin/sh", programs.UV, "fetch", release])
+            steps, folder = stage.steps, f"{programs.KEPT}/uv-{release}/bin"
+        else:
+            raise InputError(f"the Dockerfile copies from {name}, which is no earlier stage")
+        for place, pattern in enumerate(patterns):
+            path = folder + posixpath.normpath(f"/{pattern.lstrip('/')}")
+            if path == "/":
+                raise InputError(f"the Dockerfile copies the whole of the stage {name}")
+            steps.append(["/bin/sh", f"{BUILD}/stages.sh", "keep", f"{slot}/{place:05}", path])
+
+    def _slot(self) -> str:
+        self._slots += 1
+        return f"{BUILD}/{self._slots}"
+
+    def _outside(self, path: str) -> Path:
+        return self._files / path.lstrip("/")
 
 
-def _covers(rule: list[str], parts: list[str]) -> bool:
-    if not rule or not parts:
-        return not rule
-    if rule[0] == "**":
-        return any(_covers(rule[1:], parts[start:]) for start in range(len(parts)))
-    return fnmatchcase(parts[0], rule[0]) and _covers(rule[1:], parts[1:])
-
-
-def _list(text: str) -> list[str] | None:
-    """Returns an instruction's JSON form. What only looks like it, as `[ -f x ]` does, is for the shell."""
+def _words(instruction: Instruction, variables: dict[str, str]) -> list[str]:
+    text = instruction.without_documents() if instruction.documents else instruction.rest
     try:
-        words = json.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    return words if isinstance(words, list) and all(isinstance(word, str) for word in words) else None
+        if words := instructions.words(text, variables):
+            return words
+    except ValueError:
+        pass
+    raise _unreadable(instruction)
+
+
+def _pairs(instruction: Instruction, variables: dict[str, str]) -> dict[str, str]:
+    words = _words(instruction, variables)
+    if "=" not in words[0]:
+        return {words[0]: " ".join(words[1:])}
+    if not all("=" in word for word in words):
+        raise _unreadable(instruction)
+    return dict(word.split("=", 1) for word in words)
+
+
+def _argv(stage: Stage, instruction: Instruction) -> list[str]:
+    listed = instruction.as_list()
+    return [*stage.shell, instruction.rest] if listed is None else listed
+
+
+def _unreadable(instruction: Instruction) -> InputError:
+    return InputError(f"the Dockerfile's line `{instruction}` can't be read")

@@ -1,42 +1,120 @@
-"""The Debian suite and packages that stand in for a Docker image."""
+"""What a task starts from: the Debian suite and packages that stand in for an image, or the image itself."""
 
 import re
-from dataclasses import dataclass
-
-from versions.errors import InputError
+from dataclasses import dataclass, field, replace
 
 _SUITES = {"11": "bullseye", "12": "bookworm", "13": "trixie"}
 _PYTHONS = {"bullseye": "3.9", "bookworm": "3.11", "trixie": "3.13"}
 _NODES = {"18": "bookworm", "20": "trixie"}
-_PYTHON = ("python-is-python3", "python3", "python3-pip", "python3-venv")
-_FULL = ("build-essential", "curl", "git", "wget")  # what an image without `slim` adds
+_UBUNTUS = {"focal": "20.04", "jammy": "22.04", "noble": "24.04", "latest": "24.04", "": "24.04"}
+# Every list is built once for all the tasks that have it, so there are few.
+_MINIMAL = ("ca-certificates", "mount", "passwd", "tzdata")
+_PYTHON = ("netbase", "python3", "python3-dev", "python3-venv")
+_FULL = ("build-essential", "curl", "git", "pkg-config", "procps", "unzip", "wget", "xz-utils")
+_TERMINAL_BENCH = ("asciinema", "python3", "python3-pip-whl", "tmux")
+# Ubuntu's names for what Debian calls otherwise, and releases that a suite doesn't have.
+_RENAMED = {
+    r"python3\.\d+(-dev|-venv|-full|-tk)?": r"python3\1",
+    r"python3\.\d+-distutils": "python3-setuptools",
+    r"chromium-browser": "chromium",
+    r"chromium-chromedriver": "chromium-driver",
+    r"firefox": "firefox-esr",
+    r"mysql-(server|client)": r"default-mysql-\1",
+    r"libmysqlclient-dev": "default-libmysqlclient-dev",
+    r"libjpeg(-turbo)?8-dev": "libjpeg-dev",
+    r"language-pack-.*": "locales-all",
+    r"linux-tools-(generic|common)": "linux-perf",
+    r"mkisofs": "genisoimage",
+    r"pip": "python3-pip",
+}
+_RENAMED_IN = {
+    "bullseye": {r"openjdk-(8|21)-(.*)": r"openjdk-11-\2"},
+    "bookworm": {
+        r"openjdk-(8|11|21)-(.*)": r"openjdk-17-\2",
+        r"(lib.*)t64": r"\1",
+        r"(gcc|g\+\+|gfortran)-(9|10|13|14)": r"\1-12",
+        r"postgresql(-client|-server-dev)?-1[0-46-9]": r"postgresql\1-15",
+    },
+    "trixie": {
+        r"openjdk-(8|11|17)-(.*)": r"openjdk-21-\2",
+        r"libgl1-mesa-glx": "libgl1",
+        r"libatlas-base-dev": "libopenblas-dev",
+        r"gnucobol3": "gnucobol",
+        r"postgresql(-client|-server-dev)?-1[0-6]": r"postgresql\1-17",
+    },
+}
 
 
 @dataclass(frozen=True)
 class Base:
-    suite: str
+    image: str
+    suite: str = ""  # none for the image itself
     packages: tuple[str, ...] = ()
+    likeness: tuple[str, ...] = ()  # what injected/stand-in.sh makes the suite resemble
+    workdir: str = ""  # none if only the image itself can tell
+    env: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_stand_in(self) -> bool:
+        return bool(self.suite)
+
+    @property
+    def has_python(self) -> bool:
+        return "python3" in self.packages
+
+    def package(self, wanted: str) -> str:
+        """Returns what to ask apt for. A version that another system had is dropped."""
+        if not self.is_stand_in:
+            return wanted
+        name = wanted.partition("=")[0]
+        for pattern, renamed in (_RENAMED | _RENAMED_IN[self.suite]).items():
+            if match := re.fullmatch(pattern, name):
+                return match.expand(renamed)
+        return name
 
     def __str__(self) -> str:
-        python = f" with Python {_PYTHONS[self.suite]}" if "python3" in self.packages else ""
-        return f"Debian {self.suite}{python}"
+        python = f" with Python {_PYTHONS[self.suite]}" if self.has_python else ""
+        return f"Debian {self.suite}{python}" if self.is_stand_in else self.image
 
 
-def base(image: str) -> Base:
+def base(image: str, is_real: bool) -> Base:
+    """Returns the image's stand-in, unless it has none or the real one is wanted."""
     name, _, tag = re.sub(r"^(docker\.io/)?(library/)?|@sha256:\w+$", "", image).partition(":")
     if bench := re.fullmatch(r"ghcr\.io/laude-institute/t-bench/(python|ubuntu)-(\d+)-(\d+)", name):
-        name, tag = bench[1], f"{bench[2]}.{bench[3]}-slim"
+        found = _official(image, bench[1], f"{bench[2]}.{bench[3]}-slim")
+        found = found and replace(found, packages=(*found.packages, *_TERMINAL_BENCH), workdir="/app")
+    else:
+        found = _official(image, name, tag)
+    if found is None:
+        return Base(image)
+    if is_real:
+        return Base(image, workdir=found.workdir)
+    return replace(found, packages=tuple(sorted({*_MINIMAL, *found.packages})))
+
+
+def _official(image: str, name: str, tag: str) -> Base | None:
     version, full = tag.partition("-")[0], () if "slim" in tag else _FULL
-    if not re.search("alpine|windows|nanoserver", tag):
-        if name == "ubuntu":
-            return Base("bookworm" if version in ("20.04", "22.04", "focal", "jammy") else "trixie")
-        if name == "debian":
-            suite = _SUITES.get(version.partition(".")[0], version)
-            if suite in (*_PYTHONS, "", "latest", "stable"):
-                return Base(suite if suite in _PYTHONS else "trixie")
-        if name == "python" and not re.match(r"2|3\.[0-8]\b", version):
-            suite = "bookworm" if re.match(r"3\.(9|10|11)\b", version) else "trixie"
-            return Base(suite, (*_PYTHON, *full, "python3-dev") if full else _PYTHON)
-        if name == "node" and (major := version.partition(".")[0]) in _NODES:
-            return Base(_NODES[major], ("nodejs", "npm", *full))
-    raise InputError(f"no Debian suite stands in for the image {image}")
+    if re.search("alpine|windows|nanoserver", tag):
+        return None
+    if name == "ubuntu":
+        return _ubuntu(image, _UBUNTUS.get(version, version))
+    if name == "debian":
+        suite = "trixie" if version in ("", "latest", "stable") else version
+        suite = _SUITES.get(suite.partition(".")[0], suite)
+        return Base(image, suite, workdir="/") if suite in _PYTHONS else None
+    if name == "python" and not re.match(r"2|3\.[0-7]\b", version):
+        suite = "bookworm" if re.match(r"3\.1[01]\b", version) else "trixie"
+        suite = "bullseye" if re.match(r"3\.[89]\b", version) else suite
+        return Base(image, suite, (*_PYTHON, *full), ("python",), "/")
+    if name == "node" and (major := version.partition(".")[0]) in _NODES:
+        return Base(image, _NODES[major], ("nodejs", "npm", *full), ("node",), "/")
+    return None
+
+
+def _ubuntu(image: str, version: str) -> Base | None:
+    """Chooses the older neighbour: what was pinned for Ubuntu's Python has wheels for it, and its C compiles."""
+    if version in ("20.04", "22.04"):  # their pip installs into the system
+        return Base(image, "bookworm", ("procps",), ("ubuntu",), "/", {"PIP_BREAK_SYSTEM_PACKAGES": "1"})
+    if re.fullmatch(r"2[3-9]\.\d\d", version):
+        return Base(image, "bookworm" if version < "25" else "trixie", ("procps",), ("ubuntu", "user"), "/")
+    return None

@@ -1,4 +1,7 @@
-"""Takes the installs out of a test script, to be done at freeze, and finds what a jail can't give a script."""
+"""Takes the installs out of an ordinary task's test script, to be done at freeze.
+
+An InputError says that they can't be moved. The task then needs a machine, where they stay in the script.
+"""
 
 import posixpath
 import re
@@ -8,38 +11,20 @@ from pathlib import Path
 
 from versions.errors import InputError
 from versions.importers import source
+from versions.importers.harbor import adapting, installs, shell
+from versions.importers.harbor.images import Base
+from versions.importers.harbor.shell import Edit, Span
 
 VENV = "/opt/imported-tests"  # apart from the image's own packages, as uv's environments are
-_START = r"(?:^|(?<=[;&|({])|(?<=\bthen )|(?<=\bif )|(?<=\belse )|(?<=\bdo ))[ \t]*"
-_PREFIX = r"(?:(?:\w+=\S*|sudo|timeout +\S+)[ \t]+)*"
-_PIP = r"(?:pip3?|python3? -m pip)"
-_ARGUMENTS = r"""(?:\\\n|"[^"\n]*"|'[^'\n]*'|(?! \d>| #)[^;&|<>()\n"'])*"""
-_COMMAND = re.compile(
-    rf"(?P<lead>{_START}{_PREFIX})(?P<program>apt-get|apt|{_PIP}|uvx|uv|source|\.)(?=[ \t])(?P<rest>{_ARGUMENTS})",
-    re.M,
-)
-_UV_INSTALLER = re.compile(r"(?:curl|wget)\b[^|\n]*astral\.sh/uv/[^|\n]*\|[^;&|\n]*\b(?:ba)?sh\b")
-_HERE_DOCUMENT = re.compile(r"(?ms)(?<!<)<<-?[ \t]*['\"]?(\w+)['\"]?[^\n]*\n(.*?)^\t*\1$")
-_NETWORK = re.compile(
-    rf"{_START}{_PREFIX}("
-    rf"(?:apt-get|apt|{_PIP}|uv pip|conda|gem|cargo|go|npm|pnpm|yarn)(?: +-\S+)* +(?:install|add|ci|get|download)\b"
-    r"|uvx\b|uv +(?:add|sync|tool)\b"
-    r"|(?:curl|wget|git +clone)\b(?:\\\n|[^\n])*?https?://(?!localhost|127\.|0\.0\.0\.0))",
-    re.M,
-)
-_SERVICE = re.compile(rf"{_START}{_PREFIX}(?:nohup|systemctl|service)\s|(?<![&>])&[ \t]*$", re.M)
-_WRITES = re.compile(
-    rf"(?:>|{_START}(?:mkdir|touch|tee|cp|mv|ln|rm|chmod|chown|sed +-i)\b[^;&|<>\n]*[ \t])[ \t]*"
-    r"[\"']?(/[\w./-]+)[\"']?(?=[ \t]*(?:$|[;&|<>]))",
-    re.M,
-)
+_INSTALLERS = re.compile(r"apt-get|apt|pip3?|uvx|uv|source|\.")
 _QUIET = {"-y", "--yes", "-q", "-qq", "--quiet", "--no-install-recommends", "--no-cache-dir", "--no-cache"}
 _QUIET |= {"--break-system-packages", "--user", "-U", "--upgrade", "--no-project", "--isolated"}
 
 
 @dataclass
-class Installs:
+class Preinstalls:
     tests: Path
+    base: Base
     apt: list[str] = field(default_factory=list)
     pip: list[str] = field(default_factory=list)
     uv: list[str] = field(default_factory=list)
@@ -50,23 +35,18 @@ class Installs:
 
     def taken_from(self, script: str) -> str:
         """Returns the script without its installs."""
-        script = _UV_INSTALLER.sub("true", script)
-        data = [range(*match.span(2)) for match in _HERE_DOCUMENT.finditer(script)]
-        data += [range(*match.span()) for match in re.finditer(r"(?m)^[ \t]*#.*", script)]
-
-        def replaced(match: re.Match[str]) -> str:
-            if any(match.start("program") in span for span in data):
-                return match[0]
-            rest = match["rest"].replace("\\\n", " ")
-            command = self._command(match["program"], re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", rest))
-            if command is None:
-                return match[0]
-            return match["lead"].replace("sudo ", "") + command + (" " if rest.endswith(" ") else "")
-
-        script = _COMMAND.sub(replaced, script)
-        if found := _NETWORK.search(_commands(script)):
-            raise InputError(f"its tests need a network: `{found[1][:80]}`")
-        return script
+        edits: list[Edit] = []
+        for command in shell.commands(script):
+            program, *words = (word.written for word in command.words)
+            if program in ("python", "python3") and words[:2] == ["-m", "pip"]:
+                program, words = "pip", words[2:]
+            if adapting.uv_installer(command) and command.piped_to:
+                edits.append((Span(command.whole.start, command.piped_to.whole.end), "true"))
+            elif _INSTALLERS.fullmatch(program) and (instead := self._command(program, words)):
+                edits.append((command.whole if instead == "true" else command.span, instead))
+            elif installs.read(command):
+                raise InputError(f"its tests run `{command}`, which can't be moved to freeze")
+        return shell.edited(script, edits)
 
     def _command(self, program: str, words: list[str]) -> str | None:
         """Returns what runs instead, if anything. The words keep their quotes."""
@@ -85,7 +65,7 @@ class Installs:
             case ["apt" | "apt-get", "update" | "clean", *_] | ["uv", "init", *_]:
                 pass
             case ["apt" | "apt-get", "install", *packages]:
-                self.apt += self._packages(packages)
+                self.apt += map(self.base.package, self._packages(packages))
             case [_, "install", *packages]:
                 (self.uv if self._active else self.pip).extend(self._packages(packages))
             case ["uv", "pip", "install", *packages] | ["uv", "add", *packages]:
@@ -151,9 +131,10 @@ class Installs:
         if self.uses_uv and not self.uv:
             raise InputError("its tests run uv on packages that they don't name")
         apt = set(self.apt)
-        if self.pip:
+        has_own_python = "python" in self.base.likeness
+        if self.pip and not has_own_python:
             apt.add("python3-pip")
-        if self.uv:
+        if self.uv and not has_own_python:
             apt.add("python3-venv")
         steps = [
             ("apt-get update && apt-get install -y --no-install-recommends", apt),
@@ -165,25 +146,3 @@ class Installs:
 
 def _unquoted(word: str) -> str:
     return re.sub("[\"']", "", word)
-
-
-def _commands(script: str) -> str:
-    """Returns a script without its comments and here-documents."""
-    bare = _HERE_DOCUMENT.sub(lambda match: match[0].partition("\n")[0], script)
-    return re.sub(r"(?m)^[ \t]*#.*", "", bare)
-
-
-def refuse_unfit_solution(script: str, workdir: str, tests: str) -> None:
-    """Raises if the solution needs what a jail can't give.
-
-    The solution is the best evidence of what solving takes. What this misses, `validate` finds.
-    """
-    commands = _commands(script)
-    if found := _NETWORK.search(commands):
-        raise InputError(f"its solution needs a network: `{found[1][:80]}`")
-    if _SERVICE.search(commands) and re.search(r"localhost|127\.0\.0\.1", tests):
-        raise InputError("its tests talk to a server that the solution leaves running")
-    for path in _WRITES.findall(commands):
-        scratch = path.startswith(("/tmp/", "/logs/")) and path not in tests
-        if not (scratch or path.startswith("/dev/") or Path(path).is_relative_to(workdir)):
-            raise InputError(f"its solution changes {path}, and only {workdir} reaches the checks")

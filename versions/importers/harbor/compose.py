@@ -1,0 +1,92 @@
+"""Adds what a task's docker-compose.yaml says of its one container to its layout."""
+
+import re
+import shlex
+from pathlib import Path
+
+from versions.errors import InputError
+from versions.importers import source
+from versions.importers.harbor.layouts import Layout
+from versions.importers.harbor.tables import cpus, get, read_yaml, variables
+from versions.objects import Json
+
+_FOLLOWED = {"build", "image", "command", "entrypoint", "environment", "volumes", "working_dir", "user"}
+_FOLLOWED |= {"deploy", "mem_limit", "cpus"}
+_NO_EFFECT = {"container_name", "expose", "ports", "platform", "tty", "stdin_open", "restart", "init"}
+_NO_EFFECT |= {"healthcheck", "labels"}
+
+
+def apply(task: Path, layout: Layout) -> None:
+    for path in sorted(layout.context.glob("docker-compose.y*ml")):
+        services = get(read_yaml(path), "services", dict)
+        if len(services) > 1 or (layout.is_harbor and services.keys() - {"main"}):
+            raise InputError("it needs several containers")
+        service = get(services, next(iter(services), ""), dict)
+        if odd := sorted(map(str, service.keys() - _FOLLOWED - _NO_EFFECT)):
+            raise InputError(f"{path} sets `{odd[0]}`")
+        layout.env |= _variables(service, "environment")
+        layout.workdir = layout.workdir or get(service, "working_dir", str)
+        layout.user = layout.user or str(service.get("user") or "")
+        layout.limits |= _limits(service)
+        layout.mounts += [_mount(path, one) for one in get(service, "volumes", list) if not _is_for_logs(one)]
+        if service.get("entrypoint") is not None:
+            layout.entrypoint, layout.command = _argv(service, "entrypoint"), layout.command or []
+        if service.get("command") is not None:
+            layout.command = _argv(service, "command")
+        _build(task, path, service, layout)
+
+
+def _build(task: Path, path: Path, service: Json, layout: Layout) -> None:
+    is_folder = isinstance(service.get("build"), str)
+    build = {"context": service["build"]} if is_folder else get(service, "build", dict)
+    if odd := sorted(map(str, build.keys() - {"context", "dockerfile", "args", "target"})):
+        raise InputError(f"{path} sets `build.{odd[0]}`")
+    if "$" not in (context := get(build, "context", str)):
+        layout.context = source.within(layout.context, context)
+    name = get(build, "dockerfile", str) or "Dockerfile"
+    layout.dockerfile = source.within(task, str(layout.context / name))
+    layout.arguments, layout.target = _variables(build, "args"), get(build, "target", str)
+    if not build and "$" not in (image := get(service, "image", str)):
+        layout.image = layout.image or image
+
+
+def _variables(table: Json, key: str) -> dict[str, str]:
+    listed = table.get(key)
+    pairs = (
+        dict(str(v).partition("=")[::2] for v in listed)
+        if isinstance(listed, list)
+        else get(table, key, dict)
+    )
+    return variables({name: value for name, value in pairs.items() if name != "TEST_DIR"})
+
+
+def _argv(service: Json, key: str) -> list[str]:
+    try:
+        words = shlex.split(service[key]) if isinstance(service[key], str) else get(service, key, list)
+    except ValueError:
+        raise InputError(f"`{key}` has a quote that is not closed") from None
+    return [str(word).replace("$$", "$") for word in words]
+
+
+def _limits(service: Json) -> Json:
+    resources = get(get(service, "deploy", dict), "resources", dict)
+    if get(resources, "reservations", dict).get("devices"):
+        raise InputError("it needs a GPU")
+    limits = get(resources, "limits", dict)
+    found: Json = {**cpus(limits.get("cpus", service.get("cpus")))}
+    if memory := limits.get("memory", service.get("mem_limit")):
+        if not (size := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([kmg]?)i?b?", str(memory).lower())):
+            raise InputError(f"its memory limit {str(memory)[:40]!r} is no size")
+        found["memory"] = f"{int(float(size[1]) * 1024 ** ' kmg'.index(size[2] or ' ')) >> 20}MiB"
+    return found
+
+
+def _is_for_logs(volume: object) -> bool:
+    return "${T_BENCH_" in str(volume)
+
+
+def _mount(path: Path, volume: object) -> tuple[Path, str]:
+    """Returns a file or folder of the task, and where it is mounted."""
+    if not (bound := re.fullmatch(r"(\./[^:$]*):(/[^:$]+)(:rw)?", str(volume))):
+        raise InputError(f"{path} mounts a volume that is read-only or no part of the task")
+    return source.within(path.parent, bound[1]), bound[2]

@@ -1,0 +1,107 @@
+"""Splits a Dockerfile into instructions, and expands their words."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from versions.errors import InputError
+
+_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+_OPENER = re.compile(rf"""(?<!\S)\d*<<(-?)\s*(["']?)([A-Za-z_][\w.-]*)\2|{_QUOTED}""")
+_REFERENCE = r"\$(?P<bare>\w+)|\$\{(?P<braced>\w+)(?::?(?P<sign>[-+])(?P<other>[^}]*))?\}"
+_IN_WORDS = re.compile(rf"""'[^']*'|\\.|(?P<quoted>"(?:\\.|[^"\\])*")|{_REFERENCE}""")
+_IN_TEXT = re.compile(rf"\\\$|{_REFERENCE}")
+
+
+class HereDocument(NamedTuple):
+    name: str
+    text: str
+    expands: bool  # its name is not quoted
+
+
+@dataclass(frozen=True)
+class Instruction:
+    name: str
+    options: list[tuple[str, str]]
+    rest: str
+    documents: list[HereDocument]
+
+    def as_list(self) -> list[str] | None:
+        """Returns the JSON form. What only looks like it, as `[ -f x ]` does, is for the shell."""
+        try:
+            words = json.loads(self.rest)
+        except (ValueError, RecursionError):
+            return None
+        return words if isinstance(words, list) and all(isinstance(word, str) for word in words) else None
+
+    def without_documents(self) -> str:
+        return _OPENER.sub(lambda match: "" if match[3] else match[0], self.rest).strip()
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.rest}"[:80]
+
+
+def parse(text: str) -> list[Instruction]:
+    if re.match(r"(#.*\n)*?#\s*escape\s*=\s*`", text):
+        raise InputError("the Dockerfile changes its escape character")
+    found, lines = [], iter(text.split("\n"))
+    while line := _joined(lines):
+        name, *others = line.split(None, 1)
+        name, rest, options = name.upper(), "".join(others).strip(), []
+        while option := re.match(r"--([\w-]+)(?:=(\S*))?\s+", rest):
+            options.append((option[1], option[2] or ""))
+            rest = rest[option.end() :]
+        openers = _OPENER.finditer(rest) if name in ("RUN", "COPY", "ADD") else ()
+        documents = [_document(opener, lines) for opener in openers if opener[3]]
+        found.append(Instruction(name, options, rest, documents))
+    return found
+
+
+def words(text: str, variables: Mapping[str, str]) -> list[str]:
+    """Splits as Docker does, with variables expanded. Raises ValueError at an open quote."""
+
+    def replaced(match: re.Match[str]) -> str:
+        if match["quoted"]:
+            return _IN_TEXT.sub(
+                lambda inner: re.sub(r'["\\]', r"\\\g<0>", _value(inner, variables)), match[0]
+            )
+        return shlex.quote(_value(match, variables)) if match["bare"] or match["braced"] else match[0]
+
+    return shlex.split(_IN_WORDS.sub(replaced, text))
+
+
+def expanded(text: str, variables: Mapping[str, str]) -> str:
+    return _IN_TEXT.sub(lambda match: _value(match, variables), text)
+
+
+def _value(match: re.Match[str], variables: Mapping[str, str]) -> str:
+    if not (name := match["bare"] or match["braced"]):
+        return "$"
+    value, other = variables.get(name, ""), expanded(match["other"] or "", variables)
+    if match["sign"] == "+":
+        return value and other
+    return value or other
+
+
+def _joined(lines: Iterator[str]) -> str:
+    """Returns the next instruction's line with its continuations, or nothing at the end."""
+    parts: list[str] = []
+    for line in lines:
+        if line.strip() and not line.lstrip().startswith("#"):
+            if not line.rstrip().endswith("\\"):
+                return "".join([*parts, line])
+            parts.append(line.rstrip()[:-1])
+    return "".join(parts).strip()
+
+
+def _document(opener: re.Match[str], lines: Iterator[str]) -> HereDocument:
+    body: list[str] = []
+    for written in lines:
+        line = written.lstrip("\t") if opener[1] else written
+        if line == opener[3]:
+            return HereDocument(opener[3], "".join(body), not opener[2])
+        body.append(f"{line}\n")
+    raise InputError(f"the Dockerfile's here-document {opener[3]} has no end")

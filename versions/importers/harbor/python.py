@@ -1,0 +1,13 @@
+"""Reads a task's Python files. Nothing is run."""
+
+import ast
+import warnings
+
+
+def nodes(text: str) -> list[ast.AST]:
+    """Returns every node of the file, or none if it is not valid Python."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # such as of a bad escape in a string
+            return list(ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
