@@ -63,6 +63,11 @@ def load(path: Path, kinds: Kinds, shared: Shared | None = None) -> TaskFile:
         and task.hidden_at != "/hidden"
     ):
         raise InputError(f"{path}: `hidden_at` would cover the machine's own {task.hidden_at}")
+    if task.shelf and task.shelf.debian and not task.machine:
+        raise InputError(
+            f"{path}: `shelf.debian` needs `machine = true`, since only root can install those packages",
+            "add it, or give this task a [shelf] of its own",
+        )
     checks = [
         check_spec.read(table, benchmark, index, kinds.checks) for index, table in enumerate(shared.checks)
     ]
