@@ -50,12 +50,12 @@ class Verifier:
             # Tests may write in their folder. Naming the script lets the check see which runner it starts.
             line = f"test -f /hidden/{self._entry} && cp -R /hidden/. /tests && {line}"
         if self._layout.is_harbor:
-            return {"name": "tests", "run": line, "reward": _REWARDS}
-        return {
-            "name": "tests",
-            "kind": "tests",
-            "run": line if self._ends_with_pytest() else f"{line}; true",
-        }
+            check: Json = {"name": "tests", "run": line, "reward": _REWARDS}
+        else:
+            line = line if self._ends_with_pytest() else f"{line}; true"
+            check = {"name": "tests", "kind": "tests", "run": line}
+        # Neither tool undoes any work, such as a package upgraded in the workdir's virtual environment.
+        return check | {"leave": ["**"]} if is_machine else check
 
     def _ends_with_pytest(self) -> bool:
         """Terminal-Bench reads only pytest's results, so the exit code of anything else must not decide."""
