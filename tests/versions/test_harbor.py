@@ -8,6 +8,7 @@ import tomli_w
 from episodes.build.freezing import KINDS
 from tests.driver import agents, write
 from versions.errors import InputError
+from versions.freeze_place import DEFAULT_PACKAGES
 from versions.importers import harbor
 
 DOCKERFILE, TEST, SOLVE = "environment/Dockerfile", "tests/test.sh", "solution/solve.sh"
@@ -206,10 +207,11 @@ def test_a_build_that_fetches_from_elsewhere_has_a_note(tmp_path):
 def validate_on_the_shared_root(runner, files, usual):
     """Swaps the stand-in for the Debian root that is built already."""
     task, folder = imported(runner.folder, files, usual, machines=True)
-    del task["toolchain"]["debian"], task["toolchain"]["suite"]
+    del task["toolchain"]["suite"]
+    task["toolchain"]["debian"] = DEFAULT_PACKAGES
     (folder / "task.toml").write_text(tomli_w.dumps(task))
     (runner.folder / "out/benchmark.toml").write_text(f'name = "{runner.folder.name}"\n')
-    assert runner.json("validate", "out", "--attempts", 1, code=None)["problems"] == []
+    runner("validate", "out", "--attempts", 1)
 
 
 def test_stages_here_documents_owners_and_a_service_work_on_a_machine(on_debian):
