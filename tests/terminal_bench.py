@@ -30,6 +30,7 @@ SKIPS = {
 NOTES = {
     "freezing it pulls": "it needs a public image",
     "freezing it fetches": "its build fetches from another host",
+    "its solution is likely": "its solution fetches from another host",
 }
 
 

@@ -204,6 +204,15 @@ def test_a_build_that_fetches_from_elsewhere_has_a_note(tmp_path):
     )
 
 
+def test_an_agent_that_may_need_a_network_has_a_note(tmp_path):
+    files = {
+        "instruction.md": "Count the words of https://example.invalid/a.",
+        SOLVE: "python3 -c 'from datasets import *; load_dataset(\"a\")'",
+    }
+    said = notes(imported(tmp_path, files)[1])
+    assert "for a model hub" in said and "name example.invalid, which the agent can't reach" in said
+
+
 def validate_on_the_shared_root(runner, files, usual):
     """Swaps the stand-in for the Debian root that is built already."""
     task, folder = imported(runner.folder, files, usual, machines=True)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from versions import units
@@ -27,7 +28,6 @@ from versions.importers.harbor.solutions import Solution
 from versions.importers.harbor.verifier import Verifier
 from versions.objects import Json
 
-FETCHES = "freezing it fetches from"
 _START = "/opt/imported-start"  # what the image had in its workdir, which the workspace is mounted over
 _LOGS = ["/logs/agent", "/logs/artifacts", "/logs/verifier"]
 _ABOUT_RIGHTS = re.compile(
@@ -56,7 +56,8 @@ class Conversion:
             for file in sorted(folder.rglob("*"))
             if file.is_file() and file.stat().st_size < _SMALL_FILE and "node_modules" not in file.parts
         ]
-        self._notes = [*self._notes_on_image(), *self._layout.notes, *self._build.notes]
+        self._notes = [*self._notes_on_image(), *self._notes_on_network()]
+        self._notes += [*self._layout.notes, *self._build.notes]
 
     def write(self, always_machine: bool) -> list[str]:
         """Fills the task's folder, and returns the notes."""
@@ -93,8 +94,15 @@ class Conversion:
         scripts = [script for stage in (*self._build.earlier, self._stage) for script in stage.scripts]
         named = {word for script in scripts for word in re.findall(r"[\w.-]+", script)}
         if places := network.fetched_by_build(scripts, [text for name, text in self._texts if name in named]):
-            notes.append(f"{FETCHES} {', '.join(places)}")
+            notes.append(f"freezing it fetches from {', '.join(places)}")
         return notes
+
+    def _notes_on_network(self) -> Iterator[str]:
+        if places := network.fetched_by_python(self._solution.script):
+            yield f"its solution is likely to need a network, for {', '.join(places)}"
+        # `validate` can't tell, as a solution may just write the answer.
+        if places := sorted(set(network.hosts(self._layout.prompt))):
+            yield f"its instructions name {', '.join(places)}, which the agent can't reach"
 
     def _reason_for_machine(self, scripts: dict[str, str]) -> str | None:
         if self._boot:

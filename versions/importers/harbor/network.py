@@ -24,16 +24,19 @@ _OTHER_REGISTRIES = {
     r"(huggingface-cli|hf) download": "a model hub",
 }
 # Whether these fetch depends on what is cached or what they are given, so they are no reason to skip a task.
-_LIKELY = {
+_LIKELY_IN_CODE = {
     r"\b(from_pretrained|load_dataset|snapshot_download|hf_hub_download|SentenceTransformer)\(": "a model hub",
     r"\bdownload ?= ?True|\bnltk\.download|\bfetch_(openml|california|20news)|spacy download": "a data set's host",
     r"\btiktoken\.(get_encoding|encoding_for)": "a data set's host",
+}
+_LIKELY = _LIKELY_IN_CODE | {
     r"\binstall\.packages\(": "CRAN",
     r"\b(mvn|sbt|gradle) ": "Maven's repositories",
     r"\bcargo (build|run|test)\b": "crates.io",
     r"\buv python install|\buvx? .*(--python|-p)[ =]\d": "github.com",
 }
-_FETCHING_CODE = re.compile(r"urlopen|urlretrieve|requests\.get|httpx|\b(curl|wget|git clone)\b")
+_FETCHING_PYTHON = re.compile(r"urlopen|urlretrieve|requests\.(get|post)|httpx|aiohttp")
+_FETCHING_CODE = re.compile(rf"{_FETCHING_PYTHON.pattern}|\b(curl|wget|git clone)\b")
 
 
 def hosts(text: str) -> list[str]:
@@ -52,21 +55,28 @@ def fetch_in(script: str) -> str | None:
 
 def fetched_by_build(scripts: list[str], programs: list[str]) -> list[str]:
     """Returns where a Dockerfile's commands, and the programs that they name, are likely to fetch from."""
-    scripts = [re.sub(r"(?m)^\s*#.*", "", text) for text in scripts]
-    programs = [re.sub(r"(?m)^\s*#.*", "", text) for text in programs]
     places = {place for text in scripts for one in shell.all_commands(text) for place in _places(one)}
-    for text in map(_without_data, (*scripts, *programs)):
-        places.update(place for pattern, place in _LIKELY.items() if re.search(pattern, text))
-        if _FETCHING_CODE.search(text):
-            places.update(hosts(text))
+    for text in map(_only_code, (*scripts, *programs)):
+        places.update(_likely(text, _LIKELY, _FETCHING_CODE))
     return sorted(places - {*_REGISTRIES, "Debian's source packages"})
 
 
-def _without_data(script: str) -> str:
+def fetched_by_python(script: str) -> list[str]:
+    """Returns where the Python that a script holds is likely to fetch from."""
+    return sorted({*_likely(_only_code(script), _LIKELY_IN_CODE, _FETCHING_PYTHON)} - {*_REGISTRIES})
+
+
+def _likely(code: str, signs: dict[str, str], fetcher: re.Pattern[str]) -> Iterator[str]:
+    yield from (place for pattern, place in signs.items() if re.search(pattern, code))
+    if fetcher.search(code):
+        yield from hosts(code)
+
+
+def _only_code(script: str) -> str:
     for path, text in shell.written_files(script):
         if path.endswith((".yml", ".yaml", ".json", ".md", ".txt", ".html", ".log")):
             script = script.replace(text, "")
-    return script
+    return re.sub(r"(?m)^\s*#.*", "", script)
 
 
 def _places(command: Command) -> Iterator[str]:
