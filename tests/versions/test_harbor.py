@@ -114,6 +114,7 @@ def test_the_older_layout(tmp_path):
         (DOCKERFILE, FROM + "COPY ../solution .", "leads out"),
         (DOCKERFILE, FROM + "COPY gone .", "missing"),
         (DOCKERFILE, FROM + "ENV A='b", "can't be read"),
+        (DOCKERFILE, "FROM ../../mine.tar", "no image's name"),
         (DOCKERFILE, FROM + "RUN <<END\ntrue\n", "has no end"),
         (DOCKERFILE, FROM + "RUN --mount=type=secret,id=a true", "RUN --mount"),
         (DOCKERFILE, FROM + "ADD https://example.invalid/a .", "ADD fetches"),

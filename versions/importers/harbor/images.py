@@ -3,6 +3,9 @@
 import re
 from dataclasses import dataclass, field, replace
 
+from versions.errors import InputError
+
+_REFERENCE = re.compile(r"\w[\w.:-]*(/\w[\w.:-]*)*(@sha256:\w+)?", re.ASCII)
 _SUITES = {"11": "bullseye", "12": "bookworm", "13": "trixie"}
 _PYTHONS = {"bullseye": "3.9", "bookworm": "3.11", "trixie": "3.13"}
 _NODES = {"18": "bookworm", "20": "trixie"}
@@ -79,6 +82,8 @@ class Base:
 
 def base(image: str, is_real: bool) -> Base:
     """Returns the image's stand-in, unless it has none or the real one is wanted."""
+    if not _REFERENCE.fullmatch(image):  # `toolchain.image` would take a path for an archive on this host
+        raise InputError(f"{image[:100]!r} is no image's name")
     name, _, tag = re.sub(r"^(docker\.io/)?(library/)?|@sha256:\w+$", "", image).partition(":")
     if bench := re.fullmatch(r"ghcr\.io/laude-institute/t-bench/(python|ubuntu)-(\d+)-(\d+)", name):
         found = _official(image, bench[1], f"{bench[2]}.{bench[3]}-slim")
