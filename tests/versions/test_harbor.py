@@ -177,10 +177,12 @@ def test_the_shelf_holds_what_the_solution_installs(tmp_path, script, shelf):
 def test_the_shelf_holds_what_the_tests_install_and_uv_comes_from_its_wheel(tmp_path):
     files = {
         "run-tests.sh": "curl -LsSf https://astral.sh/uv/0.7.13/install.sh | sh\nuv pip install pytest\n",
-        "tests/test_it.py": "import subprocess\nsubprocess.run(['pip', 'install', 'a==1'])\n",
+        "tests/test_it.py": "import subprocess\nsubprocess.run(['pip', 'install', 'a==1'])\nrun('bash b.sh')",
+        "tests/b.sh": "apt-get install -y expect",
+        "tests/unused.sh": "apt-get install -y jq",
     }
     task, folder = imported(tmp_path, files, OLDER)
-    assert task["shelf"] == {"pip": ["a==1", "pytest"]}
+    assert task["shelf"] == {"debian": ["expect"], "pip": ["a==1", "pytest"]}
     assert (folder / "hidden/run-tests.sh").read_text().startswith("sh /opt/imported/uv.sh install 0.7.13\n")
 
 

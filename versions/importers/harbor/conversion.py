@@ -50,12 +50,9 @@ class Conversion:
         self._verifier = Verifier(path, self._layout)
         self._solution = Solution(self._layout, self._adapter)
         self._boot = startup.boot(self._layout, self._stage)
-        self._texts = [
-            (file.name, file.read_text("utf-8-sig", errors="replace"))
-            for folder in (self._files, self._verifier.folder)
-            for file in sorted(folder.rglob("*"))
-            if file.is_file() and file.stat().st_size < _SMALL_FILE and "node_modules" not in file.parts
-        ]
+        self._texts = [*_small_files(self._files), *_small_files(self._verifier.folder)]
+        if self._layout.is_harbor:
+            self._texts += _small_files(self._layout.solution.parent)
         self._notes = [*self._notes_on_image(), *self._notes_on_network()]
         self._notes += [*self._layout.notes, *self._build.notes]
 
@@ -200,7 +197,10 @@ class Conversion:
             *self._texts,
             *(file for script in self._stage.scripts for file in shell.written_files(script)),
         ]
-        return shelving.shelf([self._solution.script, *tests, *in_python], files, self._base, needed)
+        scripts = [self._solution.script, *tests, *in_python]
+        named = set(re.findall(r"[\w.-]+\.sh\b", "\n".join([*scripts, *self._verifier.python.values()])))
+        scripts += [text for name, text in self._texts if name in named - self._verifier.scripts.keys()]
+        return shelving.shelf(scripts, files, self._base, needed)
 
     def _mounted(self) -> list[list[str]]:
         """Returns the commands that put a copy of each mounted folder in its place."""
@@ -233,3 +233,11 @@ class Conversion:
                 f"its memory is {memory >> 20}MiB and not {limits['memory']}, as it holds the disk"
             )
         return limits | {"memory": f"{memory >> 20}MiB", "disk": f"{disk >> 20}MiB", "processes": 4096}
+
+
+def _small_files(folder: Path) -> shelving.Files:
+    return [
+        (file.name, file.read_text("utf-8-sig", errors="replace"))
+        for file in sorted(folder.rglob("*"))
+        if file.is_file() and file.stat().st_size < _SMALL_FILE and "node_modules" not in file.parts
+    ]

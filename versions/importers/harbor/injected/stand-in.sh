@@ -6,6 +6,11 @@ set -e
 printf '#!/bin/sh\nexit 101\n' > /usr/sbin/policy-rc.d
 chmod 755 /usr/sbin/policy-rc.d
 
+# Even the images with no manuals have their folders, which some packages need.
+for section in 1 2 3 4 5 6 7 8; do
+    mkdir -p "/usr/share/man/man$section"
+done
+
 for likeness; do
     case $likeness in
     python)
