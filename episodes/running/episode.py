@@ -2,9 +2,9 @@
 
 import contextlib
 import importlib.util
-import os
 from dataclasses import dataclass, replace
 
+from episodes.attempt import execute
 from episodes.attempt.host import default_jobs, fingerprint
 from episodes.build import freezing
 from episodes.records.kinds import Episode, EpisodeHead, EpisodeRecord, ProgressRecord
@@ -13,8 +13,10 @@ from episodes.running import draft, plan, preflight, redo, reuse
 from episodes.running.pool import Local, Pool
 from episodes.running.schedule import Scheduler, Stop, Watcher
 from episodes.store import Store, find, new_id, runs, status
+from sandbox import capacity
 from versions.errors import InputError
 from versions.manifest import FrozenLimits, read_manifest
+from versions.protocol import Rules, rules_of
 from versions.units import plural
 
 
@@ -48,7 +50,7 @@ def start(
         if masked := draft.masked(target):
             episode["masked"] = masked
         watcher.say(f"version  {find.label(version)}  {version['version']}")
-        with contextlib.closing(_pool(store, pace)) as workers:
+        with contextlib.closing(_pool(store, pace, planned)) as workers:
             if choice.reuse and purpose == "benchmark":
                 fingerprints = {host.call(fingerprint) for host in workers.hosts()}
                 planned = reuse.narrowed(store, manifest, planned, fingerprints)
@@ -58,8 +60,8 @@ def start(
 
 def resume(store: Store, reference: str, pace: Pace, watcher: Watcher, redo_voided: bool = False) -> Ending:
     episode, pace = resumable(store, reference, pace)
-    with store.writing(), contextlib.closing(_pool(store, pace)) as workers:
-        planned = read_plan(store.objects, episode["plan_doc"])
+    planned = read_plan(store.objects, episode["plan_doc"])
+    with store.writing(), contextlib.closing(_pool(store, pace, planned)) as workers:
         return _run(store, episode, planned, pace, watcher, workers, new=False, redo_voided=redo_voided)
 
 
@@ -82,12 +84,18 @@ def _saved_jobs(store: Store, episode: Episode, pace: Pace) -> int | None:
     return last.get("jobs") if len(hosts) <= 1 and pace.cluster is None else None
 
 
-def _open(workers: Pool, jobs: int | None, limits: list[FrozenLimits]) -> int:
-    """Makes room for attempts and returns how many. By default, jails with a limit on CPUs share no core."""
-    memory, cpus = _greatest(limits)
+def _open(workers: Pool, pace: Pace, limits: list[FrozenLimits], rules: Rules) -> int:
+    """Makes room for attempts and returns how many at first.
+
+    By default, jails with a limit on CPUs share no core. More than one a core are risked only where lost time is
+    made up, and where no limit on cost could cut them all off.
+    """
+    jobs, (memory, cpus) = pace.jobs, _greatest(limits)
+    owns_cores = any("cpus" in each for each in limits)
+    may_grow = not (jobs or owns_cores) and pace.max_cost is None and rules.makes_up_time
     if not jobs and cpus > 1:
         jobs = min(host.call(jobs_here, limits) for host in workers.hosts())
-    return workers.open(jobs, memory)
+    return workers.open(jobs, memory, may_grow)
 
 
 def _greatest(limits: list[FrozenLimits]) -> tuple[int, int]:
@@ -98,11 +106,12 @@ def _greatest(limits: list[FrozenLimits]) -> tuple[int, int]:
 def jobs_here(limits: list[FrozenLimits]) -> int:
     """Returns how many attempts this host takes at once by default."""
     memory_bytes, cpus = _greatest(limits)
-    return max(1, min(default_jobs(memory_bytes), len(os.sched_getaffinity(0)) // cpus))
+    return max(1, min(default_jobs(memory_bytes), capacity.cores() // cpus))
 
 
-def _pool(store: Store, pace: Pace) -> Pool:
+def _pool(store: Store, pace: Pace, planned: Plan) -> Pool:
     if pace.cluster is None:
+        execute.load_for(planned["agents"])
         return Local()
     if not importlib.util.find_spec("ray"):
         raise InputError(
@@ -145,7 +154,7 @@ def _run(
                 watcher.say,
                 priced=pace.max_cost is not None,
             )
-        jobs = _open(workers, pace.jobs, limits)
+        jobs = _open(workers, pace, limits, rules_of(manifest["protocol"]))
         if new:
             saved = store.objects.put_json(planned)
             record = EpisodeRecord(
@@ -177,6 +186,9 @@ def _run(
             ending = Ending(episode, "failed", error)
         with contextlib.suppress(OSError):  # on a full disk, resuming will do this
             scheduler.cut_off()
-            store.append(("progress", ProgressRecord(episode=episode["episode"], event=ending.reason)))
+            stopped = ProgressRecord(
+                episode=episode["episode"], event=ending.reason, most_at_once=scheduler.most_at_once
+            )
+            store.append(("progress", stopped))
         store.index.sync()
         return ending
