@@ -82,9 +82,8 @@ def arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("work", type=Path, help="a folder for the store, the tasks and their logs")
-    parser.add_argument("--sample", type=int, default=40)
+    parser.add_argument("--sample", type=int, default=40, help="0 builds nothing")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--without", nargs="*", default=[], metavar="TASK", help="never draw these")
     parser.add_argument("--only", nargs="*", metavar="TASK", help="take these, and draw none")
     parser.add_argument("--cap", type=float, default=360, help="seconds for a task")
     parser.add_argument("--jobs", type=int, default=2)
@@ -100,8 +99,9 @@ def main():
     causes = causes_in_text(imported)
     tasks = sorted({*causes, *(path.name for path in runner.folder.glob("imported/tasks/*"))})
     counts(f"By the text of all {len(tasks)} tasks", [causes.get(task, "can be tried") for task in tasks])
-    pool = [task for task in tasks if task not in asked.without]
-    sample = asked.only or random.Random(asked.seed).sample(pool, min(asked.sample, len(pool)))
+    sample = asked.only or random.Random(asked.seed).sample(tasks, min(asked.sample, len(tasks)))
+    if not sample:
+        return
     print(f"\nThe sample: {' '.join(sample)}\n", flush=True)
     with ThreadPoolExecutor(asked.jobs) as threads:
         found = list(threads.map(lambda task: causes.get(task) or validated(runner, task, asked.cap), sample))
