@@ -186,6 +186,11 @@ def test_the_shelf_holds_what_the_tests_install_and_uv_comes_from_its_wheel(tmp_
     assert (folder / "hidden/run-tests.sh").read_text().startswith("sh /opt/imported/uv.sh install 0.7.13\n")
 
 
+def test_a_machine_has_room_for_torch(tmp_path):
+    limits = imported(tmp_path, {SOLVE: "pip install torch==2.7.0"})[0]["limits"]
+    assert (limits["disk"], limits["memory"]) == ("10240MiB", "10752MiB")
+
+
 def test_real_images(runner):
     write(runner.folder / "in/usual", OLDER)
     write(runner.folder / "in/prebuilt", TASK | {"task.toml": "[environment]\ndocker_image = 'ubuntu:24.04'"})

@@ -34,7 +34,8 @@ _ABOUT_RIGHTS = re.compile(
     r"(?i)\b(sudo\w*|root|(un)?privilege\w*|permissions?|whoami|gete?uid|chmod +(-R +)?(0?[0-7][0-7]0|[goa]+-\w+))\b"
 )
 _SMALL_FILE = 1 << 18
-_MACHINE_DISK = 4 << 30
+_MACHINE_DISK, _LARGE_DISK = 4 << 30, 10 << 30
+_LARGE_PACKAGE = re.compile(r"(?i)(py)?torch|tensorflow|vllm|sentence.transformers")  # with CUDA's libraries
 
 
 class Conversion:
@@ -163,7 +164,7 @@ class Conversion:
         run = [["mkdir", "-p", "-m", "777", *folders], *self._mounted()]
         self._solution.write(self._made / "solution", is_machine=True)
         return task | {
-            "limits": self._machine_limits(),
+            "limits": self._machine_limits(shelf.get("pip", [])),
             "toolchain": toolchain.table(self._build, self._files, self._adapter.uv_releases, run),
             "checks": [self._verifier.write(self._made / "hidden", scripts, is_machine=True)],
         }
@@ -220,12 +221,13 @@ class Conversion:
             run.append(["/bin/sh", "-c", " && ".join(map(shlex.join, steps))])
         return run
 
-    def _machine_limits(self) -> Json:
+    def _machine_limits(self, shelved: list[str]) -> Json:
         """What a machine writes is held in memory, so its memory is the task's and room for its disk."""
         limits = self._layout.limits
+        room = _LARGE_DISK if any(map(_LARGE_PACKAGE.match, shelved)) else _MACHINE_DISK
         try:
-            disk = units.size(limits.get("disk", f"{_MACHINE_DISK >> 20}MiB"))
-            memory = units.size(limits.get("memory", "4GiB")) + min(disk, _MACHINE_DISK)
+            disk = units.size(limits.get("disk", f"{room >> 20}MiB"))
+            memory = units.size(limits.get("memory", "4GiB")) + min(disk, room)
         except ValueError as error:
             raise InputError(f"its memory or storage: {error}") from None
         if "memory" in limits:
