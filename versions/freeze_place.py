@@ -61,6 +61,11 @@ class PlaceReader:
             raise InputError(
                 f"{folder / 'task.toml'}: {real} can't be the workdir", "give another as `workdir`"
             )
+        if not task.machine and real.startswith("/tmp/") and "workdir" not in task.model_fields_set:
+            raise InputError(
+                f"{folder / 'task.toml'}: the image's WORKDIR is {real}, and a jail's /tmp starts empty",
+                "add machine = true, or give another `workdir`",
+            )
         return real
 
     def _toolchain(self, keys: spec.Toolchain | None, base: Path, machine: bool) -> FrozenToolchain | None:
