@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.driver import PROJECT, agents, wait_for
+from tests.driver import PROJECT, agents, wait_for, write
+from tests.machines import lend_the_root
+from tests.models import client_bench
 
 ADDRESS = "127.0.0.1:6379"
 QUIET = {
@@ -109,3 +111,24 @@ def test_every_attempt_is_scored_once_though_the_coordinator_and_a_node_die(runn
         runner.folder.glob("other/**/ledger.jsonl")
     )
     runner("verify")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="making namespaces for the cluster needs root")
+def test_machines_run_on_both_nodes_through_an_outage_of_the_scripted_provider(runner, cluster, debian_store):
+    lend_the_root(debian_store, runner.store)
+    write(runner.folder, {"script.toml": "[[steps]]\nfail = [503, 503]\n"})
+    code = "assert ask()[0] == 200; open('/etc/made', 'w'); os.system('sleep 99 &')"
+    with runner.serving("scripted-model", "script.toml") as url:
+        task = 'machine = true\n[[checks]]\nrun = "test -e /etc/made && pgrep sleep"'
+        settings = (bench := client_bench(runner, url, code, task=task)) / "benchmark.toml"
+        settings.write_text(settings.read_text().replace('key_env = "TEST_KEY"', ""))
+        done = runner("episode", bench, "--attempts", 4, "--cluster", ADDRESS, "--jobs", 1)
+    assert "is failing" in done.stderr and "is answering again" in done.stderr
+    runs = runner.json("runs")
+    assert Counter((run["ended"], run["outcome"]) for run in runs) == {
+        ("provider_error", "error"): 2,
+        ("exited", "pass"): 4,
+    }
+    assert {run["host"] for run in runs if run["scored"]} == {"head", "other"}
+    shown = runner.json("show", runs[-1]["id"])["machine_changes"]
+    assert "/etc/made" in [change["path"] for change in shown] and runner.json("verify")["ok"]
