@@ -212,6 +212,15 @@ def test_a_build_that_fetches_from_elsewhere_has_a_note(tmp_path):
     )
 
 
+@pytest.mark.parametrize(("least", "fetches"), [("3.11", False), ("3.13", True)])
+def test_a_build_that_needs_a_newer_python_has_a_note(tmp_path, least, fetches):
+    files = {
+        DOCKERFILE: FROM + "COPY a.py .\nRUN uv run a.py",
+        "environment/a.py": f'# /// script\n# requires-python = ">={least}"\n# ///\n',
+    }
+    assert ("fetches from github.com" in notes(imported(tmp_path, files)[1])) == fetches
+
+
 def test_an_agent_that_may_need_a_network_has_a_note(tmp_path):
     files = {
         "instruction.md": "Count the words of https://example.invalid/a.",

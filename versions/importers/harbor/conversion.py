@@ -91,7 +91,8 @@ class Conversion:
                 )
         scripts = [script for stage in (*self._build.earlier, self._stage) for script in stage.scripts]
         named = {word for script in scripts for word in re.findall(r"[\w.-]+", script)}
-        if places := network.fetched_by_build(scripts, [text for name, text in self._texts if name in named]):
+        started = [text for name, text in self._texts if name in named]
+        if places := network.fetched_by_build(scripts, started, self._base.python):
             notes.append(f"freezing it fetches from {', '.join(places)}")
         return notes
 

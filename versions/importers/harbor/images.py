@@ -65,6 +65,11 @@ class Base:
     def has_python(self) -> bool:
         return "python3" in self.packages
 
+    @property
+    def python(self) -> str:
+        """The suite's release of Python, if it is a stand-in."""
+        return _PYTHONS.get(self.suite, "")
+
     def package(self, wanted: str) -> str:
         """Returns what to ask apt for. A version that another system had is dropped."""
         if not self.is_stand_in:
@@ -76,7 +81,7 @@ class Base:
         return name
 
     def __str__(self) -> str:
-        python = f" with Python {_PYTHONS[self.suite]}" if self.has_python else ""
+        python = f" with Python {self.python}" if self.has_python else ""
         return f"Debian {self.suite}{python}" if self.is_stand_in else self.image
 
 

@@ -35,6 +35,7 @@ _LIKELY = _LIKELY_IN_CODE | {
     r"\bcargo (build|run|test)\b": "crates.io",
     r"\buv python install|\buvx? .*(--python|-p)[ =]\d": "github.com",
 }
+_LEAST_PYTHON = re.compile(r'(?m)^# requires-python *= *"[>=~]= *3\.(\d{1,3})')
 _FETCHING_PYTHON = re.compile(r"urlopen|urlretrieve|requests\.(get|post)|httpx|aiohttp")
 _FETCHING_CODE = re.compile(rf"{_FETCHING_PYTHON.pattern}|\b(curl|wget|git clone)\b")
 
@@ -53,11 +54,14 @@ def fetch_in(script: str) -> str | None:
     return None
 
 
-def fetched_by_build(scripts: list[str], programs: list[str]) -> list[str]:
+def fetched_by_build(scripts: list[str], programs: list[str], python: str) -> list[str]:
     """Returns where a Dockerfile's commands, and the programs that they name, are likely to fetch from."""
     places = {place for text in scripts for one in shell.all_commands(text) for place in _places(one)}
     for text in map(_only_code, (*scripts, *programs)):
         places.update(_likely(text, _LIKELY, _FETCHING_CODE))
+    wanted = [int(minor) for text in programs for minor in _LEAST_PYTHON.findall(text)]
+    if python and max(wanted, default=0) > int(python.partition(".")[2]):
+        places.add("github.com")  # where uv gets a newer one
     return sorted(places - {*_REGISTRIES, "Debian's source packages"})
 
 
