@@ -61,8 +61,9 @@ def _model_facts(run: Run) -> list[tuple[str, str | None]]:
     tokens_in, cached = units.show_count(usage["input_tokens"]), units.show_count(usage["cached_tokens"])
     tokens = f"{tokens_in} tokens in ({cached} cached), {units.show_count(usage['output_tokens'])} out"
     process = entropy.with_entropy(run)
-    worst = ", ".join(
-        f"{name} {part:.2f}" for name, part in ((process or {}).get("entropy_parts") or {}).items()
+    faults = ", ".join(
+        f"{entropy.LABELS[name]} {part:.2f}"
+        for name, part in ((process or {}).get("entropy_parts") or {}).items()
     )
     activity = run.get("activity") or {}
     parts = [
@@ -84,7 +85,10 @@ def _model_facts(run: Run) -> list[tuple[str, str | None]]:
         ("time", ", ".join(parts)),
         (
             "entropy",
-            process and process["entropy"] is not None and f"{process['entropy']:.1f} of 10  {worst}" or None,
+            process
+            and process["entropy"] is not None
+            and f"{process['entropy']:.1f} of 10, lower is better: {faults}"
+            or None,
         ),
     ]
 

@@ -20,9 +20,7 @@ class Rules:
     records_base: bool  # a task's hash knows its start, even if every condition adds to it
     always_grades_timeouts: bool  # or else only with `grade_timeouts`
     makes_up_time: bool  # what a jail loses to a crowded host is added to its time limit
-    shares_installs: (
-        bool  # for an ordinary user too, installed packages and .git are not copied for each jail
-    )
+    shares_installs: bool  # an ordinary user's jails share installed packages and .git, as root's do
     lacks_keys: tuple[str, ...]  # of benchmark.toml and task.toml
 
 

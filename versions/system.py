@@ -23,12 +23,6 @@ USERS = 65536  # a machine's ids are those below this
 SAME_FILE = "same"
 FROZEN_NS = FROZEN_AT * 10**9
 _ROW = re.compile(rb"([0-7]{1,6}) (\d{1,5}) (\d{1,5}) (-?\d{1,28}) ([!-~]+) (.*)", re.DOTALL)
-_IMPLIED = {
-    tree.FILE: stat.S_IFREG | 0o644,
-    tree.EXECUTABLE: stat.S_IFREG | 0o755,
-    tree.FOLDER: stat.S_IFDIR | 0o755,
-    tree.LINK: stat.S_IFLNK | 0o777,
-}
 
 
 class Attributes(NamedTuple):
@@ -40,7 +34,7 @@ class Attributes(NamedTuple):
 
     @classmethod
     def implied(cls, entry: tree.Entry) -> "Attributes":
-        return cls(_IMPLIED[entry.kind])
+        return cls(tree.MODES[entry.kind])
 
     @property
     def rights(self) -> tuple[object, ...]:

@@ -1,6 +1,7 @@
 """Folders as values. A tree object lists one folder: `KIND HASH SIZE COUNT NAME\\0`, sorted by name bytes."""
 
 import re
+import stat
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
@@ -9,6 +10,12 @@ from versions.errors import Damaged
 from versions.objects import Objects, digest
 
 FILE, EXECUTABLE, LINK, FOLDER = "f", "x", "l", "d"
+MODES = {  # what each kind is unpacked as
+    FILE: stat.S_IFREG | 0o644,
+    EXECUTABLE: stat.S_IFREG | 0o755,
+    FOLDER: stat.S_IFDIR | 0o755,
+    LINK: stat.S_IFLNK | 0o777,
+}
 MAX_DEPTH = 128
 EMPTY = digest(b"")
 _ROW = re.compile(rb"([fxld]) ([0-9a-f]{64}) (\d+) (\d+) ([^/]+)", re.DOTALL)

@@ -22,13 +22,6 @@ from versions.errors import Damaged
 from versions.objects import HASH, Objects, digest, hash_file, sync
 from versions.watch import Watch
 
-_MODES = {
-    tree.FILE: stat.S_IFREG | 0o644,
-    tree.EXECUTABLE: stat.S_IFREG | 0o755,
-    tree.FOLDER: stat.S_IFDIR | 0o755,
-    tree.LINK: stat.S_IFLNK | 0o777,
-}
-
 
 @dataclass(frozen=True)
 class Settled:
@@ -123,9 +116,9 @@ def _status_fits(status: os.stat_result, entry: tree.Entry, settled: Settled | N
     if (
         settled is None
     ):  # a store that was copied, or made read-only, has lost owners, times and the right to write
-        return status.st_mode | 0o222 == _MODES[entry.kind] | 0o222
+        return status.st_mode | 0o222 == tree.MODES[entry.kind] | 0o222
     timeless = settled.time is None or entry.kind == tree.LINK
-    return (status.st_mode, status.st_uid) == (_MODES[entry.kind], settled.owner) and (
+    return (status.st_mode, status.st_uid) == (tree.MODES[entry.kind], settled.owner) and (
         timeless or status.st_mtime == settled.time
     )
 

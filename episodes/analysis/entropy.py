@@ -4,6 +4,13 @@ from episodes.records.measures import Process
 from episodes.records.run import Run
 
 WEIGHTS = {"productivity": 0.35, "rework": 0.25, "conventionality": 0.20, "test_coherence": 0.20}
+# A part grows as its quality falls, so people are shown the name of the fault.
+LABELS = {
+    "productivity": "wasted calls",
+    "rework": "rework",
+    "conventionality": "unconventional layout",
+    "test_coherence": "failing tests",
+}
 
 
 def parts(productivity: float, rework: float, conventionality: float, pass_rate: float) -> dict[str, float]:

@@ -11,7 +11,7 @@ from episodes.records import outcome
 from episodes.records.check_result import CheckResult
 from episodes.records.kinds import EpisodeRecord, ExecutedRecord, GradedRecord, Record
 from episodes.records.plan import Plan, Slot, plain_order
-from episodes.records.run import Execution, Grading, Started
+from episodes.records.run import Execution, Grading, Started, started_elsewhere
 from episodes.store import Store, catalog, runs, status
 from versions import roster, values
 from versions.errors import InputError
@@ -144,12 +144,7 @@ def record(store: Store, path: Path) -> ImportedRuns:
         for row, slot in zip(rows, slots, strict=True):
             if (run := digest(f"{version} {row['session_id']}".encode())[:16]) not in known:
                 started: Started = {
-                    "run": run,
-                    "episode": episode,
-                    "version": version,
-                    **slot.as_keys(),
-                    "input_hash": None,
-                    "retry_of": None,
+                    **started_elsewhere(run, episode, version, slot),
                     "model": row["model"] or None,
                     "source_id": row["session_id"],
                 }

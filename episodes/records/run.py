@@ -7,7 +7,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from episodes.records.check_result import CheckResult
 from episodes.records.measures import Activity, Process
-from episodes.records.plan import SlotKeys
+from episodes.records.plan import Slot, SlotKeys
 from sandbox.gateway.records import Usage
 
 type Outcome = Literal["pass", "partial", "fail", "error", "timeout"]
@@ -30,6 +30,18 @@ class Started(SlotKeys):
     harness_kind: NotRequired[str]
     local_build: NotRequired[bool]
     source_id: NotRequired[str]  # of an imported run, in the file that it came from
+
+
+def started_elsewhere(run: str, episode: str, version: str, slot: Slot) -> Started:
+    """Returns the start of an attempt that Coldbench did not run: one that was imported, or made by hand."""
+    return {
+        "run": run,
+        "episode": episode,
+        "version": version,
+        **slot.as_keys(),
+        "input_hash": None,
+        "retry_of": None,
+    }
 
 
 class Execution(TypedDict, total=False):

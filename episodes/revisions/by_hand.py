@@ -6,7 +6,7 @@ from episodes.attempt import attempt, execute, host
 from episodes.records.assignment import Assignment, assign
 from episodes.records.kinds import EpisodeHead, EpisodeRecord, ExecutedRecord, GradedRecord
 from episodes.records.plan import Slot
-from episodes.records.run import Execution, Run, Started
+from episodes.records.run import Execution, Run, started_elsewhere
 from episodes.running import plan, preflight
 from episodes.store import Store, catalog, find, new_id
 from episodes.workspace.room import Snapshot
@@ -46,17 +46,9 @@ def submit(
         execution = _read_work(objects, assignment, folder, answer)
         grading = workers.call(attempt.judge, objects, assignment, execution)
         head: EpisodeHead = {"episode": episode, "version": version, "purpose": "by_hand"}
-        started: Started = {
-            "run": run,
-            "episode": episode,
-            "version": version,
-            **slot.as_keys(),
-            "input_hash": None,
-            "retry_of": None,
-        }
         store.append(
             ("episode", EpisodeRecord(**head, plan_doc=objects.put_json(planned), planned=1, jobs=1)),
-            ("started", started),
+            ("started", started_elsewhere(run, episode, version, slot)),
             ("executed", ExecutedRecord(run=run, **execution)),
             ("graded", GradedRecord(run=run, **grading)),
         )

@@ -179,13 +179,15 @@ def _print_results(kept: "Store", episode: str) -> int:
         ]
         terminal.table(("passes", *names), cells, numbers=names)
         terminal.out()
-    columns = ("pass rate", *outcome.OUTCOMES, "unscored")
+    any_voided = any(arm["voided"] for arm in totals)
+    columns = ("pass rate", *outcome.OUTCOMES, "unscored", *(["voided"] if any_voided else []))
     rows = [
         (
             arm["arm"],
             show_share(arm["rate"]),
             *arm["outcomes"].values(),
-            arm["unscored"] + arm["voided"],
+            arm["unscored"],
+            *([arm["voided"]] if any_voided else []),
         )
         for arm in totals
     ]

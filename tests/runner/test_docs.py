@@ -28,6 +28,12 @@ def test_every_field_of_a_run_is_documented(runner):
     assert [field for field in runner.attempt("true") if f"`{field}`" not in MANUAL] == []
 
 
+def test_the_readme_lists_every_page():
+    table = (PROJECT / "README.md").read_text().partition("## Manual")[2]
+    paths = [page.resolve().relative_to(PROJECT.resolve()) for page in PROJECT.glob("docs/*.md")]
+    assert [path for path in paths if f"({path})" not in table] == []
+
+
 def test_every_link_leads_somewhere():
     links = [
         (page, target) for page in PAGES for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())

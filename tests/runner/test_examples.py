@@ -1,5 +1,6 @@
 import csv
 import io
+import urllib.request
 
 
 def test_the_cli_example_holds_its_claims_until_the_arms_are_unequal(runner):
@@ -49,3 +50,7 @@ def test_the_regression_example_passes_its_gate(runner):
         for run in runner.json("episode", "b", "--attempts", 1)["runs"]
     ] == [("pass", True)] * 2
     runner("gate", "latest")
+    shown = runner("show", "latest").stdout
+    assert "lower is better: wasted calls" in shown and "failing tests 0.00" in shown
+    with runner.serving("view") as url:
+        assert "failing tests 0" in urllib.request.urlopen(f"{url}runs/latest").read().decode()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from flask import Response, abort
 
+from episodes.analysis import entropy
 from episodes.exchange import published
 from episodes.records.check_result import Screenshot
 from episodes.records.run import Run
@@ -70,6 +71,7 @@ def _whole(shown: Run) -> Page:
         "more_requests": len(sent[SENT_WITH_THE_RUN:]),
         "stderr": findings.last_words(shown),
         "max_bars": MAX_BARS,
+        "entropy_labels": entropy.LABELS,
         "revisions": amendments.revisions_of(store, shown["run"]),
         "ratings": amendments.ratings_of(store, shown["run"]),
         "printed": {

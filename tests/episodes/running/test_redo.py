@@ -67,6 +67,12 @@ def test_a_new_attempt_can_be_voided_in_its_turn(runner):
     assert runner.json("report", "latest")["arms"][0]["original"]["scored"] == 1
 
 
+def test_the_closing_table_counts_voided_runs_apart(runner):
+    void(runner, runner.attempt("true"))
+    heading, row = runner(*REDO).stdout.strip().splitlines()[:2]
+    assert (heading.split()[-2:], row.split()[-2:]) == (["unscored", "voided"], ["0", "1"])
+
+
 def test_a_regraded_episode_is_refused_until_its_own_checks_are_back(runner):
     bench = runner.bench(agents(a="true"))
     assert "goes with --resume" in runner.error("episode", bench, "--redo-voided")
