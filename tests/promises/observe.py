@@ -159,17 +159,8 @@ def routes(runner):
     page = runner.runs("page")["a"]
     ids = {"run": run["id"], "other": other["id"], "episode": run["episode"], "version": run["version"]}
     ids |= {"page": page["id"], "page_episode": page["episode"]}
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with runner.serving("view") as url:
-
-        def ask(route, form=None):
-            body = urlencode(form).encode() if form else None
-            try:
-                with opener.open(url.rstrip("/") + route.format(**ids), body) as reply:
-                    return reply.headers.get_content_type(), reply.read()
-            except urllib.error.HTTPError as error:
-                raise AssertionError(f"{route} answered {error.code}") from None
-
+        ask = asker(url, ids)
         csrf = re.search(r'name="csrf" value="([^"]+)"', ask("/runs/{run}")[1].decode())[1]
         ids["token"] = json.loads(ask("/review.json?episode={page_episode}")[1])["token"]
         forms = {
@@ -180,10 +171,30 @@ def routes(runner):
             f"POST {route}": {"type": ask(route, form | {"csrf": csrf})[0]} for route, form in forms.items()
         }
         seen |= {route: {"type": ask(route)[0]} for route in FILES.split()}
-        for route in PAGES.split():
-            path, mark, query = route.partition("?")
-            twin = f"{'/index' if path == '/' else path}.json{mark}{query}"
-            seen[route] = {"type": ask(route)[0], "json": json.loads(ask(twin)[1])}
+        return seen | pages(ask, PAGES)
+
+
+def asker(url, ids):
+    """Returns a function that gets the type and body of a route, in which `{name}` stands for one of `ids`."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def ask(route, form=None):
+        body = urlencode(form).encode() if form else None
+        try:
+            with opener.open(url.rstrip("/") + route.format(**ids), body) as reply:
+                return reply.headers.get_content_type(), reply.read()
+        except urllib.error.HTTPError as error:
+            raise AssertionError(f"{route} answered {error.code}") from None
+
+    return ask
+
+
+def pages(ask, listed):
+    seen = {}
+    for route in listed.split():
+        path, mark, query = route.partition("?")
+        twin = f"{'/index' if path == '/' else path}.json{mark}{query}"
+        seen[route] = {"type": ask(route)[0], "json": json.loads(ask(twin)[1])}
     return seen
 
 
@@ -206,11 +217,15 @@ def record(python):
             Runner(Path(folder), [python, "-I", "-B", "-m", "runner"]) for folder in (first, second)
         )
         seen = {"calls": tour(toured), "routes": routes(toured)}
-        for answer in [*seen["calls"].values(), *seen["routes"].values()]:
-            if "json" in answer:
-                answer["json"] = outline(answer["json"])
         seen["flags"] = {command: flags(other, command) for command in commands(other)}
         seen["examples"] = {name: hashes(other, name) for name in EXAMPLES}
+    save(seen, RECORDED)
+
+
+def save(seen, path):
+    for answer in [*seen["calls"].values(), *seen["routes"].values()]:
+        if "json" in answer:
+            answer["json"] = outline(answer["json"])
     parts = []
     for part, entries in seen.items():
         lines = [
@@ -218,7 +233,7 @@ def record(python):
             for name, entry in entries.items()
         ]
         parts.append(f' "{part}": {{\n' + ",\n".join(lines) + "\n }")
-    RECORDED.write_text("{\n" + ",\n".join(parts) + "\n}\n")
+    path.write_text("{\n" + ",\n".join(parts) + "\n}\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A program written against the first release keeps working. Later releases may add, but never take away."""
+"""A program written against a release keeps working. Later releases may add, but never take away."""
 
 import json
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from episodes.build.freezing import KINDS
-from tests.promises import observe
+from tests.promises import observe, second_tour
 from versions import spec, task_spec
 
 FIRST = json.loads(observe.RECORDED.read_text())
+SECOND = json.loads(second_tour.RECORDED.read_text())
 EVERY_KEY = Path(__file__).with_name("every_key")
 
 
@@ -20,13 +21,15 @@ def lost(before, now):
 
 
 def test_every_command_keeps_its_flags(runner):
-    for command, flags in FIRST["flags"].items():
-        assert set(flags) <= set(observe.flags(runner, command)), command
+    assert FIRST["flags"].keys() <= SECOND["flags"].keys()
+    for command, flags in SECOND["flags"].items():
+        assert {*FIRST["flags"].get(command, ()), *flags} <= set(observe.flags(runner, command)), command
 
 
-def test_calls_and_routes_keep_their_exit_codes_types_and_fields(runner):
-    now = {"calls": observe.tour(runner), "routes": observe.routes(runner)}
-    losses = {name: lost(before, now[part][name]) for part in now for name, before in FIRST[part].items()}
+@pytest.mark.parametrize(("release", "visit"), [(FIRST, observe), (SECOND, second_tour)], ids=["1", "2"])
+def test_calls_and_routes_keep_their_exit_codes_types_and_fields(runner, release, visit):
+    now = {"calls": visit.tour(runner), "routes": visit.routes(runner)}
+    losses = {name: lost(before, now[part][name]) for part in now for name, before in release[part].items()}
     assert {name: loss for name, loss in losses.items() if loss} == {}
 
 
@@ -46,6 +49,17 @@ def test_every_key_is_still_accepted():
     task = task_spec.load(EVERY_KEY / "task.toml", KINDS)
     assert list(benchmark.agents) == ["named", "inline"]
     assert [check.kind for check in task.checks] == ["command", "tests", "answer", "browser"]
+
+
+def test_every_key_that_the_second_release_added_is_still_accepted():
+    benchmark = spec.load(EVERY_KEY / "second/benchmark.toml", KINDS)
+    task = task_spec.load(EVERY_KEY / "second/task.toml", KINDS)
+    assert benchmark.machine and benchmark.shelf.npm == ["semver"]
+    assert [check.kind for check in task.checks] == ["tests", "browser"]
+
+
+def test_the_shipped_examples_keep_their_versions_under_protocol_2(runner):
+    assert second_tour.versions(runner) == SECOND["examples"]
 
 
 @pytest.mark.parametrize("name", FIRST["examples"])
