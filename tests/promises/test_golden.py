@@ -1,13 +1,20 @@
-"""What earlier releases wrote must open whole, for ever. The bundle and the export are of the golden store."""
+"""What earlier releases wrote must open whole, for ever. Each bundle and export is of the golden store of its name.
+
+`protocol-2` is format 1 too. It has reuse, a voided run made again, a regrade, a redaction, a withdrawal, a shelf, and a
+machine from an image. That image's five programs and libraries are Debian's, so the store lists them as withheld.
+"""
 
 import json
 import shutil
 import tarfile
+import urllib.request
 
 from tests.driver import PROJECT
 
 GOLDEN = PROJECT / "tests/golden"
 HEAD = "17:58320a5e17e36f8acc259d35b415e9669c879b3e3b92f16d2e78f59210f4c2fa"
+
+HEAD_2 = "57:d5f1db2574f79843af6d0626d88e6d938015017e866c597b3538ea29750ec3ac"
 
 
 def test_a_store_of_format_1_verifies_reads_the_same_and_still_runs(runner):
@@ -31,14 +38,53 @@ def test_a_bundle_of_format_1_imports_verifies_and_replays(runner):
 
 
 def test_an_export_of_format_1_verifies_against_its_head_and_lists_its_runs(runner):
-    with tarfile.open(GOLDEN / "format-1-export.tar.xz") as archive:
-        archive.extractall(runner.store, filter="data")
+    unpack("format-1-export", runner.store)
     assert (runner.store / "head.txt").read_text().strip() == HEAD
     verdict = runner.json("verify", "--head", HEAD)
     assert verdict["ok"] and verdict["withheld"] > 0
     assert [(run["id"], run["outcome"]) for run in runner.json("runs")] == [
         (run["id"], run["outcome"]) for run in golden_runs()
     ]
+
+
+def test_a_store_of_protocol_2_verifies_reads_the_same_and_still_runs(runner):
+    said = json.loads((unpack("protocol-2", runner.store) / "said.json").read_text())
+    verdict = runner.json("verify", "--head", HEAD_2)
+    assert (verdict["redacted"], verdict["withheld"]) == (2, 5)
+    assert within(said["runs"], runner.json("runs"))
+    assert within(said["leaderboard"], runner.json("leaderboard", "week"))
+    on_machine = next(run["id"] for run in said["runs"] if "machine" in run["flags"])
+    assert within(said["machine_changes"], runner.json("show", on_machine)["machine_changes"])
+    with runner.serving("view") as url:
+        assert "/etc/made" in urllib.request.urlopen(f"{url}runs/{on_machine}/diff").read().decode()
+    modelled = next(run for run in said["runs"] if run["model"])
+    assert runner.json("replay", modelled["id"])["same"]
+    again = runner.runs("week@1", "--agent", "asks")["asks"]
+    assert within({key: modelled[key] for key in ("input_hash", "task_hash", "outcome")}, again)
+    if shutil.which("pip", path="/usr/bin:/usr/local/bin"):
+        assert runner.verdicts("shelved@1") == {"a": "pass"}
+    runner("export", "site")
+
+
+def test_a_bundle_of_protocol_2_brings_its_reused_and_revised_runs(runner):
+    said = json.loads((unpack("protocol-2", runner.folder / "whole") / "said.json").read_text())
+    runner("import", "bundle", GOLDEN / "protocol-2.bundle")
+    assert runner.json("verify")["ok"]
+    then = [run for run in said["runs"] if run["agent"] in ("asks", "writes")]
+    keys = ("id", "outcome", "scored", "voided", "revision", "task_hash", "workspace_hash")
+    assert within([{key: run[key] for key in keys} for run in then], runner.json("runs"))
+
+
+def test_a_signed_export_of_protocol_2_passes_its_audit(runner):
+    site = unpack("protocol-2-export", runner.folder / "site")
+    audit = runner.json("audit", site, "--signer", GOLDEN / "protocol-2-signer.pub", "--head", HEAD_2)
+    assert audit["ok"] and audit["head"] == HEAD_2 and len(audit["scores"]) == 5
+
+
+def unpack(name, folder):
+    with tarfile.open(GOLDEN / f"{name}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
 def golden_runs():
