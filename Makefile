@@ -8,7 +8,7 @@ demo: setup
 	$(BIN)/runner demo
 
 test: setup
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 benchmark: setup
 	$(BIN)/python -m tests.speed $(ARGS)

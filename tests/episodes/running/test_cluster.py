@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.driver import PROJECT, agents, wait_for, write
+from tests.driver import PROJECT, agents, wait_for
 from tests.machines import lend_the_root
 from tests.models import client_bench
 
@@ -113,12 +113,28 @@ def test_every_attempt_is_scored_once_though_the_coordinator_and_a_node_die(runn
     runner("verify")
 
 
+@contextlib.contextmanager
+def provider_that_fails_twice(runner):
+    """Yields the address of a scripted provider in the cluster's network."""
+    code = """if True:
+        from tests.models import MESSAGE, plain_server
+        with plain_server(lambda number: (503, {}) if number <= 2 else (200, MESSAGE)) as (url, _):
+            input(url + "\\n")
+    """
+    command = [*runner.program[: runner.program.index(sys.executable) + 1], "-c", code]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=PROJECT, text=True, **pipes) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.kill()
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="making namespaces for the cluster needs root")
 def test_machines_run_on_both_nodes_through_an_outage_of_the_scripted_provider(runner, cluster, debian_store):
     lend_the_root(debian_store, runner.store)
-    write(runner.folder, {"script.toml": "[[steps]]\nfail = [503, 503]\n"})
     code = "assert ask()[0] == 200; open('/etc/made', 'w'); os.system('sleep 99 &')"
-    with runner.serving("scripted-model", "script.toml") as url:
+    with provider_that_fails_twice(runner) as url:
         task = 'machine = true\n[[checks]]\nrun = "test -e /etc/made && pgrep sleep"'
         settings = (bench := client_bench(runner, url, code, task=task)) / "benchmark.toml"
         settings.write_text(settings.read_text().replace('key_env = "TEST_KEY"', ""))
