@@ -1,23 +1,49 @@
 """What this host has to spare: memory, and idle processors."""
 
 import contextlib
+import functools
 import os
 from pathlib import Path
 
 from sandbox import cgroups
 
 _LIMIT_AND_USE = (("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes"))
+_QUOTA_AND_PERIOD = (("cpu.max",), ("cpu.cfs_quota_us", "cpu.cfs_period_us"))
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0))
+    """Returns how many cores the runner can keep busy, also within the quotas of the cgroups that it is in."""
+    return max(1, min([len(os.sched_getaffinity(0)), *_quotas().values()]))
+
+
+@functools.cache
+def _enclosing(controller: str) -> tuple[Path, ...]:
+    """Returns the runner's cgroup and those above it. Their limits hold whether or not it may write there."""
+    folders = cgroups.own_folders()
+    own = folders.get(controller) or folders.get("")
+    return (own, *own.parents) if own else ()
+
+
+def _quotas() -> dict[Path, int]:
+    """Returns the whole cores that each cgroup with a quota allows."""
+    found = {}
+    for folder in _enclosing("cpu"):
+        for files in _QUOTA_AND_PERIOD:
+            with contextlib.suppress(OSError, ValueError):  # for no quota, v2 writes `max` and v1 writes -1
+                quota, period = (int(word) for file in files for word in (folder / file).read_text().split())
+                if quota > 0:
+                    found[folder] = quota // period
+    return found
+
+
+def _times_throttled() -> int:
+    return sum(_table(folder / "cpu.stat").get("nr_throttled", 0) for folder in _quotas())
 
 
 def available_memory() -> int:
     """Returns the bytes that can be had without swapping, also within the cgroups that the runner is in."""
     available = _table(Path("/proc/meminfo"))["MemAvailable:"] << 10
-    own = cgroups.parents().folders.get("memory")
-    for folder in (own, *own.parents) if own else ():
+    for folder in _enclosing("memory"):
         for limit_file, use_file in _LIMIT_AND_USE:
             with contextlib.suppress(OSError, ValueError):  # v2 writes `max` for no limit
                 left = int((folder / limit_file).read_text()) - int((folder / use_file).read_text())
@@ -37,12 +63,18 @@ def _table(path: Path) -> dict[str, int]:
 
 class Idleness:
     def __init__(self) -> None:
-        self._before = _ticks()
+        self._before, self._throttled = _ticks(), _times_throttled()
 
     def share(self) -> float:
-        """Returns the share of this process's cores that has been idle since the last call."""
+        """Returns the share of this process's cores that has been idle since the last call.
+
+        A runner that has used up its quota has none to spare, however idle they are.
+        """
         (idle_before, all_before), self._before = self._before, _ticks()
         idle, everything = self._before
+        throttled_before, self._throttled = self._throttled, _times_throttled()
+        if self._throttled > throttled_before:
+            return 0
         return (idle - idle_before) / max(everything - all_before, 1)
 
 
