@@ -35,6 +35,7 @@ def _heading(text: str) -> None:
 def _facts(store: Store, run: Run) -> None:
     measures = f"{units.show_time(run.get('wall_ms'))} wall, {units.show_time(run.get('cpu_ms'))} CPU"
     code = "" if run.get("exit_code") is None else f", code {run['exit_code']}"
+    toolchain = f", toolchain {'pinned' if run['pinned'] else 'unpinned'}" if "pinned" in run else ""
     rows = [
         ("run", run["run"]),
         ("outcome", run.get("outcome")),
@@ -47,7 +48,7 @@ def _facts(store: Store, run: Run) -> None:
         ("retry of", run.get("retry_of")),
         ("ended", run.get("ended") and f"{run['ended']}{code}"),
         ("took", f"{measures}, {units.show_size(run.get('peak_memory_bytes'))} of memory at most"),
-        ("host", run.get("host") and f"{run['host']}, toolchain {'pinned' if run['pinned'] else 'unpinned'}"),
+        ("host", run.get("host") and f"{run['host']}{toolchain}"),
         *_model_facts(run),
         ("input", run.get("input_hash")),
         ("workspace", run.get("workspace_tree")),
@@ -81,7 +82,10 @@ def _model_facts(run: Run) -> list[tuple[str, str | None]]:
             "usage",
             f"{units.show_count(usage['requests'])} requests, {tokens}, {units.show_cost(usage['cost_usd'])}",
         ),
-        ("activity", f"{activity.get('turns')} turns, {activity.get('tool_calls')} tool calls"),
+        (
+            "activity",
+            f"{activity.get('turns')} turns, {activity.get('tool_calls')} tool calls" if activity else None,
+        ),
         ("time", ", ".join(parts)),
         (
             "entropy",

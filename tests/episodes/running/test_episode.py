@@ -1,5 +1,7 @@
+import urllib.request
+
 from episodes.running import plan
-from tests.driver import agents
+from tests.driver import agents, wait_for
 
 
 def test_the_order_is_shuffled_in_blocks_and_fixed_by_the_seed():
@@ -35,3 +37,16 @@ def test_resuming_uses_the_jobs_that_were_last_given(runner):
         5,
         5,
     ]
+
+
+def test_a_run_can_be_shown_while_it_is_under_way_and_once_it_is_cut_off(runner):
+    with runner.start("episode", runner.bench(agents(a="sleep 30")), "--attempts", 1) as process:
+        try:
+            [started] = wait_for(lambda: runner.records("started"))
+            assert started["host"] in runner("show", started["run"]).stdout
+        finally:
+            process.terminate()
+    assert "interrupted" in runner("show", started["run"]).stdout
+    with runner.serving("view") as url:
+        page = urllib.request.urlopen(f"{url}runs/{started['run']}").read().decode()
+    assert started["host"] in page and "unpinned" not in page
