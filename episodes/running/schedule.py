@@ -51,6 +51,7 @@ class Scheduler:
     last_fault: str | None = None  # of the host or a provider
     most_at_once: int = 0
     _open: dict[str, Run] = field(default_factory=dict)  # runs that have started and are not graded
+    _heard: dict[str, News] = field(default_factory=dict)  # all the news of each run that is executing
     _served: dict[str, set[str]] = field(default_factory=dict)  # the models that each arm has been served
     _filled: int = 0
 
@@ -180,6 +181,7 @@ class Scheduler:
             message := health.heard(news, time.monotonic())
         ):
             self.watcher.say(message)
+        self._heard[run["run"]] = self._heard.get(run["run"], News()) + news
         self._spend(news.spent_usd)
         if self.max_cost is not None and self._spent > self.max_cost:
             raise Stop("max_cost")
@@ -187,6 +189,7 @@ class Scheduler:
     def _record_execution(self, run: Run, execution: Execution) -> None:
         self.store.append(("executed", ExecutedRecord(run=run["run"], **execution)))
         run.update({**execution})
+        self._heard.pop(run["run"], None)
         self.last_fault = run.get("fault") or self.last_fault
         if (health := self._backlog.health_of(run["agent"])) and not run.get("fatal"):
             fault = run["fault"] if run["ended"] == "provider_error" else None
@@ -223,9 +226,25 @@ class Scheduler:
         execution = execute.collect(
             self.store.objects, run["run"], run["harness_kind"], cut, run.get("model")
         )
+        if "usage" not in execution and (heard := self._heard.get(run["run"])):
+            execution |= _usage_from(heard)
         self._record_execution(run, execution)
         execute.forget(self.store.objects, run["run"])
         self._record_grading(run, grade.unscored(execution))
+
+
+def _usage_from(heard: News) -> Execution:
+    """Returns the least that an attempt used, for one whose traffic has stayed on another host."""
+    return {
+        "usage": {
+            "requests": heard.served,
+            "input_tokens": None,
+            "cached_tokens": None,
+            "output_tokens": None,
+            "cost_usd": round(heard.spent_usd, 10) or None,
+        },
+        "flags": ["usage_unknown"],
+    }
 
 
 @contextmanager

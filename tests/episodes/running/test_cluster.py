@@ -148,3 +148,21 @@ def test_machines_run_on_both_nodes_through_an_outage_of_the_scripted_provider(r
     assert {run["host"] for run in runs if run["scored"]} == {"head", "other"}
     shown = runner.json("show", runs[-1]["id"])["machine_changes"]
     assert "/etc/made" in [change["path"] for change in shown] and runner.json("verify")["ok"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="making namespaces for the cluster needs root")
+def test_what_a_cut_off_attempt_cost_still_counts_on_resuming(runner, cluster):
+    with provider_that_fails_twice(runner) as url:
+        prices = "[prices.m]\ninput = 1000\noutput = 10000\n"  # so that one reply costs $0.15
+        bench = client_bench(runner, url, "[ask() for _ in 'abc']; os.system('sleep 99')", settings=prices)
+        settings = bench / "benchmark.toml"
+        settings.write_text(settings.read_text().replace('key_env = "TEST_KEY"', ""))
+        pace = ["--cluster", ADDRESS, "--jobs", 1, "--max-cost", 0.1]
+        first = runner.json("episode", bench, "--attempts", 1, *pace)
+        again = runner.json("episode", "--resume", "latest", *pace)
+    assert [(done["ending"], done["cost_usd"]) for done in (first, again)] == [("max_cost", 0.15)] * 2
+    [run] = runner.json("runs", "--unfinished")
+    assert (run["usage"]["requests"], run["usage"]["input_tokens"]) == (1, None)
+    assert "$0.15" in runner("show", run["id"]).stdout and runner.json("verify")["ok"]
+    runner("export", "site")
+    assert runner.json("audit", "site")["ok"]
