@@ -93,6 +93,28 @@ def test_installs_move_to_freeze(tmp_path, script, left, installed):
     assert task["toolchain"]["run"][-1][-1].endswith(installed)
 
 
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("A=${V:-${E}}", "1.2"),
+        ("A=${NONE:-${V}}/bin", "1.2/bin"),
+        ('A=${NONE:-"a b"}', "a b"),
+        ("A=${E-x},${E:-x},${E+x},${E:+x},${NONE+x}", ",x,x,,"),
+        ("A=${V:?needed}", "1.2"),
+        (r'A="\\$V \$V \n \""', r'\1.2 $V \n "'),
+        (r"A='$V'\ $", "$V $"),
+        ("A a   'b'", "a   b"),
+    ],
+)
+def test_variables_expand_as_in_docker(tmp_path, written, value):
+    assert imported(tmp_path, {DOCKERFILE: f"{FROM}ARG V=1.2 E=\nENV {written}"})[0]["env"] == {"A": value}
+
+
+def test_a_flag_may_be_quoted(tmp_path):
+    task, _ = imported(tmp_path, {DOCKERFILE: FROM + 'ARG U=a\nCOPY --chown="$U:b" Dockerfile .'})
+    assert any("a:b" in argv for argv in task["toolchain"]["run"])
+
+
 def test_the_older_layout(tmp_path):
     task, folder = imported(tmp_path, {}, OLDER)
     assert (task["workdir"], task["env"]) == ("/app", {"TEST_DIR": "/tests", "A": "b"})
@@ -122,6 +144,9 @@ def test_the_older_layout(tmp_path):
         (DOCKERFILE, "FROM golang AS a\n" + FROM + "COPY --from=a /a .", "a task has one image"),
         (DOCKERFILE, FROM + "RUN useradd a && chmod 600 /etc/key\nUSER a", "the user a and not root"),
         ("environment/docker-compose.yaml", "services: {main: {privileged: true}}", "sets `privileged`"),
+        (DOCKERFILE, FROM + "ENV A=${V%.*}", "`${V%.*}` can't be expanded"),
+        (DOCKERFILE, FROM + "ENV A=${V:?}", "needs a value for V"),
+        (DOCKERFILE, FROM + "ENV A=" + "${A:-" * 60, "can't be expanded"),
         (TEST, "cargo install x", "tests need a network"),
         (SOLVE, "U=https://example.invalid\nwget $U/a", "solution needs a network"),
         (SOLVE, "pip install a --index-url https://example.invalid", "fetches from example.invalid"),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from versions.errors import InputError
 from versions.importers import source
-from versions.importers.harbor import context, images, instructions, programs, shell
+from versions.importers.harbor import context, expansion, images, instructions, programs, shell
 from versions.importers.harbor.adapting import Adapter
 from versions.importers.harbor.instructions import Instruction
 from versions.importers.harbor.layouts import Layout
@@ -187,10 +187,10 @@ class Build:
                     path.write_text(adapted)
 
     def _copy(self, stage: Stage, instruction: Instruction, number: int) -> None:
-        options = {name: instructions.expanded(v, stage.variables) for name, v in instruction.options}
+        options = {name: expansion.word(v, stage.variables) for name, v in instruction.options}
         if odd := sorted(options.keys() - {"from", "chown", "chmod", "link"}):
             raise InputError(f"the Dockerfile uses {instruction.name} --{odd[0]}")
-        listed = [instructions.expanded(word, stage.variables) for word in instruction.as_list() or ()]
+        listed = [expansion.plain(word, stage.variables) for word in instruction.as_list() or ()]
         *patterns, destination = listed or _words(instruction, stage.variables)
         if not patterns and not instruction.documents:
             raise _unreadable(instruction)
@@ -223,9 +223,7 @@ class Build:
                 ]
                 stage.has_owners = True
         for document in instruction.documents:
-            text = (
-                instructions.expanded(document.text, stage.variables) if document.expands else document.text
-            )
+            text = expansion.plain(document.text, stage.variables) if document.expands else document.text
             programs.write(file := self._outside(f"{slot}/here/{document.name}"), text)
             file.chmod(0o644)
 
@@ -258,18 +256,16 @@ class Build:
 
 def _words(instruction: Instruction, variables: dict[str, str]) -> list[str]:
     text = instruction.without_documents() if instruction.documents else instruction.rest
-    try:
-        if words := instructions.words(text, variables):
-            return words
-    except ValueError:
-        pass
+    if words := expansion.words(text, variables):
+        return words
     raise _unreadable(instruction)
 
 
 def _pairs(instruction: Instruction, variables: dict[str, str]) -> dict[str, str]:
     words = _words(instruction, variables)
-    if "=" not in words[0]:
-        return {words[0]: " ".join(words[1:])}
+    name, *value = instruction.rest.split(None, 1)
+    if "=" not in name:
+        return {words[0]: expansion.word("".join(value), variables)}
     if not all("=" in word for word in words):
         raise _unreadable(instruction)
     return dict(word.split("=", 1) for word in words)

@@ -1,9 +1,8 @@
-"""Splits a Dockerfile into instructions, and expands their words."""
+"""Splits a Dockerfile into instructions."""
 
 import json
 import re
-import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,9 +10,6 @@ from versions.errors import InputError
 
 _QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""
 _OPENER = re.compile(rf"""(?<!\S)\d*<<(-?)\s*(["']?)([A-Za-z_][\w.-]*)\2|{_QUOTED}""")
-_REFERENCE = r"\$(?P<bare>\w+)|\$\{(?P<braced>\w+)(?::?(?P<sign>[-+])(?P<other>[^}]*))?\}"
-_IN_WORDS = re.compile(rf"""'[^']*'|\\.|(?P<quoted>"(?:\\.|[^"\\])*")|{_REFERENCE}""")
-_IN_TEXT = re.compile(rf"\\\$|{_REFERENCE}")
 
 
 class HereDocument(NamedTuple):
@@ -58,32 +54,6 @@ def parse(text: str) -> list[Instruction]:
         documents = [_document(opener, lines) for opener in openers if opener[3]]
         found.append(Instruction(name, options, rest, documents))
     return found
-
-
-def words(text: str, variables: Mapping[str, str]) -> list[str]:
-    """Splits as Docker does, with variables expanded. Raises ValueError at an open quote."""
-
-    def replaced(match: re.Match[str]) -> str:
-        if match["quoted"]:
-            return _IN_TEXT.sub(
-                lambda inner: re.sub(r'["\\]', r"\\\g<0>", _value(inner, variables)), match[0]
-            )
-        return shlex.quote(_value(match, variables)) if match["bare"] or match["braced"] else match[0]
-
-    return shlex.split(_IN_WORDS.sub(replaced, text))
-
-
-def expanded(text: str, variables: Mapping[str, str]) -> str:
-    return _IN_TEXT.sub(lambda match: _value(match, variables), text)
-
-
-def _value(match: re.Match[str], variables: Mapping[str, str]) -> str:
-    if not (name := match["bare"] or match["braced"]):
-        return "$"
-    value, other = variables.get(name, ""), expanded(match["other"] or "", variables)
-    if match["sign"] == "+":
-        return value and other
-    return value or other
 
 
 def _joined(lines: Iterator[str]) -> str:
