@@ -115,6 +115,26 @@ def test_a_flag_may_be_quoted(tmp_path):
     assert any("a:b" in argv for argv in task["toolchain"]["run"])
 
 
+@pytest.mark.parametrize(
+    ("pattern", "ignores", "copied"),
+    [
+        ("**/*.py", {}, "b.py"),
+        ("**.py", {}, "a.py"),
+        ("[^a].*", {}, "d.key"),
+        ("s/**", {}, "b.py c.py e.key"),
+        ("s", {".dockerignore": "**.key"}, "b.py c.py"),
+        ("s", {".dockerignore": "s/[^b]*"}, "b.py"),
+        ("s", {".dockerignore": "s/**\n!**/c.py"}, "c.py"),
+        ("s", {".dockerignore": "**/*.py", "Dockerfile.dockerignore": "*/*.key"}, "b.py c.py"),
+    ],
+)
+def test_wildcards_match_as_in_docker(tmp_path, pattern, ignores, copied):
+    files = dict.fromkeys(["a.py", "d.key", "s/b.py", "s/e.key", "s/t/c.py"], "") | ignores
+    files = {f"environment/{name}": text for name, text in files.items()}
+    _, folder = imported(tmp_path, files | {DOCKERFILE: f"{FROM}COPY {pattern} ./"})
+    assert sorted(path.name for path in folder.glob("toolchain/opt/*/1/**/*.*")) == copied.split()
+
+
 def test_the_older_layout(tmp_path):
     task, folder = imported(tmp_path, {}, OLDER)
     assert (task["workdir"], task["env"]) == ("/app", {"TEST_DIR": "/tests", "A": "b"})
@@ -147,6 +167,7 @@ def test_the_older_layout(tmp_path):
         (DOCKERFILE, FROM + "ENV A=${V%.*}", "`${V%.*}` can't be expanded"),
         (DOCKERFILE, FROM + "ENV A=${V:?}", "needs a value for V"),
         (DOCKERFILE, FROM + "ENV A=" + "${A:-" * 60, "can't be expanded"),
+        ("environment/.dockerignore", "[z-a]", "the pattern '[z-a]'"),
         (TEST, "cargo install x", "tests need a network"),
         (SOLVE, "U=https://example.invalid\nwget $U/a", "solution needs a network"),
         (SOLVE, "pip install a --index-url https://example.invalid", "fetches from example.invalid"),

@@ -2,11 +2,11 @@
 
 import lzma
 import posixpath
+import re
 import shutil
 import stat
 import tarfile
 import zlib
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from versions.errors import InputError
@@ -14,15 +14,17 @@ from versions.importers import source
 
 MAX_ARCHIVE_BYTES = 4 << 30
 _USUAL_MODES = (0o644, 0o664, 0o755, 0o775)  # all that a git checkout has
+_WILDCARD = re.compile(r"\*\*/?|\[\^?(?:\\.|[^\]\\])+\]|\\?.", re.DOTALL)
 
 
 class Context:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, dockerfile: Path | None = None) -> None:
         self.folder = folder
-        ignore = folder / ".dockerignore"
+        own = Path(f"{dockerfile}.dockerignore")
+        ignore = own if dockerfile and own.is_file() else folder / ".dockerignore"
         lines = map(str.strip, source.read(ignore).splitlines() if ignore.is_file() else ())
         self._rules = [
-            (line.startswith("!"), posixpath.normpath(line.lstrip("! ")).lstrip("/").split("/"))
+            (line.startswith("!"), _compiled(posixpath.normpath(line.lstrip("! ")).lstrip("/")))
             for line in lines
             if line and not line.startswith("#")
         ]
@@ -30,7 +32,7 @@ class Context:
     def matching(self, pattern: str) -> list[Path]:
         name = posixpath.normpath(pattern.lstrip("/"))
         path = source.within(self.folder, name)
-        found = [p for p in ([path] if path.exists() else sorted(self.folder.glob(name))) if p.exists()]
+        found = [p for p in ([path] if path.exists() else self._glob(name)) if p.exists()]
         kept = [source.within(self.folder, str(p.relative_to(self.folder))) for p in found if self._keeps(p)]
         if not kept and not set(name) & set("*?["):
             why = ".dockerignore leaves out" if found else "is missing"
@@ -56,11 +58,21 @@ class Context:
             copied.chmod(0o755 if mode & 0o100 else 0o644)
         return odd
 
+    def _glob(self, pattern: str) -> list[Path]:
+        """Unlike in .dockerignore, ** is no more than *."""
+        found = [self.folder]
+        for part in pattern.split("/"):
+            name = _compiled(re.sub(r"\*+", "*", part))
+            found = [
+                p for one in found if one.is_dir() for p in sorted(one.iterdir()) if name.fullmatch(p.name)
+            ]
+        return found
+
     def _keeps(self, path: Path) -> bool:
         """The last rule that covers the path, or a folder above it, decides."""
         parts, is_kept = list(path.relative_to(self.folder).parts), True
         for is_exception, rule in self._rules:
-            if any(_covers(rule, parts[:length]) for length in range(1, len(parts) + 1)):
+            if any(rule.fullmatch("/".join(parts[:length])) for length in range(1, len(parts) + 1)):
                 is_kept = is_exception
         if is_kept or path.is_symlink() or not path.is_dir():
             return is_kept
@@ -88,9 +100,18 @@ def decompress(archive: Path, target: Path) -> None:
         raise InputError(f"{archive} can't be unpacked: {error}") from None
 
 
-def _covers(rule: list[str], parts: list[str]) -> bool:
-    if not rule or not parts:
-        return not rule and not parts
-    if rule[0] == "**":
-        return any(_covers(rule[1:], parts[start:]) for start in range(len(parts) + 1))
-    return fnmatchcase(parts[0], rule[0]) and _covers(rule[1:], parts[1:])
+def _compiled(pattern: str) -> re.Pattern[str]:
+    """Reads Docker's wildcards, in which a set is negated by ^ and not by !."""
+
+    def translated(match: re.Match[str]) -> str:
+        if (token := match[0]).startswith("**"):
+            is_suffix = token == "**" and match.start() == 0
+            return ".*" if is_suffix or match.end() == len(pattern) else "(?:.*/)?"
+        if token.startswith("[") and len(token) > 1:
+            return "[" + re.sub(r"\\(.)|(\[)", lambda one: re.escape(one[1] or one[2]), token[1:])
+        return {"*": "[^/]*", "?": "[^/]"}.get(token, re.escape(token[-1]))
+
+    try:
+        return re.compile(_WILDCARD.sub(translated, pattern), re.DOTALL)
+    except re.error:
+        raise InputError(f"the pattern {pattern[:80]!r} can't be read") from None

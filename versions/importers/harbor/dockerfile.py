@@ -61,7 +61,7 @@ class Build:
         self.uv_releases: set[str] = set()
         self.earlier: list[Stage] = []  # that files are copied from, in the order to build them
         self._layout, self._files, self._real_images = layout, files, real_images
-        self._context = context.Context(layout.context)
+        self._context = context.Context(layout.context, layout.dockerfile)
         self._globals = {side + key: v for side in ("TARGET", "BUILD") for key, v in _PLATFORM.items()}
         self._names: dict[str, int] = {}
         self._written: list[list[Instruction]] = []
