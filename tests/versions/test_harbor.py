@@ -135,6 +135,19 @@ def test_wildcards_match_as_in_docker(tmp_path, pattern, ignores, copied):
     assert sorted(path.name for path in folder.glob("toolchain/opt/*/1/**/*.*")) == copied.split()
 
 
+def test_compose_interpolates(tmp_path):
+    service = """services:
+  main:
+    build: {args: [V]}
+    environment: {A: true, B: a$$b, C: "$${X}"}
+    command: serve ${PORT:-80} $$HOME
+"""
+    files = {"environment/docker-compose.yaml": service, DOCKERFILE: FROM + "ARG V=1\nENV W=$V"}
+    task, _ = imported(tmp_path, files)
+    assert task["env"] == {"W": "1", "A": "true", "B": "a$b", "C": "${X}"}
+    assert task["boot"].endswith(" serve 80 '$HOME'")
+
+
 def test_the_older_layout(tmp_path):
     task, folder = imported(tmp_path, {}, OLDER)
     assert (task["workdir"], task["env"]) == ("/app", {"TEST_DIR": "/tests", "A": "b"})
@@ -168,6 +181,9 @@ def test_the_older_layout(tmp_path):
         (DOCKERFILE, FROM + "ENV A=${V:?}", "needs a value for V"),
         (DOCKERFILE, FROM + "ENV A=" + "${A:-" * 60, "can't be expanded"),
         ("environment/.dockerignore", "[z-a]", "the pattern '[z-a]'"),
+        ("environment/docker-compose.yaml", "services: {main: {environment: [KEY]}}", "takes KEY from"),
+        ("environment/docker-compose.yaml", "services: {main: {environment: [A=$KEY]}}", "takes KEY from"),
+        ("environment/docker-compose.yaml", "a: !!bool b", "not valid YAML"),
         (TEST, "cargo install x", "tests need a network"),
         (SOLVE, "U=https://example.invalid\nwget $U/a", "solution needs a network"),
         (SOLVE, "pip install a --index-url https://example.invalid", "fetches from example.invalid"),

@@ -7,13 +7,14 @@ from pathlib import Path
 from versions.errors import InputError
 from versions.importers import source
 from versions.importers.harbor.layouts import Layout
-from versions.importers.harbor.tables import cpus, get, read_yaml, variables
+from versions.importers.harbor.tables import cpus, from_host, get, read_yaml
 from versions.objects import Json
 
 _FOLLOWED = {"build", "image", "command", "entrypoint", "environment", "volumes", "working_dir", "user"}
 _FOLLOWED |= {"deploy", "mem_limit", "cpus"}
 _NO_EFFECT = {"container_name", "expose", "ports", "platform", "tty", "stdin_open", "restart", "init"}
 _NO_EFFECT |= {"healthcheck", "labels"}
+_REFERENCE = re.compile(r"\$\$|\$\{\w+:?-(?P<default>[^$}]+)\}|\$\{?(?P<host>[A-Za-z_]\w*)")
 
 
 def apply(task: Path, layout: Layout) -> None:
@@ -52,20 +53,41 @@ def _build(task: Path, path: Path, service: Json, layout: Layout) -> None:
 
 def _variables(table: Json, key: str) -> dict[str, str]:
     listed = table.get(key)
-    pairs = (
-        dict(str(v).partition("=")[::2] for v in listed)
-        if isinstance(listed, list)
-        else get(table, key, dict)
-    )
-    return variables({name: value for name, value in pairs.items() if name != "TEST_DIR"})
+    if isinstance(listed, list):
+        parts = (str(entry).partition("=") for entry in listed)
+        pairs = {name: value if equals else None for name, equals, value in parts}
+    else:
+        pairs = get(table, key, dict)
+    found = {}
+    for name, value in pairs.items():
+        if name == "TEST_DIR" or (value is None and key == "args"):  # which leaves the ARG's default
+            continue
+        if value is None:
+            raise from_host(name)
+        if isinstance(value, list | dict):
+            raise InputError(f"the variable {name} should be a text")
+        found[str(name)] = _interpolated(str(value).lower() if isinstance(value, bool) else str(value))
+    return found
+
+
+def _interpolated(text: str) -> str:
+    """Returns what Compose makes of a text on a host that sets none of its variables."""
+
+    def replaced(match: re.Match[str]) -> str:
+        if match["host"]:
+            raise from_host(match["host"])
+        return "$" if match["default"] is None else match["default"]
+
+    return _REFERENCE.sub(replaced, text)
 
 
 def _argv(service: Json, key: str) -> list[str]:
+    if not isinstance(service[key], str):
+        return [_interpolated(str(word)) for word in get(service, key, list)]
     try:
-        words = shlex.split(service[key]) if isinstance(service[key], str) else get(service, key, list)
+        return shlex.split(_interpolated(service[key]))
     except ValueError:
         raise InputError(f"`{key}` has a quote that is not closed") from None
-    return [str(word).replace("$$", "$") for word in words]
 
 
 def _limits(service: Json) -> Json:

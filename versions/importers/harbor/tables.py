@@ -19,6 +19,8 @@ def read_yaml(path: Path, kind: type = dict) -> Any:
         data = yaml.safe_load(source.read(path))
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}") from None
+    except (AttributeError, LookupError):  # PyYAML's, at the likes of `!!bool a`
+        raise InputError(f"{path} is not valid YAML: a value does not fit its tag") from None
     if not isinstance(data, kind):
         raise InputError(f"{path} should hold a {_KINDS[kind]}")
     return data
@@ -44,8 +46,12 @@ def variables(table: Json) -> dict[str, str]:
     for name, value in table.items():
         found[str(name)] = text = re.sub(r"\$\{\w+:-([^}]+)\}", r"\1", str(value))
         if "${" in text or value is None:
-            raise InputError(f"it takes {name} from the host, as a model judge or an online service does")
+            raise from_host(name)
     return found
+
+
+def from_host(name: str) -> InputError:
+    return InputError(f"it takes {name} from the host, as a model judge or an online service does")
 
 
 def cpus(value: object) -> dict[str, int]:
