@@ -13,7 +13,7 @@ from sandbox import capacity
 from sandbox.config import Limits
 
 SHORTAGES = CPU_STARVED, MEMORY_STARVED = "cpu_starved", "memory_starved"
-MOST_MADE_UP = 3  # times the limit
+MOST_ON_A_CORE = 8  # a time limit grows to make up for this many jails that share a core, and no further
 _LEAST_LOSS_MS, _LEAST_SHARE_OF_LIMIT = 1000, 0.1
 _LEAST_MEMORY = 128 << 20
 
@@ -43,7 +43,9 @@ class Crowding:
         """The limit, with the time that was lost if that is enough to matter."""
         limit = self._limits.time_ms
         matters = self._lost_ms >= max(_LEAST_LOSS_MS, limit * _LEAST_SHARE_OF_LIMIT)
-        return limit + min(round(self._lost_ms), limit * MOST_MADE_UP) * (matters and self._makes_up_time)
+        if not (matters and self._makes_up_time):
+            return limit
+        return min(limit + round(self._lost_ms), limit * MOST_ON_A_CORE)
 
     def look(self, now_ms: int) -> None:
         before, self._threads = self._threads, dict(_threads_in(self._proc))

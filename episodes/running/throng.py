@@ -5,14 +5,17 @@ It is told what the host has to spare, and never looks for itself.
 
 from dataclasses import dataclass
 
+from sandbox.crowding import MOST_ON_A_CORE
+
 EVERY_S = 0.5
-_FOR_EACH_CORE, _MOST = 8, 64
+_MOST = 64
 _IDLE_TO_GROW, _IDLE_TO_STAY = 0.5, 0.2
 _LEAST_PEAK = 256 << 20  # an attempt is taken to need this much more, until one has been seen to take more
 
 
 def ceiling(least: int, cores: int) -> int:
-    return max(least, min(_FOR_EACH_CORE * cores, _MOST))
+    """Should they all turn to computing at once, the time that each loses is still made up."""
+    return max(least, min(MOST_ON_A_CORE * cores, _MOST))
 
 
 @dataclass

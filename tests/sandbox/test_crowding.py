@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from episodes.running.throng import ceiling
 from sandbox import cgroups
 from sandbox.config import Limits
 from sandbox.crowding import Crowding
@@ -31,6 +32,17 @@ def test_only_what_others_took_is_made_up(tmp_path, threads, share, state, cpus,
             write(tmp_path / f"1/task/{thread}", {"schedstat": counts, "stat": f"1 (a) R (b) {state} 0"})
         crowding.look(second * 1000)
     assert (crowding.time_limit_ms, crowding.shortages(10_000)) == (limit_s * 1000, flags)
+
+
+@pytest.mark.parametrize(("jails", "ends_in_time"), [(ceiling(1, cores=1), True), (20, False)])
+def test_the_largest_crowd_that_the_runner_makes_by_itself_is_made_up_for(tmp_path, jails, ends_in_time):
+    crowding = Crowding(str(tmp_path), Limits(10_000, 1, 1, 1, 1, None), makes_up_time=True)
+    needs_s = 9
+    for second in range(1, needs_s * jails + 1):
+        counts = f"{round(second / jails * 1e9)} {round(second * (1 - 1 / jails) * 1e9)} 1\n"
+        write(tmp_path / "1/task/1", {"schedstat": counts, "stat": "1 (a) R 0"})
+        crowding.look(second * 1000)
+    assert (crowding.time_limit_ms > needs_s * jails * 1000) == ends_in_time
 
 
 @pytest.mark.parametrize(("protocol", "outcome"), [(2, "pass"), (1, "timeout")])
