@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.driver import PROJECT, agents, wait_for
+from tests import registries
+from tests.driver import PROJECT, Runner, agents, check, wait_for
 from tests.machines import lend_the_root
 from tests.models import client_bench
 
@@ -166,3 +167,21 @@ def test_what_a_cut_off_attempt_cost_still_counts_on_resuming(runner, cluster):
     assert "$0.15" in runner("show", run["id"]).stdout and runner.json("verify")["ok"]
     runner("export", "site")
     assert runner.json("audit", "site")["ok"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="making namespaces for the cluster needs root")
+def test_a_shelf_reaches_both_nodes_and_their_runs_are_reused(runner, cluster):
+    settings = '[shelf]\npip = ["leaf"]\n' + agents(a="pip install -q --target here leaf")
+    bench = runner.bench(settings, check("test -d here/leaf-1.0.dist-info", "command"))
+    with registries.serving() as server:
+        server.add_wheel("leaf", "1.0")
+        (outside := Runner(runner.folder)).env = server.env
+        outside("freeze", bench)
+    pace = ["--cluster", ADDRESS, "--jobs", 1]
+    runner("episode", "bench@1", "--attempts", 2, *pace)
+    first = runner.json("runs")
+    assert {(run["host"], run["outcome"]) for run in first} == {("head", "pass"), ("other", "pass")}
+    runner("episode", "bench@1", "--attempts", 3, "--reuse", *pace)
+    assert len(runner.records("started")) == 3
+    assert set(runner.records("episode")[-1]["reused"]) == {run["id"] for run in first}
+    assert runner.json("verify")["ok"]
