@@ -1,8 +1,8 @@
 """A dry run, set out for a terminal."""
 
-from episodes.analysis.power import Detectable
+from episodes.analysis.stats.power import Detectable
 from episodes.running.dry_run import Forecast
-from episodes.running.estimate import Estimate
+from episodes.running.planning.estimate import Estimate
 from runner import terminal
 from versions.units import plural, show_cost, show_share, show_time
 

@@ -2,17 +2,18 @@
 
 from itertools import islice
 
-from episodes.analysis import entropy
-from episodes.exchange import published
+from episodes.analysis.stats import entropy
 from episodes.records import labels, outcome
 from episodes.records.run import Run
 from episodes.store import Store, amendments, find
 from episodes.transcript import read
 from episodes.transcript.events import Event
+from episodes.views import published
 from episodes.workspace import changes
 from runner import terminal
-from versions import tree, units
-from versions.objects import Objects
+from versions import units
+from versions.files import tree
+from versions.files.objects import Objects
 
 _BRIEF_BYTES, _FULL_BYTES = 4000, 1 << 30
 _BRIEF_TESTS = 10
@@ -154,7 +155,7 @@ def _files(objects: Objects, run: Run, limit: int | None) -> None:
 
 
 def _transcript(objects: Objects, run: Run, limit: int, raw: bool) -> None:
-    transcript, printed = read.of(objects, run), 0
+    transcript, printed = read.read_transcript(objects, run), 0
     for number, event in enumerate(transcript.printed.pieces() if raw else transcript.events()):
         if number == 0:
             _heading("Transcript")

@@ -11,7 +11,7 @@ from typing import Literal
 from nsjail import Exe, IdMap, LogLevel, Mode, MountPt, NsJailConfig, RLimitType
 from nsjail.serializers.textproto import to_textproto
 
-from sandbox import HOME, HOSTNAME, seccomp, stage
+from sandbox import HOME, HOSTNAME, mount_namespace, seccomp
 
 type Stdin = Literal["empty", "pipe", "terminal"]  # for the last two, see `console`
 
@@ -61,7 +61,7 @@ class Mount:
 
 
 @dataclass(frozen=True)
-class Jail:
+class JailSpec:
     argv: Sequence[str]
     limits: Limits
     mounts: Sequence[Mount] = ()
@@ -77,7 +77,7 @@ class Jail:
     shielded: bool = False  # on a machine: what earlier commands left running can't look into this one
 
 
-def render(jail: Jail, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequence[Mount] = ()) -> bytes:
+def render(jail: JailSpec, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequence[Mount] = ()) -> bytes:
     """Returns nsjail's configuration for a jail, with the mounts that show it its limits.
 
     Serialising takes longer than a short command does, so each part is kept for the next jail like it.
@@ -106,7 +106,7 @@ def _process(
     processes: int | None,
     stdin: Stdin,
 ) -> str:
-    owner, inside = stage.jail_owner(), str(0 if building else _UID)
+    owner, inside = mount_namespace.jail_owner(), str(0 if building else _UID)
     config = replace(
         _usual(env, cwd, processes),
         hostname=HOSTNAME,
@@ -120,7 +120,9 @@ def _process(
     return str(to_textproto(config))
 
 
-def render_for_machine(jail: Jail, root: Path, shown: Sequence[Mount], processes_by_rlimit: bool) -> bytes:
+def render_for_machine(
+    jail: JailSpec, root: Path, shown: Sequence[Mount], processes_by_rlimit: bool
+) -> bytes:
     """Returns the configuration of an nsjail that starts inside a machine's namespaces, under its filter."""
     processes = jail.limits.processes + 1 if processes_by_rlimit else None
     capabilities = [*_CAPABILITIES.split(), *([_SHIELD] if jail.shielded else [])]
@@ -146,7 +148,7 @@ def render_for_machine(jail: Jail, root: Path, shown: Sequence[Mount], processes
     return os.fsencode("\n".join([str(to_textproto(config)), *map(_text, mounts), *map(_own, shown)]))
 
 
-def _variables(jail: Jail) -> tuple[str, ...]:
+def _variables(jail: JailSpec) -> tuple[str, ...]:
     return tuple(f"{name}={value}" for name, value in {**ENVIRONMENT, **jail.env}.items())
 
 

@@ -12,5 +12,5 @@ class SandboxError(Exception):
         return self.message
 
 
-class Wrecked(SandboxError):
+class BrokenMachine(SandboxError):
     """A command can't start on a machine. If an agent has been at work there, that may be its doing."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sandbox import cgroups, jail, remedies
-from sandbox.config import ENVIRONMENT, Jail, Limits
+from sandbox.config import ENVIRONMENT, JailSpec, Limits
 from sandbox.errors import SandboxError
 from sandbox.output import Tail
 from sandbox.scratch import Scratch
@@ -18,7 +18,7 @@ LIMITS = Limits(time_ms=20_000, memory_bytes=64 << 20, disk_bytes=4 << 20, proce
 
 
 type Promise = tuple[str, Callable[[], bool], bool]  # with whether it depends on a cgroup
-type Try = Callable[..., tuple[jail.Result, str]]
+type Try = Callable[..., tuple[jail.JailResult, str]]
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class Finding:
     fix: str | None = None
 
 
-def _try(script: str, **limits: int) -> tuple[jail.Result, str]:
+def _try(script: str, **limits: int) -> tuple[jail.JailResult, str]:
     with Scratch() as scratch:
         scratch.folder("/workspace", writable=True)
         scratch.seal(LIMITS.disk_bytes)
-        spec = Jail(
+        spec = JailSpec(
             ["bash", "-c", script],
             replace(LIMITS, **limits),
             scratch.mounts,

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from sandbox import HOME, stage
+from sandbox import HOME, mount_namespace
 from sandbox.config import Mount
 
 MAX_NEW_FILES = 200_000
@@ -25,17 +25,23 @@ class Scratch:
     def __init__(self, machines_root: int | None = None) -> None:
         """On a machine, its root owns the folders, and the machine has the home and the temporary ones."""
         self._is_bare = machines_root is not None
-        self.owner = machines_root or stage.jail_owner()
+        self.owner = machines_root or mount_namespace.jail_owner()
         self.upper: Path | None = None
         self.mounts: list[Mount] = []
 
     def __enter__(self) -> Self:
         # The same few paths are used again, as the parts of a jail's configuration are kept by path.
-        paths = (_place(stage.STAGE, f"scratch-{number}") for number in itertools.count())
+        paths = (_place(mount_namespace.STAGE, f"scratch-{number}") for number in itertools.count())
         self.path = next(path for path in paths if path not in _in_use)
         self.path.mkdir()
         _in_use.add(self.path)
-        stage.mount("none", self.path, "tmpfs", stage.NOSUID | stage.NODEV, "mode=755,size=100%,nr_inodes=1g")
+        mount_namespace.mount(
+            "none",
+            self.path,
+            "tmpfs",
+            mount_namespace.NOSUID | mount_namespace.NODEV,
+            "mode=755,size=100%,nr_inodes=1g",
+        )
         if not self._is_bare:
             self.home = self.folder(HOME, writable=True)
             self.folder("/tmp", writable=True)
@@ -43,7 +49,7 @@ class Scratch:
         return self
 
     def __exit__(self, *_: object) -> None:
-        stage.unmount(self.path)
+        mount_namespace.unmount(self.path)
         self.path.rmdir()
         _in_use.remove(self.path)
 
@@ -64,7 +70,7 @@ class Scratch:
 
     def share(self, source: Path, target: str, laid_over: Mapping[bytes, Path] | None = None) -> None:
         """Shows a folder of the host at `target`, read-only."""
-        self.mounts.append(Mount(stage.reachable(source, laid_over), target))
+        self.mounts.append(Mount(mount_namespace.reachable(source, laid_over), target))
 
     def overlay(self, folder: Path, lower: Callable[[], Path]) -> bool:
         """Shows `lower()` in `folder` without copying it, if the kernel will. See `can_rename_lower_folders`."""
@@ -73,9 +79,9 @@ class Scratch:
             marks = overlay_marks(work)
         except OSError:
             return False
-        layers = f"lowerdir={stage.reachable(lower())},upperdir={upper},workdir={work}"
+        layers = f"lowerdir={mount_namespace.reachable(lower())},upperdir={upper},workdir={work}"
         try:
-            stage.mount("none", folder, "overlay", stage.NOSUID, f"{layers},{marks}")
+            mount_namespace.mount("none", folder, "overlay", mount_namespace.NOSUID, f"{layers},{marks}")
         except OSError:
             return False
         self.upper = upper
@@ -86,11 +92,11 @@ class Scratch:
         usage = os.statvfs(self.path)
         size = (usage.f_blocks - usage.f_bfree) * usage.f_frsize + disk_bytes
         files = usage.f_files - usage.f_ffree + MAX_NEW_FILES
-        stage.mount(
+        mount_namespace.mount(
             "none",
             self.path,
             "",
-            stage.REMOUNT | stage.NOSUID | stage.NODEV,
+            mount_namespace.REMOUNT | mount_namespace.NOSUID | mount_namespace.NODEV,
             f"size={size},nr_inodes={files}",
         )
 
@@ -105,7 +111,7 @@ def _open_to_all(folder: Path) -> None:
 
 def can_rename_lower_folders() -> bool:
     """It takes `redirect_dir`, which the kernel allows only to real root. For others, rename(2) fails with EXDEV."""
-    return stage.jail_owner() is not None
+    return mount_namespace.jail_owner() is not None
 
 
 def overlay_marks(work: Path) -> str:

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from sandbox import cgroups, stage
+from sandbox import cgroups, mount_namespace
 from sandbox.config import Limits, Mount
 
 _CGROUP = "sys/fs/cgroup"
@@ -48,8 +48,8 @@ def _hierarchies() -> dict[str, tuple[list[str], Path]]:
 
 @functools.cache
 def _shelf() -> Path:
-    (folder := stage.STAGE / "limits").mkdir()
-    stage.mount("none", folder, "tmpfs", stage.NOSUID | stage.NODEV, "mode=755")
+    (folder := mount_namespace.STAGE / "limits").mkdir()
+    mount_namespace.mount("none", folder, "tmpfs", mount_namespace.NOSUID | mount_namespace.NODEV, "mode=755")
     return folder
 
 

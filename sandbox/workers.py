@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn, Self
 
-from sandbox import cgroups, jail, stage
+from sandbox import cgroups, jail, mount_namespace
 from sandbox.errors import SandboxError
 
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -175,8 +175,10 @@ def _serve(channel: socket.socket, parent: int) -> NoReturn:
             function, args = _receive(channel)
             try:
                 if not staged:
-                    stage.enter()
-                    stage.libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)  # after, as entering resets it
+                    mount_namespace.enter()
+                    mount_namespace.libc.prctl(
+                        _SET_PARENT_DEATH_SIGNAL, signal.SIGTERM
+                    )  # after, as entering resets it
                     staged = True
                 if os.getppid() == parent:
                     _send(channel, ("done", function(*args)))

@@ -13,7 +13,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from episodes.analysis.rates import wilson
+from episodes.analysis.stats.rates import wilson
 from tests.driver import Runner
 
 WORKS = "works"

@@ -14,15 +14,16 @@ from flask import Flask, Response, current_app, render_template, request, send_f
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
-from episodes.exchange.audience import OWNER, Audience
+from episodes.exchange.publish.audience import OWNER, Audience
 from episodes.records import labels, outcome
 from episodes.store import Store
 from episodes.store.status import cost_in_words
 from versions import units
 from versions.errors import InputError, Problem
-from viewer import guard, markup, plots
+from viewer import request_guard
+from viewer.components import markup, plots
+from viewer.page_context import Site, for_visitors, link, pages, status_of
 from viewer.pages import leaderboard
-from viewer.site import Site, for_visitors, link, pages, status_of
 
 for module in (
     "home",
@@ -52,9 +53,9 @@ def create(site: Site) -> Flask:
     app.jinja_env.globals.update(
         link=link,
         site=site,
-        has_the_token=guard.has_the_token,
-        csrf=guard.CSRF,
-        policy=guard.POLICY,
+        has_the_token=request_guard.has_the_token,
+        csrf=request_guard.CSRF,
+        policy=request_guard.POLICY,
         plots=plots,
         outcomes=outcome.OUTCOMES,
     )
@@ -63,9 +64,9 @@ def create(site: Site) -> Flask:
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
         standing=labels.standing, transition=labels.transition, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json, quoted=shlex.quote,
     )  # fmt: skip
-    app.before_request(guard.check_request)
+    app.before_request(request_guard.check_request)
     app.before_request(lambda: None if site.static else site.store.index.sync())
-    app.after_request(guard.add_headers)
+    app.after_request(request_guard.add_headers)
     app.add_url_rule("/static/htmx.js", "htmx", _htmx)
     app.register_blueprint(pages)
     app.register_error_handler(HTTPException, _failure)
@@ -97,7 +98,7 @@ def _failure(error: Exception) -> Response:
 def serve(
     store: Store, host: str, port: int, token: str | None, names: list[str], listening: Callable[[str], None]
 ) -> None:
-    private = guard.is_loopback(host) and not names  # another name means a proxy, and so other people
+    private = request_guard.is_loopback(host) and not names  # another name means a proxy, and so other people
     hosts = [] if private else [host, socket.gethostname(), *names]
     site = Site(
         store,

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from episodes.analysis import cautions, changes, gate, report
 from episodes.analysis.cautions import NotComparable
 from episodes.analysis.changes import Reader, Side
-from episodes.analysis.figures import Comparison, Findings, Flip, LeftOut, Report, Verdict
 from episodes.analysis.report import ArmKey
+from episodes.analysis.report_types import Comparison, Findings, Flip, LeftOut, Report, Verdict
 from episodes.records import labels
 from episodes.records.kinds import Episode
 from episodes.records.outcome import was_taken_out
 from episodes.records.run import Run, grader_of
-from episodes.store import Store, find, frozen
+from episodes.store import Store, find, version_facts
 from versions.errors import InputError
-from versions.manifest import read_manifest
+from versions.model.manifest import read_manifest
 from versions.units import plural, show_share
 
 _APART = "These runs were made at different times, so the host or provider may have changed between them."
@@ -33,7 +33,9 @@ class _Pair:
     unscored: list[str] = field(default_factory=list)  # tasks on which a side has no scored run
 
 
-def of(store: Store, episode: Episode, earlier: Episode, reader: Reader | None = None) -> Report:
+def compare_episodes(
+    store: Store, episode: Episode, earlier: Episode, reader: Reader | None = None
+) -> Report:
     sides = before, after = Side(store, earlier), Side(store, episode)
     tasks, left_out = _common_tasks(before, after)
     arms = [arm for arm in after.arms if arm in before.arms]
@@ -92,12 +94,12 @@ def two_arms(store: Store, baseline: tuple[Episode, ArmKey], other: tuple[Episod
     """Compares any two arms. Where a report compares them, the verdict is that report's."""
     (earlier, first), (episode, second) = baseline, other
     if earlier["episode"] == episode["episode"]:
-        return report.of(store, episode, focus=(first, second))
+        return report.build_report(store, episode, focus=(first, second))
     sides = before, after = Side(store, earlier), Side(store, episode)
     tasks, left_out = _common_tasks(before, after)
     if first == second:
         name = labels.told_apart(*first, after.plan["agents"], after.plan["conditions"])
-        found = report.narrowed(of(store, episode, earlier), f"{name} (before)", name)
+        found = report.narrowed(compare_episodes(store, episode, earlier), f"{name} (before)", name)
     else:
         names = [
             f"{labels.arm_name(*arm, e['purpose'] == 'by_hand')} · {e['episode'][:6]}"
@@ -143,7 +145,7 @@ def _obstacle(task: str, before: Side, after: Side, old: set[str] | None, new: s
     objects = after.store.objects
 
     def hashes(*versions: str) -> set[str]:
-        return {frozen.task_hashes(objects, version)[task] for version in versions}
+        return {version_facts.task_hashes(objects, version)[task] for version in versions}
 
     if old is None or new is None:
         return "it is not in the earlier episode" if old is None else "it is not in this episode"

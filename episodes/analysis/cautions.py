@@ -8,7 +8,7 @@ from episodes.records.kinds import Episode
 from episodes.records.machine import MACHINE
 from episodes.records.plan import read_plan
 from episodes.records.run import Run, grader_of
-from episodes.store import Store, frozen, status
+from episodes.store import Store, status, version_facts
 from episodes.store import runs as stored_runs
 from versions.errors import InputError
 from versions.units import plural
@@ -22,7 +22,7 @@ def refuse_unless_graded_alike(store: Store, episodes: Sequence[Episode]) -> Non
     gradings: dict[str, set[str]] = {}
     for episode in episodes:
         for task, version in stored_runs.graders(store, episode["episode"]):
-            gradings.setdefault(task, set()).add(frozen.task_hashes(store.objects, version)[task])
+            gradings.setdefault(task, set()).add(version_facts.task_hashes(store.objects, version)[task])
     if apart := sorted(task for task, hashes in gradings.items() if len(hashes) > 1):
         own = [episode["episode"] for episode in episodes]
         lenders = [lender for episode in own for lender in stored_runs.lenders(store, episode)]
@@ -50,7 +50,7 @@ def of_reuse(store: Store, episode: Episode) -> list[str]:
 
 
 def of_runs(store: Store, episodes: Sequence[Episode], runs: Sequence[Run]) -> list[str]:
-    states = [status.of(store, episode) for episode in episodes]
+    states = [status.episode_status(store, episode) for episode in episodes]
     warnings = [
         f"Episode {s['episode']} is {s['status']}: {s['filled']} of {s['planned']} attempts."
         for s in states

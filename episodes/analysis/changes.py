@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-from episodes.analysis.figures import Change
+from episodes.analysis.report_types import Change
 from episodes.records import identity
 from episodes.records.kinds import Episode
 from episodes.records.plan import Plan, read_plan
 from episodes.records.run import Run
 from episodes.store import Store, runs
-from versions import diff
-from versions.manifest import Manifest, read_manifest
-from versions.objects import Objects
-from versions.roster import Agent
+from versions.diff import differences
+from versions.files.objects import Objects
+from versions.model.manifest import Manifest, read_manifest
+from versions.model.roster import Agent
 
 _MOST_CHANGES = 30  # for each arm
 _PARTS = {  # of a task, where the key says it badly
@@ -64,10 +64,13 @@ def of_arm(
 ) -> list[Change]:
     objects = sides[0].store.objects
     before, after = (_described(side, arm, reader) for side in sides)
-    differences = [*diff.of_manifests(objects, before, after), *_additions(objects, sides, arm[1], tasks)]
+    listed = [
+        *differences.of_manifests(objects, before, after),
+        *_additions(objects, sides, arm[1], tasks),
+    ]
     found = [
         Change(arm=name, path=path, change=change, detail=detail)
-        for path, change, detail in dict.fromkeys((d.path, d.change, d.detail) for d in differences)
+        for path, change, detail in dict.fromkeys((d.path, d.change, d.detail) for d in listed)
     ]
     if (unlisted := len(found) - _MOST_CHANGES) > 0:
         found[_MOST_CHANGES:] = [
@@ -87,7 +90,7 @@ def _described(side: Side, arm: tuple[str, str], reader: Reader | None) -> Mappi
 
 def _additions(
     objects: Objects, sides: tuple[Side, Side], condition: str, tasks: Sequence[str]
-) -> Iterator[diff.Difference]:
+) -> Iterator[differences.Difference]:
     """Yields how the files and tools that a condition adds to these tasks have changed."""
     seen = []
     for task in tasks:
@@ -97,10 +100,10 @@ def _additions(
                 {key: tree for key, tree in start.items() if key != "start_tree"} for start in starts if start
             ]
             if added[0] == added[1]:
-                yield diff.Difference("condition/start", "changed", "its script made other files")
+                yield differences.Difference("condition/start", "changed", "its script made other files")
             elif added not in seen:
                 seen.append(added)
-                yield from diff.of_manifests(objects, {"condition": added[0]}, {"condition": added[1]})
+                yield from differences.of_manifests(objects, {"condition": added[0]}, {"condition": added[1]})
 
 
 def of_task(before: Manifest, after: Manifest, name: str) -> list[str]:

@@ -7,13 +7,13 @@ from fractions import Fraction
 from itertools import product
 from typing import Literal
 
-from episodes.analysis.figures import Verdict
+from episodes.analysis.report_types import Verdict
 from episodes.records import labels
 from episodes.records.outcome import was_taken_out
 from episodes.records.plan import Plan
 from episodes.records.run import Run, cost_of, total_tokens
 from versions import units
-from versions.roster import Claim, RedLine
+from versions.model.roster import Claim, RedLine
 
 METRICS: dict[str, Callable[[Run], float | None]] = {
     "tokens": total_tokens,

@@ -6,10 +6,10 @@ from typing import NotRequired, TypedDict
 from xml.etree import ElementTree
 
 from episodes.analysis import cautions, claims
-from episodes.analysis.figures import Against, Verdict
+from episodes.analysis.report_types import Against, Verdict
 from episodes.records.kinds import Episode
 from episodes.records.plan import read_plan
-from episodes.store import Store, catalog, find, frozen, runs, status
+from episodes.store import Store, catalog, find, runs, status, version_facts
 from episodes.store.status import Status
 
 
@@ -40,14 +40,14 @@ def verdicts(store: Store, episode: Episode) -> Gate:
 
     What can't be judged doesn't pass, or stopping an episode or voiding a run would be a way through.
     """
-    state, plan = status.of(store, episode), read_plan(store.objects, episode["plan_doc"])
+    state, plan = status.episode_status(store, episode), read_plan(store.objects, episode["plan_doc"])
     passed_over = runs.among(store, plan.get("passed_over", []))
     chosen = _reinstated([run["run"] for run in passed_over if run["scored"]])
     if not plan["claims"] and not plan["red_lines"]:
         return decided(state, chosen)
     attempts = list(runs.counted_in(store, episode["episode"], unfinished=True))
     attempts += [run | {"redone": False} for run in passed_over if run["voided"]]  # red lines name them
-    tasks = len(frozen.task_hashes(store.objects, episode["version"]))
+    tasks = len(version_facts.task_hashes(store.objects, episode["version"]))
     found = claims.judge(plan, attempts, state["status"] == "finished", tasks)
     try:
         cautions.refuse_unless_graded_alike(store, [episode])

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import TypedDict
 
-from episodes.analysis import cautions, correction, paired, standings
-from episodes.analysis.paired import Counts
+from episodes.analysis import cautions, standings
 from episodes.analysis.standings import Cell, Score, Showing
+from episodes.analysis.stats import multiple_testing, paired
+from episodes.analysis.stats.paired import Counts
 from episodes.records import labels
 from episodes.records.kinds import POOLED, Version
-from episodes.store import Store, catalog, find, frozen, status
+from episodes.store import Store, catalog, find, status, version_facts
 
 
 class Build(Score):
@@ -85,7 +86,7 @@ class _Pool:
         )
 
 
-def of(store: Store, version: Version) -> Leaderboard:
+def build_leaderboard(store: Store, version: Version) -> Leaderboard:
     """The result is shared between callers, and must only be read."""
     episodes = status.of_benchmark(store, version["name"])
     results = tuple((e["episode"], changed) for e, changed in episodes if e["purpose"] in POOLED)
@@ -94,7 +95,7 @@ def of(store: Store, version: Version) -> Leaderboard:
 
 @functools.lru_cache(16)
 def _of(store: Store, version: str, episodes: tuple[tuple[str, int], ...]) -> Leaderboard:
-    chosen, tasks = find.version(store, version), frozen.task_hashes(store.objects, version)
+    chosen, tasks = find.version(store, version), version_facts.task_hashes(store.objects, version)
     named = {each["version"]: find.label(each) for each in catalog.versions_of(store, chosen["name"])}
     showings: dict[tuple[str, str], list[Showing]] = {}
     wanted = frozenset(tasks.values())
@@ -181,7 +182,7 @@ def _rank(ranked: Sequence[Entry], standing: Mapping[str, _Pool]) -> list[str]:
     """
     cells, tests = {entry["arm"]: standing[entry["arm"]].cells for entry in ranked}, []
     well_tried = sum(
-        any(c.runs >= correction.ENOUGH_RUNS for c in by_task.values()) for by_task in cells.values()
+        any(c.runs >= multiple_testing.ENOUGH_RUNS for c in by_task.values()) for by_task in cells.values()
     )
     with_a_model = sum(standing[arm].showings[0].has_a_model for arm in cells)
     for better, worse in combinations(ranked, 2):
@@ -191,8 +192,8 @@ def _rank(ranked: Sequence[Entry], standing: Mapping[str, _Pool]) -> list[str]:
             for t, c in cells[better["arm"]].items()
         ]
         differences, runs = [task.difference for task in counts], (worse["scored"], better["scored"])
-        tests.append(correction.over_tasks(paired.p_value(counts), differences, len(counts), runs))
-    correction.correct(tests, reserved=(2 if well_tried > 1 else 1) * (2 if with_a_model > 1 else 1))
+        tests.append(multiple_testing.over_tasks(paired.p_value(counts), differences, len(counts), runs))
+    multiple_testing.correct(tests, reserved=(2 if well_tried > 1 else 1) * (2 if with_a_model > 1 else 1))
     for entry in ranked:
         entry.update({"rank": 1, "lowest_rank": len(ranked)})
     for (better, worse), test in zip(combinations(ranked, 2), tests, strict=True):

@@ -4,10 +4,11 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable
 
-from episodes.analysis import cautions, claims, comparisons, entropy, gate, rates
-from episodes.analysis.comparisons import Sample
-from episodes.analysis.correction import ENOUGH_RUNS
-from episodes.analysis.figures import Findings, Medians, Report, ReportedArm
+from episodes.analysis import cautions, claims, gate
+from episodes.analysis.report_types import Findings, Medians, Report, ReportedArm
+from episodes.analysis.stats import comparisons, entropy, rates
+from episodes.analysis.stats.comparisons import Sample
+from episodes.analysis.stats.multiple_testing import ENOUGH_RUNS
 from episodes.records import labels, outcome
 from episodes.records.kinds import POOLED, Episode, Version
 from episodes.records.measures import Process
@@ -16,13 +17,13 @@ from episodes.records.run import Run, as_first_recorded, counts_uncorrected, gra
 from episodes.store import Store, amendments, find, status
 from episodes.store import runs as stored_runs
 from versions.choices import picked
-from versions.manifest import read_manifest
+from versions.model.manifest import read_manifest
 from versions.units import show_share
 
 type ArmKey = tuple[str, str]  # an agent and a condition
 
 
-def of(
+def build_report(
     store: Store,
     target: Episode | Version,
     baseline: str | None = None,

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from math import fsum
 from typing import NamedTuple
 
-from episodes.analysis import rates
-from episodes.analysis.figures import TaskRate
+from episodes.analysis.report_types import TaskRate
+from episodes.analysis.stats import rates
 from episodes.records import identity
 from episodes.records.plan import read_plan
-from episodes.store import Store, find, frozen, runs
-from versions.manifest import read_manifest
-from versions.objects import Objects, canonical, digest
+from episodes.store import Store, find, runs, version_facts
+from versions.files.objects import Objects, canonical, digest
+from versions.model.manifest import read_manifest
 
 
 class Cell(NamedTuple):
@@ -113,7 +113,7 @@ def of_episode(
                 bool(agent["provider"]) or episode["purpose"] == "imported",
                 bool(agent["provider"] and agent["provider"]["script_blob"]),
             )
-        if frozen.task_hashes(objects, tally.grader)[tally.task] in wanted:
+        if version_facts.task_hashes(objects, tally.grader)[tally.task] in wanted:
             showing.fingerprints.add(tally.fingerprint)
             cell = Cell._make(tally[6:])
             for cells in [showing.counted] if tally.reused else [showing.counted, showing.own]:
@@ -124,7 +124,7 @@ def of_episode(
 @functools.lru_cache(64)
 def _starts(objects: Objects, version: str, condition: str, wanted: frozenset[str]) -> Mapping[str, str]:
     """Returns a hash of a condition's start for each of a version's tasks that is wanted."""
-    hashes = frozen.task_hashes(objects, version)
+    hashes = version_facts.task_hashes(objects, version)
     return {
         name: digest(canonical(task.get("starts", {}).get(condition)))
         for name, task in read_manifest(objects, version)["tasks"].items()

@@ -6,7 +6,7 @@ from episodes.records.assignment import Assignment
 from episodes.records.run import Execution, Grading
 from episodes.workspace import rooms
 from sandbox.workers import report
-from versions.objects import Objects
+from versions.files.objects import Objects
 
 
 def attempt(objects: Objects, run: str, assignment: Assignment) -> Grading:

@@ -17,9 +17,9 @@ from episodes.workspace.room import Room, Snapshot, limits_of
 from sandbox import cgroups, jail
 from sandbox.errors import SandboxError
 from sandbox.output import Spool
-from versions import tree
-from versions.objects import Objects
-from versions.roster import Agent
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.roster import Agent
 
 
 def load_for(agents: Iterable[Agent]) -> None:
@@ -27,15 +27,15 @@ def load_for(agents: Iterable[Agent]) -> None:
     for agent in agents:
         if provider := agent["provider"]:
             for module in (
-                "attempt.process",
+                "attempt.work_metrics",
                 "transcript.activity",
-                "transcript.conversation",
+                "transcript.traffic_reader",
                 "transcript.read",
             ):
                 importlib.import_module(f"episodes.{module}")
-            from episodes.attempt import model
+            from episodes.attempt import model_access
 
-            for pricing in model.prices(agent, provider).values():
+            for pricing in model_access.prices(agent, provider).values():
                 pricing.load()
 
 
@@ -68,13 +68,13 @@ def execute(room: Room, run: str, assignment: Assignment, launch: Launch) -> Exe
     try:
         with Spool(live) as output:
             if provider := assignment["agent"]["provider"]:
-                from episodes.attempt import model
+                from episodes.attempt import model_access
 
-                with model.gateway(room.objects, assignment, provider, live / "traffic") as gateway:
+                with model_access.gateway(room.objects, assignment, provider, live / "traffic") as gateway:
                     result = room.run(
                         launch.argv, limits, output, on_ready=gateway.open, stop_fd=gateway.stop_fd
                     )
-                execution = model.amend(_measured(result, assignment), gateway, provider)
+                execution = model_access.amend(_measured(result, assignment), gateway, provider)
             else:
                 execution = _measured(room.run(launch.argv, limits, output), assignment)
     except SandboxError as error:
@@ -86,12 +86,12 @@ def execute(room: Room, run: str, assignment: Assignment, launch: Launch) -> Exe
 def snapshot(room: Room, assignment: Assignment, execution: Execution) -> Execution:
     execution = with_workspace(room.objects, execution, room.snapshot())
     if "traffic_blob" in execution:
-        from episodes.attempt import process
+        from episodes.attempt import work_metrics
         from episodes.transcript import read
 
         kind, model = assignment["harness"]["kind"], assignment["agent"]["model"]
         events = read.of_execution(room.objects, execution, kind, model).conversation
-        execution["process"] = process.measure(
+        execution["process"] = work_metrics.measure(
             room.objects, events, execution["workspace_tree"], assignment["workdir"]
         )
     return execution
@@ -125,7 +125,7 @@ def unmeasured(ended: str | None) -> Execution:
     }
 
 
-def _measured(result: jail.Result, assignment: Assignment) -> Execution:
+def _measured(result: jail.JailResult, assignment: Assignment) -> Execution:
     unenforced = cgroups.unenforced(assignment["limits"].get("cpus"), assignment.get("machine", False))
     flags = [*(f"{limit}_unenforced" for limit in unenforced), *result.shortages]
     if result.usage.oom_kills:

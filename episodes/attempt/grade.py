@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from episodes import checks
-from episodes.attempt import diagnosis, stored
+from episodes.attempt import broken_checks, stored
+from episodes.checks import kinds
 from episodes.checks.case import Case, result
 from episodes.records import outcome
 from episodes.records.assignment import Assignment
@@ -11,11 +11,11 @@ from episodes.records.check_result import CheckResult
 from episodes.records.machine import LOST, MachineLeft, why_not_rebuilt
 from episodes.records.run import Execution, Grading
 from episodes.workspace import changes
-from sandbox.errors import Wrecked
-from versions import stamps
+from sandbox.errors import BrokenMachine
 from versions.errors import HostError
-from versions.manifest import FrozenCheck, rules_in
-from versions.objects import Objects
+from versions.files import stamps
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenCheck, rules_in
 
 if TYPE_CHECKING:
     from episodes.workspace.machine import Machine
@@ -55,19 +55,19 @@ def grade(
 
 def _results(check: FrozenCheck, case: Case, timed_out: bool) -> list[CheckResult]:
     try:
-        results = checks.KINDS[check["kind"]].grade(check, case)
-    except (Wrecked, HostError):
+        results = kinds.KINDS[check["kind"]].grade(check, case)
+    except (BrokenMachine, HostError):
         if not case.machine:
             raise
-        checks.KINDS[check["kind"]].grade(check, case.untouched())  # it raises too if the fault is the host's
+        kinds.KINDS[check["kind"]].grade(check, case.untouched())  # it raises too if the fault is the host's
         return [result(check, False, "the machine was left in a state in which the check can't start")]
     rules = rules_in(case.assignment)
     if (undone := case.undone.get(check["name"])) and "leave" not in rules.lacks_keys:
         results[0]["undone_doc"] = case.objects.put_json(undone)
     if not rules.excuses_broken_checks:
-        return [diagnosis.flagged(check, case, result) for result in results]
+        return [broken_checks.flagged(check, case, result) for result in results]
     # A time-out counts as one whether or not its checks are run.
-    return results if timed_out else diagnosis.excused(check, case, results)
+    return results if timed_out else broken_checks.excused(check, case, results)
 
 
 def _changed_anything(case: Case, execution: Execution) -> bool:
@@ -78,7 +78,7 @@ def _changed_anything(case: Case, execution: Execution) -> bool:
         from episodes.workspace import system_changes
 
         left: MachineLeft = objects.get_json(execution["machine_doc"])
-        made, _ = system_changes.of(objects, left, case.assignment["workdir"])
+        made, _ = system_changes.list_changes(objects, left, case.assignment["workdir"])
         return bool(made) or left["processes"] != left["given_processes"] or "skipped_doc" in execution
     is_cache = changes.cache_test(objects, start, case.workspace)
     return not all(map(is_cache, stamps.with_own_mode(stamps.read(objects, case.stamps_blob))))

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution
 from sandbox import capacity
-from versions.objects import canonical, digest
+from versions.files.objects import canonical, digest
 
 RELEASE = "0.2.0"
 _PACKAGE_DATABASES = ("/var/lib/dpkg/status", "/lib/apk/db/installed")

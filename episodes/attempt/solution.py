@@ -9,8 +9,8 @@ from episodes.records.assignment import Assignment
 from episodes.workspace import rooms
 from episodes.workspace.room import limits_of
 from sandbox.output import Tail
-from versions.objects import Objects
-from versions.roster import built_in
+from versions.files.objects import Objects
+from versions.model.roster import built_in
 
 _MAX_ANSWER_BYTES = 1 << 20
 

@@ -10,7 +10,7 @@ from episodes.records.assignment import Assignment
 from episodes.records.machine import REBUILT
 from episodes.records.run import Execution
 from episodes.workspace import rooms
-from versions.objects import Objects
+from versions.files.objects import Objects
 
 if TYPE_CHECKING:
     from episodes.workspace.machine import Machine

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from episodes.records.kinds import BuildRecord
 from episodes.store import Store, catalog
-from versions.objects import canonical, digest
+from versions.files.objects import canonical, digest
 
 
 @dataclass

@@ -8,9 +8,9 @@ from episodes.build.builder import Builder
 from episodes.harnesses.reference import runnable
 from episodes.workspace import rooms
 from episodes.workspace.room import RUNNER, Room
-from versions import tree
-from versions.objects import Objects
-from versions.recipes import ConditionRecipe
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.recipes import ConditionRecipe
 
 _SCRIPT, _FIXTURES = f"{RUNNER}/script", f"{RUNNER}/fixtures"  # names that say nothing of the arm
 
@@ -21,9 +21,9 @@ def build(builder: Builder, label: str, recipe: ConditionRecipe) -> str:
 
 def _apply(objects: Objects, label: str, recipe: ConditionRecipe) -> str:
     with _room(objects, recipe) as room:
-        jailed.step(room, [_SCRIPT, "validate"], f"{label} (`validate`)")
+        jailed.run_command(room, [_SCRIPT, "validate"], f"{label} (`validate`)")
     with _room(objects, recipe) as room:
-        jailed.step(
+        jailed.run_command(
             room, [_SCRIPT, "setup", recipe["workdir"], recipe["task"], _FIXTURES], f"{label} (`setup`)"
         )
         return jailed.keep_workspace(room, label)

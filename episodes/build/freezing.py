@@ -4,25 +4,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from episodes import checks, harnesses
+from episodes import harnesses
 from episodes.build import options
 from episodes.build.builder import Builder
+from episodes.checks import kinds
 from episodes.store import Store, catalog, find
 from episodes.store.catalog import Catalogued
 from sandbox.gateway.dialects import APIS
-from versions import freeze as reading
+from versions.config.kinds import Kinds
 from versions.errors import NotFound
-from versions.freeze import Frozen
-from versions.kinds import Kinds
-from versions.manifest import FrozenHarness, FrozenShelf, FrozenToolchain, read_manifest
-from versions.protocol import NEWEST
-from versions.recipes import ConditionRecipe, RepoRecipe, SetupRecipe, ShelfRecipe, ToolchainRecipe
-from versions.roster import read_roster
+from versions.freeze import benchmark_reader as reading
+from versions.freeze.benchmark_reader import Frozen
+from versions.model.manifest import FrozenHarness, FrozenShelf, FrozenToolchain, read_manifest
+from versions.model.protocol import NEWEST
+from versions.model.recipes import ConditionRecipe, RepoRecipe, SetupRecipe, ShelfRecipe, ToolchainRecipe
+from versions.model.roster import read_roster
 
 KINDS = Kinds(
     harnesses={"command": None}
     | {kind: h.API.name if h.API else None for kind, h in harnesses.PUBLISHED.items()},
-    checks={kind: module.Keys for kind, module in checks.KINDS.items()},
+    checks={kind: module.Keys for kind, module in kinds.KINDS.items()},
     apis=APIS,
     subscriptions={
         kind: h.PACKAGE.subscription for kind, h in harnesses.PUBLISHED.items() if h.PACKAGE.subscription

@@ -8,10 +8,10 @@ from episodes import harnesses
 from episodes.build import harness_packages, registries, runtimes
 from episodes.build.builder import Builder
 from episodes.harnesses.interface import FILES, RUNTIME, Package
-from versions import capture, tree
 from versions.errors import InputError
-from versions.manifest import FrozenHarness
-from versions.objects import Objects
+from versions.files import capture, tree
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenHarness
 
 _SHELLS = ("sh", "bash", "dash")
 _PROMPT_FILE = re.compile(rb"RUNNER_PROMPT_FILE|/run/runner/prompt\.md")

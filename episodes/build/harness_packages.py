@@ -13,9 +13,9 @@ from pathlib import Path
 from episodes.build import registries, runtimes
 from episodes.build.builder import Builder
 from episodes.harnesses.interface import RUNTIME
-from versions import capture, tree
 from versions.errors import InputError
-from versions.manifest import FrozenHarness
+from versions.files import capture, tree
+from versions.model.manifest import FrozenHarness
 
 _PYTHON, _NODE = f"{RUNTIME}/bin/harness-python", f"{RUNTIME}/bin/harness-node"
 _OF_THE_TASK = re.compile(r"(python|pip)[\d.]*|node|npm|npx")  # never hidden by a launcher

@@ -60,11 +60,11 @@ def in_worker[T](builder: Builder, function: Callable[..., T], *args: Any) -> T:
         return pool.call(function, builder.store.objects, *args, on_report=builder.say)
 
 
-def step(room: Room, argv: Sequence[str], label: str, network: bool = False) -> None:
+def run_command(room: Room, argv: Sequence[str], label: str, network: bool = False) -> None:
     require_success(room.run(argv, LIMITS, log := Log(), network=network), log, label)
 
 
-def require_success(result: jail.Result, log: Log, label: str) -> None:
+def require_success(result: jail.JailResult, log: Log, label: str) -> None:
     if result.exit_code != 0:
         how = (
             f"exited with code {result.exit_code}"

@@ -6,11 +6,11 @@ from episodes import harnesses
 from episodes.harnesses import command
 from episodes.harnesses.interface import Setting
 from episodes.records.assignment import assign, options_for
+from versions.config.values import MAX_ARGUMENT_BYTES
 from versions.errors import InputError
-from versions.freeze import Frozen
-from versions.objects import Objects, canonical
-from versions.options import options_of
-from versions.values import MAX_ARGUMENT_BYTES
+from versions.files.objects import Objects, canonical
+from versions.freeze.benchmark_reader import Frozen
+from versions.model.options import options_of
 
 
 def check(objects: Objects, frozen: Frozen, folder: Path) -> None:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from episodes.build import registries
 from episodes.build.builder import Builder
-from versions import capture, git
 from versions.errors import InputError
-from versions.recipes import RepoRecipe
+from versions.files import capture
+from versions.freeze import git
+from versions.model.recipes import RepoRecipe
 
 
 def build(builder: Builder, label: str, recipe: RepoRecipe) -> str:

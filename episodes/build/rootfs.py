@@ -11,12 +11,13 @@ from pathlib import Path
 from episodes.build import jailed
 from episodes.build.builder import Builder
 from episodes.workspace.room import RUNNER
-from sandbox import config, jail, stage
+from sandbox import config, jail, mount_namespace
 from sandbox.scratch import Scratch
-from versions import archive, capture, tree
 from versions.errors import HostError, InputError
-from versions.objects import Objects
-from versions.unpack import FROZEN_AT, Unpacker
+from versions.files import capture, tree
+from versions.files.objects import Objects
+from versions.files.unpack import FROZEN_AT, Unpacker
+from versions.rootfs import archive
 
 _LEFT_OUT = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*")
 # What the jail supplies, and what differs from one build to the next.
@@ -121,7 +122,7 @@ def restamped(objects: Objects, root: str) -> str:
 
 def changed_by(objects: Objects, root: str, commands: list[list[str]], label: str, folder: Path) -> str:
     """Runs in a worker, where the host gives no range of users. The commands are root, the only user, in `folder`."""
-    owner, empty = stage.jail_owner(), tree.write(objects, {})
+    owner, empty = mount_namespace.jail_owner(), tree.write(objects, {})
     needed = dict.fromkeys(
         (b"run/runner", b"var/cache/apt/archives/partial", b"var/lib/apt/lists/partial", b"var/log/apt"),
         empty,
@@ -141,13 +142,13 @@ def changed_by(objects: Objects, root: str, commands: list[list[str]], label: st
                 "USER": "root",
                 "DEBIAN_FRONTEND": "noninteractive",
             }
-            spec = config.Jail(
+            spec = config.JailSpec(
                 command,
                 jailed.LIMITS,
                 scratch.mounts,
                 "/",
                 env,
-                stage.reachable(folder),
+                mount_namespace.reachable(folder),
                 network=True,
                 building=True,
             )

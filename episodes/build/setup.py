@@ -4,9 +4,9 @@ from episodes.build import jailed
 from episodes.build.builder import Builder
 from episodes.workspace import python
 from episodes.workspace.room import Room
-from versions.manifest import FrozenToolchain, rules_in
-from versions.objects import Objects
-from versions.recipes import SetupRecipe
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenToolchain, rules_in
+from versions.model.recipes import SetupRecipe
 
 
 def build(builder: Builder, label: str, recipe: SetupRecipe) -> str:
@@ -38,7 +38,7 @@ def _run(objects: Objects, label: str, recipe: SetupRecipe) -> str:
         if rules_in(recipe).serves_python_projects:
             room.env |= python.settings_for_pip(recipe["workdir"])
             room.use_installs_of_setup()
-        jailed.step(room, recipe["run"], label, network=True)
+        jailed.run_command(room, recipe["run"], label, network=True)
         start = jailed.keep_workspace(room, label)
     if rules_in(recipe).serves_python_projects:
         start = python.ignored_by_git(objects, start)

@@ -11,12 +11,13 @@ from episodes.workspace.machine import Machine
 from episodes.workspace.machine_room import MachineRoom
 from sandbox import HOSTNAME, config, users
 from sandbox.errors import SandboxError
-from versions import archive, capture, layer, system, tree
 from versions.errors import InputError
-from versions.manifest import FrozenImage, Place, Step
-from versions.objects import Objects
-from versions.protocol import NEWEST
-from versions.system import Attributes
+from versions.files import capture, tree
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenImage, Place, RootLayer
+from versions.model.protocol import NEWEST
+from versions.rootfs import archive, overlay, root_layers
+from versions.rootfs.root_layers import Attributes
 
 _EMPTIED = (b"dev", b"proc", b"sys")
 _OF_THE_HOST = (b"etc/hostname", b"etc/resolv.conf")  # mmdebstrap copies them, with their modes
@@ -48,32 +49,32 @@ def _require_users(objects: Objects) -> None:
     users.require()
 
 
-def debian(builder: Builder, label: str, packages: list[str], suite: str) -> list[Step]:
+def debian(builder: Builder, label: str, packages: list[str], suite: str) -> list[RootLayer]:
     """The base is recorded apart, as many tasks may share it and differ in the rest."""
     objects = builder.store.objects
 
-    def make() -> Step:
+    def make() -> RootLayer:
         with rootfs.debian_archive(builder, label, packages, suite, with_apt=True) as path:
-            plain = archive.step(objects, [], path)
+            plain = archive.read_layer(objects, [], path)
         files = {
             path: tree.file(objects, text, text.startswith(b"#!")) for path, text in _AS_IN_AN_IMAGE.items()
         }
         root = tree.edit(objects, rootfs.restamped(objects, plain["root_tree"]), files).hash
         dated = {
-            path: attributes._replace(time_ns=system.FROZEN_NS)  # as `restamped` takes for granted
-            for path, attributes in system.written_by(objects, plain).items()
+            path: attributes._replace(time_ns=root_layers.FROZEN_NS)  # as `restamped` takes for granted
+            for path, attributes in root_layers.written_by(objects, plain).items()
             if path not in _OF_THE_HOST
         }
-        return system.step_to(objects, [], _with_the_jails_own(objects, root), dated)
+        return root_layers.layer_to(objects, [], _with_the_jails_own(objects, root), dated)
 
     return [builder.once({"debian_step": [packages, suite], "machine": os.uname().machine}, make)]
 
 
-def given(objects: Objects, path: Path) -> list[Step]:
+def given(objects: Objects, path: Path) -> list[RootLayer]:
     """Reads a folder or a tarball. In a folder, what is the user's own becomes root's."""
     if not path.is_dir():
-        return [archive.step(objects, [], path)]
-    reader = layer.Reader(
+        return [archive.read_layer(objects, [], path)]
+    reader = overlay.Reader(
         objects,
         capture.MAX_FROZEN_BYTES,
         capture.MAX_FROZEN_ENTRIES,
@@ -89,13 +90,13 @@ def given(objects: Objects, path: Path) -> list[Step]:
         name: each._replace(uid=0, gid=0) if (each.uid, each.gid) == mine else each
         for name, each in reader.written.items()
     }
-    return [system.step(objects, root, owned)]
+    return [root_layers.store_layer(objects, root, owned)]
 
 
-def fit_for_a_machine(objects: Objects, steps: list[Step], label: str) -> list[Step]:
+def fit_for_a_machine(objects: Objects, steps: list[RootLayer], label: str) -> list[RootLayer]:
     """Adds what a container's runtime would: the usual folders, and the machine's name."""
-    root = system.root_of(steps)
-    if not tree.find(objects, root, system.resolved(objects, root, b"bin/sh")):
+    root = root_layers.root_of(steps)
+    if not tree.find(objects, root, root_layers.resolved(objects, root, b"bin/sh")):
         raise InputError(f"{label} has no /bin/sh, which the jail needs")
     top = tree.read(objects, root)
     missing = {name: Attributes(stat.S_IFDIR | mode) for name, mode in _FOLDERS.items() if name not in top}
@@ -114,19 +115,23 @@ def _with_the_jails_own(objects: Objects, root: str) -> str:
 
 
 def with_root(
-    objects: Objects, steps: list[Step], root: str, given: system.Listed | None = None
-) -> list[Step]:
-    return steps if root == system.root_of(steps) else [*steps, system.step_to(objects, steps, root, given)]
+    objects: Objects, steps: list[RootLayer], root: str, given: root_layers.Listed | None = None
+) -> list[RootLayer]:
+    return (
+        steps
+        if root == root_layers.root_of(steps)
+        else [*steps, root_layers.layer_to(objects, steps, root, given)]
+    )
 
 
-def with_files(objects: Objects, steps: list[Step], files: str) -> list[Step]:
+def with_files(objects: Objects, steps: list[RootLayer], files: str) -> list[RootLayer]:
     """Lays a tree over the root. A folder of it goes where a link of that name leads, as /bin does to /usr/bin."""
     root = steps[-1]["root_tree"]
 
     def placed(name: str, prefix: bytes) -> dict[bytes, tree.Entry | None]:
         edits: dict[bytes, tree.Entry | None] = {}
         for key, entry in tree.read(objects, name).items():
-            there = system.resolved(objects, root, prefix + key)
+            there = root_layers.resolved(objects, root, prefix + key)
             if entry.kind == tree.FOLDER and there and tree.subtree(tree.find(objects, root, there)):
                 edits |= placed(entry.hash, there + b"/")
             else:
@@ -137,11 +142,15 @@ def with_files(objects: Objects, steps: list[Step], files: str) -> list[Step]:
 
 
 def changed_by(
-    objects: Objects, steps: list[Step], commands: Sequence[list[str]], label: str, image: FrozenImage | None
-) -> list[Step]:
+    objects: Objects,
+    steps: list[RootLayer],
+    commands: Sequence[list[str]],
+    label: str,
+    image: FrozenImage | None,
+) -> list[RootLayer]:
     """Runs in a worker. The commands are root on one machine, with a network."""
     place: Place = {
-        "toolchain": {"root_tree": system.root_of(steps), "layers": [], "steps": steps},
+        "toolchain": {"root_tree": root_layers.root_of(steps), "layers": [], "steps": steps},
         "workdir": (image and image["workdir"]) or "/",
         "writable": [],
         "env": image["env"] if image else [],
@@ -156,7 +165,7 @@ def changed_by(
 
 def after(
     objects: Objects, place: Place, workspace: str | None, commands: Mapping[str, list[str]]
-) -> list[Step]:
+) -> list[RootLayer]:
     """Runs commands, by their labels, and returns the place's steps with one more. No process outlives its command."""
     with Machine(objects, place) as machine:
         machine.start(workspace)
@@ -166,7 +175,7 @@ def after(
             with MachineRoom(objects, place, machine) as room:
                 room.give(jailed.CERTIFICATES, jailed.certificates())
                 room.env |= jailed.network_settings() | {"DEBIAN_FRONTEND": "noninteractive"}
-                jailed.step(room, command, label, network=True)
+                jailed.run_command(room, command, label, network=True)
             machine.live.end_processes()
         step, reader = machine.read(capture.MAX_FROZEN_BYTES, _without_downloads)
     _refuse_skipped(reader, f"what {label} left")
@@ -178,7 +187,7 @@ def _without_downloads(prefix: bytes, names: list[bytes]) -> dict[bytes, tree.En
     return {name: None for name in names if prefix in _ONLY_FOR_THE_BUILD and name != b"partial"}
 
 
-def _refuse_skipped(reader: layer.Reader, origin: str) -> None:
+def _refuse_skipped(reader: overlay.Reader, origin: str) -> None:
     if reader.skipped:
         reader.objects.discard()
         path, reason = reader.skipped[0]

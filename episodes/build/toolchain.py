@@ -9,11 +9,11 @@ from episodes.build.builder import Builder
 from episodes.workspace.room import RUNNER, Room
 from sandbox import config
 from sandbox.output import Tail
-from versions import capture, tree
 from versions.errors import InputError
-from versions.manifest import FrozenImage, FrozenToolchain, Layer, Place, Step
-from versions.objects import Objects, hash_file
-from versions.recipes import ToolchainRecipe
+from versions.files import capture, tree
+from versions.files.objects import Objects, hash_file
+from versions.model.manifest import FrozenImage, FrozenToolchain, PackageLayer, Place, RootLayer
+from versions.model.recipes import ToolchainRecipe
 
 _PIP, _NPM = f"{RUNNER}/pip", "/node_modules"  # Node.js looks there from any folder, for ES modules too
 
@@ -58,7 +58,7 @@ def _make(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolch
     }
 
 
-def _image(builder: Builder, label: str, reference: str) -> tuple[list[Step], FrozenImage]:
+def _image(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer], FrozenImage]:
     from episodes.build import image
 
     return image.read(builder, label, reference)
@@ -136,7 +136,7 @@ def _place(made: FrozenToolchain) -> Place:
 
 def _pip(
     builder: Builder, label: str, wanted: list[str], without: list[str], place: Place, folder: Path
-) -> tuple[Layer, list[str]]:
+) -> tuple[PackageLayer, list[str]]:
     installed = registries.pip_install(
         wanted, folder, jailed.in_worker(builder, _python_version, place, label), without
     )
@@ -173,7 +173,7 @@ def _compiled(objects: Objects, place: Place, files: str, label: str) -> str:
 
 def _npm(
     builder: Builder, label: str, wanted: list[str], without: list[str], place: Place, folder: Path
-) -> tuple[Layer, list[str]]:
+) -> tuple[PackageLayer, list[str]]:
     installed = registries.npm_install(wanted, folder, without)
     files = capture.whole(builder.store.objects, folder / "node_modules").hash
     return {"files_tree": files, "at": _NPM, "bin": f"{_NPM}/.bin", "env": [["NODE_PATH", _NPM]]}, installed

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from episodes.checks import dating, makefiles
-from episodes.checks.patterns import Patterns
+from episodes.checks.tamper import file_times, makefiles
+from episodes.checks.tamper.patterns import Patterns
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.workspace import rooms
 from episodes.workspace.room import Room, limits_of
-from versions import tree
-from versions.manifest import FrozenCheck, rules_in
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenCheck, rules_in
 
 if TYPE_CHECKING:
-    from episodes.checks.protect import Restored
+    from episodes.checks.tamper.protect import Restored
     from episodes.workspace.machine import Machine
 
 _SCRIPT_BYTES = 1 << 18
@@ -87,7 +87,7 @@ class Case:
                 room.show_as_new(hidden, self.assignment["hidden_at"])
             elif rules_in(self.assignment).keeps_stamps:
                 copied = hidden if _COPIES.search(self.command(check)) else None
-                stamped = dating.stamped(
+                stamped = file_times.stamped(
                     self.objects, self.stamps_blob, check, self.workspace, checked, copied
                 )
                 room.lay(start, checked, stamped)
@@ -104,7 +104,7 @@ class Case:
         return bool(self.assignment["hidden_tree"] or named or check["kind"] != "command")
 
     def _restored(self, check: FrozenCheck, start: str, workspace: str) -> "Restored":
-        from episodes.checks import protect
+        from episodes.checks.tamper import protect
 
         return protect.restored(self.objects, self.assignment, start, workspace, check, self.command(check))
 

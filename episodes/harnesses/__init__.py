@@ -32,10 +32,10 @@ FRAMES: dict[str, Callable[[str, str, set[str]], bool]] = {
 _UNPUBLISHED: dict[str, Harness] = {"command": command, "reference": reference, "noop": noop}
 
 
-def of(kind: str) -> Harness:
+def by_kind(kind: str) -> Harness:
     return PUBLISHED.get(kind) or _UNPUBLISHED[kind]
 
 
 def launch(setting: Setting) -> Launch:
     """Returns how to start an attempt's harness, with the options of its agent and condition."""
-    return options.added(setting, of(setting.assignment["harness"]["kind"]).launch(setting))
+    return options.added(setting, by_kind(setting.assignment["harness"]["kind"]).launch(setting))

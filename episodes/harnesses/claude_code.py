@@ -7,8 +7,8 @@ from episodes.harnesses import guard
 from episodes.harnesses.interface import UNREAD, Launch, Observation, Package, Reserved, Setting
 from sandbox.gateway.dialects import anthropic
 from sandbox.gateway.dialects.shapes import string, table
-from versions.kinds import Subscription
-from versions.objects import Json
+from versions.config.kinds import Subscription
+from versions.files.objects import Json
 
 SUBSCRIPTION = Subscription("CLAUDE_CODE_OAUTH_TOKEN", anthropic.API.url)
 PACKAGE = Package(

@@ -9,8 +9,8 @@ from episodes.harnesses.interface import Launch, Observation, Package, Reserved,
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
-from versions.kinds import Subscription
-from versions.objects import Json
+from versions.config.kinds import Subscription
+from versions.files.objects import Json
 
 PACKAGE = Package(
     "npm",

@@ -4,8 +4,8 @@ import re
 
 from episodes.harnesses import guard
 from episodes.harnesses.interface import Launch, Setting
-from versions import tree
 from versions.errors import InputError
+from versions.files import tree
 
 _SYSTEM_PROMPT = "RUNNER_SYSTEM_PROMPT_FILE"
 

@@ -8,7 +8,7 @@ from episodes.harnesses import effort, guard
 from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
 from sandbox.gateway.dialects import gemini
 from sandbox.gateway.dialects.shapes import string, table
-from versions.objects import Json
+from versions.files.objects import Json
 
 PACKAGE = Package("npm", "@google/gemini-cli", "gemini", "node_modules/@google/gemini-cli/bundle/gemini.js")
 

@@ -7,7 +7,7 @@ import re
 import shlex
 from pathlib import Path
 
-from versions.objects import Json
+from versions.files.objects import Json
 
 PATH = "/run/runner/guard"
 REFUSAL = "Coldbench refused this command"

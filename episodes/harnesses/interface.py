@@ -11,11 +11,13 @@ from episodes.workspace.room import home_of
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import APIS
 from sandbox.gateway.dialects.api import Api
-from versions import options, text, tree
+from versions import text
+from versions.config.kinds import Subscription
 from versions.errors import InputError
-from versions.kinds import Subscription
-from versions.objects import Json, Objects
-from versions.options import Options
+from versions.files import tree
+from versions.files.objects import Json, Objects
+from versions.model import options
+from versions.model.options import Options
 
 FILES, RUNTIME = "/harness", "/run/runner/runtime"
 UNREAD = (

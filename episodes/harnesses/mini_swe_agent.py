@@ -9,9 +9,9 @@ from episodes.harnesses.interface import Launch, Observation, Package, Reserved,
 from sandbox.gateway import URL
 from sandbox.gateway.dialects import anthropic, responses
 from sandbox.gateway.dialects.shapes import string, table
-from versions import tree
 from versions.errors import InputError
-from versions.objects import Json
+from versions.files import tree
+from versions.files.objects import Json
 
 PACKAGE = Package("pypi", "mini-swe-agent", "mini", "minisweagent.run.mini:app", can_be_guarded=False)
 API = None

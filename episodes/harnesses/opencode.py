@@ -8,7 +8,7 @@ from episodes.harnesses.interface import Launch, Observation, Package, Reserved,
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
-from versions.objects import Json
+from versions.files.objects import Json
 
 PACKAGE = Package(
     "npm", "opencode-ai", "opencode", "node_modules/opencode-linux-*/bin/opencode", helpers=("rg",)

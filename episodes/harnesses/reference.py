@@ -1,7 +1,7 @@
 """Runs the task's solution/solve.sh, or else lays solution/ over the workspace."""
 
 from episodes.harnesses.interface import Launch, Setting
-from versions import tree
+from versions.files import tree
 
 
 def launch(setting: Setting) -> Launch:

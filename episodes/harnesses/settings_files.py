@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from versions.errors import InputError
-from versions.objects import Json
+from versions.files.objects import Json
 
 type Key = tuple[str, ...]
 

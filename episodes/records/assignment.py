@@ -2,10 +2,10 @@
 
 from typing import Any, NotRequired
 
-from versions.manifest import FrozenHarness, Manifest, TaskRules
-from versions.objects import canonical, digest
-from versions.options import Options, options_of
-from versions.roster import Agent
+from versions.files.objects import canonical, digest
+from versions.model.manifest import FrozenHarness, Manifest, TaskRules
+from versions.model.options import Options, options_of
+from versions.model.roster import Agent
 
 
 class Assignment(TaskRules):

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from versions.manifest import FrozenTask, Manifest, plain_condition
-from versions.objects import canonical, digest
-from versions.options import options_of
-from versions.roster import Agent, Roster
+from versions.files.objects import canonical, digest
+from versions.model.manifest import FrozenTask, Manifest, plain_condition
+from versions.model.options import options_of
+from versions.model.roster import Agent, Roster
 
 
 def task_hash(manifest: Manifest, name: str) -> str:
@@ -58,7 +58,7 @@ def build_of(manifest: Manifest, agent: Agent, condition: str) -> Mapping[str, o
 
 
 def keep_apart_in_manifest(before: Manifest, after: Manifest) -> None:
-    """Gives each part that a redaction changed the identity that it had. See `versions.starred`."""
+    """Gives each part that a redaction changed the identity that it had. See `versions.model.redaction_marks`."""
     for name, task in after["tasks"].items():
         if task != before["tasks"][name]:
             task["redacted"] = task_hash(before, name)

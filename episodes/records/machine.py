@@ -3,7 +3,7 @@
 from typing import TypedDict
 
 from episodes.records.run import Execution
-from versions.manifest import Step
+from versions.model.manifest import RootLayer
 
 MACHINE = "machine"  # the flag of each such run: its agent could alter the programs that checked it
 LEFT_RUNNING = (
@@ -14,9 +14,9 @@ LOST = "machine_lost"  # its runner stopped before the checks, and the machine c
 
 
 class MachineLeft(TypedDict):
-    steps: list[Step]  # what it started from
-    given: Step  # from there to the moment before the agent started: the harness's settings, and `boot`
-    left: Step  # also from `steps`, to the moment that the agent stopped
+    steps: list[RootLayer]  # what it started from
+    given: RootLayer  # from there to the moment before the agent started: the harness's settings, and `boot`
+    left: RootLayer  # also from `steps`, to the moment that the agent stopped
     processes: int  # that were still running then
     given_processes: int  # that `boot` had left running
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
-from versions import starred
-from versions.objects import Objects
-from versions.roster import Roster
+from versions.files.objects import Objects
+from versions.model import redaction_marks
+from versions.model.roster import Roster
 
 
 class SlotKeys(TypedDict):
@@ -24,7 +24,7 @@ class Slot(NamedTuple):
     attempt: int
 
     @classmethod
-    def of(cls, run: SlotKeys) -> "Slot":
+    def from_run(cls, run: SlotKeys) -> "Slot":
         return cls(run["task"], run["agent"], run["condition"], run["attempt"])
 
     def as_keys(self) -> SlotKeys:
@@ -44,7 +44,7 @@ class Plan(Roster):
 
 def read_plan(objects: Objects, name: str) -> Plan:
     plan: Plan = objects.get_json(name)
-    starred.mark_unmarked(objects, name, plan["agents"])
+    redaction_marks.mark_unmarked(objects, name, plan["agents"])
     return plan
 
 

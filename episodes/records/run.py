@@ -68,7 +68,7 @@ class Execution(TypedDict, total=False):
     times_blob: str  # when each part of the output arrived
     answer_blob: str
     workspace_tree: str
-    stamps_blob: str  # the modes and times in it: see `versions.stamps`
+    stamps_blob: str  # the modes and times in it: see `versions.files.stamps`
     skipped_doc: str  # a SkippedFiles
     machine_doc: str  # a MachineLeft, where the task is a machine
     booted_tree: str  # the workspace that the agent began with, if the machine's `boot` had changed it

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from episodes.records import outcome
 from episodes.records.kinds import RevisionRecord
 from episodes.records.run import Judgement, Run
-from episodes.revisions import removal
-from episodes.revisions.removal import Act, Effect, Removal
+from episodes.revisions.redaction import removal
+from episodes.revisions.redaction.removal import Act, Effect, Removal
 from episodes.revisions.revision import MAX_TEXT, Conflict, signed, successor
 from episodes.store import Store, amendments, find
 from versions.errors import InputError
@@ -84,11 +84,11 @@ def _act(correction: Correction) -> Act:
 
 
 def _removal(store: Store, run: Run, correction: Correction) -> Removal:
-    from episodes.revisions import redaction, withdrawal
+    from episodes.revisions.redaction import text_redaction, withdrawal
 
     act = _act(correction)
     if correction.action == "redact":
-        return redaction.plan(store, run, correction.value, act)
+        return text_redaction.plan(store, run, correction.value, act)
     return withdrawal.plan(store, run, correction.value, correction.even_frozen)
 
 

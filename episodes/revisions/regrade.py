@@ -13,20 +13,20 @@ from episodes.records.kinds import Amendment, Episode, RegradeRecord, RevisionRe
 from episodes.records.machine import why_not_rebuilt
 from episodes.records.plan import Plan, read_plan
 from episodes.records.run import Grading, Judgement, Run, grader_of
-from episodes.revisions import after_redaction
+from episodes.revisions.redaction import after_redaction
 from episodes.revisions.revision import Conflict, successor
-from episodes.running import preflight
-from episodes.store import Store, amendments, find, frozen, status
+from episodes.running.preflight import readiness
+from episodes.store import Store, amendments, find, status, version_facts
 from episodes.store import runs as stored_runs
 from sandbox.workers import Workers
-from versions import diff
+from versions.diff import differences
 from versions.errors import InputError
-from versions.freeze import Frozen
-from versions.manifest import Manifest, read_manifest
-from versions.objects import Objects
-from versions.options import options_of
-from versions.protocol import NEWEST
-from versions.starred import STARS
+from versions.files.objects import Objects
+from versions.freeze.benchmark_reader import Frozen
+from versions.model.manifest import Manifest, read_manifest
+from versions.model.options import options_of
+from versions.model.protocol import NEWEST
+from versions.model.redaction_marks import STARS
 
 _UNSEEN = (
     "checks",
@@ -68,7 +68,7 @@ def regrade(
 ) -> Regraded:
     """One record holds every new grading, so it is all or none. Runs that can't be graded faithfully are skipped."""
     objects = store.objects
-    if episode["purpose"] == "imported" or status.of(store, episode)["status"] != "finished":
+    if episode["purpose"] == "imported" or status.episode_status(store, episode)["status"] != "finished":
         raise InputError(
             f"episode {episode['episode']} is unfinished or has no stored work", "runner episodes"
         )
@@ -93,7 +93,7 @@ def regrade(
         lost_tasks = {run["task"] for run in everything} - {run["task"] for run in runs}
         planned |= {"tasks": [task for task in planned["tasks"] if task not in lost_tasks]}
         _require_seen_alike(objects, first, manifest, planned)
-        preflight.try_out(store, workers, manifest, planned | {"version": version, "agents": []}, say)
+        readiness.try_out(store, workers, manifest, planned | {"version": version, "agents": []}, say)
         memory = max(task["limits"]["memory_bytes"] for task in manifest["tasks"].values())
         gradings = _grade(store, workers, runs, version, manifest, planned, jobs or host.default_jobs(memory))
         by_hand = [run["run"] for run in runs if _was_set_by_hand(store, run)]
@@ -179,9 +179,9 @@ def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifes
         old, new = first["tasks"][name], manifest["tasks"].get(name)
         seen = {key: value for key, value in old.items() if key not in _UNSEEN}
         seen["starts"] = old["starts"][condition]
-        if preflight.lost_bytes(store, seen) or ("redacted" in old and STARS in str(seen)):
+        if readiness.lost_bytes(store, seen) or ("redacted" in old and STARS in str(seen)):
             return "part of what it was given was redacted or withdrawn"
-        if new and ("redacted" in new or preflight.lost_bytes(store, {**new, "starts": None})):
+        if new and ("redacted" in new or readiness.lost_bytes(store, {**new, "starts": None})):
             return "this version of its task has something that was redacted or withdrawn"
         return None
 
@@ -193,9 +193,9 @@ def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifes
             "_blob": run.get("stamps_blob"),
             "_doc": run.get("machine_doc"),
         }
-        if preflight.lost_bytes(store, files):
+        if readiness.lost_bytes(store, files):
             return "part of its files was redacted or withdrawn"
-        if preflight.lost_bytes(store, {"_blob": run["answer_blob"]}):
+        if readiness.lost_bytes(store, {"_blob": run["answer_blob"]}):
             return "its answer was redacted or withdrawn"
         return None
 
@@ -206,7 +206,9 @@ def _set_aside(
     objects: Objects, run: Run, version: str, reason: str, signature: Signature
 ) -> RevisionRecord | None:
     """Returns the revision, if one is due, by which a skipped run counts only beside runs that were graded alike."""
-    is_alike = frozen.graded_as(objects, run) == frozen.task_hashes(objects, version)[run["task"]]
+    is_alike = (
+        version_facts.graded_as(objects, run) == version_facts.task_hashes(objects, version)[run["task"]]
+    )
     if is_alike == (outcome.NOT_REGRADED not in run["flags"]):
         return None
     flags = sorted(set(run["flags"]) ^ {outcome.NOT_REGRADED})
@@ -231,7 +233,7 @@ def _was_set_by_hand(store: Store, run: Run) -> bool:
 
 
 def _require_seen_alike(objects: Objects, first: Manifest, manifest: Manifest, planned: Plan) -> None:
-    if seen := diff.of_manifests(objects, _as_seen(first, planned), _as_seen(manifest, planned)):
+    if seen := differences.of_manifests(objects, _as_seen(first, planned), _as_seen(manifest, planned)):
         what = ", ".join(difference.path for difference in seen[:5]) + (", ..." if len(seen) > 5 else "")
         is_a_task = any(difference.path.startswith(("tasks", "protocol")) for difference in seen)
         raise InputError(

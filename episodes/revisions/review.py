@@ -5,10 +5,10 @@ from episodes.records.run import Run
 from episodes.store import Store, amendments, find
 from episodes.workspace import changes
 from episodes.workspace.authorship import Authorship
-from versions import tree
 from versions.errors import InputError
-from versions.manifest import shared_manifest
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.manifest import shared_manifest
 
 RATINGS = (1, 2, 3, 4, 5)
 MAX_NAME, MAX_COMMENT = 200, 4000  # characters

@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import TypedDict
 
-from episodes.analysis import power
-from episodes.analysis.power import Detectable
+from episodes.analysis.stats import power
+from episodes.analysis.stats.power import Detectable
 from episodes.attempt.host import fingerprint
 from episodes.records import outcome
 from episodes.records.plan import Plan, Slot, SlotKeys, read_plan
-from episodes.running import draft, episode, estimate, plan, preflight, redo, reuse
+from episodes.running import episode
 from episodes.running.episode import Pace
-from episodes.running.estimate import Estimate
+from episodes.running.planning import draft, estimate, plan, redo, reuse
+from episodes.running.planning.estimate import Estimate
+from episodes.running.preflight import readiness
 from episodes.store import Store, runs
-from versions.manifest import Manifest, read_manifest
+from versions.model.manifest import Manifest, read_manifest
 
 
 class Forecast(TypedDict):
@@ -35,7 +37,7 @@ def start(
         version, manifest, roster = draft.read(store, target, say)
         planned = plan.make(version, manifest, roster, choice)
         if purpose == "rehearsal":
-            planned["agents"] = [preflight.rehearsing(store.objects, agent) for agent in planned["agents"]]
+            planned["agents"] = [readiness.rehearsing(store.objects, agent) for agent in planned["agents"]]
         elif choice.reuse:
             planned = reuse.narrowed(store, manifest, planned, [fingerprint()])
         return _forecast(store, manifest, planned, list(map(Slot._make, planned["order"])), pace, purpose)
@@ -46,7 +48,7 @@ def resume(store: Store, reference: str, pace: Pace, redo_voided: bool) -> Forec
     planned = read_plan(store.objects, found["plan_doc"])
     again = set(redo.voided_runs(store, found["episode"]) if redo_voided else ())
     done = {
-        Slot.of(run)
+        Slot.from_run(run)
         for run in runs.each(store, found["episode"], unfinished=True)
         if run["state"] != "started" and outcome.fills_its_slot(run) and run["run"] not in again
     }
@@ -59,7 +61,7 @@ def resume(store: Store, reference: str, pace: Pace, redo_voided: bool) -> Forec
 def _forecast(
     store: Store, manifest: Manifest, planned: Plan, slots: list[Slot], pace: Pace, purpose: str
 ) -> Forecast:
-    estimates = estimate.of(store, manifest, planned, slots, purpose)
+    estimates = estimate.estimate_arms(store, manifest, planned, slots, purpose)
     jobs = pace.jobs or episode.jobs_here([manifest["tasks"][task]["limits"] for task in planned["tasks"]])
     return {
         "version": planned["version"],

@@ -9,14 +9,15 @@ from episodes.attempt.host import default_jobs, fingerprint
 from episodes.build import freezing
 from episodes.records.kinds import Episode, EpisodeHead, EpisodeRecord, ProgressRecord
 from episodes.records.plan import Plan, read_plan
-from episodes.running import draft, plan, preflight, redo, reuse
-from episodes.running.pool import Local, Pool
-from episodes.running.schedule import Scheduler, Stop, Watcher
+from episodes.running.planning import draft, plan, redo, reuse
+from episodes.running.preflight import readiness
+from episodes.running.scheduling.pool import Local, Pool
+from episodes.running.scheduling.scheduler import Scheduler, Stop, Watcher
 from episodes.store import Store, find, new_id, runs, status
 from sandbox import capacity
 from versions.errors import InputError
-from versions.manifest import FrozenLimits, read_manifest
-from versions.protocol import Rules, rules_of
+from versions.model.manifest import FrozenLimits, read_manifest
+from versions.model.protocol import Rules, rules_of
 from versions.units import plural
 
 
@@ -45,7 +46,7 @@ def start(
         manifest = read_manifest(store.objects, version["version"])
         planned = plan.make(version["version"], manifest, roster, choice)
         if purpose == "rehearsal":
-            planned["agents"] = [preflight.rehearsing(store.objects, agent) for agent in planned["agents"]]
+            planned["agents"] = [readiness.rehearsing(store.objects, agent) for agent in planned["agents"]]
         episode: EpisodeHead = {"episode": new_id(), "version": version["version"], "purpose": purpose}
         if masked := draft.masked(target):
             episode["masked"] = masked
@@ -142,11 +143,11 @@ def _run(
             watcher.say(f"{plural(len(voided), 'voided run')} to attempt again")
         if (
             not (new or voided)
-            and status.of(store, find.episode(store, episode["episode"]))["status"] == "finished"
+            and status.episode_status(store, find.episode(store, episode["episode"]))["status"] == "finished"
         ):
             return Ending(episode, "finished")
         for host in workers.hosts():
-            preflight.check(
+            readiness.check(
                 store,
                 host,
                 manifest,

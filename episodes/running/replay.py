@@ -9,15 +9,16 @@ from episodes.records import outcome
 from episodes.records.assignment import Assignment, assign
 from episodes.records.plan import read_plan
 from episodes.records.run import Execution, Grading, Run, as_first_recorded
-from episodes.running import preflight
+from episodes.running.preflight import readiness
 from episodes.store import Store, find, new_id
 from episodes.store.ledger import references
 from episodes.transcript import read
 from sandbox.workers import Workers
-from versions import diff, tree
+from versions.diff import differences
 from versions.errors import HostError, InputError
-from versions.manifest import read_manifest
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.manifest import read_manifest
 
 
 class Replayed(TypedDict):
@@ -65,7 +66,7 @@ def _with_what_there_is(store: Store, assignment: Assignment) -> Assignment:
 def replay(store: Store, run: Run) -> Replayed:
     objects, assignment = store.objects, _with_what_there_is(store, _assignment(store, run))
     with store.writing(), Workers() as workers:
-        preflight.refuse_redacted(store, [assignment, {"manifest_blob": run["version"]}])
+        readiness.refuse_redacted(store, [assignment, {"manifest_blob": run["version"]}])
         execution, grading = attempt.unrecorded(workers, objects, new_id(), assignment)
         if execution["ended"] == "sandbox_fault":
             raise HostError(execution["fault"], "runner doctor")
@@ -81,19 +82,19 @@ def _compared(objects: Objects, run: Run, again: Execution, grading: Grading) ->
         for name in before | after
         if before.get(name) != after.get(name)
     ]
-    changed = islice(diff.of_trees(objects, run["workspace_tree"], again["workspace_tree"]), 20)
+    changed = islice(differences.of_trees(objects, run["workspace_tree"], again["workspace_tree"]), 20)
     files = [f"{difference.path} was {difference.change} in the replay" for difference in changed]
-    differences = [*islice(_steps(objects, run, again), 1), *files, *checks] if files or checks else []
+    found = [*islice(_steps(objects, run, again), 1), *files, *checks] if files or checks else []
     return {
         "run": run["run"],
-        "same": not differences,
+        "same": not found,
         "same_workspace": not files,
         "same_checks": not checks,
         "workspace_hash": run["workspace_tree"],
         "replayed_workspace_hash": again["workspace_tree"],
         "ended": again["ended"],
-        "first_difference": differences[0] if differences else None,
-        "differences": differences,
+        "first_difference": found[0] if found else None,
+        "differences": found,
     }
 
 
@@ -101,7 +102,7 @@ def _steps(objects: Objects, run: Run, again: Execution) -> Iterator[str]:
     """Describes the tool calls whose results differ in more than their numbers, which hold times and process ids."""
     if not run.get("traffic_blob"):
         return
-    from sandbox.gateway.recorded import steady
+    from sandbox.gateway.replayed import steady
 
     first, second = (
         [e for e in read.of_execution(objects, side, run["harness_kind"]).conversation if e.kind == "tool"]

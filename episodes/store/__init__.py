@@ -14,7 +14,7 @@ from episodes.records.kinds import Line, Record
 from episodes.store.ledger.chain import Head, Ledger
 from episodes.store.ledger.index import Index
 from versions.errors import InputError
-from versions.objects import Objects
+from versions.files.objects import Objects
 
 _WHOLE_FILE = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 

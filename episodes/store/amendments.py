@@ -2,7 +2,7 @@
 
 from episodes.records.kinds import Rating, Revision
 from episodes.store import Store, runs
-from versions.roster import BUILT_IN_AGENTS
+from versions.model.roster import BUILT_IN_AGENTS
 
 REMOVALS = ("redact", "withdraw")  # the actions that remove bytes
 _UNRATED = f"""

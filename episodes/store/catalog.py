@@ -5,8 +5,8 @@ from typing import NamedTuple, TypedDict
 from episodes.records.kinds import Record, RosterRecord, Version, VersionRecord
 from episodes.store import Store, find
 from versions.errors import InputError, NotFound
-from versions.manifest import read_manifest
-from versions.roster import Roster
+from versions.model.manifest import read_manifest
+from versions.model.roster import Roster
 
 
 class Catalogued(NamedTuple):

@@ -10,7 +10,7 @@ from typing import TypedDict
 from episodes.records.kinds import Line
 from episodes.store import Store
 from episodes.store.ledger import references
-from versions.objects import Objects
+from versions.files.objects import Objects
 
 PARTS = {
     "programs": "fetched harnesses, toolchains and shelves",

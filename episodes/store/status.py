@@ -27,7 +27,7 @@ class Status(TypedDict):
     bundled_from: str | None
 
 
-def of(store: Store, episode: Episode) -> Status:
+def episode_status(store: Store, episode: Episode) -> Status:
     running = store.is_running(episode["episode"])
     if not running and all(
         event["event"] == "resumed" for event in episode["progress"][-1:]
@@ -75,7 +75,7 @@ def cost_in_words(state: Status) -> str | None:
 
 def newest(store: Store, limit: int = -1, version: str | None = None, skip: int = 0) -> list[Status]:
     sql = f"SELECT doc FROM episodes WHERE {'version = ?3' if version else '?3 IS NULL'} ORDER BY seq DESC LIMIT ?1 OFFSET ?2"
-    return [of(store, episode) for episode in store.index.docs(sql, limit, skip, version)]
+    return [episode_status(store, episode) for episode in store.index.docs(sql, limit, skip, version)]
 
 
 def episodes_of(store: Store, version: str) -> list[Episode]:

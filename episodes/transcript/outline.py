@@ -40,7 +40,7 @@ class Outline:
         return max(earlier)[1] if earlier else None
 
 
-def of(transcript: Transcript, query: str = "") -> Outline:
+def build_outline(transcript: Transcript, query: str = "") -> Outline:
     outline, query = Outline(), query.casefold()
     reply, last_printed = last_word(transcript.conversation), None
     for number, event in enumerate(transcript.events(), 1):

@@ -14,7 +14,7 @@ import orjson
 from episodes.records.run import Execution
 from episodes.transcript.events import Event
 from sandbox.output import STREAMS
-from versions.objects import Json, Objects
+from versions.files.objects import Json, Objects
 
 MAX_EVENT_BYTES = 4 << 20  # a longer line is passed over
 _PIECE_BYTES = 16 << 10

@@ -11,7 +11,7 @@ from episodes.records.run import Execution, Run
 from episodes.transcript import printed
 from episodes.transcript.events import MAIN, Event
 from episodes.workspace.live import live_folder
-from versions.objects import Objects, digest
+from versions.files.objects import Objects, digest
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Transcript:
         return heapq.merge(self.conversation, output, key=lambda event: event.start_ms)
 
 
-def of(objects: Objects, run: Run) -> Transcript:
+def read_transcript(objects: Objects, run: Run) -> Transcript:
     """Returns the transcript of a finished run, or of one that is running or was cut off."""
     kind = run.get("harness_kind") or "command"
     if "ended" in run or run.get("withheld"):
@@ -79,10 +79,10 @@ def _read(
         recorded = file.read()
     if not recorded and not harness:
         return Transcript([], output, True, None)
-    from episodes.transcript import conversation
+    from episodes.transcript import traffic_reader
     from sandbox.gateway.traffic import Traffic
 
-    events = conversation.Reader(Traffic.read(recorded), model).events
+    events = traffic_reader.Reader(Traffic.read(recorded), model).events
     answer, calls = "", {event.call: event for event in events if event.kind == "tool"}
     outputs: set[str] = set()
     for number, (at_ms, line) in enumerate(output.json_lines() if harness else ()):
@@ -96,7 +96,7 @@ def _read(
                 events.append(Event("error", at_ms, 0, seen.text, name="harness", status="failed", key=key))
             elif call := calls.get(seen.call):  # the traffic can't tell when each of several calls ended
                 ended = min(at_ms, call.end_ms) if call.duration_ms is not None else at_ms
-                conversation.settle(
+                traffic_reader.settle(
                     call, call.text or seen.text, seen.failed or call.status == "failed", ended
                 )
     for call in calls.values():

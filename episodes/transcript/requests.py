@@ -12,7 +12,7 @@ from sandbox.gateway.dialects import DIALECTS, Dialect
 from sandbox.gateway.dialects.shapes import string, table, tables, text_of
 from sandbox.gateway.records import Exchange
 from sandbox.gateway.traffic import Traffic
-from versions.objects import Json, Objects, canonical
+from versions.files.objects import Json, Objects, canonical
 
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 _GROUPS = ("functionDeclarations", "function_declarations", "tools")  # keys under which tools are bundled
@@ -36,7 +36,7 @@ class Sent(TypedDict):
     opening: list[str]  # what the first of them says as the user, before any reply
 
 
-def of(objects: Objects, run: Run) -> list[Sent]:
+def sent_requests(objects: Objects, run: Run) -> list[Sent]:
     """Returns the requests that the gateway passed on, apart from those that only count tokens."""
     live = live_folder(objects.store, run["run"])
     with (printed.stored(objects, run) if "ended" in run else printed.growing(live))("traffic") as file:

@@ -4,9 +4,9 @@ import re
 from functools import cached_property
 
 from episodes.records.run import Run
-from versions import tree
-from versions.manifest import shared_manifest
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.manifest import shared_manifest
 
 _MAX_READ = 16 << 20
 _LINE_OR_TAG = re.compile(r"\n|</?[a-zA-Z][^<>]*>|<!(?i:doctype)[^<>]*>")

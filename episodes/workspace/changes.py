@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import chain
 
-from versions import tree
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
 
 _CACHE_FOLDERS = frozenset(
     b".git __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .cache .npm .vite .vitest "

@@ -14,10 +14,11 @@ from episodes.workspace.machine_files import Folder
 from episodes.workspace.room import RUNNER
 from sandbox import users
 from sandbox.scratch import MAX_NEW_FILES
-from versions import layer, system, tree, tree_cache
-from versions.capture import MAX_FROZEN_BYTES, Substitute
-from versions.manifest import Place, Step
-from versions.objects import Objects, canonical, digest
+from versions.files import tree, tree_cache
+from versions.files.capture import MAX_FROZEN_BYTES, Substitute
+from versions.files.objects import Objects, canonical, digest
+from versions.model.manifest import Place, RootLayer
+from versions.rootfs import overlay, root_layers
 
 
 class Machine:
@@ -27,9 +28,9 @@ class Machine:
         self.objects = objects
         self._place = place
         self._cleanup = ExitStack()
-        self.steps: list[Step] = []
+        self.steps: list[RootLayer] = []
         self.needs_boot = False
-        self.given: Step | None = None  # from `steps`, to the moment before the agent starts
+        self.given: RootLayer | None = None  # from `steps`, to the moment before the agent starts
         self._take_back: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Self:
@@ -43,8 +44,8 @@ class Machine:
         toolchain = self._place["toolchain"]
         assert toolchain
         steps = toolchain["steps"]
-        if workspace and workspace != system.folder_in(
-            self.objects, system.root_of(steps), self._place["workdir"]
+        if workspace and workspace != root_layers.folder_in(
+            self.objects, root_layers.root_of(steps), self._place["workdir"]
         ):
             steps = [*steps, _start_step(self.objects, steps, self._place["workdir"], workspace)]
         self.needs_boot = "boot" in self._place
@@ -52,17 +53,19 @@ class Machine:
 
     def restore(self, stored: MachineLeft) -> None:
         """Brings up the files that an agent left. Nothing is running."""
-        below = system.root_of(stored["steps"])
+        below = root_layers.root_of(stored["steps"])
         self.given = stored["given"]
         self._come_up(
             stored["steps"],
-            lambda upper: layer.write(self.objects, upper, below, stored["left"], users.FIRST),
+            lambda upper: overlay.write(self.objects, upper, below, stored["left"], users.FIRST),
         )
 
-    def _come_up(self, steps: list[Step], fill: Callable[[Path], None] | None = None) -> None:
+    def _come_up(self, steps: list[RootLayer], fill: Callable[[Path], None] | None = None) -> None:
         users.require()
-        layers = [_cached(self.objects, system.root_of(steps[:at]), step) for at, step in enumerate(steps)]
-        self.live = self._cleanup.enter_context(sandbox.machine.Machine(layers, fill))
+        folders = [
+            _cached(self.objects, root_layers.root_of(steps[:at]), step) for at, step in enumerate(steps)
+        ]
+        self.live = self._cleanup.enter_context(sandbox.machine.Machine(folders, fill))
         self.shelf = self._cleanup.enter_context(shelf.served(self.objects, self._place))
         self.steps = steps
 
@@ -70,10 +73,10 @@ class Machine:
         """Returns where the workdir is just now."""
         return self._unless_closed(self.live.root.resolved(self._place["workdir"]))
 
-    def workdir_after(self, step: Step | None) -> Folder:
+    def workdir_after(self, step: RootLayer | None) -> Folder:
         """Returns the workdir as it stood after one step from the start, or at the start."""
         steps = [*self.steps, step] if step else self.steps
-        path = system.resolved(self.objects, system.root_of(steps), self._place["workdir"].encode())
+        path = root_layers.resolved(self.objects, root_layers.root_of(steps), self._place["workdir"].encode())
         return Folder(self.objects, steps, self._unless_closed(f"/{os.fsdecode(path)}"))
 
     def _unless_closed(self, leads_to: str) -> str:
@@ -114,10 +117,10 @@ class Machine:
         machine_files.change(self.live.root, path, now.tree, checked, given, regiven)
         self._take_back = lambda: machine_files.change(self.live.root, path, checked, now.tree, now, regiven)
 
-    def read(self, disk_bytes: int, leave_out: Substitute | None = None) -> tuple[Step, layer.Reader]:
+    def read(self, disk_bytes: int, leave_out: Substitute | None = None) -> tuple[RootLayer, overlay.Reader]:
         """Returns the step from the start to the present. A folder that was renamed counts as new."""
-        below = tree.root(self.objects, system.root_of(self.steps))
-        reader = layer.Reader(
+        below = tree.root(self.objects, root_layers.root_of(self.steps))
+        reader = overlay.Reader(
             self.objects,
             below.size + disk_bytes,
             below.count + MAX_NEW_FILES,
@@ -139,23 +142,25 @@ def _all_but(folder: str) -> Substitute:
     return leave_out
 
 
-def _cached(objects: Objects, below: str | None, step: Step) -> Path:
+def _cached(objects: Objects, below: str | None, step: RootLayer) -> Path:
     key = digest(canonical([below, step, users.first_on_disk("uid"), users.first_on_disk("gid")]))
     return tree_cache.fetch_layer(
-        objects, key, lambda folder: layer.write(objects, folder, below, step, users.FIRST)
+        objects, key, lambda folder: overlay.write(objects, folder, below, step, users.FIRST)
     )
 
 
-def _start_step(objects: Objects, steps: Sequence[Step], workdir: str, workspace: str) -> Step:
+def _start_step(objects: Objects, steps: Sequence[RootLayer], workdir: str, workspace: str) -> RootLayer:
     """Working it out means reading every step's list, so a worker keeps it for as long as the store does."""
     known = _start_steps(objects.store)
     key = digest(canonical([steps, workdir, workspace]))
     if key not in known or not all(map(objects.has, (known[key]["root_tree"], known[key]["entries_blob"]))):
         placed = {workdir.strip("/").encode(): tree.root(objects, workspace)}
-        known[key] = system.step_to(objects, steps, tree.edit(objects, system.root_of(steps), placed).hash)
+        known[key] = root_layers.layer_to(
+            objects, steps, tree.edit(objects, root_layers.root_of(steps), placed).hash
+        )
     return known[key]
 
 
 @functools.cache
-def _start_steps(store: Path) -> dict[str, Step]:
+def _start_steps(store: Path) -> dict[str, RootLayer]:
     return {}

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 from sandbox import users
 from sandbox.machine import root as roots
-from versions import layer, system, tree
-from versions.capture import opened
-from versions.manifest import Step
-from versions.objects import Objects
-from versions.unpack import Unpacker
+from versions.files import tree
+from versions.files.capture import opened
+from versions.files.objects import Objects
+from versions.files.unpack import Unpacker
+from versions.model.manifest import RootLayer
+from versions.rootfs import overlay, root_layers
 
 _FOR_FURNITURE = 16 << 20  # room for what Coldbench itself writes, beyond the size of the files
 
@@ -22,22 +23,22 @@ class Folder:
     """A folder of a machine, as it stood after some steps."""
 
     objects: Objects
-    steps: Sequence[Step]
+    steps: Sequence[RootLayer]
     path: str  # with no link on the way
 
     @property
     def tree(self) -> str:
-        return system.folder_in(self.objects, system.root_of(self.steps), self.path) or tree.EMPTY
+        return root_layers.folder_in(self.objects, root_layers.root_of(self.steps), self.path) or tree.EMPTY
 
     @functools.cached_property
-    def attributes(self) -> system.Listed:
+    def attributes(self) -> root_layers.Listed:
         """By paths within it."""
-        return self._within(system.attributes_in(self.objects, self.steps))
+        return self._within(root_layers.attributes_in(self.objects, self.steps))
 
-    def last_written(self) -> system.Listed:
-        return self._within(system.written_by(self.objects, self.steps[-1]))
+    def last_written(self) -> root_layers.Listed:
+        return self._within(root_layers.written_by(self.objects, self.steps[-1]))
 
-    def _within(self, listed: system.Listed) -> system.Listed:
+    def _within(self, listed: root_layers.Listed) -> root_layers.Listed:
         prefix = os.fsencode(self.path.strip("/")) + b"/"
         return {path.removeprefix(prefix): each for path, each in listed.items() if path.startswith(prefix)}
 
@@ -106,11 +107,11 @@ def _replace(objects: Objects, parent: int, name: bytes, entry: tree.Entry) -> N
     Unpacker(objects, users.FIRST, time=None).make(parent, name, entry)
 
 
-def _settle(folder: int, path: bytes, attributes: system.Attributes) -> None:
+def _settle(folder: int, path: bytes, attributes: root_layers.Attributes) -> None:
     """A link keeps its owner, and what a process has just taken away needs none."""
     *above, name = path.split(b"/")
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         for each in above:
             folder = stack.enter_context(opened(each, folder))
         stack.callback(os.close, fd := os.open(name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder))
-        layer.give(fd, attributes, users.FIRST)
+        overlay.give(fd, attributes, users.FIRST)

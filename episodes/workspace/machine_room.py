@@ -15,11 +15,12 @@ from sandbox import config, jail, users
 from sandbox.errors import SandboxError
 from sandbox.output import Output, Tail
 from sandbox.scratch import Scratch, read_back
-from versions import stamps, system, tree
-from versions.capture import Stamp
-from versions.manifest import Boot, Place
-from versions.objects import Objects
-from versions.unpack import Unpacker
+from versions.files import stamps, tree
+from versions.files.capture import Stamp
+from versions.files.objects import Objects
+from versions.files.unpack import Unpacker
+from versions.model.manifest import Boot, Place
+from versions.rootfs import root_layers
 
 
 class MachineRoom(Room):
@@ -84,8 +85,12 @@ class MachineRoom(Room):
         return read_back(self.machine.live.root.path, f"{self.machine.workdir()[1:]}/{path}", limit)
 
     def _launch(
-        self, spec: config.Jail, output: Output, on_ready: Callable[[int], None] | None, stop_fd: int | None
-    ) -> jail.Result:
+        self,
+        spec: config.JailSpec,
+        output: Output,
+        on_ready: Callable[[int], None] | None,
+        stop_fd: int | None,
+    ) -> jail.JailResult:
         machine = self.machine
         machine.furnish(self._furniture)
         if machine.needs_boot:
@@ -135,13 +140,17 @@ class _BootRoom(MachineRoom):
     """The agent must be able to look into the task's services, so they aren't shielded as checks are."""
 
     def _launch(
-        self, spec: config.Jail, output: Output, on_ready: Callable[[int], None] | None, stop_fd: int | None
-    ) -> jail.Result:
+        self,
+        spec: config.JailSpec,
+        output: Output,
+        on_ready: Callable[[int], None] | None,
+        stop_fd: int | None,
+    ) -> jail.JailResult:
         self.machine.furnish(self._furniture)
         return self.machine.shelf.beside(lambda ready: self.machine.live.run(spec, output, ready), None)
 
 
-def _stamps(written: system.Listed) -> Stamp:
+def _stamps(written: root_layers.Listed) -> Stamp:
     """Returns the modes and times of what was written in the workdir, as any other run keeps them."""
     root = Stamp()
     for path, attributes in written.items():

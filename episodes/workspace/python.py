@@ -1,7 +1,7 @@
 """What a Python project needs in a jail: what its `setup` installed with pip, and the name `python`."""
 
-from versions import tree
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
 
 USER_BASE = ".python-user"  # in the workspace, since nothing else of a `setup` is kept
 SHIM = b'#!/bin/sh\nexec python3 "$@"\n'

@@ -10,14 +10,14 @@ from typing import Literal, NamedTuple, Self
 from episodes.records.machine import MachineLeft
 from episodes.workspace import python, shelf
 from episodes.workspace.shelf import settings as shelf_settings
-from sandbox import HOME, config, jail, stage
+from sandbox import HOME, config, jail, mount_namespace
 from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch, can_rename_lower_folders, read_back
-from versions import in_place, stamps, tree
-from versions.capture import Capture, Stamp
-from versions.manifest import FrozenLimits, FrozenShelf, FrozenToolchain, Place, rules_in
-from versions.objects import Objects
-from versions.unpack import CHANGED_AT, Unpacker
+from versions.files import in_place, stamps, tree
+from versions.files.capture import Capture, Stamp
+from versions.files.objects import Objects
+from versions.files.unpack import CHANGED_AT, Unpacker
+from versions.model.manifest import FrozenLimits, FrozenShelf, FrozenToolchain, Place, rules_in
 
 RUNNER = "/run/runner"
 TOOLS = f"{RUNNER}/tools"
@@ -42,7 +42,7 @@ class Snapshot(NamedTuple):
     booted_tree: str | None = None
 
     @classmethod
-    def of(cls, capture: Capture, entry: tree.Entry, place: Place) -> "Snapshot":
+    def from_capture(cls, capture: Capture, entry: tree.Entry, place: Place) -> "Snapshot":
         kept = stamps.write(capture.objects, capture.stamps) if rules_in(place).keeps_stamps else None
         return cls(entry.hash, kept, capture.skipped, capture.skipped_count)
 
@@ -66,14 +66,14 @@ class Room:
         self._path = [config.PATH]
         self._last_on_path: list[str] = []
         self._in_home: dict[str, str] = {}
-        self._unpacker = Unpacker(objects, stage.jail_owner())
+        self._unpacker = Unpacker(objects, mount_namespace.jail_owner())
         self._root: Path | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             self._furnish(stack.enter_context(Scratch()), has_workspace=True)
             if root := self._place["toolchain"] and self._place["toolchain"]["root_tree"]:
-                self._root = stage.reachable(self._unpacker.cached(root))
+                self._root = mount_namespace.reachable(self._unpacker.cached(root))
             self._give_git_an_identity()
             if "shelf" in self._place:
                 self.furnish_home(shelf_settings.home_files(self._place["shelf"]))
@@ -170,13 +170,15 @@ class Room:
             self._unpacker.apply(self.workspace, start, then)
             stamps.apply(self.objects, self.workspace, then, stamped)
         else:
-            Unpacker(self.objects, stage.jail_owner(), CHANGED_AT).apply(self.workspace, start, then)
+            Unpacker(self.objects, mount_namespace.jail_owner(), CHANGED_AT).apply(
+                self.workspace, start, then
+            )
 
     def show(self, name: str | None, target: str) -> None:
         """Shows a tree at `target`, read-only."""
         if name:
             if _large(tree.root(self.objects, name)):
-                self.share(Unpacker(self.objects, stage.jail_owner()).cached(name), target)
+                self.share(Unpacker(self.objects, mount_namespace.jail_owner()).cached(name), target)
             else:
                 self._unpacker.apply(self.scratch.folder(self._mount_point(target)), None, name)
 
@@ -184,7 +186,7 @@ class Room:
         """Like `show`, for files whose owners and modes matter to no task."""
         if name and _large(tree.root(self.objects, name)):
             rest, files = in_place.split(self.objects, name)
-            folder = Unpacker(self.objects, stage.jail_owner()).cached(rest)
+            folder = Unpacker(self.objects, mount_namespace.jail_owner()).cached(rest)
             self.scratch.share(folder, self._mount_point(target), files)
         else:
             self.show(name, target)
@@ -236,7 +238,7 @@ class Room:
             made.append(f"{self.scratch.home}/{name}")
             with open(made[-1], "wb") as file:
                 file.write(text.encode())
-        if (owner := stage.jail_owner()) is not None:
+        if (owner := mount_namespace.jail_owner()) is not None:
             for path in made:
                 os.chown(path, owner, owner)
 
@@ -261,14 +263,14 @@ class Room:
         on_ready: Callable[[int], None] | None = None,
         stop_fd: int | None = None,
         stdin: config.Stdin = "empty",
-    ) -> jail.Result:
+    ) -> jail.JailResult:
         self._disk_bytes = limits.disk_bytes
         self.scratch.seal(limits.disk_bytes)
         own = dict(self._place["env"])
         path = ":".join([*self._path[:-1], own.pop("PATH", config.PATH), *self._last_on_path])
         masked = [*_private(self.objects.store), *map(Path, self._place.get("masked", ()))]
         env = own | self.env | {"PATH": path}
-        spec = config.Jail(
+        spec = config.JailSpec(
             argv,
             limits,
             self.scratch.mounts,
@@ -284,8 +286,12 @@ class Room:
         return self._launch(spec, output, on_ready, stop_fd)
 
     def _launch(
-        self, spec: config.Jail, output: Output, on_ready: Callable[[int], None] | None, stop_fd: int | None
-    ) -> jail.Result:
+        self,
+        spec: config.JailSpec,
+        output: Output,
+        on_ready: Callable[[int], None] | None,
+        stop_fd: int | None,
+    ) -> jail.JailResult:
         return self._server.beside(lambda ready: jail.run(spec, output, ready, stop_fd), on_ready)
 
     def read_back(self, path: str, limit: int) -> bytes | None:
@@ -300,7 +306,7 @@ class Room:
             entry = capture.overlay(upper, self._lower, by_root=can_rename_lower_folders())
         else:
             entry = capture.folder(self.workspace)
-        return Snapshot.of(capture, entry, self._place)
+        return Snapshot.from_capture(capture, entry, self._place)
 
 
 def home_of(place: Place) -> str:

@@ -4,8 +4,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from episodes.workspace.room import Room
-from versions.manifest import Place
-from versions.objects import Objects
+from versions.files.objects import Objects
+from versions.model.manifest import Place
 
 if TYPE_CHECKING:
     from episodes.workspace.machine import Machine

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from episodes.records.machine import MachineLeft
 from episodes.records.run import Run
 from episodes.workspace import changes
-from versions import system, tree
-from versions.objects import Objects
-from versions.system import Attributes
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.rootfs import root_layers
+from versions.rootfs.root_layers import Attributes
 
 _MAX_NAMES_BYTES = 1 << 20
 
@@ -35,15 +36,17 @@ def root_left(objects: Objects, run: Run) -> str | None:
     return machine["left"]["root_tree"]
 
 
-def of(objects: Objects, machine: MachineLeft, workdir: str) -> tuple[list[SystemChange], Counter[bytes]]:
+def list_changes(
+    objects: Objects, machine: MachineLeft, workdir: str
+) -> tuple[list[SystemChange], Counter[bytes]]:
     """Returns every change outside the workdir, and those inside it to an owner, a mode or an access list.
 
     Also returns how many it leaves out of each cache.
     """
     before, after = machine["given"]["root_tree"], machine["left"]["root_tree"]
     inside = workdir.strip("/").encode() + b"/"
-    earlier = system.attributes_in(objects, [*machine["steps"], machine["given"]])
-    written, describe = system.written_by(objects, machine["left"]), _describer(objects, after)
+    earlier = root_layers.attributes_in(objects, [*machine["steps"], machine["given"]])
+    written, describe = root_layers.written_by(objects, machine["left"]), _describer(objects, after)
     made, left_out = changes.sorted_out(objects, before, after, lambda path: not path.startswith(inside))
     found = {change.path: change for change in made}
     old_entry, new_entry = tree.finder(objects, before), tree.finder(objects, after)

@@ -10,8 +10,8 @@ from runner import terminal
 from runner.options import AsJson, StoreDir, open_store
 
 if TYPE_CHECKING:
-    from versions.diff import Difference
-    from versions.objects import Objects
+    from versions.diff.differences import Difference
+    from versions.files.objects import Objects
 
 
 def freeze(
@@ -25,7 +25,7 @@ def freeze(
     """Store a benchmark folder as an immutable version."""
     from episodes.build import freezing
     from episodes.store import find
-    from versions import diff as differences
+    from versions.diff import differences
 
     kept = open_store(store)
     with kept.writing():
@@ -74,7 +74,7 @@ def diff(
 ) -> None:
     """Say what differs between two versions."""
     from episodes.store import find
-    from versions import diff as differences
+    from versions.diff import differences
 
     kept = open_store(store)
     before, after = (find.version(kept, reference)["version"] for reference in (v1, v2))
@@ -88,7 +88,7 @@ def diff(
 
 
 def _print_differences(objects: "Objects", found: list["Difference"], patches: bool) -> None:
-    from versions import diff as differences
+    from versions.diff import differences
 
     if not found:
         terminal.out("Nothing differs.")

@@ -11,7 +11,7 @@ from runner.options import AsJson, Bench, Episode, Jobs, Run, StoreDir, open_sto
 from versions.errors import InputError
 
 if TYPE_CHECKING:
-    from episodes.revisions.removal import Effect
+    from episodes.revisions.redaction.removal import Effect
 
 Reason = Annotated[str, Option(metavar="TEXT", help="Why. It is published with the revision.")]
 Author = Annotated[
@@ -63,10 +63,11 @@ def correct(
     """Append a revision to a run. Measurements never change."""
     import sys
 
-    from episodes.exchange import published
     from episodes.records import labels
-    from episodes.revisions import corrections, removal
+    from episodes.revisions import corrections
+    from episodes.revisions.redaction import removal
     from episodes.store import amendments, find
+    from episodes.views import published
 
     given = {
         "void": void or None,
@@ -137,11 +138,11 @@ def regrade(
     as_json: AsJson = False,
 ) -> None:
     """Grade an episode's stored work with another version's checks. No agent runs."""
-    from episodes.exchange import published
     from episodes.records import labels
     from episodes.revisions import regrade as regrading
     from episodes.revisions.revision import signed
     from episodes.store import find, runs
+    from episodes.views import published
 
     kept = open_store(store)
     found, signature = find.episode(kept, episode), signed(author_or_login(author), reason)
@@ -200,12 +201,12 @@ def submit(
     as_json: AsJson = False,
 ) -> None:
     """Record and grade work done by hand."""
-    from episodes.exchange import published
-    from episodes.revisions import by_hand
+    from episodes.revisions import submission
+    from episodes.views import published
     from runner import run_view
 
     kept = open_store(store)
-    run = by_hand.submit(kept, version, task, condition, agent, folder, answer)
+    run = submission.submit(kept, version, task, condition, agent, folder, answer)
     if as_json:
         terminal.emit({**published.summary(kept.objects, run), "head": str(kept.ledger.head())})
     else:

@@ -63,7 +63,7 @@ def episode(
 ) -> None:
     """Freeze a benchmark, then run every agent on every task in the jail."""
     from episodes.running import episode as episodes
-    from episodes.running.plan import Choice
+    from episodes.running.planning.plan import Choice
     from runner import progress
 
     choice = Choice(agent or [], task or [], attempts, seed, reuse)
@@ -99,10 +99,10 @@ def episode(
 
 def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool) -> None:
     from episodes.analysis import cautions
-    from episodes.exchange import published
     from episodes.records import outcome
     from episodes.records.plan import read_plan
     from episodes.store import find, runs, status
+    from episodes.views import published
 
     named = {
         "episode": ending.episode["episode"],
@@ -111,7 +111,7 @@ def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool)
     }
     broken = outcome.broken_tasks(runs.counted_in(kept, named["episode"]))
     episode = find.episode(kept, named["episode"])
-    state = status.of(kept, episode)
+    state = status.episode_status(kept, episode)
     if episode["reused_runs"]:
         cautions.refuse_unless_graded_alike(kept, [episode])
     if as_json:
@@ -162,7 +162,7 @@ def raise_unless_finished(ending: "Ending", store: Path | None) -> None:
 
 def _print_results(kept: "Store", episode: str) -> int:
     """Prints passes by task and totals by arm. Returns how many runs there are."""
-    from episodes.analysis import rates
+    from episodes.analysis.stats import rates
     from episodes.records import labels, outcome
     from episodes.store import runs
 

@@ -90,20 +90,20 @@ def commits(
     as_json: AsJson = False,
 ) -> None:
     """Turn commits that change both source and tests into a benchmark folder."""
-    from episodes.running import commits as importing
+    from episodes.authoring import commits as importing
 
     if bool(named) == bool(last):
         raise InputError(
             "give either --last N or commits by name", "runner import commits REPO DIR --last 10"
         )
-    wish = importing.Wish(repo, last, named or [], setup, test, jobs)
+    wish = importing.ImportOptions(repo, last, named or [], setup, test, jobs)
     _converted(importing.convert(open_store(store), wish, folder, terminal.note), folder, store, as_json)
 
 
 @app.command()
 def bundle(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Verify what `runner bundle` wrote into this store."""
-    from episodes.exchange import bundle
+    from episodes.exchange.transfer import bundle
 
     unpacked = bundle.read(open_store(store), file)
     for left in unpacked["conflicts"]:
@@ -124,7 +124,7 @@ def bundle(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
 @app.command("intent-bench")
 def intent_bench(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Read intent-bench's summary.csv into an episode, labelled as imported."""
-    from episodes.exchange import intent_bench
+    from episodes.exchange.transfer import intent_bench
 
     _stored(intent_bench.record(open_store(store), file), as_json)
 

@@ -37,7 +37,7 @@ def scripted_model(
     import asyncio
     import sys
 
-    from episodes.attempt import model
+    from episodes.attempt import model_access
     from sandbox.gateway import scripted, standalone
     from versions import text
 
@@ -51,6 +51,6 @@ def scripted_model(
 
     asyncio.run(
         standalone.serve(
-            scripted.Scripted(model.script(text.read(script, 1 << 20), str(script))), port, listening
+            scripted.Scripted(model_access.script(text.read(script, 1 << 20), str(script))), port, listening
         )
     )

@@ -21,10 +21,10 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, oldest first."""
-    from episodes.exchange import published
     from episodes.records import labels
     from episodes.store import find
     from episodes.store import runs as recorded
+    from episodes.views import published
     from versions import units
 
     if as_csv and (as_json or unfinished):
@@ -32,8 +32,8 @@ def runs(
     kept = open_store(store)
     chosen = None if episode is None else find.episode(kept, episode)["episode"]
     if as_csv:
-        from episodes.exchange import run_table
         from episodes.store.listing import Selection, select
+        from episodes.views import run_table
 
         selected = select(kept, Selection({"episode": chosen} if chosen else {}))
         return terminal.data(run_table.lines(kept, selected))
@@ -80,8 +80,8 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Print one run: its outcome, checks, changes and transcript."""
-    from episodes.exchange import published
     from episodes.store import find
+    from episodes.views import published
     from runner import run_view
 
     if requests and (atif or raw):
@@ -96,13 +96,13 @@ def show(
             raise InputError(
                 "this store doesn't have the run's traffic", "an export has it only with --include traffic"
             )
-        sent = recorded.of(kept.objects, found)
+        sent = recorded.sent_requests(kept.objects, found)
         if as_json:
             terminal.emit({**published.detailed(kept, found), "requests": sent})
         else:
             requests_view.show(sent, full)
     elif atif:
-        from episodes.exchange.atif import trajectory
+        from episodes.views.atif import trajectory
 
         terminal.emit(trajectory(kept.objects, found))
     elif as_json:
@@ -113,8 +113,8 @@ def show(
 
 def checkout(run: Run, folder: NewDir, store: StoreDir = None, as_json: AsJson = False) -> None:
     """Write the files that a run left into a folder."""
-    from episodes.exchange import published
     from episodes.store import find
+    from episodes.views import published
 
     kept = open_store(store)
     found = find.run(kept, run)

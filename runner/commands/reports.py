@@ -13,8 +13,8 @@ from runner.options import VIEWER_PORT, AsJson, Episode, StoreDir, open_store
 from versions.errors import InputError
 
 if TYPE_CHECKING:
-    from episodes.analysis.figures import Report
-    from episodes.analysis.table import Table
+    from episodes.analysis.report_types import Report
+    from episodes.analysis.tables.table import Table
     from episodes.store import Store
 
 _LOCAL_VIEWER = f"http://127.0.0.1:{VIEWER_PORT}"
@@ -52,8 +52,8 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Pass rates, comparisons between arms, and claims."""
-    from episodes.analysis import layout, pasted
-    from episodes.exchange import spreadsheet
+    from episodes.analysis.tables import markdown_report, report_tables
+    from episodes.views import spreadsheet
 
     kept = open_store(store)
     if check:
@@ -64,14 +64,14 @@ def report(
     if as_json or form == "json":
         terminal.emit(found)
     elif markdown or form == "markdown":
-        terminal.out(pasted.markdown(found, _links_to(viewer, against)))
+        terminal.out(markdown_report.markdown(found, _links_to(viewer, against)))
     elif csv or form == "csv":
-        sys.stdout.writelines(map(terminal.harmless, spreadsheet.lines(layout.csv_rows(found))))
+        sys.stdout.writelines(map(terminal.harmless, spreadsheet.lines(report_tables.csv_rows(found))))
     else:
         terminal.out(
             f"{found['label']}, {'episode' if found['episode'] else 'episodes'} {' '.join(found['episodes']) or 'none'}"
         )
-        _print(layout.of_report(found), found["warnings"])
+        _print(report_tables.of_report(found), found["warnings"])
         if "against" in found and (flipped := found["against"]["flipped"]):
             page = f"episodes/{found['episode']}/report?against={found['against']['episode']}"
             terminal.out(f"\nTo see a run: {terminal.command('show ' + flipped[0]['runs'][0], store)}")
@@ -87,10 +87,10 @@ def _report(kept: "Store", target: str, baseline: str | None, earlier: str | Non
     from episodes.store import find
 
     if earlier is None:
-        return reporting.of(kept, find.episode_or_version(kept, target), baseline)
+        return reporting.build_report(kept, find.episode_or_version(kept, target), baseline)
     if baseline is not None:
         raise InputError("with --against each arm's baseline is its earlier self, so it takes no --baseline")
-    return against.of(kept, find.episode(kept, target), find.episode(kept, earlier))
+    return against.compare_episodes(kept, find.episode(kept, target), find.episode(kept, earlier))
 
 
 def _links_to(viewer: str | None, against: str | None) -> str | None:
@@ -109,14 +109,14 @@ def _print(tables: Sequence["Table"], warnings: Sequence[str]) -> None:
 def _check(
     kept: "Store", file: Path, target: str | None, baseline: str | None, against: str | None, as_json: bool
 ) -> None:
-    from episodes.analysis import pasted
+    from episodes.analysis.tables import markdown_report
     from versions import text
 
     content = text.read(file, 16 << 20)
-    whole = [pasted.Block(target, baseline, against, content, is_marked=False)] if target else []
+    whole = [markdown_report.Block(target, baseline, against, content, is_marked=False)] if target else []
     results = [
-        pasted.stale(block, _report(kept, block.target, block.baseline, block.against))
-        for block in list(pasted.blocks(content)) or whole
+        markdown_report.stale(block, _report(kept, block.target, block.baseline, block.against))
+        for block in list(markdown_report.blocks(content)) or whole
     ]
     if all(result is None for result in results):
         raise InputError(
@@ -143,8 +143,9 @@ def gate(
     as_json: AsJson = False,
 ) -> None:
     """Exit 1 unless an episode's claims and red lines all held, and no arm is worse than before."""
-    from episodes.analysis import cautions, layout, table
+    from episodes.analysis import cautions
     from episodes.analysis import gate as gating
+    from episodes.analysis.tables import report_tables, table
     from episodes.store import find, status
 
     kept, links = open_store(store), _links_to(viewer, against)
@@ -153,17 +154,17 @@ def gate(
         found, since, warnings = gating.verdicts(kept, judged), [], cautions.of_reuse(kept, judged)
     else:
         compared = _report(kept, judged["episode"], None, against)
-        found = gating.decided(status.of(kept, judged), compared["verdicts"])
+        found = gating.decided(status.episode_status(kept, judged), compared["verdicts"])
         found["against"], since, warnings = (
             compared["against"],
-            layout.since(compared["against"]),
+            report_tables.since(compared["against"]),
             compared["warnings"],
         )
     title = f"{found['label']}, episode {found['episode']} ({found['purpose']}, {found['status']}): the gate {'passed' if found['ok'] else 'failed'}"
     if junit:
         junit.write_bytes(gating.junit(found))
     if summary:
-        tables = [layout.verdicts(found["verdicts"])._replace(title=title), *since]
+        tables = [report_tables.verdicts(found["verdicts"])._replace(title=title), *since]
         parts = [
             *(table.markdown(each, links) for each in tables),
             *(f"{table.escaped(w)}\n" for w in warnings),
@@ -193,13 +194,13 @@ def leaderboard(
     as_json: AsJson = False,
 ) -> None:
     """Rank every arm that a benchmark has had, on the tasks of its current version."""
-    from episodes.analysis import board_layout, table
     from episodes.analysis import leaderboard as ranking
+    from episodes.analysis.tables import leaderboard_tables, table
     from episodes.store import catalog
 
     kept = open_store(store)
-    board = ranking.of(kept, catalog.current_or_given(kept, _name_of(bench)))
-    tables = board_layout.tables(board)
+    board = ranking.build_leaderboard(kept, catalog.current_or_given(kept, _name_of(bench)))
+    tables = leaderboard_tables.tables(board)
     if as_json:
         terminal.emit(board)
     elif not tables:
@@ -218,6 +219,6 @@ def _name_of(bench: str) -> str:
     if not path.exists():
         return bench
     from episodes.build.freezing import KINDS
-    from versions import spec
+    from versions.config import benchmark_spec
 
-    return spec.load(path, KINDS).name
+    return benchmark_spec.load(path, KINDS).name

@@ -11,7 +11,7 @@ from runner.options import StoreDir, open_store
 from versions.errors import InputError
 
 if TYPE_CHECKING:
-    from episodes.attempt.visit import Visit
+    from episodes.attempt.interactive import InteractiveCommand
 
 _SHELL = r"""command -v bash >/dev/null && PS1="$0:\w\$ " exec bash; PS1="$0\$ " exec sh"""
 
@@ -45,8 +45,8 @@ def shell(
     store: StoreDir = None,
 ) -> None:
     """Open a shell in a task's jail, or run one command there. No run is recorded."""
-    from episodes.running import shell as jails
-    from runner.relay import Relay
+    from episodes.authoring import shell as jails
+    from runner.terminal_relay import Relay
 
     command: list[str] = context.obj
     named = (words or [])[: len(words or []) - len(command)]
@@ -54,7 +54,7 @@ def shell(
         raise InputError(
             "a command goes after `--`", f"runner shell {shlex.quote(named[0])} -- {shlex.join(named[1:])}"
         )
-    wish = jails.Wish(
+    wish = jails.ShellOptions(
         named[0] if named else None, run, task, agent, condition, checks or check is not None, check
     )
     # A terminal has one stream of output, so a command whose errors are redirected gets pipes.
@@ -73,7 +73,7 @@ def shell(
     raise Exit(result.exit_code or 0)
 
 
-def _greeting(visit: "Visit") -> str:
+def _greeting(visit: "InteractiveCommand") -> str:
     ending = "Nothing that you change is kept. Leave with `exit`."
     if not (check := visit.check):
         return f"This is the agent's jail, with no network and no model. {ending}"

@@ -13,8 +13,8 @@ from versions import units
 from versions.errors import InputError
 
 if TYPE_CHECKING:
-    from viewer.audit import Audited
-    from viewer.export import Contents
+    from viewer.static_site.audit import Audited
+    from viewer.static_site.export import Contents
 
 _MOST_EPISODES = 20  # whose scores an audit prints
 
@@ -65,9 +65,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the viewer's pages as a static site, with a ledger that strangers can audit."""
-    from episodes.exchange.audience import Audience
-    from episodes.exchange.origins import INCLUDABLE
-    from viewer import export as exporting
+    from episodes.exchange.publish.audience import Audience
+    from episodes.exchange.publish.origins import INCLUDABLE
+    from viewer.static_site import export as exporting
 
     def announce(contents: "Contents") -> None:
         if not as_json:
@@ -127,7 +127,7 @@ def audit(
 ) -> None:
     """Check a published site from its address alone, and exit 1 if it is false."""
     from episodes.store.ledger.chain import Head
-    from viewer import audit as auditing
+    from viewer.static_site import audit as auditing
 
     try:
         most_bytes = units.size(max_size)

@@ -41,7 +41,7 @@ def demo(jobs: Jobs = None, store: StoreDir = None, as_json: AsJson = False) -> 
     import tempfile
 
     from episodes.running import episode
-    from episodes.running.plan import Choice
+    from episodes.running.planning.plan import Choice
     from runner import progress
 
     kept = open_store(store)
@@ -103,7 +103,7 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Try each promise of the jail on this host, and name the remedy for what fails."""
-    from episodes.running import doctor as examination
+    from episodes.running.preflight import doctor as examination
 
     if fix:
         examination.fix(terminal.note)

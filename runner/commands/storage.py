@@ -20,7 +20,7 @@ def bundle(
     as_json: AsJson = False,
 ) -> None:
     """Pack a version or an episode, with all that it needs, for another store."""
-    from episodes.exchange import bundle as bundling
+    from episodes.exchange.transfer import bundle as bundling
     from episodes.store import find
     from versions import units
 

@@ -11,8 +11,8 @@ from runner.commands.episodes import raise_unless_finished
 from runner.options import AsJson, Bench, Jobs, StoreDir, Tasks, open_store
 
 if TYPE_CHECKING:
-    from episodes.running.learn import Lesson
-    from episodes.running.validate import Flaw
+    from episodes.authoring.learn import LearnedTests
+    from episodes.authoring.validate import Flaw
 
 _MAX_NAMED = 10
 _VERBS = {"cannot_pass": "can't pass", "cannot_fail": "can't fail", "flaky": "is flaky"}
@@ -32,19 +32,21 @@ def validate(
     as_json: AsJson = False,
 ) -> None:
     """Prove that every task passes with `reference` and fails with `noop`."""
+    from episodes.authoring import validate as validation
+    from episodes.authoring.learn import learn_test_lists
     from episodes.running import episode as episodes
-    from episodes.running import plan
-    from episodes.running import validate as validation
-    from episodes.running.learn import teach
+    from episodes.running.planning import plan
     from episodes.store import runs
     from runner import progress
-    from versions.manifest import read_manifest
-    from versions.roster import BUILT_IN_AGENTS
+    from versions.model.manifest import read_manifest
+    from versions.model.roster import BUILT_IN_AGENTS
     from versions.units import plural
 
     kept, choice = open_store(store), plan.Choice(list(BUILT_IN_AGENTS), task or [], attempts)
     with progress.watcher() as watcher:
-        lessons = teach(kept, Path(bench), choice.tasks, attempts, jobs, watcher.say) if learn else []
+        lessons = (
+            learn_test_lists(kept, Path(bench), choice.tasks, attempts, jobs, watcher.say) if learn else []
+        )
         ending = episodes.start(kept, bench, choice, episodes.Pace(jobs), watcher, purpose="validate")
     raise_unless_finished(ending, store)
     named = {"episode": ending.episode["episode"], "version": ending.episode["version"]}
@@ -67,7 +69,7 @@ def validate(
     raise Exit(0 if found["ok"] else 1)
 
 
-def _print_left_out(lesson: "Lesson") -> None:
+def _print_left_out(lesson: "LearnedTests") -> None:
     reasons = {
         "flaky": lesson["flaky"],
         "always failing": lesson["always_fail"],

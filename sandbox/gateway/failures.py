@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sandbox.gateway import dialects, meter, wording
+from sandbox.gateway import dialects, error_messages, meter
 from sandbox.gateway.dialects.shapes import Json, number, string, table, tables
 from sandbox.gateway.request import Request
 
@@ -102,7 +102,7 @@ def of_error(
         status = next((int(code) for code in given if re.fullmatch(r"[45]\d\d", code)), 200)
     error = _Error(
         status,
-        wording.unwrapped(words),
+        error_messages.unwrapped(words),
         set(_codes(document)),
         string(inner.get("param")),
         of_the_api="error" in document or document.get("object") == "error",
@@ -128,15 +128,15 @@ def _codes(document: Json) -> Iterator[str]:
 
 def _fault(error: _Error, request: Request, planned: tuple[str, str], seen: Precedents) -> str:
     def says(words: str) -> bool:
-        return error.status < 500 and wording.says(error.message, words, request)
+        return error.status < 500 and error_messages.says(error.message, words, request)
 
     strays, answered = seen.strays(request), request.model in seen.models
-    if error.status == 401 or error.codes & _KEY_CODES or (error.status == 400 and says(wording.KEY)):
+    if error.status == 401 or error.codes & _KEY_CODES or (error.status == 400 and says(error_messages.KEY)):
         return meter.REJECTED if strays else meter.KEY
-    if error.status == 402 or any(map(_CREDIT_CODES.fullmatch, error.codes)) or says(wording.CREDIT):
+    if error.status == 402 or any(map(_CREDIT_CODES.fullmatch, error.codes)) or says(error_messages.CREDIT):
         return meter.REJECTED if _output_asked(request) > _MOST_OUTPUT_TOKENS else meter.CREDIT
     labelled = error.status < 500 and bool(error.codes & _MODEL_CODES)
-    if labelled or says(wording.unknown_model(request.model)):
+    if labelled or says(error_messages.unknown_model(request.model)):
         if not answered:
             return meter.MODEL
         if not strays and (
@@ -146,7 +146,9 @@ def _fault(error: _Error, request: Request, planned: tuple[str, str], seen: Prec
     untried = (request.model, request.effort) not in seen.efforts
     if error.status in (400, 422) and untried and _asks_as_planned(request, *planned):
         about_effort = (
-            re.fullmatch(wording.EFFORT_FIELD, error.param) if error.param else says(wording.EFFORT)
+            re.fullmatch(error_messages.EFFORT_FIELD, error.param)
+            if error.param
+            else says(error_messages.EFFORT)
         )
         if about_effort:
             return meter.EFFORT
@@ -157,7 +159,7 @@ def _asks_as_planned(request: Request, model: str, effort: str) -> bool:
     """Says whether a request names the plan's effort and no other, spelt as the plan or the API spells it."""
     named = {
         (bool(found["budget"]), key, str(value))
-        for key, value in wording.settings(request)
+        for key, value in error_messages.settings(request)
         if (found := _EFFORT_KEYS.search(key)) and value is not None
     }
     if request.model != model or not effort or len(named) != 1:

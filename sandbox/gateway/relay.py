@@ -12,7 +12,7 @@ from sandbox.gateway import dialects, failures, meter, policy
 from sandbox.gateway.budget import Budget
 from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import Reply
-from sandbox.gateway.news import News
+from sandbox.gateway.notifications import Notification
 from sandbox.gateway.records import Exchange, RecordedCall
 from sandbox.gateway.request import Refusal, Request, parse
 from sandbox.gateway.traffic import Recorder
@@ -42,7 +42,7 @@ class Relay:
     terms: Terms
     recorder: Recorder
     stop: Callable[[str], None]  # ends the jail, for `budget` or for a fatal fault
-    tell: Callable[[News], None]
+    tell: Callable[[Notification], None]
     exchanges: list[Exchange] = field(
         default_factory=list
     )  # without `body` or the text of `reply`, in the order in which they ended
@@ -213,9 +213,9 @@ def _why_incomplete(transfer: Transfer) -> str:
     return "cut its reply short" if "content_ms" in transfer.exchange else "ended its reply with no content"
 
 
-def _news(exchange: Exchange, transfer: Transfer) -> News:
+def _news(exchange: Exchange, transfer: Transfer) -> Notification:
     failed = exchange["fault"] == meter.PROVIDER
-    return News(
+    return Notification(
         spent_usd=exchange.get("cost_usd") or 0,
         served=int(exchange["fault"] is None and not exchange["free"]),
         throttled=int(failed and exchange["status"] == 429),

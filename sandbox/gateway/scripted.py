@@ -31,7 +31,7 @@ class ToolCall(_Table):
     arguments: dict[str, Any] | str = {}
 
 
-class Step(_Table):
+class Turn(_Table):
     say: str = Field(default="Working.", min_length=1)
     think: str = ""
     commentary: str = ""  # said before `say`, in an API that marks it apart
@@ -47,13 +47,13 @@ class Step(_Table):
 
 class Conversation(_Table):
     when: str = ""
-    steps: list[Step] = []
+    steps: list[Turn] = []
 
 
 class Script(_Table):
     """The last of `conversations` whose `when` a user message contains is followed, or else `steps`."""
 
-    steps: list[Step] = []
+    steps: list[Turn] = []
     conversations: list[Conversation] = []
 
 
@@ -101,16 +101,16 @@ class Scripted:
             _encoded(events, request, sse, cut),
         )
 
-    def _step(self, request: Request) -> tuple[tuple[int, int], Step]:
+    def _step(self, request: Request) -> tuple[tuple[int, int], Turn]:
         """Returns the step that answers a request, and its place in the script."""
         has_tools = bool(dialects.DIALECTS[request.dialect].tools(request.body))
         if (request.compacting or not has_tools) and (filled := self._to_summarise(request)):
             self._summaries += 1
             text = f"Scripted summary {self._summaries}: conversation {filled[0]} has had {filled[1] + 1} replies."
-            return (filled[0], -1), Step(say=f"<summary>\n{text}\n</summary>")
+            return (filled[0], -1), Turn(say=f"<summary>\n{text}\n</summary>")
         place = self._place(request)
         steps = self._conversations[place[0]].steps
-        step = steps[place[1]] if place[1] < len(steps) else Step(say="Done.")
+        step = steps[place[1]] if place[1] < len(steps) else Turn(say="Done.")
         if step.input_tokens and has_tools:
             self._filled.append(place)
         return place, step
@@ -182,7 +182,7 @@ async def _encoded(events: list[Json], request: Request, sse: bool, cut: bool) -
         raise Dead("a scripted cut")
 
 
-def _reply(step: Step, request: Request, prefix: str) -> Reply:
+def _reply(step: Turn, request: Request, prefix: str) -> Reply:
     tools, history = dialects.DIALECTS[request.dialect].tools(request.body), orjson.dumps(request.history)
     wanted = [_shell(tools, command) for command in step.run] + [
         _delegate(tools, prompt) for prompt in step.delegate

@@ -16,7 +16,7 @@ from typing import Self
 from aiohttp import web
 
 from sandbox.gateway import PORT
-from sandbox.gateway.news import Courier
+from sandbox.gateway.notifications import Notifier
 from sandbox.gateway.relay import Relay, Terms
 from sandbox.gateway.traffic import Recorder
 from sandbox.gateway.upstream import Upstream
@@ -35,7 +35,7 @@ class Gateway:
             pricing.load()  # before the agent's clock starts
         self.stopped_for: str | None = None
         self.stop_fd = os.eventfd(0)
-        self._courier = Courier(lambda news: report(("news", news)))
+        self._courier = Notifier(lambda news: report(("news", news)))
         self.relay = Relay(upstream, terms, Recorder(record), self.stop, self._courier.send)
         self._handlers: set[asyncio.Task[object]] = set()
         self._loop = asyncio.new_event_loop()

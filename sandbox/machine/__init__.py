@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from sandbox import cores, jail, users
-from sandbox.config import Jail
+from sandbox.config import JailSpec
 from sandbox.machine.launch import Launch
 from sandbox.machine.namespaces import Namespaces
 from sandbox.machine.root import Root
@@ -42,11 +42,11 @@ class Machine:
 
     def run(
         self,
-        spec: Jail,
+        spec: JailSpec,
         output: Output,
         on_ready: Callable[[int], None] | None = None,
         stop_fd: int | None = None,
-    ) -> jail.Result:
+    ) -> jail.JailResult:
         """Like `jail.run`, but a command that ends by itself may leave processes running.
 
         Raises Wrecked if the state of the machine keeps the command from starting.

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from sandbox import config, jail, remedies, seccomp, shown_limits
-from sandbox.config import Jail, Mount
-from sandbox.errors import SandboxError, Wrecked
+from sandbox.config import JailSpec, Mount
+from sandbox.errors import BrokenMachine, SandboxError
 from sandbox.machine.namespaces import Namespaces, forked, wait_and_exit_like
 from sandbox.output import Output
 
@@ -24,7 +24,7 @@ class Launch(jail.Process):
         namespaces: Namespaces,
         view: Path,
         shared: Sequence[Mount],
-        spec: Jail,
+        spec: JailSpec,
         own_cores: tuple[int, ...],
         earlier: Sequence["Launch"],
     ) -> None:
@@ -82,7 +82,7 @@ class Launch(jail.Process):
 
     def _not_ready(self) -> SandboxError:
         self.raise_if_killed()
-        return Wrecked(remedies.explain(self._logged().decode(errors="replace")).message)
+        return BrokenMachine(remedies.explain(self._logged().decode(errors="replace")).message)
 
     def _end(self) -> int:
         return self._exited
@@ -104,7 +104,7 @@ class Launch(jail.Process):
         self._namespaces.kill(self._mounts)
         self._namespaces.kill_all_but(self._there_before)
 
-    def result(self, stopped: jail.Ended | None, wall_ms: int) -> jail.Result:
+    def result(self, stopped: jail.Ended | None, wall_ms: int) -> jail.JailResult:
         """The count of processes killed for memory includes those of services, which have cgroups of their own."""
         result = super().result(stopped, wall_ms)
         if result.ended == "memory_limit":

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn, Self
 
-from sandbox import HOSTNAME, stage, users
+from sandbox import HOSTNAME, mount_namespace, users
 from sandbox.errors import SandboxError
 from sandbox.remedies import user_namespaces_remedy
 
@@ -199,15 +199,21 @@ def _be_init(line: int) -> None:
 def _leave_the_host() -> None:
     """Anyone in the machine can read the list of init's mounts, so it has only what it needs."""
     os.unshare(os.CLONE_NEWNS)
-    root = stage.STAGE
-    stage.mount("none", root, "tmpfs", stage.NOSUID | stage.NODEV, "mode=755,size=64k")
+    root = mount_namespace.STAGE
+    mount_namespace.mount(
+        "none", root, "tmpfs", mount_namespace.NOSUID | mount_namespace.NODEV, "mode=755,size=64k"
+    )
     for source in (Path("/", name) for name in _SHOWN_TO_INIT):
         if source.is_symlink():
             (root / source.name).symlink_to(source.readlink())
         elif source.exists():
             (root / source.name).mkdir()
-            stage.mount(source, root / source.name, flags=stage.BIND | stage.RECURSIVE)
+            mount_namespace.mount(
+                source, root / source.name, flags=mount_namespace.BIND | mount_namespace.RECURSIVE
+            )
     (root / "proc").mkdir()
-    stage.mount("none", root / "proc", "proc", stage.NOSUID | stage.NODEV | stage.NOEXEC)
+    mount_namespace.mount(
+        "none", root / "proc", "proc", mount_namespace.NOSUID | mount_namespace.NODEV | mount_namespace.NOEXEC
+    )
     os.chroot(root)
     os.chdir("/")

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from sandbox import jail, probe, stage, users
-from sandbox.config import Jail, Mount
+from sandbox import jail, mount_namespace, probe, users
+from sandbox.config import JailSpec, Mount
 from sandbox.machine import Machine
 from sandbox.output import Tail
 from sandbox.scratch import Scratch
@@ -20,7 +20,7 @@ _OF_THE_HOST = ("usr", "bin", "sbin", "lib", "lib64")
 
 @functools.cache
 def _layer() -> Path:
-    (layer := stage.STAGE / "probe").mkdir()
+    (layer := mount_namespace.STAGE / "probe").mkdir()
     for name in ("etc", "tmp"):
         (layer / name).mkdir()
     for source in (Path("/", name) for name in _OF_THE_HOST):
@@ -38,15 +38,17 @@ def _machine() -> Iterator[probe.Try]:
     programs = [Mount(path, str(path)) for path in folders]
     with Machine([_layer()]) as machine:
 
-        def attempt(script: str, check: Scratch | None = None, **limits: int) -> tuple[jail.Result, str]:
+        def attempt(script: str, check: Scratch | None = None, **limits: int) -> tuple[jail.JailResult, str]:
             mounts = [*programs, *(check.mounts if check else ())]
-            spec = Jail(["bash", "-c", script], replace(probe.LIMITS, **limits), mounts, shielded=bool(check))
+            spec = JailSpec(
+                ["bash", "-c", script], replace(probe.LIMITS, **limits), mounts, shielded=bool(check)
+            )
             return machine.run(spec, output := Tail()), output.text.strip()
 
         yield attempt
 
 
-def _try(script: str, **limits: int) -> tuple[jail.Result, str]:
+def _try(script: str, **limits: int) -> tuple[jail.JailResult, str]:
     with _machine() as attempt:
         return attempt(script, **limits)
 

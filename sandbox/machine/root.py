@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
-from sandbox import config, stage, users
+from sandbox import config, mount_namespace, users
 from sandbox.config import Mount
-from sandbox.errors import SandboxError, Wrecked
+from sandbox.errors import BrokenMachine, SandboxError
 from sandbox.scratch import Scratch, overlay_marks
 
 MAX_LAYERS = 150  # the kernel reads one page of a mount's options
@@ -46,11 +46,11 @@ class Root:
         self._cleanup.close()
 
     def _mount(self, work: Path) -> None:
-        lower = ":".join(str(stage.reachable(layer)) for layer in reversed(self._layers))
+        lower = ":".join(str(mount_namespace.reachable(layer)) for layer in reversed(self._layers))
         try:
             options = f"lowerdir={lower},upperdir={self.upper},workdir={work},{overlay_marks(work)}"
             # No `nodev`, which nsjail could not keep. No layer holds a device, and nothing inside can make one.
-            stage.mount("none", self.path, "overlay", options=options)
+            mount_namespace.mount("none", self.path, "overlay", options=options)
         except OSError as error:
             raise SandboxError(
                 f"can't mount a machine's root: {error.strerror}",
@@ -102,7 +102,7 @@ class Root:
     @contextlib.contextmanager
     def view(self, mounts: Sequence[Mount], network: bool) -> Iterator[Path]:
         """Yields the root with one command's mounts on it. nsjail would follow links to find their places."""
-        stage.mount(self.path, self._view, flags=stage.BIND)
+        mount_namespace.mount(self.path, self._view, flags=mount_namespace.BIND)
         try:
             for top in ("/dev", "/proc", "/sys"):  # for nsjail; every command's own mounts keep them in place
                 with self.folder(top):
@@ -111,7 +111,7 @@ class Root:
                 self._attach(mount)
             yield self._view
         finally:
-            stage.unmount(self._view)
+            mount_namespace.unmount(self._view)
 
     def _network_files(self, network: bool) -> Iterator[Mount]:
         for name, text in config.network_files().items() if network else ():
@@ -126,18 +126,33 @@ class Root:
                         remove(parent, mount.source.name)
                 file = os.open(mount.source.name, os.O_CREAT | os.O_NOFOLLOW, 0o644, dir_fd=parent)
                 with open(file, "rb"):
-                    stage.mount(mount.source, Path(f"/proc/self/fd/{file}"), flags=stage.BIND)
+                    mount_namespace.mount(
+                        mount.source, Path(f"/proc/self/fd/{file}"), flags=mount_namespace.BIND
+                    )
             return
-        stage.mount(mount.source, self._next, flags=stage.BIND | stage.RECURSIVE)
+        mount_namespace.mount(
+            mount.source, self._next, flags=mount_namespace.BIND | mount_namespace.RECURSIVE
+        )
         try:
-            access = 0 if mount.writable else stage.READ_ONLY
-            stage.mount(
-                "none", self._next, "", stage.REMOUNT | stage.BIND | stage.NOSUID | stage.NODEV | access
+            access = 0 if mount.writable else mount_namespace.READ_ONLY
+            mount_namespace.mount(
+                "none",
+                self._next,
+                "",
+                mount_namespace.REMOUNT
+                | mount_namespace.BIND
+                | mount_namespace.NOSUID
+                | mount_namespace.NODEV
+                | access,
             )
             with wrecking(), _made(self._view, self._place_of(mount.target)) as place:
-                stage.mount(self._next, Path(f"/proc/self/fd/{place}"), flags=stage.BIND | stage.RECURSIVE)
+                mount_namespace.mount(
+                    self._next,
+                    Path(f"/proc/self/fd/{place}"),
+                    flags=mount_namespace.BIND | mount_namespace.RECURSIVE,
+                )
         finally:
-            stage.unmount(self._next)
+            mount_namespace.unmount(self._next)
 
 
 @contextlib.contextmanager
@@ -146,7 +161,7 @@ def wrecking() -> Iterator[None]:
     try:
         yield
     except (OSError, RecursionError) as error:
-        raise Wrecked(f"the machine can't be furnished: {getattr(error, 'strerror', error)}") from None
+        raise BrokenMachine(f"the machine can't be furnished: {getattr(error, 'strerror', error)}") from None
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import pytest
 
 from episodes.build.freezing import KINDS
 from tests.promises import observe, second_tour
-from versions import spec, task_spec
+from versions.config import benchmark_spec, task_spec
 
 FIRST = json.loads(observe.RECORDED.read_text())
 SECOND = json.loads(second_tour.RECORDED.read_text())
@@ -45,14 +45,14 @@ def test_a_removed_or_retyped_field_is_a_loss_and_a_new_one_is_not():
 
 
 def test_every_key_is_still_accepted():
-    benchmark = spec.load(EVERY_KEY / "benchmark.toml", KINDS)
+    benchmark = benchmark_spec.load(EVERY_KEY / "benchmark.toml", KINDS)
     task = task_spec.load(EVERY_KEY / "task.toml", KINDS)
     assert list(benchmark.agents) == ["named", "inline"]
     assert [check.kind for check in task.checks] == ["command", "tests", "answer", "browser"]
 
 
 def test_every_key_that_the_second_release_added_is_still_accepted():
-    benchmark = spec.load(EVERY_KEY / "second/benchmark.toml", KINDS)
+    benchmark = benchmark_spec.load(EVERY_KEY / "second/benchmark.toml", KINDS)
     task = task_spec.load(EVERY_KEY / "second/task.toml", KINDS)
     assert benchmark.machine and benchmark.shelf.npm == ["semver"]
     assert [check.kind for check in task.checks] == ["tests", "browser"]

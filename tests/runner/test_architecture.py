@@ -12,7 +12,7 @@ from tests.driver import PROJECT, agents, write
 PACKAGES = ("episodes", "runner", "sandbox", "versions", "viewer")
 
 
-def test_only_the_stores_room_queries_the_index():
+def test_only_the_store_queries_the_index():
     sources = [path for package in PACKAGES for path in (PROJECT / package).rglob("*.py")]
     querying = {
         path for path in sources if re.search(r"\bSELECT\b|\.index\.(rows|docs|db)\b", path.read_text())
@@ -29,9 +29,9 @@ def extended(tmp_path):
     shutil.copy(PROJECT / "pyproject.toml", copy)
     guide = (PROJECT / "docs/extending.md").read_text()
     write(copy, dict(re.findall(r"```python\n# (\S+)\n(.*?)```", guide, re.DOTALL)))
-    for room, table, name in (("checks", "KINDS", "size"), ("harnesses", "PUBLISHED", "pebble")):
-        path = copy / "episodes" / room / "__init__.py"
-        line = f'from episodes.{room} import {name}\n\\g<0>"{name}": {name},'
+    for package, table, name in (("checks.kinds", "KINDS", "size"), ("harnesses", "PUBLISHED", "pebble")):
+        path = copy / "episodes" / package.replace(".", "/") / "__init__.py"
+        line = f'from episodes.{package} import {name}\n\\g<0>"{name}": {name},'
         path.write_text(re.sub(rf"(?m)^{table}: .* = {{", line, path.read_text()))
     return copy
 
@@ -58,7 +58,7 @@ def test_mypy_accepts_the_guide_and_refuses_mistyped_keys_and_an_incomplete_harn
     mistakes = """
 from episodes.harnesses import PUBLISHED, noop
 from episodes.records.run import Run
-from versions.manifest import Manifest
+from versions.model.manifest import Manifest
 def read(run: Run, manifest: Manifest) -> None:
     print(run["outcom"])
     print(run.get("wall_time"))

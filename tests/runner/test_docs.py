@@ -1,10 +1,10 @@
 import re
 
-from episodes import checks
+from episodes.checks import kinds
 from runner import cli
 from tests.driver import PROJECT
-from versions import provider_spec, spec, task_spec
-from versions.settings import Table
+from versions.config import benchmark_spec, provider_spec, task_spec
+from versions.config.toml_tables import Table
 
 PAGES = [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
 MANUAL = "".join(page.read_text() for page in PAGES)
@@ -13,7 +13,7 @@ MANUAL = "".join(page.read_text() for page in PAGES)
 def test_every_key_and_command_is_documented():
     tables = [
         kind
-        for module in (spec, provider_spec, task_spec, *checks.KINDS.values())
+        for module in (benchmark_spec, provider_spec, task_spec, *kinds.KINDS.values())
         for kind in vars(module).values()
         if isinstance(kind, type) and issubclass(kind, Table)
     ]

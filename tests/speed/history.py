@@ -13,8 +13,8 @@ from episodes.store.ledger import tables
 from tests.driver import PASSES, agents, write
 from tests.speed.stores import milliseconds, viewer
 from tests.speed.timing import episode, say, seconds
-from versions.manifest import read_manifest
-from versions.roster import read_roster
+from versions.model.manifest import read_manifest
+from versions.model.roster import read_roster
 
 TASKS, ARMS, RUNS = 100, 6, 100_000
 

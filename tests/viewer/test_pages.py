@@ -8,7 +8,7 @@ import urllib.parse
 import urllib.request
 
 from tests.driver import PROJECT, agents
-from versions.objects import digest
+from versions.files.objects import digest
 
 
 def get(url, form=None, **headers):

@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
-from episodes.exchange.audience import OWNER
+from episodes.exchange.publish.audience import OWNER
 from episodes.revisions import review
-from episodes.store import Store, words
+from episodes.store import Store, search_index
 from tests.driver import Runner, agents, write
 from versions.units import show_share
 from viewer import app
-from viewer.site import Site
+from viewer.page_context import Site
 
 TASKS = 60
 PRINTS = r"""printf '\033[1;31mzeb\033[m\033[Kra {"text": "one\\ngiraffe caf\\u00e9"}\n'"""
@@ -104,8 +104,8 @@ def test_a_csv_of_a_search_waits_for_the_whole_index(served, monkeypatch):
     store = Store(served[0].store)
     for cache in store.root.glob("cache/search*"):
         cache.unlink()
-    monkeypatch.setattr(words, "_TURN_S", 0.002)
-    monkeypatch.setattr(words, "_PAUSE_S", 0)
+    monkeypatch.setattr(search_index, "_TURN_S", 0.002)
+    monkeypatch.setattr(search_index, "_PAUSE_S", 0)
     client = app.create(Site(store, OWNER)).test_client()
     assert json.loads(client.get("/runs.json?q=zebra").text)["unread"] > 0
     assert len(list(csv.DictReader(io.StringIO(client.get("/runs.csv?q=zebra").text)))) == TASKS

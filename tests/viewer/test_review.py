@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.driver import Runner, agents
 from tests.viewer.viewing import browsing
-from viewer import blind
+from viewer import review_tokens
 
 AGENT = """case $(cat kind) in
 page) echo '<link rel=stylesheet href=theme.css><h1>Lamp</h1><a href=a-guide.html>x</a>' >lamp.html; cp a-guide.html copy.html;;
@@ -31,7 +31,9 @@ def study(tmp_path_factory):
     runs = runner.json("episode", runner.bench(settings, files=files), "--attempts", 1)["runs"]
     ids = {(run["task"], run["condition"]): run["id"] for run in runs}
     with runner.serving("view", "--token", "sesame") as url, browsing() as page:
-        reviews = {key: f"{url}review/{blind.token_of(runner.store, run)}" for key, run in ids.items()}
+        reviews = {
+            key: f"{url}review/{review_tokens.token_of(runner.store, run)}" for key, run in ids.items()
+        }
         yield SimpleNamespace(runner=runner, url=url, page=page, ids=ids, reviews=reviews)
 
 

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from tests.driver import Runner, agents
 from tests.viewer.viewing import browsing, exported
-from versions import long_diff
+from versions.diff import long_diff
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="

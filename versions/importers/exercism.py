@@ -8,12 +8,12 @@ from pathlib import Path
 
 import orjson
 
+from versions.config.kinds import Kinds
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import folders
 from versions.importers import source as sources
 from versions.importers.imported import Imported
-from versions.kinds import Kinds
-from versions.objects import Json
 
 _PYTEST = ["pytest==8.4.1", "pytest-subtests==0.14.2"]  # without the second, a test stops at one subtest
 _LANGUAGES = {".py": "python", ".js": "javascript"}

@@ -7,9 +7,9 @@ import orjson
 
 from versions import text
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import folders, packed
 from versions.importers.imported import Imported
-from versions.objects import Json
 
 MAX_BYTES = 64 << 20
 _FIELDS = ("task_id", "prompt", "canonical_solution", "test", "entry_point")

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import tomli_w
 
-from versions import task_spec, text
+from versions import text
+from versions.config import task_spec
+from versions.config.kinds import Kinds
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import folders
 from versions.importers.imported import Imported, Note, Skipped
-from versions.kinds import Kinds
-from versions.objects import Json
 
 MAX_TEXT_BYTES = 16 << 20
 

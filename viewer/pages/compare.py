@@ -5,21 +5,22 @@ from itertools import islice
 
 from flask import request
 
-from episodes.analysis import layout, rates
 from episodes.analysis.cautions import NotComparable
-from episodes.analysis.figures import EpisodeArm
-from episodes.exchange import published
+from episodes.analysis.report_types import EpisodeArm
+from episodes.analysis.stats import rates
+from episodes.analysis.tables import report_tables
 from episodes.records import labels
 from episodes.records.kinds import Episode
 from episodes.records.run import Run
-from episodes.store import find, frozen, listing, status
+from episodes.store import find, listing, status, version_facts
 from episodes.store.listing import Selection
 from episodes.transcript import read
 from episodes.transcript.events import Event
+from episodes.views import published
 from versions.errors import InputError, NotFound
-from viewer import grid, work
+from viewer.components import changed_files, grid
+from viewer.page_context import Page, page, plan_of, site, visible
 from viewer.pages import episode, reports, run, versions
-from viewer.site import Page, page, plan_of, site, visible
 
 MOST_EVENTS = 60  # of each run
 MOST_CANDIDATES = 100
@@ -84,7 +85,9 @@ def _candidates(first: Run) -> dict[str, object]:
 
 def _has_the_same_task(a: Run, b: Run) -> bool:
     objects = site().store.objects
-    return a["version"] == b["version"] or frozen.graded_as(objects, a) == frozen.graded_as(objects, b)
+    return a["version"] == b["version"] or version_facts.graded_as(objects, a) == version_facts.graded_as(
+        objects, b
+    )
 
 
 def _compared(a: Run | _Arm, b: Run | _Arm, asked: list[str]) -> Page:
@@ -108,7 +111,7 @@ def _compared(a: Run | _Arm, b: Run | _Arm, asked: list[str]) -> Page:
 
 
 def _refused(before: str, after: str, reason: str) -> Page:
-    patches, unlisted = versions.differences(before, after)
+    patches, unlisted = versions.version_differences(before, after)
     refused = [find.version(site().store, version) for version in (before, after)] if before != after else []
     return Page(
         lambda: {
@@ -125,7 +128,9 @@ def _arms(a: _Arm, b: _Arm, asked: list[str]) -> Page:
 
     found = against.two_arms(site().store, (a.episode, a.key), (b.episode, b.key))
     names, tasks = [arm["arm"] for arm in found["arms"]], [row["task"] for row in found["comparisons"]]
-    attempts = grid.of([(side.episode, side.key) for side in (a, b)], [task for task in tasks if task])
+    attempts = grid.build_grid(
+        [(side.episode, side.key) for side in (a, b)], [task for task in tasks if task]
+    )
     efforts = {
         name: episode.efforts(side.episode, {side.key: name})[name]
         for name, side in zip(names, (a, b), strict=True)
@@ -137,7 +142,7 @@ def _arms(a: _Arm, b: _Arm, asked: list[str]) -> Page:
         "here": grid.linker(
             "/compare", attempts, a=asked[0], b=asked[1], across=request.args.get("across", "")
         ),
-        "comparison": reports.shown(found, layout.tables(found)),
+        "comparison": reports.shown(found, report_tables.tables(found)),
     }
     data = {"arms": found["arms"], "comparisons": found["comparisons"], "warnings": found["warnings"]}
     return Page(
@@ -150,17 +155,17 @@ def _runs(a: Run, b: Run) -> Page:
     objects = site().store.objects
 
     def first_events(shown: Run) -> list[tuple[int, Event]]:
-        numbered = enumerate(read.of(objects, shown).events(), 1)
+        numbered = enumerate(read.read_transcript(objects, shown).events(), 1)
         return list(islice((pair for pair in numbered if pair[1].kind != "context"), MOST_EVENTS + 1))
 
     context: dict[str, object] = {
         "sides": [run.facts(side) | {"events": first_events(side)} for side in (a, b)],
         "most_events": MOST_EVENTS,
         "graded_apart": a["task"] == b["task"]
-        and frozen.graded_as(objects, a) != frozen.graded_as(objects, b),
+        and version_facts.graded_as(objects, a) != version_facts.graded_as(objects, b),
     }
     if a.get("workspace_tree") and b.get("workspace_tree"):
-        context["patches"], context["unlisted"] = work.between(
+        context["patches"], context["unlisted"] = changed_files.between(
             objects, a["workspace_tree"], b["workspace_tree"]
         )
     return Page(

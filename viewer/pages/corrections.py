@@ -6,13 +6,14 @@ from flask import redirect, render_template, request
 from werkzeug import Response
 
 from episodes.records.run import Run
-from episodes.revisions import corrections, removal, withdrawal
+from episodes.revisions import corrections
+from episodes.revisions.redaction import removal, withdrawal
 from episodes.revisions.revision import Conflict
 from episodes.store import amendments, find
 from versions.errors import Problem
-from versions.objects import canonical, digest
-from viewer import guard
-from viewer.site import Page, for_visitors, link, number, page, pages, site, status_of, typed, visible
+from versions.files.objects import canonical, digest
+from viewer import request_guard
+from viewer.page_context import Page, for_visitors, link, number, page, pages, site, status_of, typed, visible
 
 PER_PAGE = 100
 _ENTRIES_FOR_THE_FORM = 200  # of a workspace, as every run's page has the form; the preview looks at all
@@ -45,7 +46,7 @@ def correct(reference: str) -> Response | str | tuple[str, int]:
         action, typed("author"), typed("reason"), value, bool(typed("even_frozen"))
     )
     try:
-        guard.check_write()
+        request_guard.check_write()
         if typed("preview") and action in amendments.REMOVALS:
             return _preview(run, corrections.preview(site().store, run, seen_revision, correction))
         _file_once(run, seen_revision, correction)

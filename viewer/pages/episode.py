@@ -2,16 +2,17 @@
 
 from flask import request
 
-from episodes.analysis import cautions, rates
-from episodes.exchange import published
+from episodes.analysis import cautions
+from episodes.analysis.stats import rates
 from episodes.records import labels
 from episodes.records.kinds import Episode
 from episodes.records.plan import Slot, compared
 from episodes.store import find, runs, status
 from episodes.store.runs import Effort
-from viewer import grid, plots
+from episodes.views import published
+from viewer.components import grid, plots
+from viewer.page_context import Page, number, page, plan_of, site, visible
 from viewer.pages import reports
-from viewer.site import Page, number, page, plan_of, site, visible
 
 ORDER_PER_PAGE = 200
 
@@ -49,7 +50,7 @@ def strips(by_arm: dict[str, list[Effort]]) -> dict[str, plots.Strips | None]:
 def episode(reference: str) -> Page:
     store = site().store
     found = find.episode(store, reference)
-    plan, state, arms = plan_of(found), status.of(store, found), arms_of(found)
+    plan, state, arms = plan_of(found), status.episode_status(store, found), arms_of(found)
     totals, warnings, is_poolable = rates.by_arm(store, found["episode"]), [], True
     if "reused" in plan or "passed_over" in plan:
         warnings = cautions.of_reuse(store, found)
@@ -59,7 +60,7 @@ def episode(reference: str) -> Page:
             totals, is_poolable = [], False
             warnings.insert(0, f"There are no pass rates: {error.message}. To mend that, {error.fix}.")
     awaited = 0 if state["status"] == "finished" else plan["attempts"]
-    attempts = grid.of([(found, arm) for arm in arms], plan["tasks"], awaited)
+    attempts = grid.build_grid([(found, arm) for arm in arms], plan["tasks"], awaited)
     context: dict[str, object] = {
         "state": state,
         "plan": plan,

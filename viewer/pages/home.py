@@ -6,8 +6,8 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from episodes.store import catalog, runs, status
-from versions.protocol import PROTOCOLS
-from viewer.site import Page, number, page, site
+from versions.model.protocol import PROTOCOLS
+from viewer.page_context import Page, number, page, site
 
 PER_PAGE = 15
 

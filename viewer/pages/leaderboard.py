@@ -3,25 +3,26 @@
 import contextlib
 import re
 
-from episodes.analysis import board_layout, leaderboard
+from episodes.analysis import leaderboard
+from episodes.analysis.tables import leaderboard_tables
 from episodes.store import Store, catalog, status
 from versions.errors import Problem
-from viewer import board_plots
-from viewer.site import Page, link, page, pages, site
+from viewer.components import leaderboard_plots
+from viewer.page_context import Page, link, page, pages, site
 
 
 @page("/benchmarks/<name>", "benchmark.html")
 def benchmark(name: str) -> Page:
     store = site().store
-    board = leaderboard.of(store, catalog.current_or_given(store, name))
-    arms, tables = board["arms"], board_layout.tables(board)
+    board = leaderboard.build_leaderboard(store, catalog.current_or_given(store, name))
+    arms, tables = board["arms"], leaderboard_tables.tables(board)
     context = {
         "board": board,
-        "layout": board_layout,
+        "layout": leaderboard_tables,
         "other_tables": tables[1:] if arms else tables,
-        "by_cost": board_plots.scatter(arms, lambda arm: arm["cost_usd"]),
-        "by_time": board_plots.scatter(arms, lambda arm: arm["time_ms"]),
-        "trends": board_plots.trends([*arms, *board["unranked"]]),
+        "by_cost": leaderboard_plots.scatter(arms, lambda arm: arm["cost_usd"]),
+        "by_time": leaderboard_plots.scatter(arms, lambda arm: arm["time_ms"]),
+        "trends": leaderboard_plots.trends([*arms, *board["unranked"]]),
         "episodes": status.newest(store, 5, board["version"]),
     }
     return Page(lambda: board, context)
@@ -31,7 +32,7 @@ def warm_up(store: Store) -> None:
     """Reads the results of the newest benchmarks, which takes a second or two for 100,000 runs."""
     with contextlib.suppress(Problem):  # the page will say what is wrong
         for name in catalog.benchmarks(store)[:3]:
-            leaderboard.of(store, catalog.current(store, name))
+            leaderboard.build_leaderboard(store, catalog.current(store, name))
 
 
 @pages.app_template_global()

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from flask import Response, render_template, request, stream_with_context
 
-from episodes.exchange import published, run_table, search
 from episodes.store import find, listing
 from episodes.store.listing import FILTERS, OUTCOME_CHOICES, SORTS, Selection
+from episodes.views import published, run_table, search
 from versions.choices import suggest
 from versions.errors import InputError
-from viewer.site import Page, for_visitors, number, page, pages, site, status_of, visible
+from viewer.page_context import Page, for_visitors, number, page, pages, site, status_of, visible
 
 PER_PAGE = 50
 

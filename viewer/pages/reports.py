@@ -2,13 +2,14 @@
 
 from flask import abort, request
 
-from episodes.analysis import gate, layout
-from episodes.analysis.figures import Findings, Report
-from episodes.analysis.table import Table
+from episodes.analysis import gate
+from episodes.analysis.report_types import Findings, Report
+from episodes.analysis.tables import report_tables
+from episodes.analysis.tables.table import Table
 from episodes.records.kinds import Episode
 from episodes.store import catalog, find
-from viewer import plots
-from viewer.site import Page, page, site
+from viewer.components import plots
+from viewer.page_context import Page, page, site
 
 
 def shown(report: Findings, tables: list[Table]) -> dict[str, object]:
@@ -18,7 +19,7 @@ def shown(report: Findings, tables: list[Table]) -> dict[str, object]:
 def brief(episode: Episode) -> Report:
     from episodes.analysis import report  # scipy takes a second to import
 
-    return report.of(site().store, episode, intervals=False)
+    return report.build_report(site().store, episode, intervals=False)
 
 
 @page("/episodes/<reference>/verdict", "verdict.html")
@@ -38,10 +39,10 @@ def episode_report(reference: str) -> Page:
     store = site().store
     episode = find.episode(store, reference)
     if earlier := request.args.get("against", "").strip():
-        made = against.of(store, episode, find.episode(store, earlier), site().audience)
+        made = against.compare_episodes(store, episode, find.episode(store, earlier), site().audience)
     else:
-        made = report.of(store, episode)
-    return Page(lambda: made, {"report": made, "shown": shown(made, layout.of_report(made))})
+        made = report.build_report(store, episode)
+    return Page(lambda: made, {"report": made, "shown": shown(made, report_tables.of_report(made))})
 
 
 @page("/claims", "claims.html")

@@ -9,11 +9,11 @@ from episodes.revisions import review
 from episodes.store import amendments, find
 from episodes.workspace.authorship import Authorship
 from versions.errors import InputError, NotFound
-from viewer import blind, guard, preview
+from viewer import preview, request_guard, review_tokens
+from viewer.page_context import Page, for_visitors, link, manifest_of, page, pages, site, status_of, typed
 from viewer.pages import run as run_page
 from viewer.pages.source import shown_file
 from viewer.preview.files import is_for_browsers
-from viewer.site import Page, for_visitors, link, manifest_of, page, pages, site, status_of, typed
 
 MAX_FILES = 12
 MAX_TEXT_BYTES = 200_000  # of the prompt, and of the answer
@@ -24,7 +24,7 @@ def _scope() -> dict[str, str | None]:
 
 
 def _run(token: str) -> Run:
-    if not (run := blind.run_of(site().store.root, token)):
+    if not (run := review_tokens.run_of(site().store.root, token)):
         raise NotFound("this token stands for no work in this store; go to Review for another")
     return run_page.found(run)
 
@@ -70,7 +70,7 @@ def next_work() -> Page:
     episode = scope["episode"] and find.episode(store, scope["episode"])["episode"]
     if not (drawn := amendments.draw_unrated(store, episode, scope["reviewer"])):
         return Page(lambda: {"token": None}, {"scope": scope})
-    return _work(blind.token_of(store.root, drawn))
+    return _work(review_tokens.token_of(store.root, drawn))
 
 
 @page("/review/<token>", "review.html")
@@ -92,7 +92,7 @@ def blind_capture(token: str, position: int) -> Response:
 @pages.post("/review/<token>")
 def rate(token: str) -> Response:
     try:
-        guard.check_write()
+        request_guard.check_write()
         rating = request.form.get("rating", 0, type=int)
         review.rate(site().store, _run(token)["run"], typed("reviewer"), rating, typed("comment"))
     except InputError as problem:

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from flask import Response, abort
 
-from episodes.analysis import entropy
-from episodes.exchange import published
+from episodes.analysis.stats import entropy
 from episodes.records.check_result import Screenshot
 from episodes.records.run import Run
 from episodes.store import amendments, find
 from episodes.transcript import requests
-from viewer import findings, steps, work
-from viewer.site import Page, manifest_of, number, page, pages, site, visible
+from episodes.views import published
+from viewer.components import changed_files, check_results, steps
+from viewer.page_context import Page, manifest_of, number, page, pages, site, visible
 
 MAX_BARS = 1000  # on the run's own page
 SENT_PER_PAGE, SENT_WITH_THE_RUN = 20, 4  # groups of like requests
@@ -44,7 +44,7 @@ def facts(run: Run) -> dict[str, object]:
         "label": find.label(find.version(store, run["version"])),
         "task": task,
         "prompt": objects.text(task["prompt_blob"], 200_000) if task.get("prompt_blob") else None,
-        "checks": findings.of(run),
+        "checks": check_results.describe_checks(run),
         "captures": captures(run),
     }
 
@@ -64,12 +64,12 @@ def run(reference: str) -> Page:
 
 def _whole(shown: Run) -> Page:
     store, some = site().store, steps.asked_for(shown)
-    context = {**facts(shown), **work.facts(shown), "steps": some}
-    sent = requests.of(store.objects, shown) if site().audience.sees_requests else []
+    context = {**facts(shown), **changed_files.facts(shown), "steps": some}
+    sent = requests.sent_requests(store.objects, shown) if site().audience.sees_requests else []
     context |= {
         "requests": sent[:SENT_WITH_THE_RUN],
         "more_requests": len(sent[SENT_WITH_THE_RUN:]),
-        "stderr": findings.last_words(shown),
+        "stderr": check_results.last_words(shown),
         "max_bars": MAX_BARS,
         "entropy_labels": entropy.LABELS,
         "revisions": amendments.revisions_of(store, shown["run"]),
@@ -88,7 +88,7 @@ def sent_requests(reference: str) -> Page:
     if not site().audience.sees_requests:
         abort(403, "Only the store's owner sees what a model was sent.")
     shown, current = found(reference), number("page")
-    sent = requests.of(site().store.objects, shown)
+    sent = requests.sent_requests(site().store.objects, shown)
     context = {
         "run": shown,
         "requests": sent[(current - 1) * SENT_PER_PAGE : current * SENT_PER_PAGE],

@@ -10,11 +10,13 @@ from flask import Response, abort, request, send_file
 
 from episodes.records.run import Run
 from episodes.workspace import system_changes
-from versions import diff, tree, unpack
-from versions.objects import Objects
-from viewer import markup, pictures, preview, work
+from versions.diff import differences
+from versions.files import tree, unpack
+from versions.files.objects import Objects
+from viewer import preview
+from viewer.components import changed_files, markup, pictures
+from viewer.page_context import Page, number, page, pages, site
 from viewer.pages.run import found, raw
-from viewer.site import Page, number, page, pages, site
 
 MAX_SHOWN = 512 << 10
 LINES_PER_PAGE = 2000  # of one file's diff
@@ -107,30 +109,40 @@ def run_diff(reference: str) -> Page:
     other = found(name) if (name := request.args.get("against")) else None
     after = _workspace(run)
     changed, left_out = (
-        work.changed(objects, _workspace(other), after) if other else work.changed_by(objects, run)
+        changed_files.changed(objects, _workspace(other), after)
+        if other
+        else changed_files.changed_by(objects, run)
     )
     context: dict[str, object] = {"run": run, "other": other, "page": current}
     if path := asked_path():
         file = next((f for f in changed if f.raw == path), None) or abort(404, "That file did not change.")
-        lines = work.patch(objects, file, alone=True)
+        lines = changed_files.patch(objects, file, alone=True)
         context |= {"file": file, "lines": lines, "per_page": LINES_PER_PAGE}
         return Page(lambda: _rows(file, lines), context)
-    listed = changed[(current - 1) * work.PER_PAGE : current * work.PER_PAGE]
-    patches = [(file, work.patch(objects, file)) for file in listed]
-    context |= {"patches": patches, "count": len(changed), "left_out": left_out, "per_page": work.PER_PAGE}
+    listed = changed[(current - 1) * changed_files.PER_PAGE : current * changed_files.PER_PAGE]
+    patches = [(file, changed_files.patch(objects, file)) for file in listed]
+    context |= {
+        "patches": patches,
+        "count": len(changed),
+        "left_out": left_out,
+        "per_page": changed_files.PER_PAGE,
+    }
     return Page(lambda: [row for file, lines in patches for row in _rows(file, lines)], context)
 
 
-def _rows(file: work.ChangedFile, lines: list[str]) -> list[dict[str, object]]:
+def _rows(file: changed_files.ChangedFile, lines: list[str]) -> list[dict[str, object]]:
     """Returns a file as the twin lists it, where a rename is a removal and an addition."""
     if file.renamed_from is None:
         return [{**{key: value for key, value in vars(file).items() if key != "raw"}, "patch": lines}]
     halves = (
-        (diff.Difference(file.renamed_from, "removed", before=file.before), None),
-        (diff.Difference(file.path, "added", after=file.after), file.renamed_from),
+        (differences.Difference(file.renamed_from, "removed", before=file.before), None),
+        (differences.Difference(file.path, "added", after=file.after), file.renamed_from),
     )
     objects = site().store.objects
-    return [vars(half) | {"renamed_from": old, "patch": work.patch(objects, half)} for half, old in halves]
+    return [
+        vars(half) | {"renamed_from": old, "patch": changed_files.patch(objects, half)}
+        for half, old in halves
+    ]
 
 
 @pages.get("/runs/<reference>/workspace.tgz")

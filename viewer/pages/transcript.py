@@ -5,9 +5,9 @@ from itertools import islice
 from flask import Response, abort, request
 
 from episodes.records.run import Run
-from viewer import steps
+from viewer.components import steps
+from viewer.page_context import Page, page, pages
 from viewer.pages.run import found, steady
-from viewer.site import Page, page, pages
 
 pages.add_app_template_global(steps.link_to_step)
 

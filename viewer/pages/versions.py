@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 from flask import abort, request
 
-from episodes.exchange import origins
+from episodes.exchange.publish import origins
 from episodes.records.kinds import Version
 from episodes.store import catalog, find, status
-from versions import diff
-from versions.manifest import FrozenTask
-from viewer import work
+from versions.diff import differences
+from versions.model.manifest import FrozenTask
+from viewer.components import changed_files
+from viewer.page_context import Page, manifest_of, page, site
 from viewer.pages.source import asked_path, browse
-from viewer.site import Page, manifest_of, page, site
 
 MAX_DIFFERENCES = 100
 
 
 class Differences(NamedTuple):
-    patches: list[tuple[diff.Difference, list[str]]]
+    patches: list[tuple[differences.Difference, list[str]]]
     unlisted: int
 
 
@@ -31,12 +31,12 @@ def _folders(task: FrozenTask) -> dict[str, str]:
     return {part: name for part, name in trees.items() if name}
 
 
-def differences(before: str, after: str) -> Differences:
+def version_differences(before: str, after: str) -> Differences:
     objects = site().store.objects
-    found = diff.of_manifests(
+    found = differences.of_manifests(
         objects, *(site().audience.manifest(manifest_of(name)) for name in (before, after))
     )
-    patches = [(d, work.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]
+    patches = [(d, changed_files.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]
     return Differences(patches, len(found) - len(patches))
 
 
@@ -80,7 +80,9 @@ def version(reference: str) -> Page:
         *(h["packages_blob"] for h in manifest["harnesses"].values() if h.get("packages_blob")),
     ]
     packages = {blob: store.objects.get(blob).decode().splitlines() for blob in listed}
-    patches, unlisted = differences(earlier["version"], found["version"]) if earlier else Differences([], 0)
+    patches, unlisted = (
+        version_differences(earlier["version"], found["version"]) if earlier else Differences([], 0)
+    )
     context: dict[str, object] = {
         "version": entry,
         "manifest": manifest,

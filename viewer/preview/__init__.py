@@ -12,13 +12,13 @@ from pathlib import Path
 
 from flask import Response, abort, render_template
 
-from episodes.exchange import published
 from episodes.records.run import Run
+from episodes.views import published
 from episodes.workspace.authorship import Authorship
-from versions import tree
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
+from viewer.page_context import pages
 from viewer.preview import files
-from viewer.site import pages
 
 # Without `allow-forms` a form fires no `submit` event. The policy keeps it from being sent.
 SANDBOX = "allow-scripts allow-forms allow-modals"

@@ -11,8 +11,8 @@ from itertools import islice
 from typing import TypedDict
 from urllib.parse import unquote_to_bytes
 
-from versions import tree
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
 
 MAX_BYTES = 16 << 20
 MAX_UNNAMED_BYTES = 4 << 20  # of files that nothing names, in case a script puts their names together

@@ -10,18 +10,18 @@ from typing import TypedDict
 from episodes.build.builder import Builder
 from episodes.build.image import names, registry, saved
 from episodes.build.image.documents import Image
-from versions import archive, tarball
 from versions.errors import HostError, InputError
-from versions.manifest import FrozenImage, Step
-from versions.objects import hash_file
+from versions.files.objects import hash_file
+from versions.model.manifest import FrozenImage, RootLayer
+from versions.rootfs import archive, tarball
 
 
 class _Read(TypedDict):
-    steps: list[Step]
+    steps: list[RootLayer]
     image: FrozenImage
 
 
-def read(builder: Builder, label: str, reference: str) -> tuple[list[Step], FrozenImage]:
+def read(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer], FrozenImage]:
     """`reference` is the name of an image in a registry, or the absolute path of a saved one."""
     try:
         if names.is_path(reference):
@@ -62,14 +62,14 @@ def _from_path(builder: Builder, path: Path) -> _Read:
 
 def _stored(builder: Builder, image: Image) -> _Read:
     """A chain of layers is named by its content, so there is nothing in it to refresh."""
-    lasting, steps = dataclasses.replace(builder, refresh=False), list[Step]()
+    lasting, steps = dataclasses.replace(builder, refresh=False), list[RootLayer]()
     for count in range(1, len(image.layers) + 1):
         make = functools.partial(_next_step, builder, image, steps)
         steps.append(lasting.once({"image_layers": image.layers[:count]}, make))
     return {"steps": steps, "image": image.frozen}
 
 
-def _next_step(builder: Builder, image: Image, steps: list[Step]) -> Step:
+def _next_step(builder: Builder, image: Image, steps: list[RootLayer]) -> RootLayer:
     what = f"layer {len(steps) + 1} of {len(image.layers)} of {image.name}"
     path = image.layer_file(len(steps))
     builder.say(f"Storing {what}")
@@ -80,6 +80,6 @@ def _next_step(builder: Builder, image: Image, steps: list[Step]) -> Step:
             hasher.update(chunk)
         if hasher.hexdigest() != expected:  # unchecked, one image could plant files in every later one
             raise InputError(f"{what} doesn't match its digest")
-        return archive.step(builder.store.objects, steps, path)
+        return archive.read_layer(builder.store.objects, steps, path)
     except InputError as problem:  # the file's own name would tell nobody anything
         raise InputError(problem.message.replace(str(path), what)) from None

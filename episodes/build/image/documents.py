@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from episodes.build.image.names import DIGEST
 from versions.errors import InputError
-from versions.manifest import FrozenImage
+from versions.model.manifest import FrozenImage
 
 MAX_BYTES = 16 << 20  # of one document
 _MAX_NESTING = 8

@@ -7,8 +7,8 @@ from pydantic import BaseModel, RootModel
 
 from episodes.build.image import documents
 from episodes.build.image.documents import Image
-from versions import tarball
 from versions.errors import InputError
+from versions.rootfs import tarball
 
 
 class _Saved(BaseModel):

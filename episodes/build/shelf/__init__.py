@@ -6,14 +6,14 @@ from collections.abc import Callable
 from episodes.build import jailed
 from episodes.build.builder import Builder
 from episodes.build.shelf import debian, npm, pip
-from episodes.build.shelf.desk import Desk, Stock, Unresolved, opened
-from versions import tree
+from episodes.build.shelf.fetch_jail import FetchJail, Stock, Unresolved, opened
 from versions.errors import InputError
-from versions.manifest import FrozenShelf, Place, Registry, Shelved
-from versions.objects import Objects
-from versions.recipes import ShelfRecipe
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenShelf, Place, Registry, Shelved
+from versions.model.recipes import ShelfRecipe
 
-_STOCKERS: dict[Registry, Callable[[Desk, list[str]], Stock]] = {
+_STOCKERS: dict[Registry, Callable[[FetchJail, list[str]], Stock]] = {
     "debian": debian.stock,
     "pip": pip.stock,
     "npm": npm.stock,

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 from episodes.build import jailed
 from episodes.build.shelf import groups
-from episodes.build.shelf.desk import FETCHED, Desk, Stock, Unresolved, sha256_of
+from episodes.build.shelf.fetch_jail import FETCHED, FetchJail, Stock, Unresolved, sha256_of
 from episodes.workspace.room import RUNNER
-from versions import tree
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
 
 _DATE = "Sat, 01 Jan 2000 00:00:00 UTC"
 
 
-def stock(desk: Desk, entries: list[str]) -> Stock:
+def stock(desk: FetchJail, entries: list[str]) -> Stock:
     desk.require("apt-get", 'use a toolchain that has apt: add "apt" to its `debian`')
     script = ["/bin/sh", desk.inject("apt.sh"), FETCHED, f"{RUNNER}/{jailed.CERTIFICATES}"]
 
@@ -36,7 +36,7 @@ def empty(objects: Objects) -> Stock:
     return _repository(objects, {}, "")
 
 
-def install(desk: Desk, entries: list[str]) -> None:
+def install(desk: FetchJail, entries: list[str]) -> None:
     """Installs, from the machine's shelf, as many entries as go together."""
     for entry in entries:
         with contextlib.suppress(Unresolved):

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 
-from episodes.build.shelf.desk import Unresolved
+from episodes.build.shelf.fetch_jail import Unresolved
 
 type Group = tuple[str, ...]
 

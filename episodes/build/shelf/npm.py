@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import orjson
 
 from episodes.build.shelf import groups
-from episodes.build.shelf.desk import FETCHED, Desk, Stock, Unresolved
+from episodes.build.shelf.fetch_jail import FETCHED, FetchJail, Stock, Unresolved
 from episodes.workspace.shelf.server import DOCUMENT, tarball_path
-from versions import tree
 from versions.errors import InputError
-from versions.objects import Json, canonical
+from versions.files import tree
+from versions.files.objects import Json, canonical
 
 # What a lock file repeats of a registry's document, which is all that npm reads to install.
 _FIELDS = [
@@ -36,7 +36,7 @@ _AT_ONCE = 100
 type Release = tuple[str, str]  # a name and a version
 
 
-def stock(desk: Desk, entries: list[str]) -> Stock:
+def stock(desk: FetchJail, entries: list[str]) -> Stock:
     desk.require("npm", 'add "npm" to the toolchain\'s `debian`, or on a machine to `shelf.debian`')
     script = ["/bin/sh", desk.inject("npm.sh")]
     locked: dict[Release, Json] = {}
@@ -60,7 +60,7 @@ def _split(entry: str) -> tuple[str, str]:
     return entry[0] + name, wanted or "latest"
 
 
-def _resolve(desk: Desk, script: list[str], group: Sequence[str]) -> Json:
+def _resolve(desk: FetchJail, script: list[str], group: Sequence[str]) -> Json:
     """Returns a lock file's packages, by their folders."""
     if len({_split(entry)[0] for entry in group}) < len(group):
         raise Unresolved("two versions of one package")  # npm would take the last, in silence
@@ -95,7 +95,7 @@ def _runs_on(fields: Json, platform: str, processor: str) -> bool:
     return allows(fields.get("os", []), platform) and allows(fields.get("cpu", []), processor)
 
 
-def _fetch(desk: Desk, script: list[str], releases: list[Release]) -> dict[Release, tree.Entry]:
+def _fetch(desk: FetchJail, script: list[str], releases: list[Release]) -> dict[Release, tree.Entry]:
     names: dict[Release, str] = {}
     for start in range(0, len(releases), _AT_ONCE):
         some = releases[start : start + _AT_ONCE]

@@ -16,9 +16,9 @@ from packaging.utils import canonicalize_name
 
 from episodes.build import registries
 from episodes.build.shelf import groups
-from episodes.build.shelf.desk import FETCHED, Desk, Stock, Unresolved, sha256_of
-from versions import tree
-from versions.objects import Json, Objects, digest
+from episodes.build.shelf.fetch_jail import FETCHED, FetchJail, Stock, Unresolved, sha256_of
+from versions.files import tree
+from versions.files.objects import Json, Objects, digest
 
 
 class _File(NamedTuple):
@@ -29,7 +29,7 @@ class _File(NamedTuple):
     sha256: str | None
 
 
-def stock(desk: Desk, entries: list[str]) -> Stock:
+def stock(desk: FetchJail, entries: list[str]) -> Stock:
     desk.require("python3", 'add "python3" to the toolchain, or on a machine to `shelf.debian`')
     resolver = _Resolver(desk)
     named = Counter(map(_name, entries))
@@ -46,7 +46,7 @@ def _name(requirement: str) -> str:
 
 
 class _Resolver:
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: FetchJail) -> None:
         self.shelved: set[_File] = set()
         self._desk = desk
         self._uv = desk.room.give("uv", Path(registries.uv()).read_bytes(), executable=True)

@@ -9,15 +9,15 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from episodes.attempt import host
-from episodes.running.cluster.seat import Seat
+from episodes.running.cluster.actor import AttemptActor
 from episodes.store.ledger import references
 from versions.errors import Damaged, HostError
-from versions.objects import Objects
+from versions.files.objects import Objects
 
 _BATCH_BYTES = 32 << 20
 _PATIENCE_S = 300
 # Ray may run a plain task twice. An actor with these settings runs a call at most once.
-_Actor: Any = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0)(Seat)
+_Actor: Any = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0)(AttemptActor)
 
 
 def answer(reference: Any) -> Any:

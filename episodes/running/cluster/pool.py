@@ -16,7 +16,7 @@ from episodes.records.run import Run
 from episodes.running.cluster.node import Node, answer
 from sandbox.workers import Event, WorkerLost
 from versions.errors import Damaged, HostError, InputError
-from versions.objects import Objects
+from versions.files.objects import Objects
 
 
 class Cluster:

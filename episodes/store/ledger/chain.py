@@ -13,7 +13,7 @@ from typing import NamedTuple
 import orjson
 
 from versions.errors import Damaged, HostError, InputError
-from versions.objects import digest, sync, write_all
+from versions.files.objects import digest, sync, write_all
 
 FORMAT = 1
 KINDS = frozenset(

@@ -14,7 +14,7 @@ import orjson
 from episodes.store.ledger import chain, tables
 from episodes.store.ledger.chain import Head, Ledger
 from versions.errors import Damaged
-from versions.objects import digest
+from versions.files.objects import digest
 
 _BATCH = 20_000  # records per transaction, so that a rebuild can be interrupted and go on
 

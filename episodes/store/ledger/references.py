@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import orjson
 
 from episodes.records.kinds import Line
-from versions import tree
 from versions.errors import Damaged
-from versions.manifest import read_manifest
-from versions.objects import HASH, Objects
+from versions.files import tree
+from versions.files.objects import HASH, Objects
+from versions.model.manifest import read_manifest
 
 _SUFFIXES = ("_blob", "_tree", "_doc")
 

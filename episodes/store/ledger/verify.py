@@ -10,9 +10,9 @@ import orjson
 from episodes.records.kinds import Line
 from episodes.store.ledger import chain, references
 from episodes.store.ledger.chain import Head, Ledger
-from versions import tree, tree_cache
 from versions.errors import Damaged, InputError
-from versions.objects import TOMBSTONE, Objects, digest, hash_file
+from versions.files import tree, tree_cache
+from versions.files.objects import TOMBSTONE, Objects, digest, hash_file
 
 WITHHELD = "withheld.txt"  # in an export: the objects left out on purpose
 MAX_PROBLEMS = 100

@@ -5,20 +5,20 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from sandbox import jail
-from versions.manifest import Place
-from versions.objects import Objects
+from versions.files.objects import Objects
+from versions.model.manifest import Place
 
 type OnReady = Callable[[int], None] | None
-type Launch = Callable[[OnReady], jail.Result]
+type Launch = Callable[[OnReady], jail.JailResult]
 
 
 class Server(Protocol):
-    def beside(self, launch: Launch, on_ready: OnReady) -> jail.Result:
+    def beside(self, launch: Launch, on_ready: OnReady) -> jail.JailResult:
         """Starts a jail, and serves its network from before its command starts."""
 
 
 class NoServer:
-    def beside(self, launch: Launch, on_ready: OnReady) -> jail.Result:
+    def beside(self, launch: Launch, on_ready: OnReady) -> jail.JailResult:
         return launch(on_ready)
 
 

@@ -15,10 +15,10 @@ from episodes.workspace.shelf.settings import LACKING, PORT, URL
 from sandbox import jail
 from sandbox.errors import SandboxError
 from sandbox.listening import listen_inside
-from versions import tree
 from versions.errors import Damaged
-from versions.manifest import FrozenShelf, Registry
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenShelf, Registry
 
 DOCUMENT = "index.json"  # in each package's folder
 _THREADS = 16  # npm opens 15 connections; any more wait their turn
@@ -50,8 +50,10 @@ class ShelfServer:
         self._close()
 
     def beside(
-        self, launch: Callable[[Callable[[int], None]], jail.Result], on_ready: Callable[[int], None] | None
-    ) -> jail.Result:
+        self,
+        launch: Callable[[Callable[[int], None]], jail.JailResult],
+        on_ready: Callable[[int], None] | None,
+    ) -> jail.JailResult:
         """Raises SandboxError if the store could not be read, since the jail's work must then not be scored."""
 
         def ready(jail_pidfd: int) -> None:

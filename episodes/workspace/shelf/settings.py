@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from sandbox import HOME
-from versions import tree
-from versions.manifest import FrozenShelf, Place, Registry
-from versions.objects import Objects
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenShelf, Place, Registry
 
 # Lock files name these, so they never change.
 AT = "/run/runner/shelf"

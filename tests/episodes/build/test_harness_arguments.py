@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from versions.manifest import read_manifest
-from versions.objects import Objects
+from versions.files.objects import Objects
+from versions.model.manifest import read_manifest
 
 
 def bench(runner, run, program="#!/bin/sh\n"):

@@ -18,8 +18,9 @@ from sandbox import remedies
 from tests import images
 from tests.driver import write
 from tests.images import ARCHITECTURE, Blobs, member, tar, tar_of
-from versions import system, tree
 from versions.errors import HostError, InputError
+from versions.files import tree
+from versions.rootfs import root_layers
 
 BASE = tar(member("etc", "folder"), member("etc/old"), member("bin/su", content=b"su", mode=0o4755))
 TOP = tar(member("etc/.wh.old"), member("srv/data", content=b"data", uid=33, gid=34, mode=0o600))
@@ -40,7 +41,7 @@ class Reader:
         return image.read(Builder(self.store, self.said.append, refresh), "the toolchain", str(reference))
 
     def files(self, reference, refresh=False):
-        root = system.root_of(self(reference, refresh)[0])
+        root = root_layers.root_of(self(reference, refresh)[0])
         return [path.decode() for path, entry in tree.walk(self.store.objects, root) if entry.is_file]
 
     def error(self, reference, kind=InputError):
@@ -99,7 +100,7 @@ def test_an_image_gives_its_layers_owners_and_settings(read, mock):
     steps, frozen = read(mock.name)
     assert len(steps) == 2
     assert read.files(mock.name) == ["bin/su", "srv/data"]
-    attributes = system.attributes_in(read.store.objects, steps)
+    attributes = root_layers.attributes_in(read.store.objects, steps)
     assert attributes[b"srv/data"][:3] == (0o100600, 33, 34)
     assert attributes[b"bin/su"].mode == 0o104755
     env = [["A", "second"], ["B", "x=y"]]

@@ -11,14 +11,14 @@ import zstandard
 from uv import find_uv_bin
 
 from episodes.build.shelf import groups
-from episodes.build.shelf.desk import Unresolved
+from episodes.build.shelf.fetch_jail import Unresolved
 from episodes.store import Store
 from episodes.workspace.shelf import server as shelf_server
 from episodes.workspace.shelf import settings as shelf_settings
 from tests import registries
 from tests.driver import PASSES, Runner, agents, check
-from versions import tree
-from versions.manifest import read_manifest
+from versions.files import tree
+from versions.model.manifest import read_manifest
 
 SAYS_SO = "is not on the shelf, and this jail has no network"
 SHELF = '[shelf]\npip = ["top", "leaf==1.0"]\nnpm = ["@a/top", "leaf@1"]\n'

@@ -1,6 +1,6 @@
 import urllib.request
 
-from episodes.running import plan
+from episodes.running.planning import plan
 from tests.driver import agents, wait_for
 
 

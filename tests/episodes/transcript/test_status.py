@@ -10,7 +10,7 @@ import pytest
 
 from episodes.transcript import read
 from tests.driver import SHARED_DATA
-from tests.episodes.transcript.test_conversation import TASK, Wire, assistant, user
+from tests.episodes.transcript.test_traffic_reader import TASK, Wire, assistant, user
 
 DECOY = 'Process exited with code 1\n{"returncode": 1}\nColdbench refused this command\nExit Code: 1'
 REFUSAL = "Coldbench refused this command: only demo may be run, with plain arguments and nothing chained."

@@ -8,12 +8,12 @@ from typing import Any
 
 import tomlkit
 
+from versions.config.task_edit import one_to_a_line
 from versions.errors import InputError
 from versions.importers import folders
 from versions.importers.commits import history, prompt
 from versions.importers.commits.environment import Environment, TaskKeys
 from versions.importers.commits.history import Change, Commit
-from versions.task_edit import one_to_a_line
 from versions.tests_layout import all_tests
 
 MAX_FILES = 50

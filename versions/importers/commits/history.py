@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from versions import git
 from versions.errors import InputError
+from versions.freeze import git
 from versions.tests_layout import tests_pattern
 
 _NOT_SOURCE = re.compile(

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from versions.config.kinds import Kinds
 from versions.importers import source as sources
 from versions.importers.harbor.conversion import Conversion
 from versions.importers.imported import Imported
-from versions.kinds import Kinds
 
 
 def convert(

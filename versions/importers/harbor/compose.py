@@ -5,10 +5,10 @@ import shlex
 from pathlib import Path
 
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import source
 from versions.importers.harbor.layouts import Layout
 from versions.importers.harbor.tables import cpus, from_host, get, read_yaml
-from versions.objects import Json
 
 _FOLLOWED = {"build", "image", "command", "entrypoint", "environment", "volumes", "working_dir", "user"}
 _FOLLOWED |= {"deploy", "mem_limit", "cpus"}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from versions import units
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import source
 from versions.importers.harbor import (
     compose,
@@ -26,7 +27,6 @@ from versions.importers.harbor.installs import Registry
 from versions.importers.harbor.preinstalls import Preinstalls
 from versions.importers.harbor.solutions import Solution
 from versions.importers.harbor.verifier import Verifier
-from versions.objects import Json
 
 _START = "/opt/imported-start"  # what the image had in its workdir, which the workspace is mounted over
 _LOGS = ["/logs/agent", "/logs/artifacts", "/logs/verifier"]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from versions import settings
+from versions.config import toml_tables
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import source
 from versions.importers.harbor.tables import cpus, get, limit, read_yaml, variables
-from versions.objects import Json
 
 _UNFIT = {
     "gpus": "it needs a GPU",
@@ -45,7 +45,7 @@ def read(task: Path) -> Layout:
 
 
 def _harbor(task: Path) -> Layout:
-    config = settings.read_toml(task / "task.toml")
+    config = toml_tables.read_toml(task / "task.toml")
     environment, agent, verifier = (get(config, key, dict) for key in ("environment", "agent", "verifier"))
     if config.get("steps"):
         raise InputError("it has several steps")

@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from versions.config.shelf_spec import Shelf
 from versions.importers.harbor import installs, network, python, shell
 from versions.importers.harbor.images import Base
 from versions.importers.harbor.installs import Install, Registry
-from versions.shelf_spec import Shelf
 
 _BUILD_TOOLS = ("setuptools", "wheel")  # what pip builds a project with that names nothing else
 _INLINE = re.compile(r"(?ms)^# /// script\n(.*?)^# ///$")

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import source
-from versions.objects import Json
 
 _KINDS: dict[type, str] = {dict: "table", list: "list", str: "text"}
 

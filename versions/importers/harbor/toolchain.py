@@ -4,11 +4,11 @@ import shlex
 from pathlib import Path
 
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers.harbor import programs
 from versions.importers.harbor.dockerfile import Build
 from versions.importers.harbor.images import Base
 from versions.importers.harbor.programs import BUILD
-from versions.objects import Json
 
 _STAGES = ["/bin/sh", f"{BUILD}/stages.sh"]
 

@@ -6,10 +6,10 @@ import shutil
 from pathlib import Path
 
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import source
 from versions.importers.harbor import programs, shell
 from versions.importers.harbor.layouts import Layout
-from versions.objects import Json
 
 _REWARDS = ["/logs/verifier/reward.json", "/logs/verifier/reward.txt"]
 _JUDGE = re.compile(r"\b(ANTHROPIC|OPENAI|GEMINI|OPENROUTER)_API_KEY\b")

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from versions import task_spec
+from versions.config import task_spec
+from versions.config.kinds import Kinds
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import folders
 from versions.importers import source as sources
 from versions.importers.imported import Imported, Skipped
 from versions.importers.swebench import patches, records, testing
 from versions.importers.swebench.records import Record
-from versions.kinds import Kinds
-from versions.objects import Json
 
 _INJECTED = Path(__file__).parent.parent / "injected"
 _BENCHMARK = (

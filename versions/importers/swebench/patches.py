@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from versions.config.values import inside
 from versions.errors import InputError
-from versions.values import inside
 
 _HEADER = re.compile(r"^diff --git (.*?)\r?\n((?:(?!diff --git |@@ ).*\n){0,6})", re.MULTILINE)
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from versions import text
 from versions.errors import InputError
+from versions.files.objects import Json
 from versions.importers import packed
-from versions.objects import Json
 
 MAX_BYTES = 1 << 30
 _SPACE = re.compile(r"\s*")

@@ -1,0 +1,1 @@
+"""Pass rates, intervals and significance tests, as pure functions."""

@@ -1,0 +1,203 @@
+"""Tests of one arm against another. Pure, and the same for the same runs in any order."""
+
+import functools
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from episodes.analysis.report_types import Comparison, Contrast
+from episodes.analysis.stats import multiple_testing, paired
+from episodes.analysis.stats.multiple_testing import ENOUGH_RUNS, Test
+from episodes.analysis.stats.paired import Counts
+
+DRAWS = 10_000
+_SEED = 20_000_101
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One arm's scored runs of one task."""
+
+    passes: int = 0
+    scored: int = 0
+    tokens: tuple[int, ...] = ()  # of the passing runs, sorted
+
+
+class _Tested(NamedTuple):
+    contrast: Contrast
+    passes: Test
+    tokens: Test | None
+
+
+def _resampling() -> dict[str, Any]:
+    """Returns SciPy's options for drawing the same resamples every time."""
+    return {"n_resamples": DRAWS, "batch": 1000, "rng": np.random.default_rng(_SEED)}
+
+
+def _interval(statistic: Any, *data: Sequence[float], by_task: bool = False) -> list[float] | None:
+    if min(map(len, data)) < 2:
+        return None
+    with warnings.catch_warnings(action="ignore"):  # about runs that all used the same tokens
+        bounds = stats.bootstrap(
+            data, statistic, paired=by_task, method="percentile", **_resampling()
+        ).confidence_interval
+    return [float(bounds.low), float(bounds.high)]
+
+
+def _ratio(base: Any, arm: Any, axis: int = -1) -> Any:
+    return np.mean(arm, axis=axis) / np.mean(base, axis=axis)
+
+
+@functools.lru_cache(4096)
+def _fisher(base_passes: int, base_runs: int, passes: int, runs: int) -> float:
+    return float(stats.fisher_exact([[base_passes, base_runs - base_passes], [passes, runs - passes]]).pvalue)
+
+
+def on_task(base: Sample, arm: Sample, intervals: bool = True) -> Contrast:
+    row: Contrast = {
+        "baseline_passes": base.passes,
+        "baseline_runs": base.scored,
+        "arm_passes": arm.passes,
+        "arm_runs": arm.scored,
+        "enough_runs": min(base.scored, arm.scored) >= ENOUGH_RUNS,
+        "rate_difference": arm.passes / arm.scored - base.passes / base.scored
+        if base.scored and arm.scored
+        else None,
+        "fisher_p": _fisher(base.passes, base.scored, arm.passes, arm.scored)
+        if base.scored and arm.scored
+        else None,
+        "mann_whitney_u": None,
+        "mann_whitney_p": None,
+        "token_ratio": None,
+        "token_ratio_ci": None,
+        "variance_reduction": None,
+    }
+    if base.tokens and arm.tokens:
+        u, p = stats.mannwhitneyu(base.tokens, arm.tokens)
+        spread = [
+            float(stats.variation(side.tokens, ddof=1)) if len(side.tokens) > 1 else None
+            for side in (base, arm)
+        ]
+        row |= {
+            "mann_whitney_u": float(u),
+            "mann_whitney_p": float(np.nan_to_num(p, nan=1)),
+            "token_ratio": float(_ratio(base.tokens, arm.tokens)),
+        }
+        row["token_ratio_ci"] = _interval(_ratio, base.tokens, arm.tokens) if intervals else None
+        row["variance_reduction"] = 1 - spread[1] / spread[0] if spread[0] and spread[1] is not None else None
+    return row
+
+
+def _sign_flip(differences: list[float]) -> float | None:
+    """Returns the p-value of a paired test over tasks, for differences that are any real numbers."""
+    if len(differences) < 2:
+        return None
+    moved = [difference for difference in differences if difference]
+    if len(moved) < 2 or abs(sum(moved)) < 1e-9:  # SciPy's tolerance for ties is relative, and fails at 0
+        return 1.0
+    return float(stats.permutation_test([moved], np.mean, permutation_type="samples", **_resampling()).pvalue)
+
+
+def over_tasks(pairs: list[tuple[Sample, Sample]], intervals: bool = True) -> _Tested:
+    """Runs of one task are alike, so the task is the unit. The pooled tests are given, but never make a claim."""
+    pairs = [(base, arm) for base, arm in pairs if base.scored and arm.scored]
+    pooled = [
+        Sample(
+            sum(p[side].passes for p in pairs),
+            sum(p[side].scored for p in pairs),
+            tuple(sorted(t for p in pairs for t in p[side].tokens)),
+        )
+        for side in (0, 1)
+    ]
+    row = on_task(pooled[0], pooled[1], intervals and len(pairs) == 1)
+    counts = [Counts(base.passes, base.scored, arm.passes, arm.scored) for base, arm in pairs]
+    differences = [task.difference for task in counts]
+    means = [
+        (float(np.mean(base.tokens)), float(np.mean(arm.tokens)))
+        for base, arm in pairs
+        if base.tokens and arm.tokens
+    ]
+    log_ratios = [float(np.log(b / a)) for a, b in means]
+    row |= {
+        "tasks": len(pairs),
+        "paired_p": paired.p_value(counts),
+        "paired_tokens_p": _sign_flip(log_ratios),
+    }
+    row["rate_difference_ci"] = _interval(np.mean, differences) if intervals else None
+    if len(pairs) > 1:
+        sides = [[pair[side] for pair in means] for side in (0, 1)]
+        row |= {
+            "rate_difference": float(np.mean(differences)),
+            "token_ratio": float(_ratio(sides[0], sides[1])) if means else None,
+        }
+        row |= {
+            "token_ratio_ci": _interval(_ratio, *sides, by_task=True) if intervals else None,
+            "variance_reduction": None,
+        }
+    runs = (pooled[0].scored, pooled[1].scored)
+    return _Tested(
+        row,
+        multiple_testing.over_tasks(row["paired_p"], differences, len(pairs), runs),
+        multiple_testing.over_tasks(row["paired_tokens_p"], log_ratios, len(pairs), runs) if means else None,
+    )
+
+
+def _one_task(base: Sample, arm: Sample, intervals: bool) -> _Tested:
+    row, runs = on_task(base, arm, intervals), (base.scored, arm.scored)
+    is_mixed = 0 < base.passes + arm.passes < base.scored + arm.scored
+    tokens = (
+        None if row["mann_whitney_p"] is None else Test(row["mann_whitney_p"], None, runs, could_find=True)
+    )
+    return _Tested(row, Test(row["fisher_p"], None, runs, could_find=is_mixed), tokens)
+
+
+def compare(
+    samples: Mapping[str, Mapping[str, Sample]],
+    pairs: Sequence[tuple[str, str]],
+    intervals: bool = True,
+    is_for_a_gate: bool = False,
+) -> list[Comparison]:
+    """Compares each pair of arms on each task and over all. `samples` is by arm, then by task.
+
+    A gate asks only about pass rates over tasks. So if there are enough tasks, those tests get the whole 5%, and
+    the others claim nothing.
+    """
+    tasks = sorted({task for by_task in samples.values() for task in by_task})
+    found: dict[tuple[str, str, str | None], _Tested] = {}
+    for baseline, arm in pairs:
+        sides = [(samples[baseline].get(task, Sample()), samples[arm].get(task, Sample())) for task in tasks]
+        for task, side in zip(tasks, sides, strict=True):
+            found[baseline, arm, task] = _one_task(*side, intervals)
+        found[baseline, arm, None] = over_tasks(sides, intervals)
+    overall = [each.passes for (_, _, task), each in found.items() if task is None]
+    if is_for_a_gate and any(test.is_large_enough for test in overall):
+        multiple_testing.correct(overall)
+        return [
+            _row(*names, tested) | ({} if names[2] is None else {"finding": "no claim about one task"})
+            for names, tested in found.items()
+        ]
+    multiple_testing.correct([test for each in found.values() for test in (each.passes, each.tokens) if test])
+    return [_row(*names, tested) for names, tested in found.items()]
+
+
+def _row(baseline: str, arm: str, task: str | None, tested: _Tested) -> Comparison:
+    contrast, passes, tokens = tested
+    differs = [what for what, test in (("pass_rate", passes), ("tokens", tokens)) if test and test.found]
+    if task is None:
+        contrast = contrast | {"enough_tasks": passes.needed is None}
+    return {
+        "task": task,
+        "baseline": baseline,
+        "arm": arm,
+        **contrast,
+        "holm_p": passes.corrected,
+        "holm_tokens_p": tokens.corrected if tokens else None,
+        "differs": differs,
+        "finding": multiple_testing.finding(passes, contrast["rate_difference"], "tokens" in differs),
+        "tasks_needed": passes.needed if task is None else None,
+        "runs_needed": None if task is None else passes.needed,
+    }

@@ -1,0 +1,101 @@
+"""From p-values to verdicts: the correction for many tests, and what is said of each comparison. Pure.
+
+Reports, gates, pages and the leaderboard all get their verdicts here.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, comb
+
+from episodes.analysis.stats import paired
+from episodes.analysis.stats.paired import ALPHA, holm
+from versions.units import plural
+
+ENOUGH_RUNS = 5
+ENOUGH_TASKS = 7  # with fewer, no paired test can reach half of ALPHA
+_ENOUGH_MOVED = paired.tasks_needed(1)  # tasks on which the arms differ at all
+_SUGGESTIVE = 3  # tasks that all moved one way, from which "no difference" would mislead
+
+
+@dataclass
+class Test:
+    """One test of two arms. The correction fills in the last two fields."""
+
+    p: float | None
+    tasks: int | None  # None for a test of one task's runs
+    runs: tuple[int, int]
+    could_find: bool  # whether any way to deal these results to the arms would give a small p
+    one_way: int = 0  # the tasks on which the arms differ, if the same arm is ahead on them all
+    corrected: float | None = None  # None if it was left out of the correction
+    needed: int | None = None  # tasks, or runs an arm, where there were too few to find anything
+
+    @property
+    def found(self) -> bool:
+        return self.corrected is not None and self.corrected <= ALPHA
+
+    @property
+    def is_large_enough(self) -> bool:
+        return min(self.runs) >= ENOUGH_RUNS and (self.tasks is None or self.tasks >= ENOUGH_TASKS)
+
+
+def over_tasks(p: float | None, differences: Sequence[float], tasks: int, runs: tuple[int, int]) -> Test:
+    moved = [difference > 0 for difference in differences if difference]
+    return Test(p, tasks, runs, len(moved) >= _ENOUGH_MOVED, len(moved) if len(set(moved)) == 1 else 0)
+
+
+def correct(tests: Sequence[Test], reserved: int = 1) -> None:
+    """Applies Holm's correction, and says how much more it would take where a test could have found nothing.
+
+    Tests of single tasks and tests over tasks are two families that share the 5%, so that many of one kind can't
+    drown the other. A test that could not come out small would only blunt the others, and is left out.
+    With `reserved`, these tests get only one of so many parts of the 5%.
+    """
+    single = [test for test in tests if test.tasks is None]
+    overall = [test for test in tests if test.tasks is not None]
+    present = [
+        any(test.is_large_enough and test.could_find for test in single),
+        any(test.is_large_enough for test in overall),
+    ]
+    for family, has_another in ((single, present[1]), (overall, present[0])):
+        shares = reserved * (2 if has_another else 1)
+        counted = [test for test in family if test.is_large_enough and test.could_find]
+        for test, adjusted in zip(
+            counted, holm([1.0 if test.p is None else test.p for test in counted]), strict=True
+        ):
+            test.corrected = min(1.0, adjusted * shares)
+        for test in family:
+            rivals = len(counted) + (test.corrected is None) if test.is_large_enough else len(family)
+            test.needed = None if test.found else _needed(test, rivals * shares)
+
+
+def _needed(test: Test, tests: int) -> int | None:
+    if test.tasks is not None:
+        needed = tasks_needed(tests)
+        if test.tasks < needed:
+            return needed
+        moved = paired.tasks_needed(tests)  # the evidence is as strong as so few tasks allow
+        return ceil(test.tasks * moved / test.one_way) if _SUGGESTIVE <= test.one_way < moved else None
+    base_runs, runs = test.runs
+    smallest_p = (2 if base_runs == runs else 1) / comb(base_runs + runs, runs)
+    if test.is_large_enough and smallest_p * tests <= ALPHA:
+        return None
+    return next(n for n in range(ENOUGH_RUNS, 100) if 2 / comb(2 * n, n) * tests <= ALPHA)
+
+
+def tasks_needed(tests: int) -> int:
+    return max(ENOUGH_TASKS, paired.tasks_needed(tests))
+
+
+def finding(test: Test, difference: float | None, tokens_differ: bool = False) -> str:
+    """Puts a test of pass rates into words. `difference` is the arm's rate less the baseline's."""
+    if test.found:
+        said = "passes more" if (difference or 0) > 0 else "passes less"
+    elif test.needed and test.tasks is not None:
+        said = f"too few tasks to tell: it takes {test.needed}"
+    elif min(test.runs) < ENOUGH_RUNS:
+        said = "too few runs: no claim"
+    elif test.needed:
+        said = f"too few runs to tell: it takes {plural(test.needed, 'run')} an arm"
+    else:
+        return "tokens differ" if tokens_differ else "no difference shown"
+    return f"{said}, tokens differ" if tokens_differ else said

@@ -1,0 +1,1 @@
+"""Formats reports and leaderboards as tables, for the terminal, Markdown and the viewer."""

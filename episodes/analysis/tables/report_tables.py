@@ -1,0 +1,232 @@
+"""A report as tables of text, which the terminal, Markdown and the viewer all show. Pure."""
+
+from collections.abc import Iterator, Sequence
+
+from episodes.analysis.report_types import Against, Comparison, Findings, Report, ReportedArm, Totals, Verdict
+from episodes.analysis.tables.table import Runs, Table
+from versions import units
+from versions.files.objects import Json
+from versions.units import show_share
+
+# Columns of the CSV that the first release lacked. They come last, so that no other one moves.
+_LAST = ("task_rate", "task_interval", "finding", "tasks_needed", "runs_needed", "rating_")
+
+
+def _shown(value: float | None, form: str) -> str:
+    return "–" if value is None else format(value, form)
+
+
+def _p(value: float | None) -> str:
+    return "<0.0001" if value is not None and value < 0.0001 else _shown(value, ".4f")
+
+
+def _span(bounds: list[float] | None, form: str) -> str:
+    return f" ({bounds[0]:{form}} to {bounds[1]:{form}})" if bounds else ""
+
+
+def share_span(bounds: list[float] | None, signed: bool = False) -> str:
+    return f" ({show_share(bounds[0], signed)} to {show_share(bounds[1], signed)})" if bounds else ""
+
+
+def tables(report: Findings, judged: Sequence[Verdict] = ()) -> list[Table]:
+    found = [
+        _arms(report["arms"]),
+        ratings(report["arms"]),
+        _medians(report["arms"]),
+        *_comparisons(report["comparisons"]),
+        verdicts(judged),
+    ]
+    return [table for table in found if table.rows]
+
+
+def of_report(report: Report) -> list[Table]:
+    if "against" not in report:
+        return tables(report, report["verdicts"])
+    changes, *rest = since(report["against"])
+    overall = next(_comparisons(report["comparisons"]))
+    judged = verdicts(report["verdicts"])._replace(title="Verdict")
+    found = [
+        changes,
+        judged,
+        *rest,
+        overall,
+        _arms(report["arms"]),
+        ratings(report["arms"]),
+        _medians(report["arms"]),
+    ]
+    return [table for table in found if table.rows]
+
+
+def since(against: Against) -> list[Table]:
+    """Returns what changed in the arms, and then the tasks that flipped and that were left out, if any."""
+    changes = [[c["arm"], c["path"], c["detail"] or c["change"]] for c in against["changes"]]
+    flipped = [
+        [
+            f["task"],
+            f["arm"],
+            f"{f['baseline_passes']}/{len(f['baseline_runs'])}",
+            f"{f['passes']}/{len(f['runs'])}",
+            Runs(f["baseline_runs"]),
+            Runs(f["runs"]),
+            f["finding"] if f["finding"].startswith("passes") else "–",
+        ]
+        for f in against["flipped"]
+    ]
+    found = [
+        Table(
+            f"What changed in the agent since episode {against['episode'][:8]} of {against['label']}",
+            ["arm", "what", "how"],
+            changes or [["every arm", "nothing", "–"]],
+        ),
+        Table(
+            "Tasks that flipped",
+            ["task", "arm", "before", "now", "runs before", "runs now", "on this task alone"],
+            flipped,
+        ),
+        Table("Tasks left out", ["task", "why"], [[t["task"], t["reason"]] for t in against["left_out"]]),
+    ]
+    return [table for table in found if table.rows]
+
+
+def _arms(arms: list[ReportedArm]) -> Table:
+    k = str(min((max(map(int, arm["pass_at_k"])) for arm in arms if arm["pass_at_k"]), default=1))
+    k = k if all(k in arm["pass_at_k"] for arm in arms if arm["pass_at_k"]) else "10"
+    rows = [
+        [
+            a["arm"],
+            f"{a['passes']}/{a['scored']}",
+            show_share(a["rate"]) + share_span(a["interval"]),
+            *([show_share(a["with_timeouts"]["rate"])] if "with_timeouts" in a else []),
+            show_share(a["pass_at_k"].get(k)),
+            show_share(a["pass_hat_k"].get(k)),
+            str(a["unscored"]),
+            str(a["voided"]),
+            f"{a['original']['passes']}/{a['original']['scored']}",
+        ]
+        for a in arms
+    ]
+    late = ["with time-outs graded"] if any("with_timeouts" in arm for arm in arms) else []
+    return Table(
+        "Completion",
+        ["arm", "passed", "rate (95%)", *late, f"pass@{k}", f"pass^{k}", "unscored", "voided", "uncorrected"],
+        rows,
+    )
+
+
+def ratings(arms: Sequence[Totals]) -> Table:
+    rows = [
+        [
+            arm["arm"],
+            f"{given['mean']:.1f}{_span(given['interval'], '.1f')}",
+            f"{given['runs']}/{arm['scored']}",
+            str(given["ratings"]),
+        ]
+        for arm in arms
+        if (given := arm["rating"])
+    ]
+    return Table("Blind ratings, from 1 to 5", ["arm", "mean (95%)", "runs rated", "ratings"], rows)
+
+
+def _medians(arms: list[ReportedArm]) -> Table:
+    rows = [
+        [
+            a["arm"],
+            units.show_time((m := a["medians"])["time"]),
+            units.show_count(m["tokens"]),
+            units.show_cost(m["cost"]),
+        ]
+        + [
+            _shown(m["turns"], "g"),
+            _shown(m["tool_calls"], "g"),
+            _shown(m["before_after_ratio"], ".2f"),
+            show_share(m["backtrack_rate"]),
+            _shown(m["entropy"], ".1f"),
+        ]
+        for a in arms
+    ]
+    return Table(
+        "Medians",
+        [
+            "arm",
+            "time",
+            "tokens",
+            "cost",
+            "turns",
+            "tool calls",
+            "before/after edit",
+            "backtracks",
+            "entropy",
+        ],
+        rows,
+    )
+
+
+def _comparisons(rows: list[Comparison]) -> Iterator[Table]:
+    def ratio(row: Comparison) -> str:
+        return _shown(row["token_ratio"], ".3f") + _span(row["token_ratio_ci"], ".3f")
+
+    overall = [
+        [
+            r["arm"],
+            r["baseline"],
+            show_share(r["rate_difference"], signed=True) + share_span(r["rate_difference_ci"], signed=True),
+            _p(r["paired_p"]),
+        ]
+        + [ratio(r), _p(r["paired_tokens_p"]), r["finding"]]
+        for r in rows
+        if r["task"] is None
+    ]
+    yield Table(
+        "Over all tasks",
+        ["arm", "baseline", "pass rate (95%)", "paired p", "token ratio (95%)", "tokens p", "after Holm"],
+        overall,
+    )
+    for baseline, arm in dict.fromkeys((row["baseline"], row["arm"]) for row in rows):
+        cells = [
+            [
+                r["task"],
+                f"{r['baseline_passes']}/{r['baseline_runs']}",
+                f"{r['arm_passes']}/{r['arm_runs']}",
+                _p(r["fisher_p"]),
+                ratio(r),
+            ]
+            + [_p(r["mann_whitney_p"]), show_share(r["variance_reduction"]), r["finding"]]
+            for r in rows
+            if (r["baseline"], r["arm"]) == (baseline, arm) and r["task"] is not None
+        ]
+        header = [
+            "task",
+            baseline,
+            arm,
+            "Fisher p",
+            "token ratio (95%)",
+            "Mann-Whitney p",
+            "variance cut",
+            "after Holm",
+        ]
+        yield Table(f"{arm} against {baseline}, by task", header, cells)
+
+
+def verdicts(found: Sequence[Verdict]) -> Table:
+    rows = [[v["verdict"], v["text"], v["detail"], Runs(v["runs"])] for v in found]
+    return Table("Claims and red lines", ["verdict", "claim or red line", "detail", "runs"], rows)
+
+
+def csv_rows(report: Report) -> list[list[object]]:
+    """Returns one table: a row for each arm, then one for each comparison."""
+    flat: list[Json] = [{"row": "arm", **arm, **arm["medians"]} for arm in report["arms"]]
+    flat += [{"row": "comparison", **row} for row in report["comparisons"]]
+    for row in flat:
+        given = row.pop("rating", None) or dict.fromkeys(("mean", "runs", "ratings"))
+        row |= {f"rating_{key}": value for key, value in given.items()}
+        for key in ("interval", "token_ratio_ci", "rate_difference_ci", "task_interval", "rating_interval"):
+            row |= dict(zip((f"{key}_low", f"{key}_high"), row.pop(key, None) or (None, None), strict=True))
+        row |= {
+            f"{key.removesuffix('k')}{k}": value
+            for key in ("pass_at_k", "pass_hat_k")
+            for k, value in row.get(key, {}).items()
+        }
+        row["differs"] = " ".join(row.get("differs", ()))
+    keys = (key for row in flat for key, value in row.items() if not isinstance(value, dict))
+    header = sorted(dict.fromkeys(["row", "task", "baseline", *keys]), key=lambda key: key.startswith(_LAST))
+    return [list(header), *([row.get(key) for key in header] for row in flat)]

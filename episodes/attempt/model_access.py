@@ -1,0 +1,108 @@
+"""An attempt's side of the gateway: which provider stands behind it, and what its exchanges mean for the run."""
+
+import os
+from pathlib import Path
+
+from episodes.attempt import blame
+from episodes.records.assignment import Assignment
+from episodes.records.run import Execution
+from sandbox.gateway import meter, scripted
+from sandbox.gateway.budget import Budget
+from sandbox.gateway.dialects import APIS
+from sandbox.gateway.relay import Terms
+from sandbox.gateway.replayed import Recorded
+from sandbox.gateway.server import Gateway
+from sandbox.gateway.traffic import Traffic
+from sandbox.gateway.upstream import Access, Endpoint, Upstream
+from versions.errors import HostError, InputError
+from versions.files.objects import Objects
+from versions.model.roster import Agent, OtherModel, Provider
+
+
+def prices(agent: Agent, provider: Provider) -> dict[str, meter.Pricing]:
+    """Returns the pricing of each model that an agent may use."""
+    own: OtherModel = {"model": agent["model"] or "", "price": agent["price"]}
+    return {
+        each["model"]: meter.Pricing(APIS[provider["api"]], each["model"], provider["url"], each["price"])
+        for each in (own, *agent.get("other_models", ()))
+    }
+
+
+def access(provider: Provider) -> Access:
+    """Returns how to reach a provider, with its secrets read from this host's variables."""
+    return Access(
+        url=provider["url"] or "",
+        auth=provider.get("auth", APIS[provider["api"]].auth),
+        key=_secret(provider, "a key", provider["key_env"]) if provider["key_env"] else None,
+        headers=dict(provider.get("headers", ())),
+        secret_headers={
+            name: _secret(provider, f"the header {name}", variable)
+            for name, variable in provider.get("headers_env", ())
+        },
+        query=dict(provider.get("query", ())),
+        subscription=bool(provider.get("subscription")),
+    )
+
+
+def _secret(provider: Provider, what: str, variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not value or not (value.isascii() and value.isprintable()):
+        problem = "holds characters that no key has" if value else "is not set"
+        raise HostError(
+            f"the provider `{provider['name']}` needs {what}, and ${variable} {problem}",
+            f"export {variable}=..., or try it for free with --rehearse",
+        )
+    return value
+
+
+def script(text: str, origin: str) -> scripted.Script:
+    from pydantic import ValidationError
+
+    try:
+        return scripted.parse(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{origin}: `{'.'.join(map(str, first['loc']))}`: {first['msg']}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid TOML: {error}") from None
+
+
+def gateway(objects: Objects, assignment: Assignment, provider: Provider, record: Path) -> Gateway:
+    agent, limits, api = assignment["agent"], assignment["limits"], APIS[provider["api"]]
+    upstream: Upstream
+    if "replay_blob" in assignment:
+        upstream = Recorded(
+            Traffic.read(objects.get(assignment["replay_blob"])), lambda: opened.stop("budget")
+        )
+    elif provider["script_blob"]:
+        upstream = scripted.Scripted(script(objects.get(provider["script_blob"]).decode(), provider["name"]))
+    else:
+        upstream = Endpoint(api, access(provider))
+    budget = Budget(
+        limits["requests"],
+        limits["tokens"],
+        None if limits["cost_usd"] is None else float(limits["cost_usd"]),
+    )
+    terms = Terms(api, agent["model"] or "", agent["effort"] or "", prices(agent, provider), budget)
+    opened = Gateway(upstream, terms, record)
+    return opened
+
+
+def amend(execution: Execution, opened: Gateway, provider: Provider) -> Execution:
+    """Adds what only the gateway knows to an execution: its flags, the models served, and the provider's fault."""
+    exchanges = opened.relay.exchanges
+    execution = execution | {"served_models": meter.served_models(exchanges, opened.relay.terms.model)}
+    if provider["script_blob"]:
+        execution["flags"] = [*execution["flags"], "scripted_model"]
+    if opened.stopped_for == "budget" and execution["ended"] in ("stopped", "exited"):
+        execution["ended"] = "budget"
+    if isinstance(opened.relay.upstream, Recorded):  # the attempt was scored, whatever failures it met
+        return execution
+    if fault := blame.providers_fault(execution["ended"] or "", execution["wall_ms"] or 0, exchanges):
+        what = fault.what
+        if provider["key_env"]:
+            what = what.replace("accept the key", f"accept the key in ${provider['key_env']}", 1)
+        execution |= {"ended": "provider_error", "fault": f"the provider `{provider['name']}` {what}"}
+        if fault.remedy:
+            execution |= {"fatal": True, "remedy": fault.remedy}
+    return execution

@@ -1,0 +1,231 @@
+"""Makes tasks of a repository's commits, and keeps those that prove in the jail to be tasks."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from episodes.attempt import host
+from episodes.authoring import learn
+from episodes.authoring.learn import LearnedTests
+from episodes.build import freezing, repo
+from episodes.build.builder import Builder
+from episodes.store import Store
+from episodes.workspace.python import USER_BASE
+from sandbox import config
+from sandbox.workers import Workers
+from versions.errors import HostError, InputError
+from versions.files import tree
+from versions.importers import folders
+from versions.importers.commits import draft, history, npm, prompt, python
+from versions.importers.commits.environment import Environment, TaskKeys
+from versions.importers.commits.history import Commit
+from versions.importers.imported import Imported, Note, Skipped
+from versions.model.manifest import Manifest
+from versions.units import plural
+
+_REPEATS = 3  # of the start and of the solution, to find flaky tests
+_QUICK_SUITE = "30s"  # a slower one is cut down to the commit's own test files
+_MAX_MISSES = 15  # commits that are tried in a row and make no task
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    source: str  # a folder, or anything that `git clone` takes
+    last: int | None
+    commits: list[str]
+    setup: str | None = None
+    test: str | None = None
+    jobs: int | None = None
+
+
+def convert(store: Store, wish: ImportOptions, target: Path, say: Callable[[str], None]) -> Imported:
+    folders.refuse_if_used(target)
+    is_local = Path(wish.source).exists()
+    if not is_local and ":" not in wish.source:
+        raise InputError(f"there is no {wish.source}", "name a repository's folder or address")
+    wish = replace(wish, source=str(Path(wish.source).resolve())) if is_local else wish
+    with store.writing(), Workers() as workers, folders.new_folder(target) as folder:
+        # Builds speak of each task's folder, which here is a passing one, and quote their logs.
+        builder = Builder(
+            store,
+            lambda line: None if str(store.root) in line or line.startswith(" ") else say(f"  {line[:200]}"),
+        )
+        repository = repo.history(builder, "REPO", wish.source)
+        search = _Search(builder, workers, wish, folder, say)
+        search.go_through(
+            history.named(repository, wish.commits) if wish.commits else history.newest(repository)
+        )
+        if not search.tasks:
+            telling = search.tried or search.skipped
+            reasons = "".join(f"\n  {entry['task']}: {entry['reason']}" for entry in telling[:20])
+            raise InputError(
+                f"no commit makes a task:{reasons}", "--setup and --test say how the project is tested"
+            )
+        address = os.path.relpath(wish.source, target.resolve()) if is_local else wish.source
+        tasks = {task: keys | {"repo": address} for task, keys in search.tasks.items()}
+        draft.write_settings(folder, re.sub(r"[^\w.+-]+", "-", target.resolve().name)[:60], tasks)
+    return {"imported": len(tasks), "skipped": search.skipped, "notes": search.notes}
+
+
+@dataclass
+class _Search:
+    builder: Builder
+    workers: Workers
+    wish: ImportOptions
+    folder: Path
+    say: Callable[[str], None]
+    tasks: dict[str, TaskKeys] = field(default_factory=dict)  # the keys of each task.toml
+    skipped: list[Skipped] = field(default_factory=list)
+    tried: list[Skipped] = field(default_factory=list)  # those of the skipped that got as far as a trial
+    notes: list[Note] = field(default_factory=list)
+    _npm: npm.Projects = field(default_factory=npm.Projects)
+    _metadata: dict[tuple[str, ...], str] = field(default_factory=dict)
+    _suite_is_quick: bool | None = None
+
+    def go_through(self, commits: Iterable[Commit]) -> None:
+        wanted, misses = self.wish.last or len(self.wish.commits), 0
+        for commit in commits:
+            task = draft.name_of(commit)
+            if reason := draft.why_not(commit, was_named=bool(self.wish.commits)):
+                self.skipped.append({"task": task, "commit": commit.id, "reason": reason})
+                continue
+            self.say(
+                f"[{len(self.tasks)}/{wanted}] Trying {commit.id[:8]}  {prompt.subject(commit.message)[:80]}"
+            )
+            try:
+                self.tasks[task], misses = self._try(commit, task), 0
+            except (InputError, HostError) as error:
+                reason = _briefly(error.message.replace(str(self.builder.store.root), "the store"))
+                self.tried.append({"task": task, "commit": commit.id, "reason": reason})
+                self.skipped.append(self.tried[-1])
+                self.say(f"  passed over: {reason}")
+                misses += 1
+            if len(self.tasks) == wanted or (misses == _MAX_MISSES and not self.wish.commits):
+                break
+        if self.wish.last and 0 < len(self.tasks) < wanted:
+            why = (
+                f"{misses} commits in a row made no task"
+                if misses == _MAX_MISSES
+                else "the history has no more"
+            )
+            self.say(f"warning: only {len(self.tasks)} of {wanted} tasks were found: {why}")
+
+    def _try(self, commit: Commit, task: str) -> TaskKeys:
+        """Returns a commit's keys for task.toml, with its files in place, or raises the reason why it is no task."""
+        assert commit.parent
+        try:
+            environment = self._environment(commit, commit.parent)
+        except (TypeError, AttributeError) as error:  # those files can hold any value under any key
+            raise InputError(
+                f"its package.json or pyproject.toml has a value of the wrong type: {error}"
+            ) from None
+        keys: TaskKeys = {"repo": self.wish.source, "commit": commit.parent.id, **environment.keys}
+        own = draft.own_tests(commit, environment)
+        with self.builder.folder() as trial:
+            draft.write_files(commit, trial / "tasks" / task)
+
+            def lesson(command: str, repeats: int, limits: dict[str, str] | None = None) -> LearnedTests:
+                more: TaskKeys = {"checks": [draft.check(commit, command)], "limits": limits or {}}
+                manifest = self._frozen(trial, task, keys | more)
+                jobs = self.wish.jobs or host.default_jobs(manifest["tasks"][task]["limits"]["memory_bytes"])
+                [found] = learn.lessons(
+                    self.builder.store.objects, self.workers, manifest, [task], repeats, jobs
+                )
+                return found
+
+            _require(
+                lesson(own or environment.whole_suite, 1)
+            )  # most commits that fail do so here, and quickly
+            if own and self._suite_is_quick is None:
+                self._suite_is_quick = not lesson(environment.whole_suite, 1, {"check_time": _QUICK_SUITE})[
+                    "problem"
+                ]
+            command = environment.whole_suite if self._suite_is_quick or not own else own
+            found = _require(lesson(command, _REPEATS))
+            shutil.copytree(trial / "tasks" / task, self.folder / "tasks" / task, symlinks=True)
+        self.say(f"  kept: {learn.summary(found)}")
+        if command == own:
+            self.notes.append(
+                {
+                    "task": task,
+                    "note": f"it runs only the commit's test files, as the whole suite doesn't finish in {_QUICK_SUITE}",
+                }
+            )
+        if not found["pass_to_pass"]:
+            note = "no test passes at the start, so they may load a new name that the prompt must give"
+            self.notes.append({"task": task, "note": note})
+        if found["flaky"]:
+            self.notes.append(
+                {
+                    "task": task,
+                    "note": f"{plural(len(found['flaky']), 'flaky test')} left out, such as {found['flaky'][0]}",
+                }
+            )
+        lists = {"fail_to_pass": found["fail_to_pass"], "pass_to_pass": found["pass_to_pass"]}
+        return keys | {"checks": [draft.check(commit, command) | lists]}
+
+    def _environment(self, commit: Commit, parent: Commit) -> Environment:
+        in_python = any(change.path.endswith(".py") for change in commit.changes if change.is_test)
+        is_npm = not in_python and npm.is_project(commit)
+        if not (is_npm or python.is_project(commit) or self.wish.test):
+            raise InputError("it is neither a Python project nor an npm one; give --setup and --test")
+        if self.wish.test:
+            found = Environment(self.wish.test, None)
+        else:
+            found = npm.commands(commit) if is_npm else python.PYTEST
+        keys: TaskKeys = {}
+        if self.wish.setup:
+            keys = {"setup": self.wish.setup}
+            if is_npm:
+                keys["env"] = {"PATH": f"/workspace/node_modules/.bin:{config.PATH}"}
+            elif python.is_project(commit):
+                keys["toolchain"] = {"pip": ["pip"]}
+        elif is_npm:
+            keys = self._npm.toolchain(commit, parent)
+        elif python.is_project(commit) and (in_python or not self.wish.test):
+            keys = python.keys(commit, parent, self._built_metadata)
+        return replace(found, keys=keys)
+
+    def _built_metadata(self, commit: Commit) -> str:
+        """Installs a project in a jail, to read what its setup.py or its build backend says that it needs."""
+        inputs = tuple(blob for path, blob in commit.files.items() if python.PACKAGING.fullmatch(path))
+        if inputs not in self._metadata:
+            keys: TaskKeys = {
+                "repo": self.wish.source,
+                "commit": commit.id,
+                "setup": python.INSTALL,
+                "toolchain": {"pip": ["pip"]},
+            }
+            with self.builder.folder() as trial:
+                folders.write(trial, {"tasks/build/prompt.md": "-"})
+                manifest = self._frozen(trial, "build", keys | {"checks": [{"name": "none", "run": "true"}]})
+            objects = self.builder.store.objects
+            installed = tree.find(
+                objects, manifest["tasks"]["build"]["starts"]["default"]["start_tree"], USER_BASE.encode()
+            )
+            files = tree.walk(objects, tree.subtree(installed))
+            found = next((entry for path, entry in files if path.endswith(b".dist-info/METADATA")), None)
+            self._metadata[inputs] = objects.text(found.hash, 1 << 20) if found else ""
+        return self._metadata[inputs]
+
+    def _frozen(self, trial: Path, task: str, keys: TaskKeys) -> Manifest:
+        draft.write_settings(trial, "trial", {task: keys})
+        manifest = freezing.read(self.builder, trial).manifest
+        self.builder.store.objects.commit()
+        return manifest
+
+
+def _require(lesson: LearnedTests) -> LearnedTests:
+    if lesson["problem"]:
+        raise InputError(lesson["problem"])
+    return lesson
+
+
+def _briefly(message: str) -> str:
+    """Returns a build's error as one line: its heading, and the end of its log."""
+    heading, _, log = message.partition("\n")
+    heading = re.sub(r" of the store/\S+", "", heading)
+    return " ".join([heading[:200], *log[-300:].split()])

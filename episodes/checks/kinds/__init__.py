@@ -1,0 +1,33 @@
+"""The table of kinds of check. Each is a module here, with its keys in task.toml and how it grades a case."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from episodes.checks.case import Case
+from episodes.checks.kinds import answer, browser, command, tests
+from episodes.records.check_result import CheckResult
+from versions.config.check_spec import CheckKeys
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenTask
+
+
+class Kind(Protocol):
+    @property
+    def Keys(self) -> type[CheckKeys]: ...
+
+    def grade(self, check: Any, case: Case) -> list[CheckResult]:
+        """Returns one result, or one for each thing that the check reports apart.
+
+        `check` holds the kind's own keys as they were frozen, and each module has a TypedDict for it.
+        """
+
+
+KINDS: dict[str, Kind] = {
+    "command": command,
+    "tests": tests,
+    "answer": answer,
+    "browser": browser,
+}
+
+# Some kinds have a way to find the host's faults before an episode starts.
+PREFLIGHTS: dict[str, Callable[[Objects, FrozenTask], None]] = {"browser": browser.preflight}

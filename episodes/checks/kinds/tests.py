@@ -1,0 +1,118 @@
+"""Passes when the tests that it names pass.
+
+If it names none: when a test runner exits with 0, no test fails and enough tests pass.
+"""
+
+from collections import Counter
+from typing import Annotated
+
+from pydantic import Field
+
+from episodes.checks.case import Case, met_a_limit
+from episodes.checks.testrun.report import FAILED, PASSED, QUIET, Report, Test
+from episodes.records.check_result import CheckResult, ListedTest
+from versions.config.check_spec import JailedKeys
+from versions.config.values import Argv, Count, Inside
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenCheck, rules_in
+from versions.units import plural
+
+MAX_LISTED, MAX_NAME, MAX_MESSAGE = 2000, 300, 2000
+
+TestId = Annotated[str, Field(min_length=1)]
+
+
+class Keys(JailedKeys):
+    NEEDS_ONE_OF = ("run",)
+
+    run: Argv | None = None
+    min_tests: Count = 1
+    report: Inside | None = None
+    fail_to_pass: list[TestId] = []
+    pass_to_pass: list[TestId] = []
+
+
+def names_its_tests(check: FrozenCheck) -> bool:
+    return bool(check.get("fail_to_pass") or check.get("pass_to_pass") or check.get("test_ids_doc"))
+
+
+def _lists(objects: Objects, check: FrozenCheck) -> dict[str, list[str]]:
+    inline = {"fail_to_pass": check.get("fail_to_pass", []), "pass_to_pass": check.get("pass_to_pass", [])}
+    return dict(objects.get_json(check["test_ids_doc"])) if "test_ids_doc" in check else inline
+
+
+def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
+    from episodes.checks.testrun import runners, skips  # the parsers are slow to import
+
+    tested = runners.run(check, case, by_name=names_its_tests(check))
+    ran, report = tested.ran, tested.report
+    if names_its_tests(check):
+        ran |= {"tests_fixed": 0}
+    if report is None:
+        flags = ["early_exit"] if tested.why == runners.UNFINISHED and ran["passed"] else []
+        ran |= {"tests_passed": None, "tests_failed": None, "tests_skipped": None, "tests_doc": None}
+        return [_failed(ran, tested.why) | {"flags": flags}]
+    ran |= {"tests_passed": report.passed, "tests_failed": report.failed, "tests_skipped": report.skipped}
+    if names_its_tests(check):
+        ran, culprits = _by_name(_lists(case.objects, check), ran, report)
+    elif fault := _fault(report, check["min_tests"]):
+        ran, culprits = _failed(ran, fault), []
+    elif ran["passed"] and rules_in(case.assignment).follows_tests:
+        if culprits := skips.dodged(check, case, tested, report):
+            ran = _failed(
+                ran, f"the work made the runner skip {plural(len(culprits), 'test')}, or expect a failure"
+            )
+    else:
+        culprits = []
+    return [ran | {"tests_doc": case.objects.put_json(_listed(report, culprits))}]
+
+
+def _by_name(lists: dict[str, list[str]], ran: CheckResult, report: Report) -> tuple[CheckResult, list[Test]]:
+    """Returns the result, and the named tests that were not seen to pass."""
+    from episodes.checks.testrun.id_matching import Index
+
+    index, faults, culprits = Index([*report.tests, *report.parents]), [], []
+    for key, ids in lists.items():
+        times = Counter(ids)  # some runners give tests in different files the same id
+        found = [
+            index.find(name, times[name]) or Test(name, FAILED, "The runner reported no test with this id.")
+            for name in ids
+        ]
+        if missed := [test for test in found if test.status != PASSED]:
+            faults.append(f"{len(missed)} of {len(ids)} {key} tests did not pass")
+            culprits += missed
+        if key == "fail_to_pass":
+            ran = ran | {"tests_fixed": len(ids) - len(missed)}
+    if faults and report.is_quiet:
+        faults.append(QUIET)
+    if not met_a_limit(ran):  # the exit code speaks for every test, named or not
+        ran |= {"passed": True, "detail": ""}
+    return _failed(ran, "; ".join(faults)) if faults else ran, culprits
+
+
+def _failed(ran: CheckResult, why: str) -> CheckResult:
+    return ran | {"passed": False, "detail": "; ".join(filter(None, (ran["detail"], why)))}
+
+
+def _fault(report: Report, floor: int) -> str:
+    if report.failed:
+        return f"{report.failed} of {report.passed + report.failed} tests failed"
+    if not report.passed:
+        return "no test passed"
+    return f"only {report.passed} passed, and min_tests is {floor}" if report.passed < floor else ""
+
+
+def _listed(report: Report, culprits: list[Test]) -> list[ListedTest]:
+    """Lists the tests that failed the check, then other failures, then the rest."""
+
+    def cut(text: str, length: int) -> str:
+        return text[:length].encode(errors="replace").decode()  # JSON can carry half a surrogate pair
+
+    first = dict.fromkeys(culprits)
+    others = sorted(
+        (test for test in report.tests if test not in first), key=lambda test: test.status != FAILED
+    )
+    return [
+        {"name": cut(t.name, MAX_NAME), "status": t.status, "message": cut(t.message, MAX_MESSAGE)}
+        for t in [*first, *others][:MAX_LISTED]
+    ]

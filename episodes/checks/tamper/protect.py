@@ -1,0 +1,124 @@
+"""The workspace as a check sees it: without the changes that could decide the check by themselves."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from episodes.checks.tamper import steering
+from episodes.checks.tamper.patterns import Patterns
+from episodes.records.assignment import Assignment
+from episodes.workspace import changes
+from episodes.workspace.room import RUNNER
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenCheck, rules_in
+
+_MAX_STEPS = 500
+_MAX_NAMED = 20
+_BATCH_BYTES = 1 << 20
+
+
+class Restored(NamedTuple):
+    workspace_tree: str
+    tampered: bool
+    steering: list[str]  # the first few changes that were undone because they could steer a runner
+
+
+def restored(
+    objects: Objects, assignment: Assignment, start: str, workspace: str, check: FrozenCheck, command: str
+) -> Restored:
+    """Returns the tree to check. Stored trees are never altered."""
+    before, after = tree.finder(objects, start), tree.finder(objects, workspace)
+    protected, put_back = Patterns(check.get("protect", ())), Patterns(check.get("restore", ()))
+    left = Patterns(check.get("leave", ()))
+    rules = steering.Rules(objects, assignment, command, before, after) if assignment["hidden_tree"] else None
+    # Python would take the bytecode of a changed file for that of the one put back in the same second.
+    drops_bytecode = rules_in(assignment).keeps_stamps and bool(protected or put_back)
+    drops_caches = not assignment.get("machine")  # where the agent has a thousand other places for them
+    is_cache = changes.cache_test(objects, start, workspace)
+    edited, tampered, undone = _Edited(objects, workspace), False, dict[str, None]()
+    for change in tree.changes(objects, start, workspace):
+        parts, is_link = change.path.split(b"/"), _is_link(change)
+        if path := protected.named(parts, is_link):
+            edited.set(path, before(path))
+            tampered = tampered or not is_cache(change.path)
+        elif path := put_back.named(parts, is_link):
+            edited.set(path, before(path))
+        elif (
+            rules and (undo := rules.undo(change)) and (not left.named(parts) if undo.flag else drops_caches)
+        ):
+            edited.set(undo.path, undo.entry)
+            tampered |= undo.flag
+            if undo.flag and len(undone) < _MAX_NAMED:
+                undone[tree.shown(undo.path)] = None
+        elif drops_bytecode and b"__pycache__" in parts:
+            edited.set(change.path, change.before)
+    workspace = edited.written()
+    find = tree.finder(objects, workspace)
+    for change in tree.changes(objects, start, workspace):
+        if _is_link(change) and _leads_to_checks(objects, assignment, find, change.path):
+            edited.set(change.path, None)
+            tampered = True
+    if report := check.get("report"):  # an honest agent leaves one too, by running the tests
+        edited.set(report.encode(), None)
+    return Restored(edited.written(), tampered, list(undone))
+
+
+def _is_link(change: tree.Change) -> bool:
+    return bool(change.after and change.after.kind == tree.LINK)
+
+
+class _Edited:
+    """A tree that is edited in batches, so that memory doesn't grow with the paths that an agent left."""
+
+    def __init__(self, objects: Objects, name: str) -> None:
+        self._objects, self._name = objects, name
+        self._waiting: dict[bytes, tree.Entry | None] = {}
+        self._bytes = 0
+
+    def set(self, path: bytes, entry: tree.Entry | None) -> None:
+        self._bytes += 0 if path in self._waiting else len(path)
+        self._waiting[path] = entry
+        if self._bytes > _BATCH_BYTES:
+            self.written()
+
+    def written(self) -> str:
+        if self._waiting:
+            self._name = tree.edit(self._objects, self._name, self._waiting).hash
+            self._waiting, self._bytes = {}, 0
+        return self._name
+
+
+def _leads_to_checks(
+    objects: Objects, assignment: Assignment, find: Callable[[bytes], tree.Entry | None], link: bytes
+) -> bool:
+    """Resolves a link as the jail would, in the stored tree. What can't be known is taken to lead there.
+
+    On a machine, links to the rest of the system are ordinary work, so only one that names the hidden files counts.
+    """
+    is_strict = not assignment.get("machine")
+    workdir = assignment["workdir"].encode().split(b"/")[1:]
+    # The last three are other ways to the same files.
+    places = (assignment["hidden_at"], RUNNER, f"{RUNNER}-reports", "/proc", "/dev/fd", "/var/run")
+    closed = [place.encode().split(b"/")[1:] for place in (places if is_strict else places[:1])]
+    here, ahead, hops = list(workdir), link.split(b"/")[::-1], 0
+    for _ in range(_MAX_STEPS):
+        if not ahead:
+            return is_strict and any(place[: len(here)] == here for place in closed)
+        name = ahead.pop()
+        if name == b"..":
+            if is_strict and here[: len(workdir)] != workdir[: len(here)]:
+                return True  # the toolchain's own links decide where this goes
+            here = here[:-1]
+        elif name not in (b"", b"."):
+            here.append(name)
+            if here in closed:
+                return True
+            entry = find(b"/".join(here[len(workdir) :])) if here[: len(workdir)] == workdir else None
+            if entry and entry.kind == tree.LINK:
+                if (hops := hops + 1) > 40:
+                    return False  # the kernel gives up here too
+                target = objects.get(entry.hash)
+                here = [] if target.startswith(b"/") else here[:-1]
+                ahead += re.split(rb"/+", target)[::-1]
+    return True

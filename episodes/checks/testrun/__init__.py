@@ -1,0 +1,1 @@
+"""Runs a test command and reads which tests passed."""

@@ -1,0 +1,1 @@
+"""Downloads someone else's export, and checks its ledger and scores."""

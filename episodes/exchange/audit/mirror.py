@@ -1,0 +1,190 @@
+"""Copies a published site to this machine, checking each file against the site's list and its signature."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import orjson
+
+from episodes.exchange.audit.remote import Absent, Remote, TooLong
+from episodes.exchange.publish import signing, site_list
+from episodes.exchange.publish.site_list import File, SiteList
+from episodes.records.kinds import Line
+from episodes.store.ledger import references
+from episodes.store.ledger.chain import Head, Ledger
+from episodes.store.ledger.verify import WITHHELD
+from versions.errors import InputError
+from versions.files import tree
+from versions.files.capture import MAX_FROZEN_ENTRIES
+from versions.files.objects import HASH, TOMBSTONE, Objects, digest, hash_file
+
+_OF_THE_STORE = re.compile(
+    rf"ledger\.jsonl|{re.escape(WITHHELD)}|objects/[0-9a-f]{{2}}/[0-9a-f]{{62}}(\{TOMBSTONE})?"
+)
+MOST_ENTRIES = 2 * MAX_FROZEN_ENTRIES  # a start, and all that an agent can add
+_AT_ONCE = 8
+_MOST_PROBLEMS = 100
+_SMALL = 1 << 16  # bytes of a signature, a head or a tombstone
+
+
+@dataclass
+class Mirror:
+    remote: Remote
+    folder: Path
+    listed: SiteList | None = None  # None for a site of the first release
+    head: Head | None = None  # that the site claims
+    signer: str | None = None  # the fingerprint of the key that signed the list
+    problems: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+    @property
+    def store(self) -> Path:
+        return self.folder / "store"
+
+    def place(self, path: str) -> Path:
+        """Only the ledger and objects get into the store, so that a site can't bring an index of its own."""
+        return (
+            self.store / path
+            if _OF_THE_STORE.fullmatch(path)
+            else self.folder / "pages" / digest(path.encode())
+        )
+
+    def page(self, path: str) -> Path | None:
+        """Returns the copy of a file. Where the site has no list, it is fetched now."""
+        if not self.listed and not self.place(path).exists():
+            self.fetch(path, self.remote.most_bytes)
+        return self.place(path) if self.place(path).exists() else None
+
+    def fetch(self, path: str, most_bytes: int) -> bool:
+        try:
+            self.remote.fetch(path, self.place(path), most_bytes)
+        except Absent:
+            return False
+        except TooLong:
+            raise InputError(f"the site's {path} is larger than the limit of {most_bytes:,} bytes") from None
+        return True
+
+    def fault(self, problem: str) -> None:
+        if len(self.problems) <= _MOST_PROBLEMS:
+            self.problems.append(problem if len(self.problems) < _MOST_PROBLEMS else "and more")
+
+
+def download(remote: Remote, folder: Path, signers: list[str] | None) -> Mirror:
+    """`signers` has the public keys of which one must have signed the site."""
+    mirror = Mirror(remote, folder)
+    (mirror.store / "objects").mkdir(parents=True)
+    if mirror.fetch(site_list.NAME, site_list.MAX_BYTES):
+        _by_its_list(mirror, signers)
+    else:
+        _by_its_ledger(mirror, signers)
+    return mirror
+
+
+def _by_its_list(mirror: Mirror, signers: list[str] | None) -> None:
+    try:
+        mirror.listed = listed = site_list.read(mirror.place(site_list.NAME))
+        mirror.head = Head.parse(listed.head)
+    except (ValueError, InputError) as error:
+        mirror.fault(f"{site_list.NAME} is not a list of a site that this release can read: {error}")
+        return
+    _check_signature(mirror, listed, signers)
+    mirror.remote.refuse_over(sum(file.bytes for file in listed.files))
+    if len({file.path for file in listed.files}) < len(listed.files):
+        mirror.fault(f"{site_list.NAME} lists a file twice")
+        return
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for start in range(0, len(listed.files), 1000):
+            for problem in pool.map(lambda file: _copy(mirror, file), listed.files[start : start + 1000]):
+                if problem:
+                    mirror.fault(problem)
+
+
+def _copy(mirror: Mirror, file: File) -> str | None:
+    place = mirror.place(file.path)
+    try:
+        mirror.remote.fetch(file.path, place, file.bytes)
+        is_the_same = hash_file(place) == file.blake3
+    except Absent:
+        return f"{file.path} is missing"
+    except TooLong:
+        is_the_same = False
+    return None if is_the_same else f"{file.path} has been changed since the site was made"
+
+
+def _check_signature(mirror: Mirror, listed: SiteList, signers: list[str] | None) -> None:
+    file, signature = mirror.place(site_list.NAME), mirror.place(site_list.SIGNATURE)
+    if not (listed.signed and mirror.fetch(site_list.SIGNATURE, _SMALL)):
+        if listed.signed:
+            mirror.fault(f"the site was signed, and {site_list.SIGNATURE} is missing")
+        else:
+            _unsigned(mirror, signers)
+        return
+    mirror.signer = signing.made_by(file, signature)
+    if not mirror.signer:
+        mirror.fault(f"the signature is not of this {site_list.NAME}")
+    elif signers is None:
+        mirror.unchecked.append(
+            f"who signed it: the key is {mirror.signer}; give the publisher's with --signer"
+        )
+    elif not signing.is_by_one_of(signers, file, signature):
+        mirror.fault(f"the site was signed with the key {mirror.signer}, which is not the one given")
+
+
+def _unsigned(mirror: Mirror, signers: list[str] | None) -> None:
+    if signers is None:
+        mirror.unchecked.append(
+            "who published it: the site is unsigned, so whoever serves it could have made it all"
+        )
+    else:
+        mirror.fault("the site is unsigned, and a signer was asked for")
+
+
+def _by_its_ledger(mirror: Mirror, signers: list[str] | None) -> None:
+    """The first release wrote no list, so its objects are found as `verify` finds them."""
+    if not mirror.fetch("ledger.jsonl", mirror.remote.most_bytes):
+        raise InputError(
+            "there is no Coldbench site there", "give the address of its front page, beside ledger.jsonl"
+        )
+    _unsigned(mirror, signers)
+    mirror.unchecked.append("its pages, other than their scores in JSON: the site has no list of its files")
+    try:
+        mirror.head = Head.parse(
+            mirror.place("head.txt").read_text(errors="replace") if mirror.fetch("head.txt", _SMALL) else ""
+        )
+    except InputError:
+        mirror.fault("head.txt is missing, or holds no head")
+    has_withheld = mirror.fetch(WITHHELD, site_list.MAX_BYTES)
+    withheld = set(mirror.place(WITHHELD).read_text(errors="replace").split()) if has_withheld else set()
+    objects = Objects(mirror.store)
+    walk = references.Walk(objects, lenient=True)
+    for line in Ledger(mirror.store / "ledger.jsonl").lines():
+        with contextlib.suppress(orjson.JSONDecodeError):  # `verify` will name it
+            for _, name in walk(orjson.loads(line)):
+                _fetch_object(mirror, name, withheld)
+
+
+def _fetch_object(mirror: Mirror, name: str, withheld: set[str]) -> None:
+    while HASH.fullmatch(name) and name not in withheld:
+        path = f"objects/{name[:2]}/{name[2:]}"
+        tombstone = mirror.place(path + TOMBSTONE)
+        if tombstone.exists() or mirror.page(path) or not mirror.fetch(path + TOMBSTONE, _SMALL):
+            return
+        name = tombstone.read_text(errors="replace").strip()
+
+
+def refuse_endless_trees(mirror: Mirror, records: Iterable[Line]) -> None:
+    """A few small trees that each name the next twice unfold into more files than anyone can walk."""
+    objects = Objects(mirror.store)
+
+    @functools.cache
+    def entries_in(name: str) -> int:
+        entries = tree.read(objects, name).values() if objects.has(objects.successor(name)) else ()
+        return len(entries) + sum(entries_in(entry.hash) for entry in entries if entry.kind == tree.FOLDER)
+
+    for key, name in references.Walk(objects, lenient=True)(list(records)):
+        if key.endswith("_tree") and entries_in(name) > MOST_ENTRIES:
+            raise InputError(f"the folder {name} unfolds into more than {MOST_ENTRIES:,} entries")

@@ -1,0 +1,161 @@
+"""Where each object that a record names came from. What leaves a store is chosen by this, never by what it holds.
+
+An origin is a set of words. The empty set is public; any other is shown only to an audience that was given every
+word in it. A key that is in no table here is of an unknown kind, which no visitor can be given.
+"""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from episodes.records.check_result import CheckResult
+from episodes.records.kinds import Line
+from episodes.records.run import Run
+from episodes.store.ledger import references
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenHarness, Manifest, read_manifest
+
+type Origin = frozenset[str]
+type Table = Mapping[str, Origin]  # by the key that names an object
+
+INCLUDABLE = ("hidden", "solutions", "traffic", "programs", "harnesses", "settings")
+HIDDEN, SOLUTIONS, TRAFFIC, PROGRAMS, HARNESSES, SETTINGS = (frozenset([word]) for word in INCLUDABLE)
+PUBLIC, UNKNOWN = frozenset[str](), frozenset(["unknown"])
+
+
+def _public(*keys: str) -> dict[str, Origin]:
+    return dict.fromkeys(keys, PUBLIC)
+
+
+OPTIONS: Table = _public("system_prompt_blob", "script_blob") | {"env_blob": SETTINGS, "home_tree": SETTINGS}
+TOOLCHAIN: Table = _public("packages_blob") | dict.fromkeys(
+    ("root_tree", "entries_blob", "files_tree"), PROGRAMS
+)
+SHELF: Table = _public("packages_blob") | {"files_tree": PROGRAMS}
+TASK: Table = _public("prompt_blob", "files_tree", "start_tree", "tools_tree", "fixtures_tree") | {
+    "hidden_tree": HIDDEN,
+    "test_ids_doc": HIDDEN,
+    "solution_tree": SOLUTIONS,
+}
+_RECORD: Table = _public("manifest_doc", "roster_doc", "plan_doc", "source_blob")
+_WORK: dict[str, Origin] = _public(
+    "stdout_blob", "stderr_blob", "times_blob", "answer_blob", "workspace_tree", "stamps_blob", "skipped_doc"
+) | {"traffic_blob": TRAFFIC}
+# A machine is stored whole, with the home in which its harness had its settings and wrote its own records.
+_WORK |= _public("booted_tree")
+_WORK |= {"machine_doc": PROGRAMS | TRAFFIC | HARNESSES | SETTINGS}
+_FROM_A_CHECKS_JAIL = ("output_blob", "tests_doc", "image_blob", "fonts_blob")
+
+
+def of_harness(harness: FrozenHarness) -> Table:
+    is_own = harness["kind"] == "command" or harness.get("local")
+    has_packages = harness.get("pip") or harness.get("npm")
+    files = PROGRAMS if not is_own else HARNESSES | PROGRAMS if has_packages else HARNESSES
+    return {"files_tree": files, "runtime_tree": PROGRAMS, "packages_blob": PUBLIC}
+
+
+def of_agent(agent: str) -> Origin:
+    """Whatever `reference` leaves or prints, and whatever a check says of that, is the solution."""
+    return SOLUTIONS if agent == "reference" else PUBLIC
+
+
+def of_work(agent: str) -> Table:
+    return {key: origin | of_agent(agent) for key, origin in _WORK.items()}
+
+
+def of_check(objects: Objects, check: CheckResult, agent: str, task: str, grader: str) -> Table:
+    """An `answer` check has no jail, and its output is the agent's own."""
+    saw_hidden = check["kind"] != "answer" and task not in _without_hidden_files(objects, grader)
+    table = _public("undone_doc") | dict.fromkeys(_FROM_A_CHECKS_JAIL, HIDDEN if saw_hidden else PUBLIC)
+    return {key: origin | of_agent(agent) for key, origin in table.items()}
+
+
+def of_messages(objects: Objects, run: Run) -> Origin:
+    """What a harness writes to a model may come from its own files, or from an `env` or `home`."""
+    harnesses, conditions = _arms(objects, run["version"])
+    found = harnesses.get(run.get("harness") or "", PUBLIC) | conditions.get(run["condition"], PUBLIC)
+    return found | SETTINGS if "options_hash" in run else found
+
+
+@functools.lru_cache(256)
+def _arms(objects: Objects, version: str) -> tuple[Table, Table]:
+    """Returns the origin of what is private in each harness, and in each condition."""
+    manifest = read_manifest(objects, version)
+    harnesses = {
+        name: of_harness(harness)["files_tree"] - PROGRAMS
+        for name, harness in manifest["harnesses"].items()
+        if harness["files_tree"]
+    }
+    conditions = manifest["conditions"].items()
+    return harnesses, {name: SETTINGS for name, each in conditions if each.keys() & {"env_blob", "home_tree"}}
+
+
+@functools.lru_cache(256)
+def _without_hidden_files(objects: Objects, version: str) -> frozenset[str]:
+    tasks = read_manifest(objects, version)["tasks"]
+    return frozenset(name for name, task in tasks.items() if not task.get("hidden_tree"))
+
+
+class Named(NamedTuple):
+    key: str
+    hash: str
+    origin: Origin
+    owner: str  # the run or version that it belongs to, in words
+
+
+def of_ledger(objects: Objects, records: Iterable[Line]) -> Iterator[Named]:
+    """Yields each object that a ledger names itself, or through a manifest, roster or plan."""
+    started: dict[str, Line] = {}
+    for record in records:
+        if record["kind"] == "started":
+            started[record["run"]] = record
+        yield from _of_record(objects, record, started)
+
+
+def _named(value: object, table: Table, owner: str) -> Iterator[Named]:
+    for key, name in references.direct(value):
+        yield Named(key, name, table.get(key, UNKNOWN), owner)
+
+
+def _without(value: Mapping[str, object], *keys: str) -> dict[str, object]:
+    return {key: inner for key, inner in value.items() if key not in keys}
+
+
+def _of_record(objects: Objects, record: Line, started: Mapping[str, Line]) -> Iterator[Named]:
+    """What stands for a redacted object has that object's origin, so `replaced` names nothing here."""
+    owner = f"record {record['seq']}"
+    if record["kind"] == "build":  # any of these may have been built
+        yield from _named(record, {"result_doc": PROGRAMS | HARNESSES}, owner)
+    elif "run" in record:
+        yield from _of_run(objects, _without(record, "replaced"), started[record["run"]])
+    else:
+        for revision in record.get("revisions", ()):
+            yield from _of_run(objects, revision, started[revision["run"]])
+        for named in _named(_without(record, "revisions", "replaced"), _RECORD, owner):
+            yield named
+            if named.key == "manifest_doc":
+                yield from _of_manifest(
+                    read_manifest(objects, named.hash), f"{record['name']}@{record['number']}"
+                )
+            elif named.key in ("roster_doc", "plan_doc"):
+                yield from _named(objects.get_json(named.hash), OPTIONS, f"the agents of {owner}")
+
+
+def _of_run(objects: Objects, fields: Mapping[str, Any], run: Line) -> Iterator[Named]:
+    owner, judgement = f"run {run['run']}", fields.get("changes", fields)
+    grader = judgement.get("graded_by") or run["version"]
+    for check in judgement.get("checks") or ():
+        yield from _named(check, of_check(objects, check, run["agent"], run["task"], grader), owner)
+    rest = [_without(fields, "changes", "checks"), _without(fields.get("changes", {}), "checks")]
+    yield from _named(rest, of_work(run["agent"]), owner)
+
+
+def _of_manifest(manifest: Manifest, label: str) -> Iterator[Named]:
+    yield from _named(_without(manifest, "harnesses", "conditions", "tasks"), {}, label)
+    yield from _named(manifest["conditions"], OPTIONS, f"the conditions of {label}")
+    for name, harness in manifest["harnesses"].items():
+        yield from _named(harness, of_harness(harness), f"the harness {name} of {label}")
+    for name, task in manifest["tasks"].items():
+        yield from _named(task.get("toolchain"), TOOLCHAIN, f"a toolchain of {label}")
+        yield from _named(task.get("shelf"), SHELF, f"a shelf of {label}")
+        yield from _named(_without(task, "toolchain", "shelf"), TASK, f"the task {name} of {label}")

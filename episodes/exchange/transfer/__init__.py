@@ -1,0 +1,1 @@
+"""Moves records into and out of a store: bundles, and intent-bench's results."""

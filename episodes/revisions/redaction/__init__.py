@@ -1,0 +1,1 @@
+"""Removes a leaked secret, or a whole file or output, from the store."""

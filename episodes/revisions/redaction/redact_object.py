@@ -1,0 +1,168 @@
+"""Stars a secret out of one object, as its kind requires.
+
+Whether a value is a name that holds records together is decided by its place, never by what it looks like.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import orjson
+
+from episodes.records import identity
+from episodes.revisions.redaction.masking import Mask
+from sandbox.gateway import traffic
+from sandbox.gateway.records import Exchange
+from versions.files import tree
+from versions.files.objects import Objects, canonical
+
+type _Place = tuple[str, ...]  # the keys that lead to a value; lists add none
+
+_REFERENCES = ("_blob", "_tree", "_doc")
+_MANIFEST_NAMES = [
+    pattern.split(".")
+    for pattern in (
+        *("name", "imported", "content", "harnesses.*.kind", "*.*.redacted"),
+        *("tasks.*.checks.name", "tasks.*.checks.kind", "tasks.*.limits.*", "tasks.*.base_hash"),
+    )
+]
+# All the rest of a roster or a plan is names.
+_ROSTER_TEXTS = [
+    ("agents", "args"),
+    *(("agents", "provider", key) for key in ("url", "auth", "headers", "headers_env", "query", "key_env")),
+]
+_NUMBERS_IN_A_ROW = {"stamps_blob": 3, "entries_blob": 4}
+_EXCHANGE_NAMES = ("dialect", "fault", "refusal", "model", "tokens")
+_DOCUMENTS = {"manifest_doc": "a version", "roster_doc": "a roster", "plan_doc": "a plan"}
+
+
+class ObjectRedactor:
+    def __init__(self, objects: Objects, mask: Mask) -> None:
+        self._objects = objects
+        self._mask = mask
+        self.names_kept: set[str] = set()  # the places where the secret is, or is part of, a name
+
+    def __call__(self, name: str, key: str) -> Iterable[bytes] | None:
+        """Returns the bytes that replace an object which records name under `key`, if it holds the secret."""
+        objects = self._objects
+        if key == "times_blob":  # only Coldbench's own numbers
+            return None
+        if key == "traffic_blob":
+            exchanges = traffic.lines(objects.get(name))
+            masked = self.traffic(exchanges)
+            return [traffic.pack(masked)] if masked != exchanges else None
+        if key.endswith("_tree"):
+            entries = tree.read(objects, name)
+            renamed = self._renamed(entries)
+            return [tree.listing(renamed)] if renamed != entries else None
+        if key.endswith("_doc"):
+            document = objects.get_json(name)
+            starred = self.document(document, key)
+            return [canonical(starred)] if starred != document else None
+        if not self._mask.finds_in(objects.stream(name)):
+            return None
+        if key in _NUMBERS_IN_A_ROW:
+            rows = objects.get(name)
+            new_rows = b"".join(self._row(row, _NUMBERS_IN_A_ROW[key]) for row in rows.split(b"\0")[:-1])
+            return [new_rows] if new_rows != rows else None
+        return self._mask.stream(objects.stream(name))
+
+    def _renamed(self, entries: dict[bytes, tree.Entry]) -> dict[bytes, tree.Entry]:
+        renamed: dict[bytes, tree.Entry] = {}
+        for name, entry in entries.items():
+            starred = self._mask.data(name)
+            while starred != name and (starred in entries or starred in renamed):
+                starred += b"~"  # two files must not become one
+            renamed[starred] = entry
+        return renamed
+
+    def _row(self, row: bytes, count: int) -> bytes:
+        *numbers, rest = row.split(b" ", count)
+        return b" ".join([*numbers, self._mask.data(rest)]) + b"\0"
+
+    def document(self, document: Any, key: str) -> Any:
+        starred = self._value(document, key, ())
+        if key == "manifest_doc":
+            identity.keep_apart_in_manifest(document, starred)
+        elif key in _DOCUMENTS:
+            identity.keep_apart_in_roster(document, starred)
+        return starred
+
+    def _value(self, value: Any, kind: str, place: _Place) -> Any:
+        if isinstance(value, dict):
+            if any(map(self._mask.finds, value)):
+                self._keep(kind, place)
+            return {key: self._value(inner, kind, (*place, key)) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [self._value(inner, kind, place) for inner in value]
+        if not isinstance(value, str) or not self._mask.finds(value):
+            return value
+        if _is_a_name(kind, place):
+            self._keep(kind, place)
+            return value
+        return self._mask.text(value)
+
+    def _keep(self, kind: str, place: _Place) -> None:
+        where = f"`{'.'.join(place)}`" if place else "the keys"
+        self.names_kept.add(self._mask.text(f"{where} of {_DOCUMENTS.get(kind, 'a document')}"))
+
+    def traffic(self, exchanges: list[Exchange]) -> list[Exchange]:
+        return [self._exchange(exchange) for exchange in exchanges]
+
+    def _exchange(self, exchange: Exchange) -> Exchange:
+        masked: Any = {
+            key: value if key in _EXCHANGE_NAMES else self._payload(value) for key, value in exchange.items()
+        }
+        if reply := exchange.get("reply"):  # its keys are Coldbench's own, and so are those of its calls
+            masked["reply"] = self._values(reply) | {"calls": [self._values(call) for call in reply["calls"]]}
+        # A stream holds the text in pieces, so all of it goes.
+        if masked.get("reply") != reply or any(map(self._mask.finds, _streamed(exchange.get("body", "")))):
+            masked["body"] = ""
+        result: Exchange = masked
+        return result
+
+    def _values(self, table: Any) -> dict[str, Any]:
+        return {key: self._payload(value) for key, value in table.items()}
+
+    def _payload(self, value: Any) -> Any:
+        """Masks what an agent or a provider wrote, where even a key may be the secret."""
+        if isinstance(value, dict):
+            return {self._mask.text(key): self._payload(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [self._payload(inner) for inner in value]
+        return self._mask.text(value) if isinstance(value, str) else value
+
+
+def _is_a_name(kind: str, place: _Place) -> bool:
+    if place and place[-1].endswith(_REFERENCES):
+        return True
+    if kind == "manifest_doc":
+        return any(
+            len(pattern) == len(place) and all(a in ("*", b) for a, b in zip(pattern, place, strict=True))
+            for pattern in _MANIFEST_NAMES
+        )
+    if kind in _DOCUMENTS:
+        return place not in _ROSTER_TEXTS
+    return place in (("kind",), ("status",))  # of what was built, and of a test
+
+
+def _streamed(body: str) -> list[str]:
+    """Returns the texts of a stream of events, each put together from the pieces that came under one key."""
+    pieces: dict[str, list[str]] = {}
+    for line in body.split("\n"):
+        if line.startswith("data:"):
+            with contextlib.suppress(orjson.JSONDecodeError):
+                for key, piece in _strings(orjson.loads(line[5:]), ""):
+                    pieces.setdefault(key, []).append(piece)
+    return ["".join(texts) for texts in pieces.values()]
+
+
+def _strings(value: Any, key: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict):
+        for inner_key, inner in value.items():
+            yield from _strings(inner, inner_key)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _strings(inner, key)

@@ -1,0 +1,1 @@
+"""Decides which attempts an episode will make, and estimates what they will cost."""

@@ -1,0 +1,75 @@
+"""Makes an episode's plan from a roster and the command line's choices."""
+
+import os
+from dataclasses import dataclass, field
+
+from episodes.records.plan import Plan, Slot, plain_order
+from versions.choices import picked
+from versions.errors import InputError
+from versions.files.objects import canonical, digest
+from versions.model.manifest import Manifest
+from versions.model.roster import BUILT_IN_AGENTS, Roster, built_in
+
+MAX_SLOTS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the command line may narrow or override."""
+
+    agents: list[str] = field(default_factory=list)
+    tasks: list[str] = field(default_factory=list)
+    attempts: int | None = None
+    seed: int | None = None
+    reuse: bool = False
+
+
+def make(version: str, manifest: Manifest, roster: Roster, choice: Choice) -> Plan:
+
+    listed = {agent["name"]: agent for agent in roster["agents"]}
+    matrices: dict[str, list[str]] = {}
+    for agent in roster["agents"]:
+        if "matrix" in agent:
+            matrices.setdefault(agent["matrix"], []).append(agent["name"])
+    chosen = picked("agent", choice.agents, [*listed, *matrices, *BUILT_IN_AGENTS]) or list(listed)
+    agents = list(dict.fromkeys(each for name in chosen for each in matrices.get(name, [name])))
+    if not agents:
+        raise InputError(
+            "the benchmark lists no agent", "add [agents.NAME] to benchmark.toml, or use --agent reference"
+        )
+    tasks = sorted(picked("task", choice.tasks, list(manifest["tasks"])) or manifest["tasks"])
+    attempts = choice.attempts or roster["attempts"]
+    if (total := len(tasks) * len(agents) * len(roster["conditions"]) * attempts) > MAX_SLOTS:
+        raise InputError(f"that is {total:,} attempts, and an episode holds at most {MAX_SLOTS:,}")
+    seed = int.from_bytes(os.urandom(4)) if choice.seed is None else choice.seed
+    return {
+        "version": version,
+        "tasks": tasks,
+        "agents": [listed.get(name) or built_in(name) for name in agents],
+        "attempts": attempts,
+        "seed": seed,
+        "order": plain_order(shuffled(tasks, agents, roster["conditions"], attempts, seed)),
+        "conditions": roster["conditions"],
+        "retries": roster["retries"],
+        "claims": roster["claims"],
+        "red_lines": roster["red_lines"],
+    }
+
+
+def shuffled(
+    tasks: list[str], agents: list[str], conditions: list[str], attempts: int, seed: int
+) -> list[Slot]:
+    """Returns every planned attempt, in blocks.
+
+    A block holds every arm on every task once, with a task's arms side by side, so drift hits all alike.
+
+    Sorting by hash, rather than a library's shuffle, gives one order for a seed in every release.
+    """
+
+    def draw(*parts: object) -> str:
+        return digest(canonical([str(seed), *parts]))
+
+    slots = [
+        Slot(t, a, c, n) for n in range(1, attempts + 1) for t in tasks for a in agents for c in conditions
+    ]
+    return sorted(slots, key=lambda slot: (slot.attempt, draw(slot.attempt, slot.task), draw(*slot)))

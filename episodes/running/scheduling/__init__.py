@@ -1,0 +1,1 @@
+"""Hands attempts to workers, and decides how many run at once and when to retry."""

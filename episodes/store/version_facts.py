@@ -1,0 +1,23 @@
+"""What is worked out from a stored version. A version never changes, so each is worked out once."""
+
+import functools
+from collections.abc import Mapping
+
+from episodes.records import identity
+from episodes.records.run import Run, grader_of
+from versions.files.objects import Objects
+from versions.model.manifest import read_manifest
+
+
+@functools.lru_cache(512)
+def task_hashes(objects: Objects, version: str) -> Mapping[str, str]:
+    manifest = read_manifest(objects, version)
+    return {task: identity.task_hash(manifest, task) for task in manifest["tasks"]}
+
+
+def graded_as(objects: Objects, run: Run) -> str:
+    """Returns the hash of a run's task in the version whose checks gave its verdict.
+
+    A regrade needs all that the agent saw to be the same, so runs may be pooled just where this is equal.
+    """
+    return task_hashes(objects, grader_of(run))[run["task"]]

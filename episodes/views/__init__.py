@@ -1,0 +1,1 @@
+"""Runs in the forms that commands and pages give out: JSON, CSV, ATIF and search results."""

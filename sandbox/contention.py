@@ -1,0 +1,91 @@
+"""Measures what a jail loses to everything else on its host, by looking at its threads now and then.
+
+The kernel counts how long each thread has run, and how long it has waited for a processor. A jail loses time only
+while it gets less than one core, or less than its `cpus`. So what its threads take from each other is no loss.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sandbox import capacity
+from sandbox.config import Limits
+
+SHORTAGES = CPU_STARVED, MEMORY_STARVED = "cpu_starved", "memory_starved"
+MOST_ON_A_CORE = 8  # a time limit grows to make up for this many jails that share a core, and no further
+_LEAST_LOSS_MS, _LEAST_SHARE_OF_LIMIT = 1000, 0.1
+_LEAST_MEMORY = 128 << 20
+
+
+class _Thread(NamedTuple):
+    ran_ns: int
+    waited_ns: int
+    is_runnable: bool
+
+
+class Contention:
+    def __init__(self, proc: str, limits: Limits, makes_up_time: bool) -> None:
+        """`proc` is the jail's own /proc, as this process can reach it."""
+        self._proc, self._limits, self._makes_up_time = proc, limits, makes_up_time
+        self._interval_ms = min(max(limits.time_ms // 100, 100), 1000)
+        self._threads: dict[str, _Thread] = {}
+        self._looked_at_ms = 0
+        self._lost_ms = 0.0
+        self._lacked_memory = False
+
+    @property
+    def next_look_ms(self) -> int:
+        return self._looked_at_ms + self._interval_ms
+
+    @property
+    def time_limit_ms(self) -> int:
+        """The limit, with the time that was lost if that is enough to matter."""
+        limit = self._limits.time_ms
+        matters = self._lost_ms >= max(_LEAST_LOSS_MS, limit * _LEAST_SHARE_OF_LIMIT)
+        if not (matters and self._makes_up_time):
+            return limit
+        return min(limit + round(self._lost_ms), limit * MOST_ON_A_CORE)
+
+    def look(self, now_ms: int) -> None:
+        before, self._threads = self._threads, dict(_threads_in(self._proc))
+        ran = waited = 0
+        for name, thread in self._threads.items():
+            earlier = before.get(name, _Thread(0, 0, False))
+            ran += max(thread.ran_ns - earlier.ran_ns, 0)
+            waited += max(thread.waited_ns - earlier.waited_ns, 0)
+        runnable = sum(thread.is_runnable for thread in self._threads.values())
+        if runnable and waited:
+            cores_got = runnable * ran / (ran + waited)
+            cores_due = min(runnable, self._limits.cpus or 1)
+            self._lost_ms += (now_ms - self._looked_at_ms) * max(1 - cores_got / cores_due, 0)
+        self._looked_at_ms = now_ms
+        self._lacked_memory = self._lacked_memory or capacity.available_memory() < _LEAST_MEMORY
+
+    def shortages(self, wall_ms: int) -> tuple[str, ...]:
+        """Names what the command was starved of. For CPU, it lost half of its time, or time that it needed."""
+        limit = self._limits.time_ms
+        needed_it = wall_ms >= limit and self._lost_ms >= max(_LEAST_LOSS_MS, limit * _LEAST_SHARE_OF_LIMIT)
+        lacked_cpu = needed_it or self._lost_ms >= max(2 * _LEAST_LOSS_MS, wall_ms / 2)
+        return (CPU_STARVED,) * lacked_cpu + (MEMORY_STARVED,) * self._lacked_memory
+
+
+def _threads_in(proc: str) -> Iterator[tuple[str, _Thread]]:
+    for process in filter(str.isdecimal, _listed(proc)):
+        for thread in _listed(f"{proc}/{process}/task"):
+            with contextlib.suppress(OSError, ValueError):  # it has ended, or the kernel keeps no such counts
+                ran, waited, _ = map(int, _read(f"{proc}/{process}/task/{thread}/schedstat").split())
+                state = _read(f"{proc}/{process}/task/{thread}/stat").rpartition(b") ")[2][:1]
+                yield thread, _Thread(ran, waited, state == b"R")
+
+
+def _listed(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read(256)

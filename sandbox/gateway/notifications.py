@@ -1,0 +1,61 @@
+"""What a gateway tells the runner while its attempt is under way."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Notification:
+    spent_usd: float = 0
+    served: int = 0  # requests that got a reply
+    throttled: int = 0  # requests that got 429
+    retry_after_s: float = 0  # the longest wait that the provider asked for
+
+    def __add__(self, other: "Notification") -> "Notification":
+        return Notification(
+            self.spent_usd + other.spent_usd,
+            self.served + other.served,
+            self.throttled + other.throttled,
+            max(self.retry_after_s, other.retry_after_s),
+        )
+
+
+class Notifier:
+    """Delivers news from a thread of its own, so that a runner that is paused or busy holds up no request."""
+
+    def __init__(self, deliver: Callable[[Notification], None]) -> None:
+        self._deliver = deliver
+        self._waiting: Notification | None = None  # all that has come up since the last delivery
+        self._closing = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._carry, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def send(self, news: Notification) -> None:
+        with self._changed:
+            self._waiting = self._waiting + news if self._waiting else news
+            self._changed.notify()
+
+    def close(self, wait: bool) -> None:
+        """With `wait`, returns once everything has been delivered."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        if wait and self._thread.is_alive():
+            self._thread.join()
+
+    def _carry(self) -> None:
+        with contextlib.suppress(
+            EOFError, ConnectionError
+        ):  # the runner has gone, and this worker will follow
+            while True:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._waiting or self._closing)
+                    news, self._waiting = self._waiting, None
+                if news is None:
+                    return
+                self._deliver(news)

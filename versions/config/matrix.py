@@ -1,0 +1,29 @@
+"""Makes one agent for each combination of the models and efforts that a table lists."""
+
+import re
+from typing import NamedTuple
+
+from versions.config.values import checked_name
+
+type Choices = str | list[str] | None
+
+
+class Cell(NamedTuple):
+    name: str
+    model: str | None
+    effort: str | None
+
+
+def cells(name: str, model: Choices, effort: Choices) -> list[Cell]:
+    """Returns the agents of one table. What is a list goes into their names, so they hold as the list grows."""
+    return [
+        Cell(checked_name(name + of_model + of_effort), one_model, one_effort)
+        for one_model, of_model in _endings(model)
+        for one_effort, of_effort in _endings(effort)
+    ]
+
+
+def _endings(choices: Choices) -> list[tuple[str | None, str]]:
+    if isinstance(choices, list):
+        return [(choice, "-" + re.sub(r"[^\w.+]+", "-", choice)) for choice in choices]
+    return [(choices, "")]

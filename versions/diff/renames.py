@@ -1,0 +1,62 @@
+"""Finds the files that were moved, among those that were removed and added."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator
+
+from versions.files import tree
+from versions.files.objects import Objects
+
+MAX_EDITED = 100  # removed files, and added ones, that are compared by their lines
+MAX_EDITED_BYTES = 256 << 10
+_LEAST_SHARED = 0.5
+
+type Files = dict[bytes, tree.Entry]
+
+
+def among(objects: Objects, changes: list[tree.Change]) -> dict[bytes, tree.Change]:
+    """Returns, by its new path, the removal of each file that came back the same or with half of its lines."""
+    removed = {path: old for path, old, new in changes if old and not new and old.is_file}
+    added = {path: new for path, old, new in changes if new and not old and new.is_file}
+    moves = {}
+    for pairs in (_same(removed, added), _edited(objects, removed, added)):
+        for old, new in pairs:
+            if old in removed and new in added:
+                moves[new] = tree.Change(old, removed.pop(old), None)
+                del added[new]
+    return moves
+
+
+def _same(removed: Files, added: Files) -> Iterator[tuple[bytes, bytes]]:
+    """Pairs files of the same content, first those that kept their name. Empty ones are too alike without it."""
+    for by_name in (True, False):
+        waiting = defaultdict(list)
+        for path, entry in reversed(removed.items()):
+            if by_name or entry.size:
+                waiting[entry.hash, posixpath.basename(path) if by_name else b""].append(path)
+        for path, entry in list(added.items()):
+            if olds := waiting[entry.hash, posixpath.basename(path) if by_name else b""]:
+                yield olds.pop(), path
+
+
+def _edited(objects: Objects, removed: Files, added: Files) -> Iterator[tuple[bytes, bytes]]:
+    """Pairs texts that share most of their lines, the likeliest first."""
+    olds = _lines(objects, removed, added) if added else {}
+    news = _lines(objects, added, removed) if olds else {}
+    shares = [
+        (len(a & b) / max(len(a), len(b)), old, new) for old, a in olds.items() for new, b in news.items()
+    ]
+    yield from ((old, new) for share, old, new in sorted(shares, reverse=True) if share >= _LEAST_SHARED)
+
+
+def _lines(objects: Objects, files: Files, others: Files) -> dict[bytes, set[bytes]]:
+    """Returns the lines of some small texts, first of those that have a namesake among the others."""
+    names = {posixpath.basename(path) for path in others}
+    small = [path for path, entry in files.items() if entry.size <= MAX_EDITED_BYTES]
+    small.sort(key=lambda path: posixpath.basename(path) not in names)
+    texts = ((path, objects.get(files[path].hash)) for path in small[:MAX_EDITED])
+    return {
+        path: set(map(bytes.strip, text.splitlines())) - {b""}
+        for path, text in texts
+        if text.strip() and b"\0" not in text
+    }

@@ -1,0 +1,196 @@
+"""The store's cache of unpacked trees, which jails share. A tree is checked each time that it is handed out.
+
+There are three checks, each made only when the cheaper one before it fails: the kernel has reported no change since
+this process last looked; every entry's status is what the seal beside the tree says; every byte is the tree's.
+"""
+
+import contextlib
+import fcntl
+import functools
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from blake3 import blake3
+
+from versions.errors import Damaged
+from versions.files import tree
+from versions.files.capture import opened
+from versions.files.objects import HASH, Objects, digest, hash_file, sync
+from versions.files.watch import Watch
+
+
+@dataclass(frozen=True)
+class Settled:
+    """What unpacking gives to every entry, beyond what the tree holds."""
+
+    owner: int
+    time: int | None
+
+
+def folder_of(objects: Objects) -> Path:
+    return objects.store / "cache" / f"trees-{os.geteuid()}"
+
+
+def fetch(objects: Objects, name: str, settled: Settled, unpack: Callable[[Path], None]) -> Path:
+    """Returns a sound copy of a tree. `unpack` fills an empty folder with it, if there is none."""
+
+    def is_whole(place: Path) -> bool:
+        return not any(_differences(objects, bytes(place), tree.root(objects, name), settled))
+
+    return _fetch(objects, name, unpack, is_whole)
+
+
+def fetch_layer(objects: Objects, key: str, unpack: Callable[[Path], None]) -> Path:
+    """Like `fetch`, for a layer of a machine. If its seal is broken, it is unpacked again."""
+    return _fetch(objects, f"layer-{key}", unpack, lambda _: False)
+
+
+def _fetch(
+    objects: Objects, name: str, unpack: Callable[[Path], None], is_whole: Callable[[Path], bool]
+) -> Path:
+    place = folder_of(objects) / name
+    if _lookout(os.getpid()).is_as_sealed(place):
+        return place
+    place.parent.mkdir(0o700, parents=True, exist_ok=True)
+    with opened(place.parent) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        found = _fingerprint(place)  # before the bytes are read, so that a change meanwhile breaks the seal
+        if found and found == _sealed(place):
+            return place
+        if not found or not is_whole(place):
+            _replace(place, unpack)
+            found = _fingerprint(place)
+        _seal_of(place).write_text(found or "")
+    return place
+
+
+def _replace(place: Path, unpack: Callable[[Path], None]) -> None:
+    partial = place.with_name("partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    unpack(partial)
+    sync(partial, whole_file_system=True)
+    with contextlib.suppress(FileNotFoundError):  # running jails may have it mounted, so it waits for `gc`
+        place.rename(place.with_name(f"damaged-{os.urandom(8).hex()}"))
+    partial.rename(place)
+
+
+def altered(objects: Objects) -> Iterator[Path]:
+    """Yields the first path that is wrong in each cached tree that this user can read. It reads every byte."""
+    for place in sorted(objects.store.glob("cache/trees-*/*")):
+        if not HASH.fullmatch(place.name) or not os.access(place.parent, os.X_OK):
+            continue
+        # A missing object is reported by itself, and `gc` or a worker may take the tree away meanwhile.
+        with contextlib.suppress(Damaged, FileNotFoundError):
+            before = place.lstat()
+            wrong = next(_differences(objects, bytes(place), tree.root(objects, place.name), None), None)
+            if wrong and os.path.samestat(before, place.lstat()):
+                yield Path(os.fsdecode(wrong))
+
+
+def _differences(
+    objects: Objects, path: bytes, entry: tree.Entry, settled: Settled | None
+) -> Iterator[bytes]:
+    """Yields the paths at and below `path` that are not as `entry` says."""
+    try:
+        if not _status_fits(os.lstat(path), entry, settled):
+            yield path
+        elif entry.kind == tree.FOLDER:
+            entries = tree.read(objects, entry.hash)
+            yield from (path + b"/" + name for name in sorted(set(os.listdir(path)) - entries.keys()))
+            for name, below in entries.items():
+                yield from _differences(objects, path + b"/" + name, below, settled)
+        else:
+            found = digest(os.readlink(path)) if entry.kind == tree.LINK else hash_file(os.fsdecode(path))
+            if found != entry.hash and found != objects.successor(entry.hash):
+                yield path
+    except OSError:
+        yield path
+
+
+def _status_fits(status: os.stat_result, entry: tree.Entry, settled: Settled | None) -> bool:
+    if (
+        settled is None
+    ):  # a store that was copied, or made read-only, has lost owners, times and the right to write
+        return status.st_mode | 0o222 == tree.MODES[entry.kind] | 0o222
+    timeless = settled.time is None or entry.kind == tree.LINK
+    return (status.st_mode, status.st_uid) == (tree.MODES[entry.kind], settled.owner) and (
+        timeless or status.st_mtime == settled.time
+    )
+
+
+def _seal_of(place: Path) -> Path:
+    return place.with_suffix(".seal")
+
+
+def _sealed(place: Path) -> str | None:
+    try:
+        return _seal_of(place).read_text(errors="replace")
+    except OSError:
+        return None
+
+
+def _fingerprint(place: Path, entering: Callable[[bytes], object] | None = None) -> str | None:
+    """Returns a hash of the status of every entry, or None if the tree can't be read.
+
+    The kernel moves an entry's ctime at any change to it, and no program can set that back.
+    """
+    hasher, folders = blake3(), [bytes(place)]
+    try:
+        for folder in folders:
+            if entering:
+                entering(folder)
+            with opened(folder) as fd:
+                rows = []
+                for name in (".", *sorted(os.listdir(fd))):
+                    s = os.lstat(name, dir_fd=fd)
+                    rows.append((name, s.st_ino, s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns))
+                    if stat.S_ISDIR(s.st_mode) and name != ".":
+                        folders.append(folder + b"/" + os.fsencode(name))
+            hasher.update(ascii(rows).encode())
+    except OSError:
+        return None
+    return hasher.hexdigest()
+
+
+class _Lookout:
+    """Remembers which trees this process has found as sealed, for as long as the kernel reports no change."""
+
+    def __init__(self) -> None:
+        self._watch = Watch()
+        self._sound: dict[Path, int] = {}  # the inode of each
+        self._too_large: set[Path] = set()
+
+    def is_as_sealed(self, place: Path) -> bool:
+        if self._watch.saw_a_change():
+            self._sound.clear()
+        try:
+            inode = place.lstat().st_ino
+        except OSError:
+            return False
+        if self._sound.get(place) == inode:
+            return True
+        watched: list[bool] = []
+        wanted = place not in self._too_large
+        found = _fingerprint(
+            place, (lambda folder: watched.append(self._watch.add(folder))) if wanted else None
+        )
+        sound = found is not None and found == _sealed(place)
+        if len(watched) > self._watch.capacity:
+            self._too_large.add(place)
+        if not all(watched):  # gives back the room that trees no longer in use take up
+            self._watch.close()
+            self._watch, self._sound = Watch(), {}
+        elif sound and wanted:
+            self._sound[place] = inode
+        return sound
+
+
+@functools.cache
+def _lookout(pid: int) -> _Lookout:
+    """Returns this process's own, as a forked worker has closed its parent's descriptors."""
+    return _Lookout()

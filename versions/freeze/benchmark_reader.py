@@ -1,0 +1,315 @@
+"""Reads a benchmark folder into a manifest, whose hash names the version."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from versions import text, units
+from versions.choices import suggest
+from versions.config import benchmark_spec, task_spec, toml_tables, values
+from versions.config.kinds import Kinds
+from versions.errors import InputError
+from versions.files import capture, tree
+from versions.files.objects import Objects
+from versions.freeze import git
+from versions.freeze.options_reader import OptionsReader
+from versions.freeze.place_reader import PlaceReader
+from versions.freeze.roster_reader import RosterReader
+from versions.model.manifest import FrozenHarness, FrozenLimits, FrozenTask, Manifest, Place, Start, place_of
+from versions.model.protocol import NEWEST, rules_of
+from versions.model.recipes import Builds, ConditionRecipe, RepoRecipe, SetupRecipe, ShelfRecipe
+from versions.model.roster import Roster
+
+MAX_PROMPT_BYTES = 16 << 20
+_TASK_FOLDER = ("prompt.md", "task.toml", "files", "hidden", "solution")
+
+
+@dataclass(frozen=True)
+class Frozen:
+    version: str
+    manifest: Manifest
+    roster: Roster
+    names_protocol: bool  # whether benchmark.toml chose it
+
+
+def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds, protocol: int = NEWEST) -> Frozen:
+    """Reads a benchmark folder into objects.
+
+    The objects are left pending; committing them is the caller's. `protocol` is for a folder that names none.
+    """
+    folder = folder.parent if folder.name == "benchmark.toml" else folder
+    if not (folder / "benchmark.toml").exists():
+        raise InputError(f"{folder} has no benchmark.toml", f"runner init {folder}")
+    benchmark = benchmark_spec.load(folder / "benchmark.toml", kinds)
+    tasks = {
+        name: task_spec.load(folder / "tasks" / name / "task.toml", kinds, benchmark)
+        for name in _task_names(folder)
+    }
+    protocol = benchmark.protocol or protocol
+    freezer = _Freezer(objects, folder, benchmark, builds, tasks, protocol)
+    roster = RosterReader(objects, folder, benchmark, kinds, freezer.options).roster(list(tasks))
+    _refuse_later_keys(
+        protocol, folder / "benchmark.toml", [benchmark, benchmark.limits, benchmark.toolchain]
+    )
+    for name, (keys, checks) in tasks.items():
+        _refuse_later_keys(
+            protocol, folder / "tasks" / name / "task.toml", [keys, keys.limits, keys.toolchain, *checks]
+        )
+    manifest = freezer.manifest()
+    return Frozen(objects.put_json(manifest), manifest, roster, benchmark.protocol is not None)
+
+
+def _refuse_later_keys(protocol: int, path: Path, tables: list[toml_tables.Table | None]) -> None:
+    for key in rules_of(protocol).lacks_keys:
+        if any(getattr(table, key, None) for table in tables):
+            raise InputError(
+                f"{path}: `{key}` is no part of protocol {protocol}, under which this folder is frozen",
+                f"remove it, or run a new episode under protocol {NEWEST}",
+            )
+
+
+def _task_names(folder: Path) -> list[str]:
+    found = (folder / "tasks").iterdir() if (folder / "tasks").is_dir() else []
+    names = sorted(path.name for path in found if path.is_dir() and not path.name.startswith("."))
+    if not names:
+        raise InputError(f"{folder} has no task", "add tasks/NAME/prompt.md and tasks/NAME/task.toml")
+    for name in names:
+        try:
+            values.checked_name(name)
+        except ValueError as error:
+            raise InputError(f"{folder / 'tasks'}: the name of the task {error}") from None
+        for path in (folder / "tasks" / name).iterdir():  # `Files/` would otherwise be left out in silence
+            hint = "" if path.name in _TASK_FOLDER else suggest(path.name.lower(), _TASK_FOLDER)
+            if path.is_dir() and hint.startswith("did") and not (path.parent / hint.split("`")[1]).exists():
+                raise InputError(f"{path} is not a folder that a task has; {hint}")
+    return names
+
+
+@dataclass
+class _Freezer:
+    objects: Objects
+    folder: Path
+    benchmark: benchmark_spec.Benchmark
+    builds: Builds
+    tasks: dict[str, task_spec.TaskFile]
+    protocol: int
+    _trees: dict[Path, str] = field(default_factory=dict)
+
+    def manifest(self) -> Manifest:
+        prompts = {
+            name: self._prompt(name) for name in self.tasks
+        }  # the cheap refusals come before any build
+        places = PlaceReader(self.objects, self.folder, self.benchmark, self.builds, self._visible)
+        return {
+            "protocol": self.protocol,
+            "name": self.benchmark.name,
+            "harnesses": {name: self._harness(name, h) for name, h in self.benchmark.harnesses.items()},
+            "conditions": {
+                name: {
+                    "script_blob": self._script(c),
+                    "blind_words": sorted({*c.blind_words, *self.benchmark.blind_words}),
+                    **self.options.options(f"conditions.{name}", c),
+                }
+                for name, c in self._conditions.items()
+            },
+            "tasks": {name: self._task(name, prompts[name], places) for name in self.tasks},
+        }
+
+    @property
+    def options(self) -> OptionsReader:
+        return OptionsReader(self.objects, self.folder, self.benchmark, self._visible)
+
+    @property
+    def _conditions(self) -> dict[str, benchmark_spec.Condition]:
+        return self.benchmark.conditions or {"default": benchmark_spec.Condition.model_construct()}
+
+    def _prompt(self, task: str) -> str:
+        path = self.folder / "tasks" / task / "prompt.md"
+        prompt = text.read_bytes(path, MAX_PROMPT_BYTES)
+        readable = text.decode(prompt, path, "latin-1").casefold()
+        for word in [
+            *self.benchmark.blind_words,
+            *(w for c in self._conditions.values() for w in c.blind_words),
+        ]:
+            if word.casefold() in readable:
+                raise InputError(
+                    f"{path} contains {word!r}, one of the `blind_words`, and would unblind the test"
+                )
+        if any(harness.kind != "command" for harness in self.benchmark.harnesses.values()):
+            text.decode(prompt, path)
+            if len(prompt) > values.MAX_ARGUMENT_BYTES or b"\0" in prompt or not prompt.strip():
+                raise InputError(
+                    f"{path} is passed to a harness as an argument, so it must be 1 to "
+                    f"{values.MAX_ARGUMENT_BYTES:,} bytes of UTF-8 with no NUL"
+                )
+        return self.objects.put(prompt)
+
+    def _optional(self, path: Path, scrub: bool = False) -> str | None:
+        if not path.is_dir():
+            if path.is_symlink() or path.exists():
+                raise InputError(f"{path} should be a folder")
+            return None
+        if self.objects.store.resolve().is_relative_to(path.resolve()):
+            raise InputError(f"{path} contains the store", "choose a --store outside the benchmark")
+        return capture.whole(
+            self.objects,
+            path,
+            git.scrubber(self.objects, path, rules_of(self.protocol).keeps_tags) if scrub else None,
+        ).hash
+
+    def _visible(self, path: Path, key: str) -> str:
+        """Freezes a folder that agents will see, and refuses one that holds a task's hidden files or solution."""
+        real = path.resolve()
+        if real not in self._trees:
+            if not real.is_dir():
+                raise InputError(f"{self.folder / 'benchmark.toml'}: `{key}`: there is no folder {path}")
+            for name in self.tasks:
+                for secret in (self.folder / "tasks" / name / part for part in ("hidden", "solution")):
+                    if secret.is_dir() and secret.resolve().is_relative_to(real):
+                        raise InputError(
+                            f"`{key}` would show {secret} to agents", "give it a folder of its own"
+                        )
+            self._trees[real] = self._optional(path, scrub=True) or tree.EMPTY
+        return self._trees[real]
+
+    def _harness(self, name: str, harness: benchmark_spec.Harness) -> FrozenHarness:
+        files = self._visible(self.folder / harness.path, f"harnesses.{name}.path") if harness.path else None
+        frozen: FrozenHarness = {
+            "kind": harness.kind,
+            "release": harness.release,
+            "run": harness.run,
+            "guarded": harness.guarded,
+            "files_tree": files,
+        }
+        if harness.pip:
+            frozen["pip"] = sorted(set(harness.pip))
+        if harness.npm:
+            frozen["npm"] = sorted(set(harness.npm))
+        restricted = next((task for task, file in self.tasks.items() if file.keys.allow_commands), None)
+        if harness.kind == "command" and not (restricted or harness.pip or harness.npm):
+            return frozen
+        return self.builds.harness(
+            f"{self.folder / 'benchmark.toml'}: `harnesses.{name}`", frozen, restricted
+        )
+
+    def _script(self, condition: benchmark_spec.Condition) -> str | None:
+        return (
+            self.objects.put(text.read_bytes(self.folder / condition.script, 1 << 20))
+            if condition.script
+            else None
+        )
+
+    def _limits(self, own: benchmark_spec.Limits | None) -> FrozenLimits:
+        """Returns a task's limits. A task's limits override the benchmark's key by key."""
+        limits = benchmark_spec.Limits.model_construct()
+        for layer in filter(None, (self.benchmark.limits, own)):
+            limits = limits.model_copy(update={key: getattr(layer, key) for key in layer.model_fields_set})
+        frozen: FrozenLimits = {
+            "time_ms": limits.time_ms,
+            "check_time_ms": limits.check_time_ms,
+            "memory_bytes": limits.memory_bytes,
+            "disk_bytes": limits.disk_bytes,
+            "processes": limits.processes,
+            "output_bytes": limits.output_bytes,
+            "requests": limits.requests,
+            "tokens": limits.tokens,
+            "cost_usd": None if limits.cost_usd is None else units.decimal(limits.cost_usd),
+        }
+        return frozen | {"cpus": limits.cpus} if limits.cpus else frozen
+
+    def _task(self, name: str, prompt: str, places: PlaceReader) -> FrozenTask:
+        folder, (task, checks) = self.folder / "tasks" / name, self.tasks[name]
+        frozen: FrozenTask = {
+            **places.place(folder, task),
+            "prompt_blob": prompt,
+            "files_tree": self._optional(folder / "files", scrub=not task.keep_git) or tree.EMPTY,
+            "hidden_tree": self._optional(folder / "hidden"),
+            "solution_tree": self._optional(folder / "solution"),
+            "checks": [check.frozen(number) for number, check in enumerate(checks, 1)],
+            "limits": self._limits(task.limits),
+            "must_change": task.must_change,
+            "commit": task.commit,
+            "setup": task.setup,
+            "allow_commands": task.allow_commands,
+            "hidden_at": task.hidden_at,
+            "starts": {},
+        }
+        for check in frozen["checks"] if frozen["hidden_tree"] else ():
+            lists = {
+                "fail_to_pass": check.pop("fail_to_pass", []),
+                "pass_to_pass": check.pop("pass_to_pass", []),
+            }
+            if any(lists.values()):
+                check["test_ids_doc"] = self.objects.put_json(lists)
+        if self.benchmark.grade_timeouts if task.grade_timeouts is None else task.grade_timeouts:
+            frozen["grade_timeouts"] = True
+        for key, path in (needed for check in checks for needed in check.hidden_files().items()):
+            if not tree.find(self.objects, frozen["hidden_tree"], path.encode()):
+                raise InputError(f"{folder / 'task.toml'}: `{key}`: there is no {folder / 'hidden' / path}")
+        if task.boot:
+            frozen["boot"] = {"run": task.boot, "limits": frozen["limits"]}
+        place = place_of(frozen)
+        if task.machine:
+            place["protocol"] = self.protocol
+        start = frozen["files_tree"]
+        if task.repo and task.commit:
+            cloned = self._repo(folder, task.repo, task.commit)
+            start = tree.lay_over(self.objects, cloned, start).hash
+            if not re.fullmatch(r"[0-9a-f]{7,64}", task.commit):  # a name may mean another commit tomorrow
+                frozen["commit"] = git.commit_in(self.objects, cloned)
+        if own := places.start_in(place):
+            start = tree.lay_over(self.objects, own, start).hash
+        if task.setup and task.machine:
+            on_machine: SetupRecipe = {**place, "run": task.setup, "start_tree": start}
+            set_up = self.builds.setup_on_a_machine(f"the setup of {folder}", on_machine)
+            frozen["toolchain"] = place["toolchain"] = set_up
+            start = places.start_in(place) or tree.EMPTY
+        elif task.setup:
+            setup: SetupRecipe = {**place, "run": task.setup, "start_tree": start}
+            if rules_of(self.protocol).serves_python_projects:
+                setup["protocol"] = self.protocol
+            start = self.builds.setup(f"the setup of {folder}", setup)
+        if entries := task.shelf and task.shelf.entries():
+            shelf: ShelfRecipe = {"entries": entries, "place": place_of(frozen)}
+            frozen["shelf"] = self.builds.shelf(f"the shelf of {folder}", shelf)
+        frozen["starts"] = {
+            condition: self._start(name, condition, start, place) for condition in self._conditions
+        }
+        is_covered = all(condition.files or condition.script for condition in self._conditions.values())
+        if (task.commit or task.setup) and is_covered and rules_of(self.protocol).records_base:
+            frozen["base_hash"] = start
+        return frozen
+
+    def _repo(self, folder: Path, repo: str, commit: str) -> str:
+        source = str((folder / repo).resolve()) if (folder / repo).exists() else repo
+        recipe: RepoRecipe = {"source": source, "commit": commit}
+        if rules_of(self.protocol).keeps_tags:
+            recipe["tags"] = True
+        return self.builds.repo(f"the repo of {folder}", recipe)
+
+    def _start(self, task: str, name: str, start: str, place: Place) -> Start:
+        condition = self._conditions[name]
+
+        def folder(key: str, path: str | None) -> str | None:
+            if not path:
+                return None
+            return self._visible(self.folder / path.replace("{task}", task), f"conditions.{name}.{key}")
+
+        tools, files = folder("tools", condition.tools), folder("files", condition.files)
+        if files:
+            start = tree.lay_over(self.objects, start, files).hash
+        fixtures = None
+        if condition.script and (script := self._script(condition)):
+            usual = self.folder / "fixtures" / Path(condition.script).stem
+            fixtures = folder("fixtures", condition.fixtures) or self._optional(usual)
+            fixtures = tree.subtree(tree.find(self.objects, fixtures, task.encode())) or fixtures
+            recipe: ConditionRecipe = {
+                **place,
+                "script_blob": script,
+                "fixtures_tree": fixtures,
+                "tools_tree": tools,
+                "task": task,
+                "start_tree": start,
+            }
+            start = self.builds.condition(f"{self.folder / condition.script} for the task {task}", recipe)
+        return {"start_tree": start, "files_tree": files, "tools_tree": tools, "fixtures_tree": fixtures}

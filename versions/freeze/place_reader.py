@@ -1,0 +1,97 @@
+"""Freezes where a task is done: its toolchain, and the workdir and variables that an image brings."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from versions.config import benchmark_spec, task_spec
+from versions.errors import InputError
+from versions.files import tree
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenToolchain, Place
+from versions.model.recipes import Builds, ToolchainRecipe
+from versions.rootfs import root_layers
+
+# A machine can't borrow the host's /usr, so one whose task names no root file system gets Debian with these.
+DEFAULT_PACKAGES = ["ca-certificates", "netbase", "procps", "python3", "sudo"]
+
+
+@dataclass
+class PlaceReader:
+    objects: Objects
+    folder: Path
+    benchmark: benchmark_spec.Benchmark
+    builds: Builds
+    visible: Callable[[Path, str], str]
+    _shared: dict[bool, FrozenToolchain | None] = field(default_factory=dict)  # by whether it is a machine's
+
+    def place(self, folder: Path, task: task_spec.Task) -> Place:
+        if task.toolchain:
+            toolchain = self._toolchain(task.toolchain, folder, task.machine)
+        else:
+            if task.machine not in self._shared:
+                self._shared[task.machine] = self._toolchain(
+                    self.benchmark.toolchain, self.folder, task.machine
+                )
+            toolchain = self._shared[task.machine]
+        image = toolchain.get("image") if toolchain else None
+        env = {name: value for name, value in image["env"] if name != "HOME"} if image else {}
+        place: Place = {
+            "toolchain": toolchain,
+            "workdir": self._workdir(folder, task, toolchain),
+            "writable": task.writable,
+            "env": sorted([name, value] for name, value in (env | task.env).items()),
+        }
+        return place | {"machine": True} if task.machine else place
+
+    def start_in(self, place: Place) -> str | None:
+        """Returns what a machine, or an image, has in the workdir."""
+        toolchain = place["toolchain"]
+        if not toolchain or not (place.get("machine") or "image" in toolchain):
+            return None
+        return root_layers.folder_in(self.objects, toolchain["root_tree"], place["workdir"])
+
+    def _workdir(self, folder: Path, task: task_spec.Task, toolchain: FrozenToolchain | None) -> str:
+        if not toolchain or not (task.machine or "image" in toolchain):
+            return task.workdir
+        workdir = task.workdir
+        if "image" in toolchain and "workdir" not in task.model_fields_set:
+            workdir = (toolchain["image"]["workdir"] or "").rstrip("/") or workdir
+        real = "/" + tree.shown(root_layers.resolved(self.objects, toolchain["root_tree"], workdir.encode()))
+        if not re.fullmatch(benchmark_spec.FOLDER, real) or task_spec.is_reserved(task, real):
+            raise InputError(
+                f"{folder / 'task.toml'}: {real} can't be the workdir", "give another as `workdir`"
+            )
+        if not task.machine and real.startswith("/tmp/") and "workdir" not in task.model_fields_set:
+            raise InputError(
+                f"{folder / 'task.toml'}: the image's WORKDIR is {real}, and a jail's /tmp starts empty",
+                "add machine = true, or give another `workdir`",
+            )
+        return real
+
+    def _toolchain(
+        self, keys: benchmark_spec.Toolchain | None, base: Path, machine: bool
+    ) -> FrozenToolchain | None:
+        keys = keys or benchmark_spec.Toolchain.model_construct()
+        if not machine and not keys.model_dump(exclude_defaults=True):
+            return None
+        recipe: ToolchainRecipe = {
+            "debian": None if keys.debian is None else sorted(set(keys.debian)),
+            "suite": keys.suite,
+            "pip": sorted(set(keys.pip)),
+            "npm": sorted(set(keys.npm)),
+            "run": keys.run,
+            "files_tree": self.visible(base / keys.files, "toolchain.files") if keys.files else None,
+            "rootfs": str(base / keys.rootfs) if keys.rootfs else None,
+        }
+        if keys.without:
+            recipe["without"] = sorted(set(keys.without))
+        if keys.image:
+            is_here = len(keys.image) < 256 and "\0" not in keys.image and (base / keys.image).exists()
+            recipe["image"] = str((base / keys.image).resolve()) if is_here else keys.image
+        if machine:
+            recipe["machine"] = True
+            if keys.debian is None and not (keys.rootfs or keys.image):
+                recipe["debian"] = sorted([*DEFAULT_PACKAGES, *(["nodejs"] if keys.npm else [])])
+        return self.builds.toolchain(f"the toolchain of {base}", recipe)

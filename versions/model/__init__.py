@@ -1,0 +1,1 @@
+"""The types of what a frozen version stores: its manifest, its roster and its build recipes."""

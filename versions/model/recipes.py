@@ -1,0 +1,61 @@
+"""The work that freezing hands to its caller, because it needs a network or a jail."""
+
+from typing import NotRequired, Protocol, TypedDict
+
+from versions.model.manifest import FrozenHarness, FrozenShelf, FrozenToolchain, Place, Registry
+
+
+class ToolchainRecipe(TypedDict):
+    debian: list[str] | None
+    suite: str
+    rootfs: str | None  # a path on this host
+    pip: list[str]
+    npm: list[str]
+    run: list[list[str]]
+    files_tree: str | None
+    without: NotRequired[list[str]]  # packages to leave out, even if others need them
+    image: NotRequired[str]  # a reference to a registry, or the absolute path of an archive on this host
+    machine: NotRequired[bool]  # owners and modes are kept, as steps
+
+
+class ShelfRecipe(TypedDict):
+    entries: dict[Registry, list[str]]  # no list is empty
+    place: Place  # what they are resolved against
+
+
+class RepoRecipe(TypedDict):
+    source: str
+    commit: str
+    tags: NotRequired[bool]  # whether those in the commit's history are kept
+
+
+class SetupRecipe(Place):
+    run: list[str]
+    start_tree: str
+
+
+class ConditionRecipe(Place):
+    script_blob: str
+    fixtures_tree: str | None
+    tools_tree: str | None
+    task: str
+    start_tree: str
+
+
+class Builds(Protocol):
+    """`label` names the work in messages. The last three methods return the tree that they made."""
+
+    def harness(self, label: str, recipe: FrozenHarness, restricted: str | None) -> FrozenHarness:
+        """Fetches or copies a harness. `restricted` is a task with `allow_commands`, if there is one."""
+
+    def toolchain(self, label: str, recipe: ToolchainRecipe) -> FrozenToolchain: ...
+
+    def setup_on_a_machine(self, label: str, recipe: SetupRecipe) -> FrozenToolchain: ...
+
+    def shelf(self, label: str, recipe: ShelfRecipe) -> FrozenShelf: ...
+
+    def repo(self, label: str, recipe: RepoRecipe) -> str: ...
+
+    def setup(self, label: str, recipe: SetupRecipe) -> str: ...
+
+    def condition(self, label: str, recipe: ConditionRecipe) -> str: ...

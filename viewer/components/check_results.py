@@ -1,0 +1,109 @@
+"""What a page shows of each check: above all, why it failed."""
+
+import shlex
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import TypeGuard
+
+from episodes.checks.kinds.answer import AnswerCheck
+from episodes.checks.testrun import failure_summary
+from episodes.records.check_result import CheckResult, ListedTest
+from episodes.records.run import Run
+from versions.files.objects import Objects
+from versions.model.manifest import FrozenCheck
+from viewer.page_context import manifest_of, site
+
+OUTPUT_BYTES = 8000
+LAST_LINES, LAST_CHARACTERS = 12, 1200
+MAX_FAILURES = 100
+
+
+@dataclass(frozen=True)
+class Output:
+    text: str  # its end or, of an answer, its beginning
+    size: int  # of all of it, in bytes
+
+    @property
+    def is_cut(self) -> bool:
+        return self.size > OUTPUT_BYTES
+
+    @property
+    def last_lines(self) -> str:
+        return "\n".join(self.text.rstrip().split("\n")[-LAST_LINES:])[-LAST_CHARACTERS:]
+
+
+@dataclass(frozen=True)
+class Finding:
+    position: int  # among the run's checks
+    result: CheckResult
+    command: str
+    expected: list[tuple[str, str]]  # of an answer: each demand, in words and as a value
+    output: Output
+    failures: list[tuple[ListedTest, str]]  # each with the gist of its message
+    other_tests: list[ListedTest]
+
+
+def describe_checks(run: Run) -> list[Finding]:
+    """Returns the failed blockers, then other failures, then the checks that passed."""
+    task = manifest_of(run.get("graded_by") or run["version"])["tasks"][run["task"]]
+    frozen = {check["name"]: check for check in task.get("checks", [])}
+    found = [
+        _finding(site().store.objects, position, result, frozen.get(result["name"]))
+        for position, result in enumerate(run.get("checks", []))
+    ]
+    return sorted(found, key=lambda one: (one.result["passed"], not one.result["blocker"]))
+
+
+def last_words(run: Run) -> Output | None:
+    """Returns the standard error of an agent whose crash explains its outcome."""
+    crashed = run.get("outcome") == "error" and run["ended"] == "exited" and run["exit_code"]
+    output = _output(site().store.objects, run.get("stderr_blob") if crashed else None)
+    return output if output.text.strip() else None
+
+
+def _output(objects: Objects, blob: str | None, from_start: bool = False) -> Output:
+    if not blob:
+        return Output("", 0)
+    size = objects.size(blob)
+    return Output(objects.text(blob, OUTPUT_BYTES, 0 if from_start else max(size - OUTPUT_BYTES, 0)), size)
+
+
+def _finding(objects: Objects, position: int, result: CheckResult, check: FrozenCheck | None) -> Finding:
+    tests: list[ListedTest] = objects.get_json(name) if (name := result.get("tests_doc")) else []
+    failing = _failing(tests, result)[:MAX_FAILURES]
+    return Finding(
+        position,
+        result,
+        _command(check) if check else "",
+        _expected(check) if check and _is_answer(check) else [],
+        _output(objects, result.get("output_blob"), from_start=result["kind"] == "answer"),
+        [(test, failure_summary.summarize(test["message"])) for test in failing],
+        [test for test in tests if test not in failing],
+    )
+
+
+def _failing(tests: list[ListedTest], result: CheckResult) -> list[ListedTest]:
+    """Returns the failed tests, and the skipped ones that were to run, which are listed before any other."""
+    may_blame_skips = not result["passed"] and ("tests_fixed" in result or result.get("exit_code") == 0)
+    leading = list(takewhile(lambda test: test["status"] != "passed", tests)) if may_blame_skips else []
+    return leading + [test for test in tests[len(leading) :] if test["status"] == "failed"]
+
+
+def _command(check: FrozenCheck) -> str:
+    argv = check.get("run") or []
+    return argv[2] if len(argv) == 3 and argv[1] == "-c" and argv[0].endswith("sh") else shlex.join(argv)
+
+
+def _is_answer(check: FrozenCheck) -> TypeGuard[AnswerCheck]:
+    return check["kind"] == "answer"
+
+
+def _expected(check: AnswerCheck) -> list[tuple[str, str]]:
+    demands = [
+        ("Expected", check["equals"]),
+        *(("Expected to contain", part) for part in check["contains"]),
+        ("Expected to match", check["matches"]),
+        ("Expected as JSON", check["json"]),
+    ]
+    case = ", in any case" if check["ignore_case"] else ""
+    return [(words + case, value) for words, value in demands if value is not None]

@@ -1,0 +1,180 @@
+"""Every attempt as a mark, by task and arm: narrowed, sorted and paged as the address asks."""
+
+import html
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from flask import request
+from markupsafe import Markup
+
+from episodes.records import labels
+from episodes.records.kinds import Episode
+from episodes.store import runs
+from versions.choices import picked
+from viewer.page_context import link, number, site
+
+MOST_MARKS = 12  # in a cell; the rest are behind a link
+_MARKS_PER_PAGE = 2400
+_LONG = 8  # tasks, above which a grid is compact and can be narrowed
+
+
+class Mark(NamedTuple):
+    """One attempt."""
+
+    id: str
+    attempt: int
+    ended: str | None
+    mark: str  # its outcome, or void, unscored, running or cut-off
+    holds_its_place: bool  # in the plan, so that no other attempt is waiting for it
+    is_reused: bool
+    is_scored: bool
+
+    def html(self) -> Markup:
+        """A page may have thousands, which a template's macro is too slow for."""
+        word = f"{(self.ended or '').replace('_', ' ')}, not scored" if self.mark == "unscored" else self.mark
+        said = f"Attempt {self.attempt}: {word}{', reused' if self.is_reused else ''}"
+        kind = f"{self.mark} reused" if self.is_reused else self.mark
+        href, kind, said = map(html.escape, (link(f"/runs/{self.id}"), kind, said))
+        return Markup(f'<a class="mark {kind}" href="{href}" title="{said}" aria-label="{said}"></a>')
+
+
+@dataclass
+class Cell:
+    """One arm's attempts at one task."""
+
+    episode: str
+    task: str
+    arm: tuple[str, str]
+    marks: list[Mark] = field(default_factory=list)
+    waiting: int = 0
+
+    @cached_property
+    def score(self) -> tuple[int, int]:
+        return sum(each.mark == "pass" for each in self.marks), sum(each.is_scored for each in self.marks)
+
+    @property
+    def rate(self) -> float | None:
+        passes, scored = self.score
+        return passes / scored if scored else None
+
+    def html(self) -> Markup:
+        parts = [mark.html() for mark in self.marks[:MOST_MARKS]]
+        parts += [_WAITING] * min(self.waiting, MOST_MARKS - len(parts))
+        if (total := len(self.marks) + self.waiting) > MOST_MARKS:
+            agent, condition = self.arm
+            listed = link("/runs", episode=self.episode, task=self.task, agent=agent, condition=condition)
+            more = Markup(' <a href="{}">and {:,} more</a> <span class="soft">{:,} of {:,} pass</span>')
+            parts.append(more.format(listed, total - MOST_MARKS, *self.score))
+        return Markup("".join(parts))
+
+
+_WAITING = Markup('<i class="mark waiting" role="img" aria-label="waiting"></i>')
+
+
+@dataclass
+class Row:
+    task: str
+    cells: list[Cell]
+
+    @cached_property
+    def rates(self) -> list[float]:
+        return [cell.rate for cell in self.cells if cell.rate is not None]
+
+    @property
+    def spread(self) -> float:
+        return max(self.rates, default=0) - min(self.rates, default=0)
+
+
+class Grid(NamedTuple):
+    rows: list[Row]
+    show: str
+    sort: str
+    counts: dict[str, int]  # how many tasks each value of `show` has
+    page: int
+    first: int  # the number of this page's first row
+    more: bool
+    is_long: bool
+    has_reused: bool
+
+
+_SHOWS: dict[str, Callable[[Row], bool]] = {
+    "all": lambda row: True,
+    "disagree": lambda row: row.spread > 0,
+    "nobody": lambda row: bool(row.rates) and not any(row.rates),
+}
+_NO_RATE = 2  # sorts after every rate
+
+
+def marks(episode: Episode) -> dict[tuple[str, str, str], list[Mark]]:
+    """Returns the marks for each task, agent and condition."""
+    name, found = episode["episode"], dict[tuple[str, str, str], list[Mark]]()
+    is_live = site().store.is_running(name) and not site().static
+    for run in runs.briefs(site().store, name):
+        if run.outcome is None:
+            word = "running" if is_live else "cut-off"
+        else:
+            word = labels.standing({"voided": run.voided, "outcome": run.outcome, "scored": bool(run.scored)})
+        holds_its_place = run.fills or run.outcome is None
+        found.setdefault((run.task, run.agent, run.condition), []).append(
+            Mark(run.id, run.attempt, run.ended, word, holds_its_place, run.episode != name, bool(run.scored))
+        )
+    return found
+
+
+def build_grid(
+    columns: Sequence[tuple[Episode, tuple[str, str]]], tasks: Sequence[str], awaited: int = 0
+) -> Grid:
+    """Lays out a column for each arm of an episode. `awaited` is how many attempts a cell will come to have."""
+    by_episode = {name: marks(episode) for name, episode in {e["episode"]: e for e, _ in columns}.items()}
+
+    def cell(task: str, episode: str, arm: tuple[str, str]) -> Cell:
+        own = by_episode[episode].get((task, *arm), [])
+        waiting = max(0, awaited - sum(mark.holds_its_place for mark in own)) if awaited else 0
+        return Cell(episode, task, arm, own, waiting)
+
+    rows = [Row(task, [cell(task, episode["episode"], arm) for episode, arm in columns]) for task in tasks]
+    show, sort = request.args.get("show", "all"), request.args.get("sort", "task")
+    picked("choice of tasks", [show], list(_SHOWS))
+    shown = sorted(filter(_SHOWS[show], rows), key=_order(sort, len(columns)))
+    widest = max((len(each.marks) + each.waiting for row in rows for each in row.cells), default=1)
+    per_page = max(1, min(200, _MARKS_PER_PAGE // (len(columns) * min(max(widest, 1), MOST_MARKS))))
+    page = number("page")
+    return Grid(
+        shown[(page - 1) * per_page : page * per_page],
+        show,
+        sort,
+        {name: sum(map(keeps, rows)) for name, keeps in _SHOWS.items()},
+        page,
+        (page - 1) * per_page + 1,
+        page * per_page < len(shown),
+        len(rows) > _LONG,
+        any(episode["reused_runs"] for episode, _ in columns),
+    )
+
+
+def _order(sort: str, columns: int) -> Callable[[Row], float]:
+    picked("order of tasks", [sort], ["task", "hardest", "spread", *(f"arm{n + 1}" for n in range(columns))])
+
+    def key(row: Row) -> float:
+        if sort == "task":
+            return 0
+        if sort == "spread":
+            return -row.spread
+        if sort == "hardest":
+            return sum(row.rates) / len(row.rates) if row.rates else _NO_RATE
+        rate = row.cells[int(sort.removeprefix("arm")) - 1].rate
+        return _NO_RATE if rate is None else rate
+
+    return key
+
+
+def linker(path: str, grid: Grid, **query: str) -> Callable[..., str]:
+    """Returns a function that gives this page's address with one choice changed."""
+
+    def here(show: str = grid.show, sort: str = grid.sort, page: int = 1, anchor: str = "attempts") -> str:
+        chosen = {"show": None if show == "all" else show, "sort": None if sort == "task" else sort}
+        return link(path, anchor, **query, **chosen, page=page)
+
+    return here

@@ -1,0 +1,89 @@
+"""Positions for the leaderboard's plots, as percentages from the top left. The template draws them as SVG."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from episodes.analysis.leaderboard import Entry, Point
+from episodes.analysis.standings import Score
+
+MOST_EPISODES = 40  # in a trend
+_MOST_VERSION_LABELS = 8
+
+
+class Place(NamedTuple):
+    x: float
+    y: float
+    low: float  # where the interval ends
+    high: float
+
+
+class Scatter(NamedTuple):
+    top: float  # the value at the right edge
+    dots: list[
+        tuple[int, Entry, Place]
+    ]  # each with its arm's number in the key; the best is drawn last, on top
+    unplotted: list[str]  # arms that have no such value
+
+
+class TrendPoint(NamedTuple):
+    point: Point
+    place: Place
+    since: Place | None  # the arm's point before
+    is_comparable: bool  # with that point: both are of the same tasks
+
+
+class Trends(NamedTuple):
+    arms: list[tuple[Entry, list[TrendPoint]]]
+    versions: list[tuple[float, str | None]]  # where each begins, and its label if there is room
+    first_at: str
+    last_at: str
+    unplotted: int  # older episodes
+
+
+def _place(x: float, score: Score) -> Place:
+    rates = (score["task_rate"] or 0, *(score["task_interval"] or (0, 0)))
+    return Place(round(x, 2), *(round(100 * (1 - rate), 2) for rate in rates))
+
+
+def scatter(entries: Sequence[Entry], value: Callable[[Entry], float | None]) -> Scatter | None:
+    known = [(n, entry, amount) for n, entry in enumerate(entries, 1) if (amount := value(entry)) is not None]
+    if not (top := 1.08 * max((amount for _, _, amount in known), default=0)):
+        return None
+    dots = [(number, entry, _place(100 * amount / top, entry)) for number, entry, amount in reversed(known)]
+    return Scatter(top, dots, [entry["arm"] for entry in entries if value(entry) is None])
+
+
+def trends(entries: Sequence[Entry]) -> Trends | None:
+    """Gives every arm the same axis, on which episodes are evenly spaced."""
+    points = {point["episode"]: point for entry in entries for point in entry["trend"]}
+    episodes = sorted(points.values(), key=lambda point: point["at"])[-MOST_EPISODES:]
+    if len(episodes) < 2:
+        return None
+    width = 100 / len(episodes)
+    across = {point["episode"]: (number + 0.5) * width for number, point in enumerate(episodes)}
+    versions: list[tuple[float, str | None]] = []
+    labelled = -100.0
+    for number, point in enumerate(episodes):
+        if not number or point["label"] != episodes[number - 1]["label"]:
+            has_room = (x := number * width) - labelled >= 100 / _MOST_VERSION_LABELS - 0.01
+            labelled = x if has_room else labelled
+            versions.append((round(x, 2), "@" + point["label"].rpartition("@")[2] if has_room else None))
+    arms = [(entry, steps) for entry in entries if (steps := _steps(entry, across))]
+    return Trends(arms, versions, episodes[0]["at"], episodes[-1]["at"], len(points) - len(episodes))
+
+
+def _steps(entry: Entry, across: dict[str, float]) -> list[TrendPoint]:
+    steps: list[TrendPoint] = []
+    for point in entry["trend"]:
+        if point["episode"] in across:
+            last = steps[-1] if steps else None
+            is_comparable = bool(last and last.point["task_set"] == point["task_set"])
+            steps.append(
+                TrendPoint(
+                    point,
+                    _place(across[point["episode"]], point),
+                    last.place if last else None,
+                    is_comparable,
+                )
+            )
+    return steps

@@ -1,0 +1,123 @@
+"""Chooses the steps of a transcript that a request asks for, and links to them."""
+
+import dataclasses
+from bisect import bisect_left
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+
+from flask import request
+
+from episodes.records.run import Run
+from episodes.transcript import outline, read
+from episodes.transcript.events import Event
+from viewer.components import timeline
+from viewer.page_context import link, number, site
+
+PER_PAGE = 100
+MAX_COUNT = 2000  # steps in one answer
+
+
+def is_live(run: Run) -> bool:
+    return run["state"] != "graded" and site().store.is_running(run["episode"]) and not site().static
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Some of a transcript's steps, and what is known of them all."""
+
+    run: Run
+    live: bool
+    outline: outline.Outline
+    query: str
+    start: int  # how many matches come before the first that is shown
+    shown: list[tuple[int, Event]]  # each with its number
+    chosen: int | None  # the one that `step` names
+
+    per_page = PER_PAGE
+    excerpt = 8000  # characters of a step
+
+    @property
+    def more(self) -> bool:
+        return self.start + len(self.shown) < len(self.outline.matches)
+
+    @property
+    def path(self) -> str:
+        return f"/runs/{self.run['run']}/transcript"
+
+    @property
+    def last_page(self) -> int:
+        return max(-(-len(self.outline.matches) // PER_PAGE), 1)
+
+    def link_to_page(self, page: int | str) -> str:
+        # A live transcript opens at its end, so even its first page must be named.
+        return link(self.path, page=str(page) if self.live else page, q=self.query)
+
+    def link_to_previous(self) -> str:
+        return self.link_to_page(min((self.start - 1) // PER_PAGE + 1, self.last_page))
+
+    def link_to_next(self) -> str:
+        following = self.start + len(self.shown)
+        if site().static:
+            return self.link_to_page(following // PER_PAGE + 1)
+        key = self.outline.keys[self.outline.matches[following] - 1]
+        return link(self.path, q=self.query, **{"from": key})
+
+    def link_to_end(self) -> str:
+        return link(self.path, "end", page=self.last_page if site().static else "last", q=self.query)
+
+    def link_to_step(self, step: int) -> str:
+        return link_to_step(self.run, step, self.outline.keys[step - 1])
+
+    def link_to_refresh(self, path: str) -> str:
+        """Returns what a live page polls. live.js adds which steps it wants."""
+        step = self.outline.keys[self.chosen - 1] if self.chosen else request.args.get("step")
+        return link(path, q=self.query, step=step)
+
+    def bars(self) -> list[tuple[int, Event]]:
+        return [(step, event) for step, event in self.outline.conversation if timeline.is_drawn(event)]
+
+    def timeline(self) -> timeline.Timeline | None:
+        if self.live and "ended" not in self.run:
+            elapsed = datetime.now(UTC) - datetime.fromisoformat(self.run["at"])
+            return timeline.lay_out(self.bars(), int(elapsed.total_seconds() * 1000))
+        return timeline.lay_out(self.bars(), self.run.get("wall_ms"))
+
+
+def link_to_step(run: Run, step: int, key: str) -> str:
+    """Numbers can shift until the agent has ended, so until then a link names the step's key."""
+    path = f"/runs/{run['run']}/transcript"
+    if "ended" in run or site().static:
+        return link(path, f"e{step}", page=(step - 1) // PER_PAGE + 1)
+    return link(path, "step", step=key)
+
+
+def transcript_of(run: Run, live: bool) -> read.Transcript:
+    transcript = read.read_transcript(site().store.objects, run)
+    if live and "ended" not in run and transcript.answer is not None:
+        # A harness's raw events stand in for a model that never spoke. Shown now, they would vanish when it does.
+        return dataclasses.replace(transcript, shows_output=False)
+    return transcript
+
+
+def asked_for(run: Run) -> Steps:
+    live, query = is_live(run), request.args.get("q", "").strip()
+    transcript = transcript_of(run, live)
+    whole = outline.build_outline(transcript, query)
+    chosen = whole.find(request.args.get("step", "").strip())
+    start = _start(whole, chosen, live)
+    numbers = whole.matches[start : start + min(number("count", PER_PAGE), MAX_COUNT)]
+    wanted, upto = set(numbers), islice(transcript.events(), max(numbers, default=0))
+    shown = [(step, event) for step, event in enumerate(upto, 1) if step in wanted]
+    return Steps(run, live, whole, query, start, shown, chosen)
+
+
+def _start(whole: outline.Outline, chosen: int | None, live: bool) -> int:
+    page = request.args.get("page")
+    if first := whole.find(request.args.get("from", "")):
+        return bisect_left(whole.matches, first)
+    if chosen and page != "last":
+        return bisect_left(whole.matches, chosen) // PER_PAGE * PER_PAGE
+    if page == "last" or (live and not page):
+        return max(len(whole.matches) - PER_PAGE, 0)
+    return (number("page") - 1) * PER_PAGE

@@ -1,0 +1,153 @@
+"""What every page needs: the store, who is looking, links, and a `.json` twin."""
+
+import functools
+import shlex
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import orjson
+from flask import Blueprint, Response, current_app, render_template, request
+
+from episodes.exchange.publish.audience import OWNER, Audience
+from episodes.records.kinds import Episode
+from episodes.records.plan import Plan
+from episodes.records.run import Run
+from episodes.revisions.revision import Conflict
+from episodes.store import Store, usual_place
+from versions.errors import InputError, NotFound, Problem
+from versions.files.objects import Objects
+from versions.model.manifest import Manifest, shared_manifest
+
+pages = Blueprint("pages", __name__)
+
+
+class Refused(InputError):
+    """A form lacks the right to write."""
+
+
+@dataclass
+class Site:
+    store: Store
+    audience: Audience
+    writable: bool = False
+    token: str | None = None
+    hosts: frozenset[str] | None = None  # None for an export
+    relink: Callable[[str, str], str] | None = (
+        None  # for an export: from the current URL and a target, a relative link
+    )
+    head: str | None = None  # for an export: the head of the ledger that goes with it
+    is_signed: bool = False  # for an export
+    filed: deque[str] = field(
+        default_factory=lambda: deque(maxlen=1000)
+    )  # hashes of forms that were recorded
+    filing: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def static(self) -> bool:
+        return self.relink is not None
+
+    def command(self, words: str) -> str:
+        """Returns a command to suggest, which finds this store. Where that lies is not for visitors."""
+        if self.static or self.store.root == usual_place():
+            return f"runner {words}"
+        is_owner = self.audience == OWNER
+        return f"runner {words} --store {shlex.quote(str(self.store.root)) if is_owner else 'STORE'}"
+
+
+def site() -> Site:
+    return current_app.extensions["site"]  # type: ignore[no-any-return]
+
+
+def link(path: str, anchor: str = "", /, **query: Any) -> str:
+    """Returns the address of a page.
+
+    Every link is made here, so that an export can follow it and make it relative.
+    """
+    kept = {
+        key: value
+        for key, value in sorted(query.items())
+        if value not in (None, "") and (key, value) != ("page", 1)
+    }
+    url = quote(path) + (f"?{urlencode(kept)}" if kept else "")
+    relink = site().relink
+    return (relink(request.environ["RAW_URI"], url) if relink else url) + (f"#{anchor}" if anchor else "")
+
+
+def number(name: str, default: int = 1) -> int:
+    text = request.args.get(name, "")
+    return max(int(text), 1) if text.isascii() and text.isdigit() and len(text) < 10 else default
+
+
+def typed(name: str) -> str:
+    """Returns a field of a form as it was typed. Browsers send each line break as two characters."""
+    return request.form.get(name, "").replace("\r\n", "\n")
+
+
+def status_of(problem: Problem) -> int:
+    kinds = ((Refused, 403), (NotFound, 404), (Conflict, 409), (InputError, 400), (Problem, 500))
+    return next(status for kind, status in kinds if isinstance(problem, kind))
+
+
+def for_visitors(message: str) -> str:
+    """Takes the store's path out of a message."""
+    root = site().store.root
+    return message.replace(f"the store {root}", "this store").replace(f"{root}/", "")
+
+
+@dataclass(frozen=True)
+class Page:
+    data: Callable[[], Any]  # what the twin serves
+    context: dict[str, object]  # the template's variables
+
+
+def page[F: Callable[..., Page | Response]](rule: str, template: str) -> Callable[[F], F]:
+    def register(build: F) -> F:
+        def as_html(**arguments: str) -> Response | str:
+            built = build(**arguments)
+            if isinstance(built, Response):
+                return built
+            return render_template(template, twin=_twin(request.path), **built.context)
+
+        def as_json(**arguments: str) -> Response:
+            built = build(**arguments)
+            return (
+                built
+                if isinstance(built, Response)
+                else Response(orjson.dumps(built.data()), mimetype="application/json")
+            )
+
+        pages.add_url_rule(rule, build.__name__, as_html)
+        for twin in {_twin(rule), f"{rule}.json"}:
+            pages.add_url_rule(twin, f"{build.__name__}_json", as_json)
+        return build
+
+    return register
+
+
+def _twin(path: str) -> str:
+    return "/index.json" if path == "/" else f"{path}.json"
+
+
+def visible(run: Run) -> Run:
+    shown = site().audience.run(site().store.objects, run)
+    is_unrecorded = site().static and "ended" not in run  # what it has printed so far is no object yet
+    return shown | {"withheld": True} if is_unrecorded else shown
+
+
+@functools.lru_cache(8)
+def _parsed(objects: Objects, name: str) -> Any:
+    return objects.get_json(name)
+
+
+def manifest_of(version: str) -> Manifest:
+    return shared_manifest(site().store.objects, version)
+
+
+def plan_of(episode: Episode) -> Plan:
+    """Returns an episode's plan, parsed once. It must only be read."""
+    plan: Plan = _parsed(site().store.objects, site().store.objects.successor(episode["plan_doc"]))
+    return plan

@@ -1,0 +1,1 @@
+"""Exports the viewer as a static site, and audits such a site."""

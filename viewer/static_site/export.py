@@ -1,0 +1,100 @@
+"""Writes a static site: the viewer's pages, the ledger, the objects that its audience may see, and a list of it all."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypedDict
+
+import orjson
+
+from episodes.attempt.host import RELEASE
+from episodes.exchange.publish import leaks, selection, signing, site_list
+from episodes.exchange.publish.audience import Audience
+from episodes.exchange.publish.selection import Part, Selection
+from episodes.exchange.publish.site_list import SiteList
+from episodes.records.kinds import Line
+from episodes.store import Store
+from episodes.store.ledger.chain import Ledger
+from versions.errors import InputError
+from versions.importers.folders import new_folder, refuse_if_used
+from viewer.static_site import page_files, static_pages
+from viewer.static_site.static_pages import Pages
+
+
+class Contents(TypedDict):
+    """What an export holds. `verify` gives the same three counts."""
+
+    objects: int
+    withheld: int
+    redacted: int
+    published_parts: list[Part]
+    withheld_parts: list[Part]
+    warnings: list[str]
+    head: str
+
+
+class Exported(Contents):
+    pages: int
+    signer: str | None  # the key's fingerprint
+
+
+def rehearse(store: Store, target: Path, audience: Audience) -> Contents:
+    """Says what would be published, and writes nothing."""
+    _require_a_ledger(store)
+    refuse_if_used(target)
+    with store.reading():
+        with store.ledger.held_still():
+            records, head = list(store.records()), str(store.ledger.head())
+        return _contents(store, records, selection.select(store.objects, records, audience), audience, head)
+
+
+def export(
+    store: Store, target: Path, audience: Audience, key: Path | None, announce: Callable[[Contents], None]
+) -> Exported:
+    """Calls `announce` before it writes any object or page."""
+    _require_a_ledger(store)
+    if key:
+        signing.require_key(key)
+    with store.reading(), new_folder(target) as folder, contextlib.ExitStack() as stack:
+        with store.ledger.held_still():  # so that the pages and the ledger show one moment
+            head = str(selection.copy_ledger(store, folder))
+            stack.enter_context(store.index.held_still())
+            running = stack.enter_context(store.running_held_still())
+        records: list[Line] = [orjson.loads(line) for line in Ledger(folder / "ledger.jsonl").lines()]
+        chosen = selection.select(store.objects, records, audience)
+        announce(contents := _contents(store, records, chosen, audience, head))
+        selection.copy_objects(store.objects, chosen, folder)
+        (folder / "head.txt").write_text(f"{head}\n")
+        routes = page_files.write(store, Pages(store, audience, head, is_signed=bool(key)), folder)
+        listed = SiteList(
+            format=1,
+            head=head,
+            release=RELEASE,
+            renderer=static_pages.renderer(),
+            include=sorted(audience.shown),
+            running=sorted(running),
+            signed=bool(key),
+            files=site_list.files_in(folder, routes),
+        )
+        written = site_list.write(listed, folder)
+        signer = signing.sign(written, key) if key else None
+    return {**contents, "pages": len(routes), "signer": signer}
+
+
+def _require_a_ledger(store: Store) -> None:
+    if not store.ledger.path.exists():
+        raise InputError(f"the store {store.root} holds nothing to export", "runner demo")
+
+
+def _contents(
+    store: Store, records: list[Line], chosen: Selection, audience: Audience, head: str
+) -> Contents:
+    return {
+        "objects": len(chosen.published),
+        "withheld": len(chosen.withheld),
+        "redacted": len(chosen.tombstones),
+        "published_parts": selection.published_parts(chosen),
+        "withheld_parts": selection.withheld_parts(chosen),
+        "warnings": leaks.warnings(store.objects, records, chosen, audience),
+        "head": head,
+    }
