@@ -6,6 +6,7 @@ import os
 import sys
 from itertools import takewhile
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -62,6 +63,22 @@ COMMANDS = {
 }
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from episodes.attempt.host import RELEASE
+
+        terminal.out(f"coldbench {RELEASE}")
+        raise typer.Exit
+
+
+def _global_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the release.")
+    ] = False,
+) -> None:
+    pass
+
+
 def _app(first_word: str) -> typer.Typer:
     """Builds the command line for one call.
 
@@ -70,7 +87,7 @@ def _app(first_word: str) -> typer.Typer:
     """
     app = typer.Typer(
         help="Coldbench: a reproducible benchmark runner for coding agents. Start with `runner demo`.",
-        callback=lambda: None,  # keeps it a group
+        callback=_global_options,
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,

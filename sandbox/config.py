@@ -70,9 +70,6 @@ class JailSpec:
     root: Path | None = None  # a root file system on the stage; None borrows the host's /usr
     masked: Sequence[Path] = ()  # folders to hide, should they lie in the host's /usr
     network: bool = False  # the host's network, for building at freeze
-    building: bool = False  # `root` is writable, and the user is called root inside
-    shows_limits: bool = False  # programs can learn their memory and CPU limits, where runtimes look for them
-    makes_up_time: bool = False  # what it loses to a crowded host is added to its time limit
     stdin: Stdin = "empty"  # a terminal takes the output too
     shielded: bool = False  # on a machine: what earlier commands left running can't look into this one
 
@@ -86,10 +83,8 @@ def render(jail: JailSpec, cgroup_fds: int, processes_by_rlimit: bool, shown: Se
     env = _variables(jail)
     tops = frozenset(mount.target[1:] for mount in jail.mounts if mount.target.count("/") == 1)
     parts = [
-        _process(
-            tuple(jail.argv), env, jail.cwd, jail.network, jail.building, cgroup_fds, processes, jail.stdin
-        ),
-        _system(jail.root, tops, tuple(jail.masked), jail.network, jail.building),
+        _process(tuple(jail.argv), env, jail.cwd, jail.network, cgroup_fds, processes, jail.stdin),
+        _system(jail.root, tops, tuple(jail.masked), jail.network),
         *map(_own, (*shown, *jail.mounts)),
     ]
     return os.fsencode("\n".join(parts))
@@ -101,12 +96,11 @@ def _process(
     env: tuple[str, ...],
     cwd: str,
     network: bool,
-    building: bool,
     cgroup_fds: int,
     processes: int | None,
     stdin: Stdin,
 ) -> str:
-    owner, inside = mount_namespace.jail_owner(), str(0 if building else _UID)
+    owner, inside = mount_namespace.jail_owner(), str(_UID)
     config = replace(
         _usual(env, cwd, processes),
         hostname=HOSTNAME,
@@ -215,15 +209,10 @@ def _text(mount: MountPt) -> str:
 
 
 @functools.cache
-def _system(
-    root: Path | None, taken: frozenset[str], masked: tuple[Path, ...], network: bool, building: bool
-) -> str:
+def _system(root: Path | None, taken: frozenset[str], masked: tuple[Path, ...], network: bool) -> str:
     """Returns the mounts that every jail on one root file system has."""
     generated = GENERATED | (network_files() if network else {})
-    if root and building:
-        del generated["passwd"], generated["group"]
-        mounts = [_bind(root, "/", writable=True)]
-    elif root:
+    if root:
         mounts = [
             _bind(p, f"/{p.name}") for p in root.iterdir() if p.name not in (*_NOT_FROM_A_TOOLCHAIN, *taken)
         ]

@@ -25,9 +25,9 @@ class _Thread(NamedTuple):
 
 
 class Contention:
-    def __init__(self, proc: str, limits: Limits, makes_up_time: bool) -> None:
+    def __init__(self, proc: str, limits: Limits) -> None:
         """`proc` is the jail's own /proc, as this process can reach it."""
-        self._proc, self._limits, self._makes_up_time = proc, limits, makes_up_time
+        self._proc, self._limits = proc, limits
         self._interval_ms = min(max(limits.time_ms // 100, 100), 1000)
         self._threads: dict[str, _Thread] = {}
         self._looked_at_ms = 0
@@ -43,7 +43,7 @@ class Contention:
         """The limit, with the time that was lost if that is enough to matter."""
         limit = self._limits.time_ms
         matters = self._lost_ms >= max(_LEAST_LOSS_MS, limit * _LEAST_SHARE_OF_LIMIT)
-        if not (matters and self._makes_up_time):
+        if not matters:
             return limit
         return min(limit + round(self._lost_ms), limit * MOST_ON_A_CORE)
 

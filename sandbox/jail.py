@@ -37,7 +37,7 @@ class JailResult:
     exit_code: int | None  # None when the supervisor ended it
     wall_ms: int
     usage: cgroups.Usage
-    shortages: tuple[str, ...] = ()  # see `crowding`
+    shortages: tuple[str, ...] = ()  # see `contention`
 
 
 def run(
@@ -110,10 +110,10 @@ class Process:
         self._jail, self._output_left = jail, jail.limits.output_bytes
         if jail.limits.cpus:
             self.cgroup.add_cpu()
-        self._lent = jail.shows_limits and self.cgroup.lend(self._pid)
+        self._lent = self.cgroup.lend(self._pid)
         if not self._lent:
             self.cgroup.limit(jail.limits)
-        shown = shown_limits.mounts(jail.limits, own_cores, self.cgroup.folders) if jail.shows_limits else []
+        shown = shown_limits.mounts(jail.limits, own_cores, self.cgroup.folders)
         with contextlib.suppress(BrokenPipeError), self._settings:  # if it couldn't load, its log says why
             self._settings.write(config.render(jail, self._joins, "pids" not in self.cgroup.folders, shown))
 
@@ -207,7 +207,7 @@ class Process:
             if ready:
                 pid: int = struct.unpack("3i", credentials[0][2])[0]
                 self.init = self._own(os.pidfd_open(pid))
-                self._crowding = Contention(self._proc(pid), self._jail.limits, self._jail.makes_up_time)
+                self._contention = Contention(self._proc(pid), self._jail.limits)
                 return pid
         raise self._not_ready()
 
@@ -232,14 +232,14 @@ class Process:
         self._give_the_word()
         stopped: Ended | None = None
         ready: set[int] = set()
-        elapsed, crowding = 0, self._crowding
+        elapsed, contention = 0, self._contention
         while not stopped and end not in ready:
             ready = {
-                fd for fd, _ in poller.poll(min(crowding.time_limit_ms, crowding.next_look_ms) - elapsed)
+                fd for fd, _ in poller.poll(min(contention.time_limit_ms, contention.next_look_ms) - elapsed)
             }
             elapsed = (time.monotonic_ns() - started) // 1_000_000
-            if elapsed >= crowding.next_look_ms and end not in ready:
-                crowding.look(elapsed)
+            if elapsed >= contention.next_look_ms and end not in ready:
+                contention.look(elapsed)
             for fd in ready & self._streams.keys():
                 if self._pump(fd, output, elapsed) == 0:
                     poller.unregister(fd)
@@ -251,7 +251,7 @@ class Process:
                 stopped = "output_limit"
             elif stop_fd in ready:
                 stopped = "stopped"
-            elif elapsed >= crowding.time_limit_ms and end not in ready:
+            elif elapsed >= contention.time_limit_ms and end not in ready:
                 stopped = "time_limit"
         if stopped:
             self._kill()
@@ -264,7 +264,7 @@ class Process:
         exit_code, usage, limit = self.finish(), self.cgroup.usage(), self._jail.limits.memory_bytes
         if usage.oom_kills and (usage.peak_memory_bytes or limit) < limit * _WELL_WITHIN:
             raise SandboxError("the host ran out of memory and killed a process of the jail", "lower --jobs")
-        shortages = self._crowding.shortages(wall_ms)
+        shortages = self._contention.shortages(wall_ms)
         if stopped:
             return JailResult(stopped, None, wall_ms, usage, shortages)
         ended: Ended = "memory_limit" if usage.oom_kills and exit_code != 0 else "exited"

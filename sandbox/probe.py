@@ -39,7 +39,6 @@ def _try(script: str, **limits: int) -> tuple[jail.JailResult, str]:
             scratch.mounts,
             "/workspace",
             masked=[Path.home()],
-            shows_limits=True,
         )
         result = jail.run(spec, output := Tail())
     return result, output.text.strip()

@@ -5,12 +5,17 @@ from collections.abc import Iterable
 from versions.errors import InputError
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """Returns the choice of which a word is most likely a misspelling, if there is one."""
     import difflib
 
+    return next(iter(difflib.get_close_matches(word, choices, n=1)), None)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
-    if close := difflib.get_close_matches(word, known, n=1):
-        return f"did you mean `{close[0]}`?"
+    if close := closest(word, known):
+        return f"did you mean `{close}`?"
     if not known:
         return "there is none"
     return f"choose from {', '.join(known[:20])}{', ...' if len(known) > 20 else ''}"

@@ -1,6 +1,5 @@
-"""Reads text, however an editor saved it or a program coloured it."""
+"""Reads UTF-8 files within a size limit, and strips terminal codes from what programs print."""
 
-import codecs
 import json
 import re
 from pathlib import Path
@@ -45,16 +44,13 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def decode(data: bytes, origin: Path, fallback: str | None = None) -> str:
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def decode(data: bytes, origin: Path) -> str:
     try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        if fallback:
-            return data.decode(fallback, errors="replace")
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{origin}: line {line} is not UTF-8", "save the file as UTF-8") from None
 
 
-def read(path: Path, limit: int, fallback: str | None = None) -> str:
-    return decode(read_bytes(path, limit), path, fallback)
+def read(path: Path, limit: int) -> str:
+    return decode(read_bytes(path, limit), path)

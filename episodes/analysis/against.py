@@ -218,6 +218,7 @@ def _flips(pair: _Pair, rows: Mapping[tuple[str, str | None], Comparison]) -> li
             "baseline_runs": ids(before[task]),
             "passes": rows[pair.arm, task]["arm_passes"],
             "runs": ids(after[task]),
+            "conclusion": rows[pair.arm, task]["conclusion"],
             "finding": rows[pair.arm, task]["finding"],
         }
         for _, task in sorted(moved)
@@ -237,7 +238,7 @@ def _verdict(pair: _Pair, row: Comparison, flips: list[Flip], earlier: Episode) 
         return verdict | {"verdict": "held", "detail": "these are the same runs, reused"}
     change = show_share(row["rate_difference"], signed=True)
     verdict["detail"] = f"{row['finding']}; {change} on {plural(row['tasks'], 'task')}"
-    if "pass_rate" in row["differs"] and (row["rate_difference"] or 0) < 0:
+    if row["conclusion"] == "passes_less":
         worse = [
             f for f in flips if f["passes"] / len(f["runs"]) < f["baseline_passes"] / len(f["baseline_runs"])
         ]

@@ -106,7 +106,7 @@ def between(
 ) -> Findings:
     samples = {name: _samples(runs) for name, runs in arms.items()}
     rows = comparisons.compare(samples, pairs, intervals, is_for_a_gate)
-    if any(row["finding"].startswith("too few runs:") for row in rows):
+    if any(row["conclusion"] == "too_few_runs" for row in rows):
         warnings = [
             *warnings,
             f"On a single task with under {ENOUGH_RUNS} scored runs an arm, no claim is made. A verdict over all tasks needs no such number.",

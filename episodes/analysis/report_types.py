@@ -1,6 +1,16 @@
 """What a report holds. docs/experiments.md has the method behind each figure."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
+
+type Conclusion = Literal[
+    "passes_more",
+    "passes_less",
+    "no_difference",
+    "needs_more_tasks",
+    "needs_more_runs",
+    "too_few_runs",
+    "not_tested",
+]
 
 
 class Rate(TypedDict):
@@ -94,7 +104,8 @@ class Comparison(Contrast):
     holm_p: float | None  # None where the test was left out of the correction
     holm_tokens_p: float | None
     differs: list[str]  # what may be claimed after the correction: pass_rate, tokens
-    finding: str  # the verdict, in words
+    conclusion: Conclusion  # about pass rates
+    finding: str  # the conclusion in words, and whether tokens differ
     tasks_needed: int | None  # where there were too few for the test of pass rates to find anything
     runs_needed: int | None  # the same for one task, in runs an arm
 
@@ -141,6 +152,7 @@ class Flip(TypedDict):
     baseline_runs: list[str]
     passes: int
     runs: list[str]
+    conclusion: Conclusion
     finding: str
 
 

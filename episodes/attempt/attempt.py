@@ -4,22 +4,22 @@ from episodes.attempt import execute, grade
 from episodes.attempt.host import Host
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution, Grading
-from episodes.workspace import rooms
+from episodes.workspace.environment import create_environment
 from sandbox.workers import report
 from versions.files.objects import Objects
 
 
 def attempt(objects: Objects, run: str, assignment: Assignment) -> Grading:
     """Reports the `executed` record, waits until it is on disk, and returns the `graded` one."""
-    with rooms.machine_for(objects, assignment) as machine:
-        with rooms.of(objects, assignment, machine) as room:
-            launch = execute.prepare(room, assignment)
-            execution = execute.execute(room, run, assignment, launch)
-            execution = execute.snapshot(room, assignment, execution)
+    with create_environment(objects, assignment) as environment:
+        with environment.jail() as jail:
+            launch = execute.prepare(jail, assignment)
+            execution = execute.execute(jail, run, assignment, launch)
+            execution = execute.snapshot(jail, assignment, execution)
         objects.commit()
         report(("executed", execution))
         execute.forget(objects, run)
-        grading = grade.grade(objects, assignment, execution, machine)
+        grading = grade.grade(objects, assignment, execution, environment)
     objects.commit()
     return grading
 

@@ -14,7 +14,7 @@ from versions import units
 PATIENCE_MS = 60_000  # a request that the agent drops sooner says nothing about the provider
 LONGEST_WAIT_MS = 120_000  # an agent that is silent for longer after a failure is not waiting to retry
 _FATAL = {  # what the provider did, and what to do about it
-    meter.KEY: ("did not accept the key", "set a key that it accepts"),
+    meter.KEY: ("did not accept the key{variable}", "set a key that it accepts"),
     meter.CREDIT: (
         "has no credit or allowance left for this account",
         "add credit, or wait for the cap to lift",
@@ -35,11 +35,14 @@ class Fault(NamedTuple):
     remedy: str | None = None  # only for a fault that would meet every attempt, and so stops the episode
 
 
-def providers_fault(ended: str, wall_ms: int, exchanges: list[Exchange]) -> Fault | None:
-    """Returns the provider's fault, or None if the attempt is to be scored."""
+def providers_fault(
+    ended: str, wall_ms: int, exchanges: list[Exchange], key_env: str | None = None
+) -> Fault | None:
+    """Returns the provider's fault, or None if the attempt is to be scored. `key_env` holds its key."""
     asked = [exchange for exchange in exchanges if "dialect" in exchange and not exchange["free"]]
     if fatal := next((exchange for exchange in asked if exchange["fault"] in meter.FATAL), None):
         what, remedy = _FATAL[fatal["fault"] or ""]
+        what = what.format(variable=f" in ${key_env}" if key_env else "")
         return Fault(f"{what}: it {fatal['reason']}", remedy)
     counts = [exchange for exchange in exchanges if exchange.get("free") and _got_no_count(exchange)]
     if ended == "time_limit":

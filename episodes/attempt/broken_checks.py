@@ -6,7 +6,7 @@ An agent can print any sign of a broken check, so a sign counts only if it shows
 import re
 
 from episodes.checks import baseline_cache, kinds
-from episodes.checks.case import Case, met_a_limit
+from episodes.checks.case import Case
 from episodes.checks.testrun import load_errors
 from episodes.records.check_result import CheckResult
 from versions.model.manifest import FrozenCheck
@@ -18,7 +18,7 @@ _OUTPUT_BYTES = 1 << 16
 def excused(check: FrozenCheck, case: Case, results: list[CheckResult]) -> list[CheckResult]:
     """Marks as broken each result whose fault the task's solution meets too."""
     if case.assignment["solution_tree"] is None:
-        return [flagged(check, case, result) for result in results]
+        return [_flagged(check, case, result) for result in results]
     return [_excused(check, case, result) for result in results]
 
 
@@ -51,7 +51,7 @@ def _signs(case: Case, result: CheckResult) -> list[load_errors.Sign]:
     progress = result.get("tests_fixed", result.get("tests_passed"))
     if (
         "exit_code" not in result
-        or met_a_limit(result)
+        or "limit" in result
         or progress
         or (result["passed"] and "tests_fixed" in result)
     ):
@@ -75,7 +75,7 @@ def _passes_untouched(case: Case) -> bool:
     return baseline_cache.remembered(case, ("passes untouched",), passes)
 
 
-def flagged(check: FrozenCheck, case: Case, result: CheckResult) -> CheckResult:
+def _flagged(check: FrozenCheck, case: Case, result: CheckResult) -> CheckResult:
     """Flags a failed check that shows the same fault with no work done. The run is still scored."""
     if "run" not in check or not (sign := _sure_sign(check, case, result)):
         return result

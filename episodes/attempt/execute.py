@@ -12,10 +12,12 @@ from episodes.harnesses.interface import FILES, RUNTIME, Launch, Setting
 from episodes.records.assignment import Assignment
 from episodes.records.machine import LEFT_RUNNING, MACHINE
 from episodes.records.run import Execution, SkippedFile, SkippedFiles
+from episodes.workspace.jail import Jail, Snapshot, limits_of
 from episodes.workspace.live import live_folder
-from episodes.workspace.room import Room, Snapshot, limits_of
-from sandbox import cgroups, jail
+from episodes.workspace.traits import traits_of
+from sandbox import cgroups
 from sandbox.errors import SandboxError
+from sandbox.jail import JailResult
 from sandbox.output import Spool
 from versions.files import tree
 from versions.files.objects import Objects
@@ -39,60 +41,62 @@ def load_for(agents: Iterable[Agent]) -> None:
                 pricing.load()
 
 
-def prepare(room: Room, assignment: Assignment) -> Launch:
-    launch = harnesses.launch(Setting(room.objects, assignment))
-    room.lay(assignment["start_tree"], then=launch.workspace)
-    room.show_tools(assignment["tools_tree"])
+def prepare(jail: Jail, assignment: Assignment) -> Launch:
+    launch = harnesses.launch(Setting(jail.objects, assignment))
+    jail.load_workspace(assignment["start_tree"], then=launch.workspace)
+    jail.mount_tools(assignment["tools_tree"])
     own = {
         FILES: assignment["harness"].get("files_tree"),
         RUNTIME: assignment["harness"].get("runtime_tree"),
     }
     for target, name in {**own, **launch.shown}.items():
-        room.show_program(name, target)
+        jail.mount_program(name, target)
     if own[RUNTIME]:
-        room.put_on_path(f"{RUNTIME}/bin")
+        jail.put_on_path(f"{RUNTIME}/bin")
     if assignment["allow_commands"]:
-        room.give("guard", guard.script(assignment["allow_commands"]), executable=True)
+        jail.add_file("guard", guard.script(assignment["allow_commands"]), executable=True)
     if launch.home_tree:
-        room.lay_home(launch.home_tree, launch.home)
+        jail.overlay_home(launch.home_tree, launch.home)
     else:
-        room.furnish_home(launch.home)
-    room.env |= {variable: room.give(name, text.encode()) for variable, (name, text) in launch.given.items()}
-    room.env["RUNNER_PROMPT_FILE"] = room.give("prompt.md", assignment["prompt_blob"])
-    room.add_variables(launch.env)
+        jail.add_home_files(launch.home)
+    jail.env |= {
+        variable: jail.add_file(name, text.encode()) for variable, (name, text) in launch.given.items()
+    }
+    jail.env["RUNNER_PROMPT_FILE"] = jail.add_file("prompt.md", assignment["prompt_blob"])
+    jail.add_variables(launch.env)
     return launch
 
 
-def execute(room: Room, run: str, assignment: Assignment, launch: Launch) -> Execution:
-    live, limits = live_folder(room.objects.store, run), limits_of(assignment["limits"])
+def execute(jail: Jail, run: str, assignment: Assignment, launch: Launch) -> Execution:
+    live, limits = live_folder(jail.objects.store, run), limits_of(assignment["limits"])
     try:
         with Spool(live) as output:
             if provider := assignment["agent"]["provider"]:
                 from episodes.attempt import model_access
 
-                with model_access.gateway(room.objects, assignment, provider, live / "traffic") as gateway:
-                    result = room.run(
+                with model_access.gateway(jail.objects, assignment, provider, live / "traffic") as gateway:
+                    result = jail.run(
                         launch.argv, limits, output, on_ready=gateway.open, stop_fd=gateway.stop_fd
                     )
                 execution = model_access.amend(_measured(result, assignment), gateway, provider)
             else:
-                execution = _measured(room.run(launch.argv, limits, output), assignment)
+                execution = _measured(jail.run(launch.argv, limits, output), assignment)
     except SandboxError as error:
         execution = unmeasured("sandbox_fault") | {"fault": error.message}
     execution |= host.describe(assignment)
-    return collect(room.objects, run, assignment["harness"]["kind"], execution, assignment["agent"]["model"])
+    return collect(jail.objects, run, assignment["harness"]["kind"], execution, assignment["agent"]["model"])
 
 
-def snapshot(room: Room, assignment: Assignment, execution: Execution) -> Execution:
-    execution = with_workspace(room.objects, execution, room.snapshot())
+def snapshot(jail: Jail, assignment: Assignment, execution: Execution) -> Execution:
+    execution = with_workspace(jail.objects, execution, jail.snapshot())
     if "traffic_blob" in execution:
         from episodes.attempt import work_metrics
         from episodes.transcript import read
 
         kind, model = assignment["harness"]["kind"], assignment["agent"]["model"]
-        events = read.of_execution(room.objects, execution, kind, model).conversation
+        events = read.of_execution(jail.objects, execution, kind, model).conversation
         execution["process"] = work_metrics.measure(
-            room.objects, events, execution["workspace_tree"], assignment["workdir"]
+            jail.objects, events, execution["workspace_tree"], assignment["workdir"]
         )
     return execution
 
@@ -125,8 +129,8 @@ def unmeasured(ended: str | None) -> Execution:
     }
 
 
-def _measured(result: jail.JailResult, assignment: Assignment) -> Execution:
-    unenforced = cgroups.unenforced(assignment["limits"].get("cpus"), assignment.get("machine", False))
+def _measured(result: JailResult, assignment: Assignment) -> Execution:
+    unenforced = cgroups.unenforced(assignment["limits"].get("cpus"), traits_of(assignment).is_root)
     flags = [*(f"{limit}_unenforced" for limit in unenforced), *result.shortages]
     if result.usage.oom_kills:
         flags.append("out_of_memory")

@@ -1,7 +1,5 @@
 """Runs a task's checks on stored work and decides the outcome."""
 
-from typing import TYPE_CHECKING
-
 from episodes.attempt import broken_checks, stored
 from episodes.checks import kinds
 from episodes.checks.case import Case, result
@@ -11,28 +9,26 @@ from episodes.records.check_result import CheckResult
 from episodes.records.machine import LOST, MachineLeft, why_not_rebuilt
 from episodes.records.run import Execution, Grading
 from episodes.workspace import changes
+from episodes.workspace.environment import Environment
 from sandbox.errors import BrokenMachine
 from versions.errors import HostError
 from versions.files import stamps
 from versions.files.objects import Objects
-from versions.model.manifest import FrozenCheck, rules_in
-
-if TYPE_CHECKING:
-    from episodes.workspace.machine import Machine
+from versions.model.manifest import FrozenCheck
 
 
 def grade(
-    objects: Objects, assignment: Assignment, execution: Execution, machine: "Machine | None" = None
+    objects: Objects, assignment: Assignment, execution: Execution, environment: Environment | None = None
 ) -> Grading:
-    """`machine` is the one that the agent left, if that is still up."""
+    """Runs the checks. `environment` is the one in which the agent worked, if that is still up."""
     if execution["ended"] in outcome.UNSCORED:
         return unscored(execution)
     timed_out = execution["ended"] == "time_limit"
-    if timed_out and not (assignment.get("grade_timeouts") or rules_in(assignment).always_grades_timeouts):
+    if timed_out and not assignment.get("grade_timeouts"):
         return {"outcome": "timeout", "scored": True, "flags": sorted(execution["flags"]), "checks": []}
-    if not machine and why_not_rebuilt(execution):
+    if not environment and why_not_rebuilt(execution):
         return unscored(execution) | {"flags": sorted([*execution["flags"], LOST])}
-    with stored.case(objects, assignment, execution, machine) as case:
+    with stored.case(objects, assignment, execution, environment) as case:
         results = [result for check in assignment["checks"] for result in _results(check, case, timed_out)]
     is_idle = assignment["must_change"] and not _changed_anything(case, execution)
     flags = {
@@ -43,7 +39,7 @@ def grade(
     if is_idle and outcome.decide(execution, results) == "pass":
         flags.add("fake_pass")
     all_passed = all(result["passed"] for result in results if result["blocker"])
-    if timed_out and assignment.get("grade_timeouts") and all_passed and not is_idle:
+    if timed_out and all_passed and not is_idle:
         flags.add("passed_at_timeout")
     return {
         "outcome": outcome.decide(execution, results, "fake_pass" in flags),
@@ -57,17 +53,17 @@ def _results(check: FrozenCheck, case: Case, timed_out: bool) -> list[CheckResul
     try:
         results = kinds.KINDS[check["kind"]].grade(check, case)
     except (BrokenMachine, HostError):
-        if not case.machine:
+        if not (case.environment and case.environment.agents_start()):
             raise
         kinds.KINDS[check["kind"]].grade(check, case.untouched())  # it raises too if the fault is the host's
         return [result(check, False, "the machine was left in a state in which the check can't start")]
-    rules = rules_in(case.assignment)
-    if (undone := case.undone.get(check["name"])) and "leave" not in rules.lacks_keys:
+    if undone := case.undone.get(check["name"]):
         results[0]["undone_doc"] = case.objects.put_json(undone)
-    if not rules.excuses_broken_checks:
-        return [broken_checks.flagged(check, case, result) for result in results]
-    # A time-out counts as one whether or not its checks are run.
-    return results if timed_out else broken_checks.excused(check, case, results)
+    if not timed_out:  # a time-out counts as one whether or not its checks are run
+        results = broken_checks.excused(check, case, results)
+    for each in results:
+        each.pop("limit", None)
+    return results
 
 
 def _changed_anything(case: Case, execution: Execution) -> bool:

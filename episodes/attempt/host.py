@@ -12,7 +12,7 @@ from episodes.records.run import Execution
 from sandbox import capacity
 from versions.files.objects import canonical, digest
 
-RELEASE = "0.2.0"
+RELEASE = "0.3.0"
 _PACKAGE_DATABASES = ("/var/lib/dpkg/status", "/lib/apk/db/installed")
 _FOLDERS = (
     "usr/bin",

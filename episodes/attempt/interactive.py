@@ -8,14 +8,15 @@ from episodes.attempt import execute, solution, stored
 from episodes.checks.case import Case
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution
-from episodes.workspace import rooms
-from episodes.workspace.room import Room, limits_of
-from sandbox import console, jail
+from episodes.workspace.environment import create_environment
+from episodes.workspace.jail import Jail, limits_of
+from sandbox import console
+from sandbox.jail import JailResult
 from sandbox.workers import report
 from versions.errors import InputError
 from versions.files import stamps
 from versions.files.objects import Objects
-from versions.model.manifest import FrozenCheck, rules_in
+from versions.model.manifest import FrozenCheck
 
 _NO_LIMIT = 1 << 62
 
@@ -33,14 +34,18 @@ class _Reported:
 
 
 def run_command(
-    objects: Objects, visit: InteractiveCommand, argv: list[str], term: str | None
-) -> jail.JailResult:
+    objects: Objects, command: InteractiveCommand, argv: list[str], term: str | None
+) -> JailResult:
     """Reports `ready` with the pid of the jail's init, and then its `output`. `term` asks for a terminal."""
-    limits = replace(limits_of(visit.assignment["limits"]), time_ms=_NO_LIMIT, output_bytes=_NO_LIMIT)
-    with _checks_room(objects, visit, visit.check) if visit.check else _agents_room(objects, visit) as room:
+    limits = replace(limits_of(command.assignment["limits"]), time_ms=_NO_LIMIT, output_bytes=_NO_LIMIT)
+    with (
+        _checks_jail(objects, command, command.check)
+        if command.check
+        else _agents_jail(objects, command) as jail
+    ):
         if term:
-            room.env["TERM"] = term
-        return room.run(
+            jail.env["TERM"] = term
+        return jail.run(
             argv,
             limits,
             _Reported(),
@@ -50,40 +55,34 @@ def run_command(
 
 
 @contextmanager
-def _agents_room(objects: Objects, visit: InteractiveCommand) -> Iterator[Room]:
-    assignment, left = visit.assignment, visit.left
-    with rooms.machine_for(objects, assignment) as machine:
-        if machine and left and "machine_doc" in left:
-            machine.restore(objects.get_json(left["machine_doc"]))
-        with rooms.of(objects, assignment, machine) as room:
-            launch = execute.prepare(room, assignment)
-            if left and machine:
-                if "machine_doc" not in left:  # work by hand
-                    machine.change_workdir(assignment["start_tree"], left["workspace_tree"])
-            elif left:
+def _agents_jail(objects: Objects, command: InteractiveCommand) -> Iterator[Jail]:
+    assignment, left = command.assignment, command.left
+    with create_environment(objects, assignment) as environment:
+        is_restored = left is not None and environment.restore(left)
+        with environment.jail() as jail:
+            launch = execute.prepare(jail, assignment)
+            if left and not is_restored:
                 stamped = stamps.read(objects, left.get("stamps_blob"))
                 if stamped.mode is not None:
                     stamped.mode |= 0o700  # or the jail could not start in it
-                laid = launch.workspace or assignment["start_tree"]
-                room.change(
-                    laid, left["workspace_tree"], stamped if rules_in(assignment).keeps_stamps else None
-                )
-            yield room
+                loaded = launch.workspace or assignment["start_tree"]
+                jail.update_workspace(loaded, left["workspace_tree"], stamped)
+            yield jail
 
 
 @contextmanager
-def _checks_room(objects: Objects, visit: InteractiveCommand, check: FrozenCheck) -> Iterator[Room]:
-    with _case(objects, visit) as case:
+def _checks_jail(objects: Objects, command: InteractiveCommand, check: FrozenCheck) -> Iterator[Jail]:
+    with _case(objects, command) as case:
         if not case:
             raise InputError("the task has no solution that ends with exit code 0", "runner validate BENCH")
-        with case.room(check) as room:
-            yield room
+        with case.jail(check) as jail:
+            yield jail
 
 
-def _case(objects: Objects, visit: InteractiveCommand) -> AbstractContextManager[Case | None]:
-    assignment = visit.assignment
-    if visit.left:
-        return stored.case(objects, assignment, visit.left)
+def _case(objects: Objects, command: InteractiveCommand) -> AbstractContextManager[Case | None]:
+    assignment = command.assignment
+    if command.left:
+        return stored.case(objects, assignment, command.left)
     if assignment["harness"]["kind"] == "reference":
         return solution.applied(objects, assignment)
     return nullcontext(Case(objects, assignment, assignment["start_tree"], objects.put(b"")))

@@ -98,11 +98,9 @@ def amend(execution: Execution, opened: Gateway, provider: Provider) -> Executio
         execution["ended"] = "budget"
     if isinstance(opened.relay.upstream, Recorded):  # the attempt was scored, whatever failures it met
         return execution
-    if fault := blame.providers_fault(execution["ended"] or "", execution["wall_ms"] or 0, exchanges):
-        what = fault.what
-        if provider["key_env"]:
-            what = what.replace("accept the key", f"accept the key in ${provider['key_env']}", 1)
-        execution |= {"ended": "provider_error", "fault": f"the provider `{provider['name']}` {what}"}
+    ended, wall_ms = execution["ended"] or "", execution["wall_ms"] or 0
+    if fault := blame.providers_fault(ended, wall_ms, exchanges, provider["key_env"]):
+        execution |= {"ended": "provider_error", "fault": f"the provider `{provider['name']}` {fault.what}"}
         if fault.remedy:
             execution |= {"fatal": True, "remedy": fault.remedy}
     return execution

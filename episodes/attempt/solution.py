@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from episodes.attempt import execute
 from episodes.checks.case import Case
 from episodes.records.assignment import Assignment
-from episodes.workspace import rooms
-from episodes.workspace.room import limits_of
+from episodes.workspace.environment import create_environment
+from episodes.workspace.jail import limits_of
 from sandbox.output import Tail
 from versions.files.objects import Objects
 from versions.model.roster import built_in
@@ -31,11 +31,11 @@ def applied(objects: Objects, assignment: Assignment) -> Iterator[Case | None]:
         return
     as_reference = assignment | {"harness": {"kind": "reference"}, "agent": built_in("reference")}
     as_reference.pop("options", None)
-    with rooms.machine_for(objects, as_reference) as machine:
-        with rooms.of(objects, as_reference, machine) as room:
-            launch = execute.prepare(room, as_reference)
-            ran = room.run(launch.argv, limits_of(assignment["limits"]), answer := _Answer(_MAX_ANSWER_BYTES))
-            left = room.snapshot()
+    with create_environment(objects, as_reference) as environment:
+        with environment.jail() as jail:
+            launch = execute.prepare(jail, as_reference)
+            ran = jail.run(launch.argv, limits_of(assignment["limits"]), answer := _Answer(_MAX_ANSWER_BYTES))
+            left = jail.snapshot()
         answered = objects.put(answer.text.encode())
-        solved = Case(objects, assignment, left.workspace_tree, answered, left.stamps_blob, machine)
+        solved = Case(objects, assignment, left.workspace_tree, answered, left.stamps_blob, environment)
         yield solved if (ran.ended, ran.exit_code) == ("exited", 0) else None

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypedDict
 from episodes.attempt import host, solution
 from episodes.build import freezing
 from episodes.build.builder import Builder
-from episodes.checks.case import Case, met_a_limit
+from episodes.checks.case import Case
 from episodes.checks.tamper.patterns import Patterns
 from episodes.checks.testrun import id_matching, runners
 from episodes.checks.testrun.report import FAILED, PASSED, QUIET, Report, Test
@@ -24,11 +24,10 @@ from episodes.store import Store
 from episodes.workspace import changes
 from sandbox.workers import Workers
 from versions.config import task_edit
-from versions.errors import InputError
+from versions.config.location import benchmark_toml
 from versions.files import tree
 from versions.files.objects import Objects
 from versions.model.manifest import FrozenCheck, FrozenTask, Manifest
-from versions.model.protocol import rules_of
 from versions.model.roster import built_in
 from versions.tests_layout import tests_pattern
 from versions.text import without_colours
@@ -60,15 +59,10 @@ def learn_test_lists(
     store: Store, folder: Path, only: list[str], attempts: int, jobs: int | None, say: Callable[[str], None]
 ) -> list[LearnedTests]:
     """Writes what is learnt into each task.toml of a benchmark folder."""
-    folder = folder.parent if folder.name == "benchmark.toml" else folder
+    folder = benchmark_toml(folder).parent
     with store.writing(), Workers() as workers:
         frozen = freezing.read(Builder(store, say), folder)
         manifest = frozen.manifest
-        if not rules_of(manifest["protocol"]).follows_tests:
-            raise InputError(
-                f"protocol {manifest['protocol']} has no lists of tests",
-                "remove `protocol` from benchmark.toml",
-            )
         planned = plan.make(frozen.version, manifest, frozen.roster, plan.Choice(["reference"], only))
         readiness.check(store, workers, manifest, planned, say)
         memory = max(task["limits"]["memory_bytes"] for task in manifest["tasks"].values())
@@ -150,7 +144,7 @@ def _sightings(
     for check in checks:
         ran, report, why, _ = runners.run(check, case, by_name=True)
         tests = [test._replace(message="") for test in (*report.tests, *report.parents)] if report else []
-        if met_a_limit(ran):
+        if "limit" in ran:
             why = f"the check {ran['detail']}"
         elif not (report and report.passed):
             why = f"no test passes with the solution: {_last_words(case, ran, report) or why}"

@@ -10,7 +10,6 @@ from episodes.records.assignment import assign
 from episodes.records.plan import read_plan
 from episodes.records.run import Run
 from episodes.running.planning import draft
-from episodes.running.planning.draft import Draft
 from episodes.running.preflight import readiness
 from episodes.store import Store, find
 from sandbox import jail
@@ -18,6 +17,7 @@ from sandbox.output import Output
 from sandbox.workers import Workers
 from versions.choices import picked
 from versions.errors import InputError
+from versions.freeze.benchmark_reader import Frozen
 from versions.model.manifest import FrozenCheck, read_manifest
 from versions.model.roster import BUILT_IN_AGENTS, Agent, built_in
 
@@ -38,43 +38,43 @@ class Terminal(Output, Protocol):
         """Opens the jail's input: see `sandbox.console`."""
 
 
-def arrange(store: Store, wish: ShellOptions, say: Callable[[str], None]) -> InteractiveCommand:
+def arrange(store: Store, options: ShellOptions, say: Callable[[str], None]) -> InteractiveCommand:
     """Call it inside `store.writing()`, and stay there until the visit is over."""
-    run = None if wish.run is None else _run_with_files(store, wish.run, wish.task)
-    if wish.bench is not None:
-        source, masked = draft.read(store, wish.bench, say), draft.masked(wish.bench)
+    run = None if options.run is None else _run_with_files(store, options.run, options.task)
+    if options.bench is not None:
+        source, masked = draft.read(store, options.bench, say), draft.masked(options.bench)
     elif run:
         episode = find.episode(store, run["episode"])
-        version = (wish.checks and run.get("graded_by")) or run["version"]
+        version = (options.checks and run.get("graded_by")) or run["version"]
         plan = read_plan(store.objects, episode["plan_doc"])
         source, masked = (
-            Draft(version, read_manifest(store.objects, version), plan),
+            Frozen(version, read_manifest(store.objects, version), plan),
             episode.get("masked", []),
         )
     else:
         raise InputError("name a benchmark folder, a version or a run", "runner shell BENCH --task NAME")
-    task = _task(run["task"] if run else wish.task, list(source.manifest["tasks"]))
+    task = _task(run["task"] if run else options.task, list(source.manifest["tasks"]))
     conditions = list(source.manifest["tasks"][task]["starts"])
-    condition = wish.condition or (run["condition"] if run else source.roster["conditions"][0])
+    condition = options.condition or (run["condition"] if run else source.roster["conditions"][0])
     picked("condition", [condition], conditions)
-    assignment = assign(source.version, source.manifest, task, condition, _agent(wish, run, source))
+    assignment = assign(source.version, source.manifest, task, condition, _agent(options, run, source))
     assignment["masked"] = masked
     readiness.refuse_redacted(store, assignment)
     return InteractiveCommand(
-        assignment, _check(wish.check, assignment["checks"]) if wish.checks else None, run
+        assignment, _check(options.check, assignment["checks"]) if options.checks else None, run
     )
 
 
 def enter(
-    store: Store, visit: InteractiveCommand, argv: list[str], term: str | None, visitor: Terminal
+    store: Store, command: InteractiveCommand, argv: list[str], term: str | None, terminal: Terminal
 ) -> jail.JailResult:
     def hear(message: tuple[str, Any]) -> None:
         kind, value = message
-        visitor.connect(value) if kind == "ready" else visitor.write(*value)
+        terminal.connect(value) if kind == "ready" else terminal.write(*value)
 
     store.objects.commit()  # so that the worker finds them
     with Workers() as workers:
-        return workers.call(run_command, store.objects, visit, argv, term, on_report=hear)
+        return workers.call(run_command, store.objects, command, argv, term, on_report=hear)
 
 
 def _run_with_files(store: Store, reference: str, task: str | None) -> Run:
@@ -92,14 +92,14 @@ def _task(name: str | None, tasks: list[str]) -> str:
     return tasks[0] if name is None else picked("task", [name], tasks)[0]
 
 
-def _agent(wish: ShellOptions, run: Run | None, source: Draft) -> Agent:
+def _agent(options: ShellOptions, run: Run | None, source: Frozen) -> Agent:
     listed = {agent["name"]: agent for agent in source.roster["agents"] if agent["harness"]}
-    if wish.checks and wish.agent and (run or wish.agent != "reference"):
+    if options.checks and options.agent and (run or options.agent != "reference"):
         raise InputError("a check's jail has no agent: it starts from --run, --agent reference or no work")
-    if wish.agent:
-        picked("agent", [wish.agent], [*listed, *BUILT_IN_AGENTS])
-        return listed.get(wish.agent) or built_in(wish.agent)
-    if run and not wish.checks and run["agent"] in listed:
+    if options.agent:
+        picked("agent", [options.agent], [*listed, *BUILT_IN_AGENTS])
+        return listed.get(options.agent) or built_in(options.agent)
+    if run and not options.checks and run["agent"] in listed:
         return listed[run["agent"]]
     return built_in("noop")
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from episodes.build import jailed
 from episodes.build.builder import Builder
 from episodes.harnesses.reference import runnable
-from episodes.workspace import rooms
-from episodes.workspace.room import RUNNER, Room
+from episodes.workspace.environment import single_jail
+from episodes.workspace.jail import RUNNER, Jail
 from versions.files import tree
 from versions.files.objects import Objects
 from versions.model.recipes import ConditionRecipe
@@ -20,20 +20,20 @@ def build(builder: Builder, label: str, recipe: ConditionRecipe) -> str:
 
 
 def _apply(objects: Objects, label: str, recipe: ConditionRecipe) -> str:
-    with _room(objects, recipe) as room:
-        jailed.run_command(room, [_SCRIPT, "validate"], f"{label} (`validate`)")
-    with _room(objects, recipe) as room:
+    with _jail(objects, recipe) as jail:
+        jailed.run_command(jail, [_SCRIPT, "validate"], f"{label} (`validate`)")
+    with _jail(objects, recipe) as jail:
         jailed.run_command(
-            room, [_SCRIPT, "setup", recipe["workdir"], recipe["task"], _FIXTURES], f"{label} (`setup`)"
+            jail, [_SCRIPT, "setup", recipe["workdir"], recipe["task"], _FIXTURES], f"{label} (`setup`)"
         )
-        return jailed.keep_workspace(room, label)
+        return jailed.keep_workspace(jail, label)
 
 
 @contextmanager
-def _room(objects: Objects, recipe: ConditionRecipe) -> Iterator[Room]:
-    with rooms.of(objects, recipe) as room:
-        room.lay(recipe["start_tree"])
-        room.show_tools(recipe["tools_tree"])
-        room.show(recipe["fixtures_tree"] or tree.EMPTY, _FIXTURES)
-        room.give("script", runnable(objects.get(recipe["script_blob"])), executable=True)
-        yield room
+def _jail(objects: Objects, recipe: ConditionRecipe) -> Iterator[Jail]:
+    with single_jail(objects, recipe) as jail:
+        jail.load_workspace(recipe["start_tree"])
+        jail.mount_tools(recipe["tools_tree"])
+        jail.mount_tree(recipe["fixtures_tree"] or tree.EMPTY, _FIXTURES)
+        jail.add_file("script", runnable(objects.get(recipe["script_blob"])), executable=True)
+        yield jail

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from episodes import harnesses
-from episodes.build import options
+from episodes.build import options, upgrade
 from episodes.build.builder import Builder
 from episodes.checks import kinds
-from episodes.store import Store, catalog, find
+from episodes.records.kinds import Version
+from episodes.store import Store, catalog
 from episodes.store.catalog import Catalogued
 from sandbox.gateway.dialects import APIS
 from versions.config.kinds import Kinds
+from versions.config.location import benchmark_toml
 from versions.errors import NotFound
 from versions.freeze import benchmark_reader as reading
 from versions.freeze.benchmark_reader import Frozen
-from versions.model.manifest import FrozenHarness, FrozenShelf, FrozenToolchain, read_manifest
-from versions.model.protocol import NEWEST
+from versions.model.manifest import FrozenHarness, FrozenShelf, FrozenToolchain
 from versions.model.recipes import ConditionRecipe, RepoRecipe, SetupRecipe, ShelfRecipe, ToolchainRecipe
-from versions.model.roster import read_roster
 
 KINDS = Kinds(
     harnesses={"command": None}
@@ -31,9 +31,9 @@ KINDS = Kinds(
 )
 
 
-def read(builder: Builder, folder: Path, protocol: int = NEWEST) -> Frozen:
+def read(builder: Builder, folder: Path) -> Frozen:
     """Freezes a benchmark folder without recording a version. Call it inside `store.writing()`."""
-    frozen = reading.freeze(builder.store.objects, folder, _Builds(builder), KINDS, protocol)
+    frozen = reading.freeze(builder.store.objects, folder, _Builds(builder), KINDS)
     options.check(builder.store.objects, frozen, folder)
     return frozen
 
@@ -43,50 +43,33 @@ def freeze(
     folder: Path,
     say: Callable[[str], None],
     refresh: bool = False,
-    protocol: int = NEWEST,
     vet: Callable[[Frozen], None] = lambda _: None,
 ) -> Catalogued:
-    """Freezes a benchmark folder and records its version. `protocol` is for a folder that names none.
-
-    `vet` may raise, and then no version is recorded.
-    """
-    frozen = read(Builder(store, say, refresh), folder, protocol)
+    """Freezes a benchmark folder and records its version, unless `vet` raises."""
+    frozen = read(Builder(store, say, refresh), folder)
     vet(frozen)
-    earlier = catalog.versions_of(store, frozen.manifest["name"])[:1]
-    recorded = catalog.record(store, frozen.version, frozen.manifest["name"], frozen.roster)
-    if earlier and not frozen.names_protocol:
-        before = read_manifest(store.objects, earlier[0]["version"])["protocol"]
-        if before and before < protocol:
-            say(
-                f"note: {find.label(earlier[0])} followed protocol {before}. A folder that names no protocol now follows"
-                f" protocol {protocol}, whose rules differ, so its hash has moved."
-                f" To stay, write `protocol = {before}` at the top of benchmark.toml."
-            )
-    return recorded
+    return catalog.record(store, frozen.version, frozen.manifest["name"], frozen.roster)
 
 
 def resolve(
-    store: Store,
-    target: str,
-    say: Callable[[str], None],
-    protocol: int = NEWEST,
-    vet: Callable[[Frozen], None] = lambda _: None,
+    store: Store, target: str, say: Callable[[str], None], vet: Callable[[Frozen], None] = lambda _: None
 ) -> Catalogued:
-    """Freezes `target` if it is a folder. Otherwise finds that version, and the roster last frozen with it."""
-    path = Path(target)
-    is_benchmark = path.name == "benchmark.toml" or (path / "benchmark.toml").exists()
-    if not is_benchmark:
-        try:
-            version = catalog.runnable(store, target)
-            return Catalogued(
-                version, read_roster(store.objects, catalog.roster_of(store, version["version"]) or "")
-            )
-        except NotFound:
-            if not path.is_dir():
-                raise NotFound(
-                    f"`{target}` is neither a benchmark folder nor a version", "runner versions"
-                ) from None
-    return freeze(store, path, say, protocol=protocol, vet=vet)
+    """Returns the version to run for a folder or a stored version, and records it if it is new."""
+    if stored := stored_version(store, target):
+        return upgrade.record_current(store, stored, say)
+    return freeze(store, Path(target), say, vet=vet)
+
+
+def stored_version(store: Store, target: str) -> Version | None:
+    """Returns the version that `target` names, or None if it names a folder."""
+    if benchmark_toml(target).exists():
+        return None
+    try:
+        return catalog.runnable(store, target)
+    except NotFound:
+        if Path(target).is_dir():
+            return None
+        raise NotFound(f"`{target}` is neither a benchmark folder nor a version", "runner versions") from None
 
 
 @dataclass

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from episodes.build.builder import Builder
-from episodes.workspace.room import RUNNER, Room
-from sandbox import jail, workers
+from episodes.workspace.jail import RUNNER, Jail
+from sandbox import workers
 from sandbox.config import Limits
 from sandbox.output import Tail
 from versions.errors import InputError
@@ -60,11 +60,8 @@ def in_worker[T](builder: Builder, function: Callable[..., T], *args: Any) -> T:
         return pool.call(function, builder.store.objects, *args, on_report=builder.say)
 
 
-def run_command(room: Room, argv: Sequence[str], label: str, network: bool = False) -> None:
-    require_success(room.run(argv, LIMITS, log := Log(), network=network), log, label)
-
-
-def require_success(result: jail.JailResult, log: Log, label: str) -> None:
+def run_command(jail: Jail, argv: Sequence[str], label: str, network: bool = False) -> None:
+    result = jail.run(argv, LIMITS, log := Log(), network=network)
     if result.exit_code != 0:
         how = (
             f"exited with code {result.exit_code}"
@@ -92,12 +89,12 @@ def network_settings() -> dict[str, str]:
     return passed | dict.fromkeys(_TRUST, f"{RUNNER}/{CERTIFICATES}")
 
 
-def keep_workspace(room: Room, label: str) -> str:
-    start, _, skipped, *_ = room.snapshot()
+def keep_workspace(jail: Jail, label: str) -> str:
+    start, _, skipped, *_ = jail.snapshot()
     if skipped:
-        room.objects.discard()
+        jail.objects.discard()
         raise InputError(
             f"{label} left {skipped[0][0].decode(errors='replace')}, which can't be frozen: it is {skipped[0][1]}"
         )
-    room.objects.commit()
+    jail.objects.commit()
     return start

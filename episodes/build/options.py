@@ -6,6 +6,7 @@ from episodes import harnesses
 from episodes.harnesses import command
 from episodes.harnesses.interface import Setting
 from episodes.records.assignment import assign, options_for
+from versions.config.location import benchmark_toml
 from versions.config.values import MAX_ARGUMENT_BYTES
 from versions.errors import InputError
 from versions.files.objects import Objects, canonical
@@ -25,8 +26,7 @@ def check(objects: Objects, frozen: Frozen, folder: Path) -> None:
                 except InputError as error:
                     arm = f"`agents.{agent.get('matrix', agent['name'])}`"
                     arm += f" with `conditions.{name}`" if options_of(condition) else ""
-                    path = folder if folder.name == "benchmark.toml" else folder / "benchmark.toml"
-                    raise InputError(f"{path}: {arm}: {error.message}", error.fix) from None
+                    raise InputError(f"{benchmark_toml(folder)}: {arm}: {error.message}", error.fix) from None
 
 
 def _check(setting: Setting) -> None:

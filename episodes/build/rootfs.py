@@ -1,177 +1,187 @@
-"""Makes a root file system: from Debian's packages or a given one, then changed by the recipe's commands."""
+"""Builds a root file system as layers: a base, the recipe's files, and what its commands change."""
 
 import os
-import re
-import shutil
-import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from episodes.build import jailed
+from episodes.build import debian, jailed, root_cleanup
 from episodes.build.builder import Builder
-from episodes.workspace.room import RUNNER
-from sandbox import config, jail, mount_namespace
-from sandbox.scratch import Scratch
-from versions.errors import HostError, InputError
+from episodes.workspace.machine import Machine
+from episodes.workspace.machine_jail import MachineJail
+from sandbox import HOSTNAME, config, users
+from versions.errors import InputError
 from versions.files import capture, tree
 from versions.files.objects import Objects
-from versions.files.unpack import FROZEN_AT, Unpacker
-from versions.rootfs import archive
+from versions.model.manifest import FrozenImage, Place, RootLayer
+from versions.rootfs import archive, overlay, root_layers
+from versions.rootfs.root_layers import Attributes
 
-_LEFT_OUT = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*")
-# What the jail supplies, and what differs from one build to the next.
-_DROPPED = b"dev proc sys tmp run home/agent etc/hostname etc/machine-id root/.cache root/.npm var/cache/apt var/cache/ldconfig var/lib/apt/lists var/log/apt var/log/dpkg.log".split()
-_LINES_SHOWN = 25
-_MOUNTED_OVER = (*config.GENERATED, "resolv.conf")
-_APT_WITH_ONE_USER = b'APT::Sandbox::User "root";\n'
+_EMPTIED = (b"dev", b"proc", b"sys")
+_OF_THE_HOST = (b"etc/hostname", b"etc/resolv.conf")  # mmdebstrap copies them, with their modes
+_FOLDERS = {b"etc": 0o755, b"run": 0o755, b"root": 0o700, b"tmp": 0o1777}
+# As in Debian's own images: installing a package doesn't start its service, and apt keeps no downloads.
+_AS_IN_AN_IMAGE = {
+    b"usr/sbin/policy-rc.d": b"#!/bin/sh\nexit 101\n",
+    b"etc/apt/apt.conf.d/no-cache": b'Dir::Cache::pkgcache "";\nDir::Cache::srcpkgcache "";\n'
+    b'APT::Keep-Downloaded-Packages "false";\nAcquire::Languages "none";\n',
+    b"etc/dpkg/dpkg.cfg.d/no-sync": b"force-unsafe-io\n",
+}
+_ONLY_FOR_THE_BUILD = (b"var/lib/apt/lists/", b"var/cache/apt/archives/")
 
 
-def debian(builder: Builder, label: str, packages: list[str], suite: str, with_apt: bool) -> str:
-    with debian_archive(builder, label, packages, suite, with_apt) as path:
-        return archive.read(builder.store.objects, path)
+def require_users(builder: Builder) -> None:
+    jailed.in_worker(builder, _require_users)
 
 
-@contextmanager
-def debian_archive(
+def _require_users(objects: Objects) -> None:
+    users.require()
+
+
+def from_debian(
     builder: Builder, label: str, packages: list[str], suite: str, with_apt: bool
-) -> Iterator[Path]:
-    if not shutil.which("mmdebstrap"):
-        raise HostError("a `debian` toolchain needs mmdebstrap", "runner doctor --fix")
-    builder.say(f"Building Debian {suite} for {label}")
-    with builder.folder() as folder:
-        options = [
-            f"--variant={'apt' if with_apt else 'essential'}",
-            *(f"--dpkgopt=path-exclude={path}" for path in _LEFT_OUT),
-        ]
-        if packages:
-            options.append(f"--include={','.join(packages)}")
-        options += ["--verbose", suite, "-"]
-        # It runs on the system's own Perl and Python, which settings for the user's would break.
-        env = {name: value for name, value in os.environ.items() if not name.startswith(("PERL", "PYTHON"))}
-        env["SOURCE_DATE_EPOCH"] = str(FROZEN_AT)
-        log = jailed.Log(builder.say)
-        with (
-            open(folder / "root.tar", "wb") as tar,
-            subprocess.Popen(
-                ["mmdebstrap", *options],
-                stdin=subprocess.DEVNULL,
-                stdout=tar,
-                stderr=subprocess.PIPE,
-                env=env,
-            ) as process,
-        ):
-            for line in process.stderr or ():
-                log.write(2, 0, line)
-        if process.returncode:
-            wrong = re.search(
-                "Unable to locate package|no installation candidate|does not have a Release file", log.text
-            )
-            end = "\n".join(line[:200] for line in log.text.strip().splitlines()[-_LINES_SHOWN:])
-            raise (InputError if wrong else HostError)(f"mmdebstrap failed for {label}:\n{end}")
-        yield folder / "root.tar"
+) -> list[RootLayer]:
+    """The base is recorded apart, as many tasks may share it and differ in the rest."""
+    objects = builder.store.objects
+
+    def make() -> RootLayer:
+        with debian.bootstrap(builder, label, packages, suite, with_apt) as path:
+            plain = archive.read_layer(objects, [], path)
+        files = {
+            path: tree.file(objects, text, text.startswith(b"#!")) for path, text in _AS_IN_AN_IMAGE.items()
+        }
+        root = tree.edit(
+            objects, root_cleanup.restamped(objects, plain["root_tree"]), files if with_apt else {}
+        ).hash
+        dated = {
+            path: attributes._replace(time_ns=root_layers.FROZEN_NS)  # as `restamped` takes for granted
+            for path, attributes in root_layers.written_by(objects, plain).items()
+            if path not in _OF_THE_HOST
+        }
+        return root_layers.layer_to(objects, [], _with_the_jails_own(objects, root), dated)
+
+    key = "debian_step" if with_apt else "debian_without_apt"
+    return [builder.once({key: [packages, suite], "machine": os.uname().machine}, make)]
 
 
-def given(objects: Objects, path: Path) -> str:
-    return _read_folder(objects, path) if path.is_dir() else archive.read(objects, path)
-
-
-def _read_folder(objects: Objects, path: Path) -> str:
-    def without_the_jails_own(prefix: bytes, names: list[bytes]) -> dict[bytes, tree.Entry | None]:
-        return {name: None for name in names if prefix + name in _DROPPED}
-
-    reader = capture.Capture(
-        objects, capture.MAX_FROZEN_BYTES, capture.MAX_FROZEN_ENTRIES, without_the_jails_own
+def from_path(objects: Objects, path: Path) -> list[RootLayer]:
+    """Reads a folder or a tarball. In a folder, what is the user's own becomes root's."""
+    if not path.is_dir():
+        return [archive.read_layer(objects, [], path)]
+    reader = overlay.Reader(
+        objects,
+        capture.MAX_FROZEN_BYTES,
+        capture.MAX_FROZEN_ENTRIES,
+        lambda prefix, names: {name: None for name in names if prefix + name in _EMPTIED},
     )
-    root = reader.folder(path).hash
-    if lost := [
-        (name, reason) for name, reason in reader.skipped if not reason.startswith("a ")
-    ]:  # all but special files
-        raise InputError(f"{path / tree.shown(lost[0][0])} can't be frozen: it is {lost[0][1]}")
-    return root
-
-
-def tidied(objects: Objects, root: str, label: str) -> str:
-    top = tree.read(objects, root)
-    if not any(tree.find(objects, root, path) for path in (b"bin/sh", b"usr/bin/sh")) or b"bin" not in top:
-        raise InputError(f"{label} has no /bin/sh, which the jail needs")
-    blank = {f"etc/{name}".encode(): tree.file(objects, b"") for name in _MOUNTED_OVER}
-    kept = {
-        path: entry
-        for path in (b"etc/passwd", b"etc/group")
-        if (entry := tree.find(objects, root, path)) and entry.is_file
+    try:
+        root = reader.whole(path)["root_tree"]
+    except PermissionError as error:
+        raise InputError(f"{path} can't be frozen: {os.fsdecode(error.filename)} is not readable") from None
+    _refuse_skipped(reader, str(path))
+    mine = os.geteuid(), os.getegid()
+    owned = {
+        name: each._replace(uid=0, gid=0) if (each.uid, each.gid) == mine else each
+        for name, each in reader.written.items()
     }
-    return restamped(objects, tree.edit(objects, root, dict.fromkeys(_DROPPED) | blank | kept).hash)
+    return [root_layers.store_layer(objects, root, owned)]
 
 
-def restamped(objects: Objects, root: str) -> str:
-    """Returns the tree with its bytecode dated to match its unpacked sources.
-
-    Python's bytecode names its source's time, which a tree doesn't keep. Stale, it would slow every start.
-    """
-    edits = {}
-    for path, entry in tree.walk(objects, root):
-        if (
-            path.endswith(b".pyc")
-            and entry.is_file
-            and (data := objects.get(entry.hash))[2:8] == b"\r\n\0\0\0\0"
-        ):
-            edits[path] = tree.file(objects, data[:8] + FROZEN_AT.to_bytes(4, "little") + data[12:])
-    return tree.edit(objects, root, edits).hash
+def fit_for_a_machine(objects: Objects, layers: list[RootLayer], label: str) -> list[RootLayer]:
+    """Adds what a container's runtime would: the usual folders, and the machine's name."""
+    root = root_layers.root_of(layers)
+    if not tree.find(objects, root, root_layers.resolved(objects, root, b"bin/sh")):
+        raise InputError(f"{label} has no /bin/sh, which the jail needs")
+    top = tree.read(objects, root)
+    missing = {name: Attributes(stat.S_IFDIR | mode) for name, mode in _FOLDERS.items() if name not in top}
+    root = tree.edit(objects, root, dict.fromkeys(missing, tree.write(objects, {}))).hash
+    return with_root(objects, layers, _with_the_jails_own(objects, root), missing)
 
 
-def changed_by(objects: Objects, root: str, commands: list[list[str]], label: str, folder: Path) -> str:
-    """Runs in a worker, where the host gives no range of users. The commands are root, the only user, in `folder`."""
-    owner, empty = mount_namespace.jail_owner(), tree.write(objects, {})
-    needed = dict.fromkeys(
-        (b"run/runner", b"var/cache/apt/archives/partial", b"var/lib/apt/lists/partial", b"var/log/apt"),
-        empty,
+def _with_the_jails_own(objects: Objects, root: str) -> str:
+    """An image's own may name the host that it was built on."""
+    texts = {"hosts": config.GENERATED["hosts"], "hostname": f"{HOSTNAME}\n", "resolv.conf": ""}
+    for name, text in {"passwd": "root:x:0:0::/root:/bin/sh\n", "group": "root:x:0:\n"}.items():
+        if not tree.find(objects, root, f"etc/{name}".encode()):
+            texts[name] = text
+    files = {f"etc/{name}".encode(): tree.file(objects, text.encode()) for name, text in texts.items()}
+    return tree.edit(objects, root, files | dict.fromkeys(_EMPTIED, tree.write(objects, {}))).hash
+
+
+def with_root(
+    objects: Objects, layers: list[RootLayer], root: str, given: root_layers.Listed | None = None
+) -> list[RootLayer]:
+    return (
+        layers
+        if root == root_layers.root_of(layers)
+        else [*layers, root_layers.layer_to(objects, layers, root, given)]
     )
-    if tree.find(objects, root, b"etc/apt/apt.conf.d"):
-        needed[b"etc/apt/apt.conf.d/one-user"] = tree.file(objects, _APT_WITH_ONE_USER)
-    Unpacker(objects, owner).apply(folder, None, tree.edit(objects, root, needed).hash)
-    os.chmod(folder, 0o755)
-    if owner is not None:
-        os.chown(folder, owner, owner)
-    for command in commands:
-        shutil.rmtree(folder / "dev", ignore_errors=True)  # nsjail makes its links there afresh
-        with Scratch() as scratch:
-            (scratch.folder(RUNNER) / jailed.CERTIFICATES).write_bytes(jailed.certificates())
-            env = jailed.network_settings() | {
-                "HOME": "/root",
-                "USER": "root",
-                "DEBIAN_FRONTEND": "noninteractive",
-            }
-            spec = config.JailSpec(
-                command,
-                jailed.LIMITS,
-                scratch.mounts,
-                "/",
-                env,
-                mount_namespace.reachable(folder),
-                network=True,
-                building=True,
-            )
-            jailed.require_success(
-                jail.run(spec, log := jailed.Log()), log, f"{label}: `{command[-1][:100]}`"
-            )
-    result = _read_folder(objects, folder)
+
+
+def with_files(objects: Objects, layers: list[RootLayer], files: str) -> list[RootLayer]:
+    """Lays a tree over the root. A folder of it goes where a link of that name leads, as /bin does to /usr/bin."""
+    root = layers[-1]["root_tree"]
+
+    def placed(name: str, prefix: bytes) -> dict[bytes, tree.Entry | None]:
+        edits: dict[bytes, tree.Entry | None] = {}
+        for key, entry in tree.read(objects, name).items():
+            there = root_layers.resolved(objects, root, prefix + key)
+            if entry.kind == tree.FOLDER and there and tree.subtree(tree.find(objects, root, there)):
+                edits |= placed(entry.hash, there + b"/")
+            else:
+                edits[prefix + key] = entry
+        return edits
+
+    return with_root(objects, layers, tree.edit(objects, root, placed(files, b"")).hash)
+
+
+def with_commands(
+    objects: Objects,
+    layers: list[RootLayer],
+    commands: Sequence[list[str]],
+    label: str,
+    image: FrozenImage | None,
+) -> list[RootLayer]:
+    """Runs in a worker. The commands are root on one machine, with a network."""
+    place: Place = {
+        "toolchain": {"root_tree": root_layers.root_of(layers), "layers": [], "steps": layers},
+        "workdir": (image and image["workdir"]) or "/",
+        "writable": [],
+        "env": image["env"] if image else [],
+        "machine": True,
+    }
+    labelled = {
+        f"{label}: `{command[-1][:100]}` (command {at})": command for at, command in enumerate(commands, 1)
+    }
+    return run_commands(objects, place, None, labelled)
+
+
+def run_commands(
+    objects: Objects, place: Place, workspace: str | None, commands: Mapping[str, list[str]]
+) -> list[RootLayer]:
+    """Runs commands, by their labels, and returns the place's steps with one more. No process outlives its command."""
+    with Machine(objects, place) as machine:
+        machine.start(workspace)
+        with machine.live.root.folder(place["workdir"]):
+            pass
+        for label, command in commands.items():
+            with MachineJail(objects, place, machine) as jail:
+                jail.add_file(jailed.CERTIFICATES, jailed.certificates())
+                jail.env |= jailed.network_settings() | {"DEBIAN_FRONTEND": "noninteractive"}
+                jailed.run_command(jail, command, label, network=True)
+            machine.live.end_processes()
+        layer, reader = machine.read(capture.MAX_FROZEN_BYTES, _without_downloads)
+    _refuse_skipped(reader, f"what {label} left")
     objects.commit()
-    return result
+    return [*machine.layers, layer]
 
 
-def packages(objects: Objects, root: str) -> list[str]:
-    status = tree.find(objects, root, b"var/lib/dpkg/status")
-    text = objects.get(status.hash).decode(errors="replace") if status and status.is_file else ""
-    found = [
-        f"debian {name} {version}"
-        for name, version in re.findall(r"^Package: (\S+)\n(?:.+\n)*?Version: (\S+)", text, re.MULTILINE)
-    ]
-    wheels = (
-        tree.shown(path).rpartition("/")[2]
-        for path, _ in tree.walk(objects, root)
-        if path.endswith(b".dist-info")
-    )
-    return sorted(found) + sorted(
-        f"python {name.removesuffix('.dist-info').replace('-', ' ', 1)}" for name in wheels
-    )
+def _without_downloads(prefix: bytes, names: list[bytes]) -> dict[bytes, tree.Entry | None]:
+    return {name: None for name in names if prefix in _ONLY_FOR_THE_BUILD and name != b"partial"}
+
+
+def _refuse_skipped(reader: overlay.Reader, origin: str) -> None:
+    if reader.skipped:
+        reader.objects.discard()
+        path, reason = reader.skipped[0]
+        raise InputError(f"{origin} can't be frozen: /{tree.shown(path)} is {reason}")

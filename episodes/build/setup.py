@@ -3,9 +3,9 @@
 from episodes.build import jailed
 from episodes.build.builder import Builder
 from episodes.workspace import python
-from episodes.workspace.room import Room
+from episodes.workspace.jail import Jail
 from versions.files.objects import Objects
-from versions.model.manifest import FrozenToolchain, rules_in
+from versions.model.manifest import FrozenToolchain
 from versions.model.recipes import SetupRecipe
 
 
@@ -19,11 +19,13 @@ def build(builder: Builder, label: str, recipe: SetupRecipe) -> str:
 
 def on_a_machine(builder: Builder, label: str, recipe: SetupRecipe) -> FrozenToolchain:
     """Returns the task's toolchain with all that `setup` changed, anywhere."""
-    from episodes.build import steps
+    from episodes.build import rootfs
 
     def make() -> FrozenToolchain:
         builder.say(f"Running {label}")
-        made = jailed.in_worker(builder, steps.after, recipe, recipe["start_tree"], {label: recipe["run"]})
+        made = jailed.in_worker(
+            builder, rootfs.run_commands, recipe, recipe["start_tree"], {label: recipe["run"]}
+        )
         assert recipe["toolchain"]
         return recipe["toolchain"] | {"root_tree": made[-1]["root_tree"], "steps": made}
 
@@ -31,16 +33,14 @@ def on_a_machine(builder: Builder, label: str, recipe: SetupRecipe) -> FrozenToo
 
 
 def _run(objects: Objects, label: str, recipe: SetupRecipe) -> str:
-    with Room(objects, recipe) as room:
-        room.lay(recipe["start_tree"])
-        room.give(jailed.CERTIFICATES, jailed.certificates())
-        room.env |= jailed.network_settings()
-        if rules_in(recipe).serves_python_projects:
-            room.env |= python.settings_for_pip(recipe["workdir"])
-            room.use_installs_of_setup()
-        jailed.run_command(room, recipe["run"], label, network=True)
-        start = jailed.keep_workspace(room, label)
-    if rules_in(recipe).serves_python_projects:
-        start = python.ignored_by_git(objects, start)
-        objects.commit()
+    with Jail(objects, recipe) as jail:
+        jail.load_workspace(recipe["start_tree"])
+        jail.add_file(jailed.CERTIFICATES, jailed.certificates())
+        jail.env |= jailed.network_settings()
+        jail.env |= python.settings_for_pip(recipe["workdir"])
+        jail.use_installs_of_setup()
+        jailed.run_command(jail, recipe["run"], label, network=True)
+        start = jailed.keep_workspace(jail, label)
+    start = python.ignored_by_git(objects, start)
+    objects.commit()
     return start

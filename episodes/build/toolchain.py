@@ -4,13 +4,13 @@ import os
 import shutil
 from pathlib import Path
 
-from episodes.build import jailed, registries, rootfs, steps
+from episodes.build import jailed, registries, root_cleanup, rootfs
 from episodes.build.builder import Builder
-from episodes.workspace.room import RUNNER, Room
+from episodes.workspace.jail import RUNNER, Jail
 from sandbox import config
 from sandbox.output import Tail
 from versions.errors import InputError
-from versions.files import capture, tree
+from versions.files import capture
 from versions.files.objects import Objects, hash_file
 from versions.model.manifest import FrozenImage, FrozenToolchain, PackageLayer, Place, RootLayer
 from versions.model.recipes import ToolchainRecipe
@@ -26,12 +26,7 @@ def build(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolch
     if source := recipe["rootfs"] and Path(recipe["rootfs"]):
         if not source.exists():
             raise InputError(f"{label}: `rootfs`: there is no {source}")
-        if not source.is_dir():
-            key["rootfs"] = hash_file(source)
-        else:
-            key["rootfs"] = (
-                steps.given(objects, source) if "machine" in recipe else rootfs.given(objects, source)
-            )
+        key["rootfs"] = rootfs.from_path(objects, source) if source.is_dir() else hash_file(source)
     elif "image" in recipe:
         key["image"] = _image(builder, label, recipe["image"])
     elif recipe["debian"] is None and recipe["pip"]:  # wheels fit one release of Python
@@ -42,7 +37,7 @@ def build(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolch
 def _make(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
     objects, made = builder.store.objects, _system(builder, label, recipe)
     root = made["root_tree"]
-    packages, layers = rootfs.packages(objects, root) if root else [], []
+    packages, layers = root_cleanup.packages(objects, root) if root else [], []
     for registry, wanted, make in (("pip", recipe["pip"], _pip), ("npm", recipe["npm"], _npm)):
         if wanted:
             builder.say(f"Installing with {registry}: {' '.join(wanted)}")
@@ -66,62 +61,32 @@ def _image(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer
 
 def _system(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
     """Returns the root file system alone. An ordinary jail has one user, so it gets the root without its owners."""
-    objects = builder.store.objects
-    if "machine" in recipe:
-        steps.require_users(builder)
-    elif "image" not in recipe and not (recipe["run"] and steps.can_be_built(builder)):
-        return {"root_tree": _with_one_user(builder, label, recipe), "layers": []}
-    image = None
+    objects, image = builder.store.objects, None
+    runs_as_root = "machine" in recipe or bool(recipe["run"])
+    if runs_as_root:
+        rootfs.require_users(builder)
     if "image" in recipe:
         made, image = _image(builder, label, recipe["image"])
     elif recipe["rootfs"]:
-        made = steps.given(objects, Path(recipe["rootfs"]))
+        made = rootfs.from_path(objects, Path(recipe["rootfs"]))
+    elif recipe["debian"] is not None:
+        made = rootfs.from_debian(builder, label, recipe["debian"], recipe["suite"], with_apt=runs_as_root)
     else:
-        made = steps.debian(builder, label, recipe["debian"] or [], recipe["suite"])
-    made = steps.fit_for_a_machine(objects, made, label)
+        return {"root_tree": None, "layers": []}
+    if runs_as_root or image:
+        made = rootfs.fit_for_a_machine(objects, made, label)
     if recipe["files_tree"]:
-        made = steps.with_files(objects, made, recipe["files_tree"])
+        made = rootfs.with_files(objects, made, recipe["files_tree"])
     if recipe["run"]:
         builder.say(f"Running the commands of {label}")
-        made = jailed.in_worker(builder, steps.changed_by, made, recipe["run"], label, image)
+        made = jailed.in_worker(builder, rootfs.with_commands, made, recipe["run"], label, image)
     root = made[-1]["root_tree"]
     toolchain: FrozenToolchain = (
         {"root_tree": root, "layers": [], "steps": made}
         if "machine" in recipe
-        else {"root_tree": rootfs.tidied(objects, root, label), "layers": []}
+        else {"root_tree": root_cleanup.tidied(objects, root, label), "layers": []}
     )
     return toolchain | {"image": image} if image else toolchain
-
-
-def _with_one_user(builder: Builder, label: str, recipe: ToolchainRecipe) -> str | None:
-    objects = builder.store.objects
-    if recipe["rootfs"]:
-        root = rootfs.tidied(objects, rootfs.given(objects, Path(recipe["rootfs"])), label)
-    elif recipe["debian"] is not None:  # recorded apart, as many tasks may share it and differ in the rest
-        base = recipe["debian"], recipe["suite"], bool(recipe["run"])
-        root = builder.once(
-            {"debian": base, "machine": os.uname().machine}, lambda: _debian(builder, label, *base)
-        )["root_tree"]
-    else:
-        return None
-    root = tree.lay_over(objects, root, recipe["files_tree"]).hash
-    if recipe["run"]:
-        builder.say(f"Running the commands of {label}")
-        with builder.folder() as folder:
-            root = rootfs.tidied(
-                objects,
-                jailed.in_worker(builder, rootfs.changed_by, root, recipe["run"], label, folder),
-                label,
-            )
-    return root
-
-
-def _debian(builder: Builder, label: str, packages: list[str], suite: str, with_apt: bool) -> dict[str, str]:
-    return {
-        "root_tree": rootfs.tidied(
-            builder.store.objects, rootfs.debian(builder, label, packages, suite, with_apt), label
-        )
-    }
 
 
 def _place(made: FrozenToolchain) -> Place:
@@ -147,8 +112,8 @@ def _pip(
 
 
 def _python_version(objects: Objects, place: Place, label: str) -> str:
-    with Room(objects, place) as room:
-        asked = room.run(
+    with Jail(objects, place) as jail:
+        asked = jail.run(
             ["python3", "-Ic", "import sys; print(*sys.version_info[:2], sep='.')"],
             jailed.LIMITS,
             output := Tail(),
@@ -162,13 +127,13 @@ def _python_version(objects: Objects, place: Place, label: str) -> str:
 
 
 def _compiled(objects: Objects, place: Place, files: str, label: str) -> str:
-    with Room(objects, place) as room:
-        room.lay(files)
+    with Jail(objects, place) as jail:
+        jail.load_workspace(files)
         compiling = ["python3", "-I", "-m", "compileall", "-qq", "-d", _PIP, "."]
-        room.run(
+        jail.run(
             compiling, jailed.LIMITS, Tail()
         )  # a file that doesn't compile is for Python to report when it is used
-        return jailed.keep_workspace(room, label)
+        return jailed.keep_workspace(jail, label)
 
 
 def _npm(

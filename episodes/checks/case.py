@@ -11,25 +11,20 @@ from episodes.checks.tamper import file_times, makefiles
 from episodes.checks.tamper.patterns import Patterns
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
-from episodes.workspace import rooms
-from episodes.workspace.room import Room, limits_of
+from episodes.records.outcome import ENDINGS
+from episodes.workspace.environment import Environment, single_jail
+from episodes.workspace.jail import Jail, limits_of
 from versions.files import tree
 from versions.files.objects import Objects
-from versions.model.manifest import FrozenCheck, rules_in
+from versions.model.manifest import FrozenCheck
 
 if TYPE_CHECKING:
     from episodes.checks.tamper.protect import Restored
-    from episodes.workspace.machine import Machine
 
 _SCRIPT_BYTES = 1 << 18
 _COPIES = re.compile(
     r"\b(cp|rsync|tar|install|ln|patch|apply)\b"
 )  # a command that may lay hidden files over the work
-_WHY = {
-    "time_limit": "ran out of time",
-    "memory_limit": "ran out of memory",
-    "output_limit": "printed more than the output limit",
-}
 
 
 def result(check: FrozenCheck, passed: bool, detail: str = "", timed_out: bool = False) -> CheckResult:
@@ -47,10 +42,6 @@ def result(check: FrozenCheck, passed: bool, detail: str = "", timed_out: bool =
     }
 
 
-def met_a_limit(ran: CheckResult) -> bool:
-    return ran["detail"] in _WHY.values()
-
-
 @dataclass(frozen=True)
 class Case:
     objects: Objects
@@ -58,10 +49,10 @@ class Case:
     workspace: str
     answer: str
     stamps_blob: str | None = None
-    machine: "Machine | None" = field(default=None, compare=False)  # on which the work was done, if it is up
+    environment: Environment | None = field(default=None, compare=False)  # the agent's, if it is up
     # Returns the same task with its solution in place of this work, if there is one and it applies cleanly.
     solved: Callable[[], "Case | None"] = field(default=lambda: None, compare=False)
-    flags: set[str] = field(default_factory=set, compare=False)  # raised while making rooms
+    flags: set[str] = field(default_factory=set, compare=False)  # raised while opening jails
     undone: dict[str, list[str]] = field(default_factory=dict, compare=False)  # see `CheckResult.undone_doc`
 
     def untouched(self) -> "Case":
@@ -69,35 +60,29 @@ class Case:
         return Case(self.objects, self.assignment, self.assignment["start_tree"], self.objects.put(b""))
 
     @contextmanager
-    def room(self, check: FrozenCheck) -> Iterator[Room]:
+    def jail(self, check: FrozenCheck) -> Iterator[Jail]:
         """Yields a jail with a new copy of the workspace, so no check sees another's leftovers.
 
         A machine is not copied: one check after another runs on it.
         """
         start, hidden = self.assignment["start_tree"], self.assignment["hidden_tree"]
-        left = self.machine if self.machine and self.machine.given else None  # by an agent, or made again
-        checked = self._checked(check, left.workdir_after(left.given).tree if left else start)
-        with rooms.of(self.objects, self.assignment, self.machine) as room:
-            if left and self._guards(check):
+        agents_start = self.environment and self.environment.agents_start()
+        checked = self._checked(check, agents_start or start)
+        copied = hidden if _COPIES.search(self.command(check)) else None
+        stamped = file_times.stamped(self.objects, self.stamps_blob, check, self.workspace, checked, copied)
+        with (
+            self.environment.jail()
+            if self.environment
+            else single_jail(self.objects, self.assignment) as jail
+        ):
+            jail.load_workspace(start, checked, stamped)
+            if self._guards(check):
                 named = Patterns([*check.get("protect", ()), *check.get("restore", ())])
-                left.put_back(lambda *trees: self._restored(check, *trees).workspace_tree, named.named)
-                room.show_as_new(hidden, self.assignment["hidden_at"])
-            elif self.assignment.get("machine"):
-                room.lay(start, checked)
-                room.show_as_new(hidden, self.assignment["hidden_at"])
-            elif rules_in(self.assignment).keeps_stamps:
-                copied = hidden if _COPIES.search(self.command(check)) else None
-                stamped = file_times.stamped(
-                    self.objects, self.stamps_blob, check, self.workspace, checked, copied
-                )
-                room.lay(start, checked, stamped)
-                room.show_as_new(hidden, self.assignment["hidden_at"])
-            else:
-                room.lay(start, checked)
-                room.show(hidden, self.assignment["hidden_at"])
-            room.env["RUNNER_PROMPT_FILE"] = room.give("prompt.md", self.assignment["prompt_blob"])
-            room.env["RUNNER_ANSWER_FILE"] = room.give("answer", self.answer)
-            yield room
+                jail.put_back(lambda *trees: self._restored(check, *trees).workspace_tree, named.named)
+            jail.mount_fresh_copy(hidden, self.assignment["hidden_at"])
+            jail.env["RUNNER_PROMPT_FILE"] = jail.add_file("prompt.md", self.assignment["prompt_blob"])
+            jail.env["RUNNER_ANSWER_FILE"] = jail.add_file("answer", self.answer)
+            yield jail
 
     def _guards(self, check: FrozenCheck) -> bool:
         named = check.get("protect") or check.get("restore")
@@ -130,10 +115,9 @@ class Case:
                     lines += [f"-m {name}" for name in ("pytest", "unittest") if f"{name}.main(" in text]
             elif path.endswith(".sh") or re.match(r"#!.*sh\b", text):
                 lines += [row for row in text.splitlines() if not row.lstrip().startswith("#")]
-        if rules_in(self.assignment).follows_tests:
-            lines += makefiles.recipes(
-                "\n".join(lines), lambda path: self._text(self.assignment["start_tree"], path)
-            )
+        lines += makefiles.recipes(
+            "\n".join(lines), lambda path: self._text(self.assignment["start_tree"], path)
+        )
         if re.search(r"\b(npm|yarn|pnpm)( run)? test\b", "\n".join(lines)):
             lines += re.findall(
                 r'"test"\s*:\s*"(.*)"', self._text(self.assignment["start_tree"], "package.json")
@@ -149,15 +133,19 @@ class Case:
         blob = ran.get("output_blob")
         return self.objects.text(blob, limit, max(self.objects.size(blob) - limit, 0)) if blob else ""
 
-    def run(self, room: Room, check: FrozenCheck, argv: Sequence[str]) -> CheckResult:
+    def run(self, jail: Jail, check: FrozenCheck, argv: Sequence[str]) -> CheckResult:
         """Runs a command, and returns its output with the result that its exit code alone would give."""
         with _Merged(Path(self.objects.temporary())) as output:
-            ran = room.run(argv, limits_of(self.assignment["limits"], "check_time_ms"), output)
+            ran = jail.run(argv, limits_of(self.assignment["limits"], "check_time_ms"), output)
             printed = self.objects.adopt(output.path)
         self.flags.update(ran.shortages)
-        passed = ran.ended == "exited" and ran.exit_code == 0
-        detail = _WHY.get(ran.ended) or (f"exited with code {ran.exit_code}" if ran.exit_code else "")
-        found = result(check, passed, detail, timed_out=ran.ended == "time_limit")
+        if ran.ended in ("time_limit", "memory_limit", "output_limit"):
+            found = result(check, False, ENDINGS[ran.ended], timed_out=ran.ended == "time_limit")
+            found["limit"] = ran.ended
+        else:
+            found = result(
+                check, ran.exit_code == 0, f"exited with code {ran.exit_code}" if ran.exit_code else ""
+            )
         return found | {"exit_code": ran.exit_code, "wall_ms": ran.wall_ms, "output_blob": printed}
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from episodes.harnesses import guard
 from episodes.harnesses.interface import UNREAD, Launch, Observation, Package, Reserved, Setting
+from episodes.workspace.traits import traits_of
 from sandbox.gateway.dialects import anthropic
 from sandbox.gateway.dialects.shapes import string, table
 from versions.config.kinds import Subscription
@@ -64,7 +65,7 @@ def launch(setting: Setting) -> Launch:
         settings |= {"disableAllHooks": False} | guard.hooks("PreToolUse")
     argv += ["--settings", json.dumps(settings)] if settings else []
     env = setting.variables | dict.fromkeys(_SWITCHES, "1") | dict.fromkeys(_MODELS, setting.model)
-    if setting.assignment.get("machine"):  # or it refuses to skip permissions as root
+    if traits_of(setting.assignment).is_root:  # or it refuses to skip permissions as root
         env["IS_SANDBOX"] = "1"
     if setting.subscribed:  # with a token, it sends the headers that a subscription needs
         env[SUBSCRIPTION.token_env] = env.pop(API.key_env)

@@ -50,13 +50,13 @@ _FAILED_IN_SCRIPT = re.compile(r'^\{"chunk_id":"\w+","wall_time_seconds":[^,]+,"
 
 
 def launch(setting: Setting) -> Launch:
-    import tomli_w
+    import tomlkit
 
     argv = [*setting.program, "exec", "--json", "--strict-config", "--skip-git-repo-check"]
     argv += ["--dangerously-bypass-approvals-and-sandbox"]
     chosen = {"model": setting.model, "model_reasoning_effort": setting.effort}
     chosen["developer_instructions"] = setting.system_prompt
-    config = tomli_w.dumps({key: value for key, value in chosen.items() if value}) + _CONFIG
+    config = tomlkit.dumps({key: value for key, value in chosen.items() if value}) + _CONFIG
     flags, keys = [*_FLAGS], [*_KEYS]
     env = {API.key_env: DUMMY_KEY}
     home = {".codex/config.toml": config}

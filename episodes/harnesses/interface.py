@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from episodes.records.assignment import Assignment
-from episodes.workspace.room import home_of
+from episodes.workspace.traits import traits_of
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import APIS
 from sandbox.gateway.dialects.api import Api
@@ -48,7 +48,7 @@ class Setting:
 
     @property
     def home_folder(self) -> str:
-        return home_of(self.assignment)
+        return traits_of(self.assignment).home
 
     @property
     def options(self) -> list[Options]:

@@ -51,10 +51,10 @@ def joined(path: str, theirs: str, ours: str) -> str:
     """Returns a file with both sides' settings, or with one text after the other."""
     if not has_keys(path):
         return f"{theirs.rstrip()}\n\n{ours}"
-    import tomli_w
+    import tomlkit
 
     both = _merged(read(path, theirs), read(path, ours))
-    return tomli_w.dumps(both) if path.endswith(".toml") else json.dumps(both, default=str)
+    return tomlkit.dumps(both) if path.endswith(".toml") else json.dumps(both, default=str)
 
 
 def _merged(theirs: Any, ours: Any) -> Any:

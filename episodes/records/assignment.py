@@ -3,6 +3,7 @@
 from typing import Any, NotRequired
 
 from versions.files.objects import canonical, digest
+from versions.model import protocol
 from versions.model.manifest import FrozenHarness, Manifest, TaskRules
 from versions.model.options import Options, options_of
 from versions.model.roster import Agent
@@ -26,6 +27,7 @@ def options_for(manifest: Manifest, condition: str, agent: Agent) -> list[Option
 
 
 def assign(version: str, manifest: Manifest, task: str, condition: str, agent: Agent) -> Assignment:
+    protocol.refuse_unknown(manifest["protocol"])
     given: dict[str, object] = {
         "version": version,
         "task": task,
@@ -47,7 +49,6 @@ def assign(version: str, manifest: Manifest, task: str, condition: str, agent: A
     rules: TaskRules = shared
     assignment: Assignment = {
         **rules,
-        "protocol": manifest["protocol"] or 1,
         "input_hash": digest(canonical(given)),
         "start_tree": start["start_tree"],
         "tools_tree": start["tools_tree"],

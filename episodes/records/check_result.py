@@ -1,6 +1,8 @@
 """What a check found."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
+
+type Limit = Literal["time_limit", "memory_limit", "output_limit"]
 
 
 class ListedTest(TypedDict):
@@ -49,5 +51,6 @@ class CheckResult(TypedDict):
     fonts_blob: NotRequired[str]
 
     # Never stored.
+    limit: NotRequired[Limit]  # that stopped the check's command
     flags: NotRequired[list[str]]  # grading moves them to the run
     withheld: NotRequired[bool]  # its output was taken out for a visitor

@@ -23,9 +23,9 @@ from versions.diff import differences
 from versions.errors import InputError
 from versions.files.objects import Objects
 from versions.freeze.benchmark_reader import Frozen
+from versions.model import protocol
 from versions.model.manifest import Manifest, read_manifest
 from versions.model.options import options_of
-from versions.model.protocol import NEWEST
 from versions.model.redaction_marks import STARS
 
 _UNSEEN = (
@@ -74,10 +74,13 @@ def regrade(
         )
     with store.writing(), store.running(episode["episode"]), Workers() as workers:
         first, planned = read_manifest(objects, episode["version"]), read_plan(objects, episode["plan_doc"])
+        protocol.refuse_unknown(first["protocol"])
         everything = stored_runs.of_episode(store, episode["episode"])
         everything = [run for run in everything if outcome.was_checked(run)]
-        version = _resolve(store, target, first, planned, everything, say)
+        version = _resolve(store, target, planned, everything, say)
         manifest = read_manifest(objects, version)
+        if first["protocol"] != manifest["protocol"]:
+            say(protocol.upgrade_note(f"episode {episode['episode'][:8]}", first["protocol"]))
         if checks_only:  # no check sees a harness or its options
             manifest |= {"harnesses": first["harnesses"], "conditions": first["conditions"]}
         reasons = _obstacles(store, everything, first, manifest) | (gone := _machines_gone(everything))
@@ -124,9 +127,7 @@ def regrade(
     return Regraded(version, {run["run"]: run["outcome"] for run in runs}, skipped, by_hand, touched)
 
 
-def _resolve(
-    store: Store, target: str, first: Manifest, planned: Plan, runs: list[Run], say: Callable[[str], None]
-) -> str:
+def _resolve(store: Store, target: str, planned: Plan, runs: list[Run], say: Callable[[str], None]) -> str:
     """Returns the grading version. If that means freezing a folder, nothing that was redacted is stored again."""
     objects = store.objects
 
@@ -151,7 +152,7 @@ def _resolve(
             )
 
     with after_redaction.staying_removed(store):
-        return freezing.resolve(store, target, say, first["protocol"] or NEWEST, vet).version["version"]
+        return freezing.resolve(store, target, say, vet).version["version"]
 
 
 def _machines_gone(runs: list[Run]) -> dict[str, str]:
@@ -235,7 +236,7 @@ def _was_set_by_hand(store: Store, run: Run) -> bool:
 def _require_seen_alike(objects: Objects, first: Manifest, manifest: Manifest, planned: Plan) -> None:
     if seen := differences.of_manifests(objects, _as_seen(first, planned), _as_seen(manifest, planned)):
         what = ", ".join(difference.path for difference in seen[:5]) + (", ..." if len(seen) > 5 else "")
-        is_a_task = any(difference.path.startswith(("tasks", "protocol")) for difference in seen)
+        is_a_task = any(difference.path.startswith("tasks") for difference in seen)
         raise InputError(
             f"the agents saw something that differs in this version: {what}",
             "run a new episode" if is_a_task else "add --checks-only, or run a new episode",
@@ -260,12 +261,7 @@ def _as_seen(manifest: Manifest, planned: Plan) -> dict[str, object]:
         if agent["harness"]
     }
     conditions = {name: options_of(manifest["conditions"].get(name) or {}) for name in planned["conditions"]}
-    return {
-        "protocol": manifest["protocol"],
-        "tasks": tasks,
-        "harnesses": harnesses,
-        "conditions": conditions,
-    }
+    return {"tasks": tasks, "harnesses": harnesses, "conditions": conditions}
 
 
 def _grade(

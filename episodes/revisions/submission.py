@@ -1,8 +1,10 @@
 """Records work that was done outside the jail, and grades it with the same checks."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from episodes.attempt import attempt, execute, host
+from episodes.build import upgrade
 from episodes.records.assignment import Assignment, assign
 from episodes.records.kinds import EpisodeHead, EpisodeRecord, ExecutedRecord, GradedRecord
 from episodes.records.plan import Slot
@@ -10,7 +12,7 @@ from episodes.records.run import Execution, Run, started_elsewhere
 from episodes.running.planning import plan
 from episodes.running.preflight import readiness
 from episodes.store import Store, catalog, find, new_id
-from episodes.workspace.room import Snapshot
+from episodes.workspace.jail import Snapshot
 from sandbox.scratch import MAX_NEW_FILES
 from sandbox.workers import Workers
 from versions.choices import picked
@@ -24,14 +26,21 @@ from versions.model.manifest import Manifest, read_manifest
 
 
 def submit(
-    store: Store, reference: str, task: str, condition: str | None, name: str, folder: Path, answer: str
+    store: Store,
+    reference: str,
+    task: str,
+    condition: str | None,
+    name: str,
+    folder: Path,
+    answer: str,
+    say: Callable[[str], None],
 ) -> Run:
     """Grades a folder as work on a task, and records it as a run.
 
     Each submission is an episode of its own, so it is never pooled with the runs of another.
     """
-    version, objects = catalog.runnable(store, reference)["version"], store.objects
-    manifest = read_manifest(objects, version)
+    stored, objects = catalog.runnable(store, reference), store.objects
+    manifest = read_manifest(objects, stored["version"])
     try:
         values.checked_name(name)
     except ValueError as error:
@@ -41,10 +50,11 @@ def submit(
     picked("task", [task], list(manifest["tasks"]))
     slot = Slot(task, name, _condition(manifest, condition), 1)
     listed = roster.without_harnesses([name], [slot.condition], attempts=1)
-    planned = plan.make(version, manifest, listed, plan.Choice(tasks=[task], seed=0))
-    assignment = assign(version, manifest, task, slot.condition, planned["agents"][0])
     episode, run = new_id(), new_id()
     with store.writing(), Workers() as workers:
+        version = upgrade.record_current(store, stored, say).version["version"]
+        planned = plan.make(version, manifest, listed, plan.Choice(tasks=[task], seed=0))
+        assignment = assign(version, manifest, task, slot.condition, planned["agents"][0])
         readiness.check(store, workers, manifest, planned, lambda _: None)
         execution = _read_work(objects, assignment, folder, answer)
         grading = workers.call(attempt.judge, objects, assignment, execution)
@@ -75,7 +85,7 @@ def _read_work(objects: Objects, assignment: Assignment, folder: Path, answer: s
     execution = execute.unmeasured("exited") | host.describe(assignment)
     execution |= {"flags": ["by_hand"], "answer_blob": objects.put(answer.encode())}
     execution = execute.with_workspace(
-        objects, execution, Snapshot.from_capture(capture, capture.folder(folder), assignment)
+        objects, execution, Snapshot.from_capture(capture, capture.folder(folder))
     )
     objects.commit()
     return execution

@@ -13,11 +13,11 @@ from episodes.running.planning import draft, plan, redo, reuse
 from episodes.running.preflight import readiness
 from episodes.running.scheduling.pool import Local, Pool
 from episodes.running.scheduling.scheduler import Scheduler, Stop, Watcher
-from episodes.store import Store, find, new_id, runs, status
+from episodes.store import Store, find, new_id, status
 from sandbox import capacity
 from versions.errors import InputError
+from versions.model import protocol
 from versions.model.manifest import FrozenLimits, read_manifest
-from versions.model.protocol import Rules, rules_of
 from versions.units import plural
 
 
@@ -71,29 +71,31 @@ def resumable(store: Store, reference: str, pace: Pace) -> tuple[Episode, Pace]:
     episode = find.episode(store, reference)
     if episode["purpose"] not in ("benchmark", "validate", "rehearsal"):
         raise InputError(f"episode {episode['episode']} was not run by Coldbench, so it can't be resumed")
-    return episode, replace(pace, jobs=pace.jobs or _saved_jobs(store, episode, pace))
+    followed = read_manifest(store.objects, episode["version"])["protocol"]
+    protocol.refuse_unknown(followed)
+    if followed in protocol.LAST_RELEASE:
+        raise InputError(
+            f"episode {episode['episode']} follows protocol {followed}, which this release does not execute",
+            f"finish it with Coldbench {protocol.LAST_RELEASE[followed]}, or start a new episode",
+        )
+    return episode, replace(pace, jobs=pace.jobs or _saved_jobs(episode))
 
 
-def _saved_jobs(store: Store, episode: Episode, pace: Pace) -> int | None:
+def _saved_jobs(episode: Episode) -> int | None:
     """Returns the --jobs that an episode was last run with, if any."""
     resumed = [event for event in episode["progress"] if event["event"] == "resumed"]
-    last = resumed[-1] if resumed else episode
-    if "asked_jobs" in last:
-        return last["asked_jobs"]
-    # The first release saved only the total, which is the same thing on one host.
-    hosts = {run.get("host") for run in runs.each(store, episode["episode"], unfinished=True)}
-    return last.get("jobs") if len(hosts) <= 1 and pace.cluster is None else None
+    return (resumed[-1] if resumed else episode).get("asked_jobs")
 
 
-def _open(workers: Pool, pace: Pace, limits: list[FrozenLimits], rules: Rules) -> int:
+def _open(workers: Pool, pace: Pace, limits: list[FrozenLimits]) -> int:
     """Makes room for attempts and returns how many at first.
 
-    By default, jails with a limit on CPUs share no core. More than one a core are risked only where lost time is
-    made up, and where no limit on cost could cut them all off.
+    By default, jails with a limit on CPUs share no core. More than one a core are risked only where no
+    limit on cost could cut them all off.
     """
     jobs, (memory, cpus) = pace.jobs, _greatest(limits)
     owns_cores = any("cpus" in each for each in limits)
-    may_grow = not (jobs or owns_cores) and pace.max_cost is None and rules.makes_up_time
+    may_grow = not (jobs or owns_cores) and pace.max_cost is None
     if not jobs and cpus > 1:
         jobs = min(host.call(jobs_here, limits) for host in workers.hosts())
     return workers.open(jobs, memory, may_grow)
@@ -155,7 +157,7 @@ def _run(
                 watcher.say,
                 priced=pace.max_cost is not None,
             )
-        jobs = _open(workers, pace, limits, rules_of(manifest["protocol"]))
+        jobs = _open(workers, pace, limits)
         if new:
             saved = store.objects.put_json(planned)
             record = EpisodeRecord(

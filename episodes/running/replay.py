@@ -1,6 +1,6 @@
 """Executes a run again from the store alone, and says where it went differently. Nothing is recorded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TypedDict
 
@@ -18,6 +18,7 @@ from versions.diff import differences
 from versions.errors import HostError, InputError
 from versions.files import tree
 from versions.files.objects import Objects
+from versions.model import protocol
 from versions.model.manifest import read_manifest
 
 
@@ -63,8 +64,10 @@ def _with_what_there_is(store: Store, assignment: Assignment) -> Assignment:
     return assignment | {"solution_tree": None} if is_withheld and not needs_it else assignment
 
 
-def replay(store: Store, run: Run) -> Replayed:
+def replay(store: Store, run: Run, say: Callable[[str], None] = lambda _: None) -> Replayed:
     objects, assignment = store.objects, _with_what_there_is(store, _assignment(store, run))
+    if (followed := read_manifest(objects, run["version"])["protocol"]) != protocol.CURRENT:
+        say(protocol.upgrade_note(f"run {run['run'][:8]}", followed))
     with store.writing(), Workers() as workers:
         readiness.refuse_redacted(store, [assignment, {"manifest_blob": run["version"]}])
         execution, grading = attempt.unrecorded(workers, objects, new_id(), assignment)
@@ -77,6 +80,8 @@ def _compared(objects: Objects, run: Run, again: Execution, grading: Grading) ->
     before, after = (
         {c["name"]: c["passed"] for c in side["checks"]} for side in (as_first_recorded(run), grading)
     )
+    if run["ended"] == again["ended"] == "time_limit" and not after:
+        before = {}  # protocol 1 ran the checks after every time-out, though they decided nothing
     checks = [
         f"the check “{name}” {'passed' if after.get(name) else 'failed'} this time"
         for name in before | after

@@ -59,6 +59,10 @@ def roster_of(store: Store, version: str) -> str | None:
     return found[0]["roster_doc"] if found else None
 
 
+def last_frozen_at(store: Store, version: str) -> str:
+    return str(store.index.rows("SELECT at FROM rosters WHERE version = ?", version)[0][0])
+
+
 def build_of(store: Store, recipe: str) -> str | None:
     """Returns the object that holds the last result of the recipe with this hash."""
     found = store.index.docs("SELECT doc FROM builds WHERE recipe = ?", recipe)

@@ -10,8 +10,8 @@ from typing import Self
 import sandbox.machine
 from episodes.records.machine import MachineLeft
 from episodes.workspace import machine_files, shelf
+from episodes.workspace.jail import RUNNER
 from episodes.workspace.machine_files import Folder
-from episodes.workspace.room import RUNNER
 from sandbox import users
 from sandbox.scratch import MAX_NEW_FILES
 from versions.files import tree, tree_cache
@@ -28,7 +28,7 @@ class Machine:
         self.objects = objects
         self._place = place
         self._cleanup = ExitStack()
-        self.steps: list[RootLayer] = []
+        self.layers: list[RootLayer] = []
         self.needs_boot = False
         self.given: RootLayer | None = None  # from `steps`, to the moment before the agent starts
         self._take_back: Callable[[], None] = lambda: None
@@ -43,13 +43,13 @@ class Machine:
         """Brings up the toolchain's root, with `workspace` as its workdir if one is given."""
         toolchain = self._place["toolchain"]
         assert toolchain
-        steps = toolchain["steps"]
+        layers = toolchain["steps"]
         if workspace and workspace != root_layers.folder_in(
-            self.objects, root_layers.root_of(steps), self._place["workdir"]
+            self.objects, root_layers.root_of(layers), self._place["workdir"]
         ):
-            steps = [*steps, _start_step(self.objects, steps, self._place["workdir"], workspace)]
+            layers = [*layers, _start_layer(self.objects, layers, self._place["workdir"], workspace)]
         self.needs_boot = "boot" in self._place
-        self._come_up(steps)
+        self._come_up(layers)
 
     def restore(self, stored: MachineLeft) -> None:
         """Brings up the files that an agent left. Nothing is running."""
@@ -60,24 +60,26 @@ class Machine:
             lambda upper: overlay.write(self.objects, upper, below, stored["left"], users.FIRST),
         )
 
-    def _come_up(self, steps: list[RootLayer], fill: Callable[[Path], None] | None = None) -> None:
+    def _come_up(self, layers: list[RootLayer], fill: Callable[[Path], None] | None = None) -> None:
         users.require()
         folders = [
-            _cached(self.objects, root_layers.root_of(steps[:at]), step) for at, step in enumerate(steps)
+            _cached(self.objects, root_layers.root_of(layers[:at]), layer) for at, layer in enumerate(layers)
         ]
         self.live = self._cleanup.enter_context(sandbox.machine.Machine(folders, fill))
         self.shelf = self._cleanup.enter_context(shelf.served(self.objects, self._place))
-        self.steps = steps
+        self.layers = layers
 
     def workdir(self) -> str:
         """Returns where the workdir is just now."""
         return self._unless_closed(self.live.root.resolved(self._place["workdir"]))
 
-    def workdir_after(self, step: RootLayer | None) -> Folder:
+    def workdir_after(self, layer: RootLayer | None) -> Folder:
         """Returns the workdir as it stood after one step from the start, or at the start."""
-        steps = [*self.steps, step] if step else self.steps
-        path = root_layers.resolved(self.objects, root_layers.root_of(steps), self._place["workdir"].encode())
-        return Folder(self.objects, steps, self._unless_closed(f"/{os.fsdecode(path)}"))
+        layers = [*self.layers, layer] if layer else self.layers
+        path = root_layers.resolved(
+            self.objects, root_layers.root_of(layers), self._place["workdir"].encode()
+        )
+        return Folder(self.objects, layers, self._unless_closed(f"/{os.fsdecode(path)}"))
 
     def _unless_closed(self, leads_to: str) -> str:
         """An agent may make its workdir a link, but not to what only a check has."""
@@ -106,8 +108,8 @@ class Machine:
         Paths that are named also get back the owners and modes that they were given.
         """
         path, given = self.workdir(), self.workdir_after(self.given)
-        step, _ = self.read(MAX_FROZEN_BYTES, _all_but(path))
-        now = Folder(self.objects, [*self.steps, step], path)
+        layer, _ = self.read(MAX_FROZEN_BYTES, _all_but(path))
+        now = Folder(self.objects, [*self.layers, layer], path)
         checked = guarded(given.tree, now.tree)
         regiven = [
             name
@@ -119,7 +121,7 @@ class Machine:
 
     def read(self, disk_bytes: int, leave_out: Substitute | None = None) -> tuple[RootLayer, overlay.Reader]:
         """Returns the step from the start to the present. A folder that was renamed counts as new."""
-        below = tree.root(self.objects, root_layers.root_of(self.steps))
+        below = tree.root(self.objects, root_layers.root_of(self.layers))
         reader = overlay.Reader(
             self.objects,
             below.size + disk_bytes,
@@ -142,25 +144,25 @@ def _all_but(folder: str) -> Substitute:
     return leave_out
 
 
-def _cached(objects: Objects, below: str | None, step: RootLayer) -> Path:
-    key = digest(canonical([below, step, users.first_on_disk("uid"), users.first_on_disk("gid")]))
+def _cached(objects: Objects, below: str | None, layer: RootLayer) -> Path:
+    key = digest(canonical([below, layer, users.first_on_disk("uid"), users.first_on_disk("gid")]))
     return tree_cache.fetch_layer(
-        objects, key, lambda folder: overlay.write(objects, folder, below, step, users.FIRST)
+        objects, key, lambda folder: overlay.write(objects, folder, below, layer, users.FIRST)
     )
 
 
-def _start_step(objects: Objects, steps: Sequence[RootLayer], workdir: str, workspace: str) -> RootLayer:
+def _start_layer(objects: Objects, layers: Sequence[RootLayer], workdir: str, workspace: str) -> RootLayer:
     """Working it out means reading every step's list, so a worker keeps it for as long as the store does."""
-    known = _start_steps(objects.store)
-    key = digest(canonical([steps, workdir, workspace]))
+    known = _start_layers(objects.store)
+    key = digest(canonical([layers, workdir, workspace]))
     if key not in known or not all(map(objects.has, (known[key]["root_tree"], known[key]["entries_blob"]))):
         placed = {workdir.strip("/").encode(): tree.root(objects, workspace)}
         known[key] = root_layers.layer_to(
-            objects, steps, tree.edit(objects, root_layers.root_of(steps), placed).hash
+            objects, layers, tree.edit(objects, root_layers.root_of(layers), placed).hash
         )
     return known[key]
 
 
 @functools.cache
-def _start_steps(store: Path) -> dict[str, RootLayer]:
+def _start_layers(store: Path) -> dict[str, RootLayer]:
     return {}

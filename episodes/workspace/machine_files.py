@@ -23,20 +23,20 @@ class Folder:
     """A folder of a machine, as it stood after some steps."""
 
     objects: Objects
-    steps: Sequence[RootLayer]
+    layers: Sequence[RootLayer]
     path: str  # with no link on the way
 
     @property
     def tree(self) -> str:
-        return root_layers.folder_in(self.objects, root_layers.root_of(self.steps), self.path) or tree.EMPTY
+        return root_layers.folder_in(self.objects, root_layers.root_of(self.layers), self.path) or tree.EMPTY
 
     @functools.cached_property
     def attributes(self) -> root_layers.Listed:
         """By paths within it."""
-        return self._within(root_layers.attributes_in(self.objects, self.steps))
+        return self._within(root_layers.attributes_in(self.objects, self.layers))
 
     def last_written(self) -> root_layers.Listed:
-        return self._within(root_layers.written_by(self.objects, self.steps[-1]))
+        return self._within(root_layers.written_by(self.objects, self.layers[-1]))
 
     def _within(self, listed: root_layers.Listed) -> root_layers.Listed:
         prefix = os.fsencode(self.path.strip("/")) + b"/"

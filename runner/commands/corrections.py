@@ -206,7 +206,7 @@ def submit(
     from runner import run_view
 
     kept = open_store(store)
-    run = submission.submit(kept, version, task, condition, agent, folder, answer)
+    run = submission.submit(kept, version, task, condition, agent, folder, answer, terminal.note)
     if as_json:
         terminal.emit({**published.summary(kept.objects, run), "head": str(kept.ledger.head())})
     else:

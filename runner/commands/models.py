@@ -15,7 +15,7 @@ def replay(run: Run, store: StoreDir = None, as_json: AsJson = False) -> None:
     from episodes.store import find
 
     kept = open_store(store)
-    found = replaying.replay(kept, find.run(kept, run))
+    found = replaying.replay(kept, find.run(kept, run), terminal.note)
     if as_json:
         terminal.emit(found)
     else:

@@ -4,12 +4,13 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from runner import terminal
 from runner.options import VIEWER_PORT, AsJson, Episode, StoreDir, open_store
+from versions.config.location import benchmark_toml
 from versions.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,9 +41,8 @@ def report(
         str | None, Option(metavar="NAME", help="The condition or agent to compare with. Default: the first.")
     ] = None,
     against: Against = None,
-    form: Annotated[Literal["text", "markdown", "csv", "json"], Option("--format")] = "text",
-    markdown: Annotated[bool, Option("--markdown", help="Short for --format markdown.")] = False,
-    csv: Annotated[bool, Option("--csv", help="Short for --format csv.")] = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print the tables as Markdown.")] = False,
+    csv: Annotated[bool, Option("--csv", help="Print one table as CSV.")] = False,
     viewer: Viewer = None,
     check: Annotated[
         Path | None,
@@ -61,11 +61,11 @@ def report(
     if target is None:
         raise InputError("name an episode or a version", "runner report latest")
     found = _report(kept, target, baseline, against)
-    if as_json or form == "json":
+    if as_json:
         terminal.emit(found)
-    elif markdown or form == "markdown":
+    elif markdown:
         terminal.out(markdown_report.markdown(found, _links_to(viewer, against)))
-    elif csv or form == "csv":
+    elif csv:
         sys.stdout.writelines(map(terminal.harmless, spreadsheet.lines(report_tables.csv_rows(found))))
     else:
         terminal.out(
@@ -136,7 +136,7 @@ def gate(
     against: Against = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML here.")] = None,
     summary: Annotated[
-        Path | None, Option("--summary", "--markdown", metavar="FILE", help="Write a Markdown summary here.")
+        Path | None, Option("--summary", metavar="FILE", help="Write a Markdown summary here.")
     ] = None,
     viewer: Viewer = None,
     store: StoreDir = None,
@@ -215,7 +215,7 @@ def leaderboard(
 
 def _name_of(bench: str) -> str:
     """Returns the name of the benchmark in a folder, or else what was given."""
-    path = Path(bench) if Path(bench).name == "benchmark.toml" else Path(bench) / "benchmark.toml"
+    path = benchmark_toml(bench)
     if not path.exists():
         return bench
     from episodes.build.freezing import KINDS

@@ -16,9 +16,9 @@ from sandbox import config, mount_namespace, users
 from sandbox.config import Mount
 from sandbox.errors import BrokenMachine, SandboxError
 from sandbox.scratch import Scratch, overlay_marks
+from versions.files import links
 
 MAX_LAYERS = 150  # the kernel reads one page of a mount's options
-_MOST_LINKS = 40
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -59,20 +59,10 @@ class Root:
 
     def resolved(self, path: str) -> str:
         """Returns the path with the links on it followed, as they are just now. It need not exist."""
-        here: list[str] = []
-        ahead, hops = path.split("/")[::-1], 0
-        while ahead:
-            if (name := ahead.pop()) == "..":
-                del here[-1:]
-            elif name not in ("", "."):
-                if hops < _MOST_LINKS and (target := self._link(here, name)):
-                    here, hops = [] if target.startswith("/") else here, hops + 1
-                    ahead += target.split("/")[::-1]
-                else:
-                    here.append(name)
-        return "/" + "/".join(here)
+        return os.fsdecode(b"/" + b"/".join(links.resolve(os.fsencode(path), self._read_link)))
 
-    def _link(self, folders: list[str], name: str) -> str | None:
+    def _read_link(self, names: list[bytes]) -> bytes | None:
+        *folders, name = names
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
             stack.callback(os.close, fd := os.open(self.path, _FOLDER))
             for folder in folders:

@@ -18,14 +18,7 @@ from urllib.parse import urlencode
 from tests.driver import Runner, write
 
 RECORDED = Path(__file__).with_name("first_release.json")
-EXAMPLES = {  # what to run of each, to keep it short
-    "starter": [],
-    "demo": ["--task", "slugify", "--agent", "scripted-solver"],
-    "lava-lamp": ["--agent", "noop"],
-    "spec": ["--task", "duration"],
-    "cli-builds": ["--task", "count"],
-    "regression": [],
-}
+EXAMPLES = ("cli-builds", "demo", "lava-lamp", "regression", "spec", "starter")
 PAGE = '<!doctype html><title>Hi</title><h1 style="font-size: 9em">Hi</h1>'
 SOURCES = {
     "work/duration.sh": "echo 0:00\n",
@@ -98,18 +91,9 @@ FILES = """
 
 
 def example(runner, name):
-    """Writes a shipped example, to be frozen by the first release's rules, and returns how to name it."""
+    """Writes a shipped example, and returns how to name it."""
     runner("init", name, "--example", name)
-    settings = runner.folder / name / "benchmark.toml"
-    settings.write_text(f"protocol = 1\n{settings.read_text()}")
     return name
-
-
-def hashes(runner, name):
-    """An example's version, and the input hashes of some of its runs."""
-    result = runner.json("episode", example(runner, name), "--attempts", 1, *EXAMPLES[name])
-    inputs = {"{task} {agent} {condition}".format(**run): run["input_hash"] for run in result["runs"]}
-    return {"version": result["version"], "inputs": inputs}
 
 
 def commands(runner, *group):
@@ -218,7 +202,6 @@ def record(python):
         )
         seen = {"calls": tour(toured), "routes": routes(toured)}
         seen["flags"] = {command: flags(other, command) for command in commands(other)}
-        seen["examples"] = {name: hashes(other, name) for name in EXAMPLES}
     save(seen, RECORDED)
 
 

@@ -25,7 +25,8 @@ def test_a_store_of_format_1_verifies_reads_the_same_and_still_runs(runner):
         assert within(before, now)
     modelled = next(run for run in then if run["model"])
     assert runner.json("replay", modelled["id"])["same"]
-    assert runner.runs("gold@1", "--agent", "agent")["agent"]["input_hash"] == modelled["input_hash"]
+    again = runner.runs("gold@1", "--agent", "agent")["agent"]
+    assert within({key: modelled[key] for key in ("prompt_hash", "workspace_hash", "outcome")}, again)
     runner("export", "site")
 
 

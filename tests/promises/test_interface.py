@@ -11,6 +11,7 @@ from versions.config import benchmark_spec, task_spec
 
 FIRST = json.loads(observe.RECORDED.read_text())
 SECOND = json.loads(second_tour.RECORDED.read_text())
+REMOVED = {"gate": {"--markdown"}, "report": {"--format"}}  # CHANGELOG.md has the upgrade steps
 EVERY_KEY = Path(__file__).with_name("every_key")
 
 
@@ -23,7 +24,8 @@ def lost(before, now):
 def test_every_command_keeps_its_flags(runner):
     assert FIRST["flags"].keys() <= SECOND["flags"].keys()
     for command, flags in SECOND["flags"].items():
-        assert {*FIRST["flags"].get(command, ()), *flags} <= set(observe.flags(runner, command)), command
+        promised = {*FIRST["flags"].get(command, ()), *flags} - REMOVED.get(command, set())
+        assert promised <= set(observe.flags(runner, command)), command
 
 
 @pytest.mark.parametrize(("release", "visit"), [(FIRST, observe), (SECOND, second_tour)], ids=["1", "2"])
@@ -60,8 +62,3 @@ def test_every_key_that_the_second_release_added_is_still_accepted():
 
 def test_the_shipped_examples_keep_their_versions_under_protocol_2(runner):
     assert second_tour.versions(runner) == SECOND["examples"]
-
-
-@pytest.mark.parametrize("name", FIRST["examples"])
-def test_a_shipped_example_keeps_its_version_and_input_hashes(runner, name):
-    assert observe.hashes(runner, name) == FIRST["examples"][name]

@@ -25,32 +25,31 @@ BURN = "python3 -c 'import time\nwhile time.process_time() < 0.8: pass'"
     ],
 )
 def test_only_what_others_took_is_made_up(tmp_path, threads, share, state, cpus, limit_s, flags):
-    crowding = Contention(str(tmp_path), Limits(10_000, 1, 1, 1, 1, cpus), makes_up_time=True)
+    contention = Contention(str(tmp_path), Limits(10_000, 1, 1, 1, 1, cpus))
     for second in range(1, 11):
         counts = f"{round(second * share * 1e9)} {round(second * (1 - share) * 1e9)} 1\n"
         for thread in range(threads):
             write(tmp_path / f"1/task/{thread}", {"schedstat": counts, "stat": f"1 (a) R (b) {state} 0"})
-        crowding.look(second * 1000)
-    assert (crowding.time_limit_ms, crowding.shortages(10_000)) == (limit_s * 1000, flags)
+        contention.look(second * 1000)
+    assert (contention.time_limit_ms, contention.shortages(10_000)) == (limit_s * 1000, flags)
 
 
 @pytest.mark.parametrize(("jails", "ends_in_time"), [(ceiling(1, cores=1), True), (20, False)])
 def test_the_largest_crowd_that_the_runner_makes_by_itself_is_made_up_for(tmp_path, jails, ends_in_time):
-    crowding = Contention(str(tmp_path), Limits(10_000, 1, 1, 1, 1, None), makes_up_time=True)
+    contention = Contention(str(tmp_path), Limits(10_000, 1, 1, 1, 1, None))
     needs_s = 9
     for second in range(1, needs_s * jails + 1):
         counts = f"{round(second / jails * 1e9)} {round(second * (1 - 1 / jails) * 1e9)} 1\n"
         write(tmp_path / "1/task/1", {"schedstat": counts, "stat": "1 (a) R 0"})
-        crowding.look(second * 1000)
-    assert (crowding.time_limit_ms > needs_s * jails * 1000) == ends_in_time
+        contention.look(second * 1000)
+    assert (contention.time_limit_ms > needs_s * jails * 1000) == ends_in_time
 
 
-@pytest.mark.parametrize(("protocol", "outcome"), [(2, "pass"), (1, "timeout")])
-def test_a_crowded_core_turns_no_pass_into_a_time_out(runner, protocol, outcome):
+def test_a_crowded_core_turns_no_pass_into_a_time_out(runner):
     runner.program = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *runner.program]
-    bench = runner.bench(f'protocol = {protocol}\nlimits.time = "2.5s"\n{agents(a=BURN)}')
+    bench = runner.bench(f'limits.time = "2.5s"\n{agents(a=BURN)}')
     runs = runner.json("episode", bench, "--attempts", 5, "--jobs", 5)["runs"]
-    assert [(run["outcome"], run["flags"]) for run in runs] == [(outcome, ["cpu_starved"])] * 5
+    assert [(run["outcome"], run["flags"]) for run in runs] == [("pass", ["cpu_starved"])] * 5
 
 
 @pytest.mark.skipif(os.geteuid() or cgroups.parents().v2, reason="makes a cgroup of v1")

@@ -55,13 +55,6 @@ def test_node_finds_the_memory_limit(runner):
     assert run["answer"] == f"{MEMORY}\n"
 
 
-def test_protocol_1_shows_none(runner):
-    bench = runner.bench(
-        "protocol = 1\n" + agents(a="ls /sys; grep -c 'meminfo\\| cgroup' /proc/self/mountinfo")
-    )
-    assert runner.runs(bench)["a"]["answer"] == "0\n"
-
-
 @two_cores
 @pytest.mark.skipif("cpus" in cgroups.unenforced(1), reason="no cpu cgroup is delegated")
 def test_a_program_that_leaves_its_core_gets_no_more_time(runner):

@@ -16,7 +16,7 @@ from versions.config.toml_tables import Table
 from versions.config.values import Argv, Count, Milliseconds, Name, Size, Variable
 from versions.errors import InputError
 from versions.files.objects import Json
-from versions.model.protocol import PROTOCOLS
+from versions.model import protocol
 from versions.model.roster import BUILT_IN_AGENTS
 
 MAX_ATTEMPTS = 10_000
@@ -281,9 +281,11 @@ class Benchmark(Shared):
 
 def load(path: Path, kinds: Kinds) -> Benchmark:
     benchmark = toml_tables.load(path, Benchmark)
-    if benchmark.protocol not in (None, *PROTOCOLS):
-        known = " and ".join(map(str, PROTOCOLS))
-        raise InputError(f"{path}: `protocol` can't be {benchmark.protocol}; this release knows {known}")
+    if benchmark.protocol not in (None, protocol.CURRENT):
+        raise InputError(
+            f"{path}: `protocol` can't be {benchmark.protocol}; this release executes only protocol {protocol.CURRENT}",
+            "remove the `protocol` line; to keep earlier results comparable, run `runner regrade` on their episodes",
+        )
     named = [
         (f"harnesses.{name}.kind", h.kind, list(kinds.harnesses)) for name, h in benchmark.harnesses.items()
     ]

@@ -12,9 +12,9 @@ from versions.config.values import Inside
 from versions.errors import InputError
 from versions.files.objects import Json
 from versions.model.manifest import FrozenCheck
-from versions.model.protocol import PROTOCOLS
 
 DEFAULT_KIND = "command"
+_OMITTED_IF_UNUSED = ("leave", "restore", "fail_to_pass", "pass_to_pass", "serve", "port", "serve_time")
 
 
 class CheckKeys(toml_tables.Table):
@@ -31,11 +31,9 @@ class CheckKeys(toml_tables.Table):
         return {}
 
     def frozen(self, number: int) -> FrozenCheck:
-        """Keys that the first release lacked add no bytes unless they are used, so that its hashes hold."""
+        """Returns the check as a manifest holds it. List a new key as omitted if unused, or every hash moves."""
         keys = self.model_dump(by_alias=True)
-        own_keys: Any = {
-            key: value for key, value in keys.items() if value or key not in PROTOCOLS[1].lacks_keys
-        }
+        own_keys: Any = {key: value for key, value in keys.items() if value or key not in _OMITTED_IF_UNUSED}
         check: FrozenCheck = own_keys
         check["name"] = self.name or f"check {number}"
         return check

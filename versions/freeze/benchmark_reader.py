@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from versions import text, units
-from versions.choices import suggest
-from versions.config import benchmark_spec, task_spec, toml_tables, values
+from versions.choices import closest
+from versions.config import benchmark_spec, task_spec, values
 from versions.config.kinds import Kinds
+from versions.config.location import benchmark_toml
 from versions.errors import InputError
 from versions.files import capture, tree
 from versions.files.objects import Objects
@@ -15,57 +17,43 @@ from versions.freeze import git
 from versions.freeze.options_reader import OptionsReader
 from versions.freeze.place_reader import PlaceReader
 from versions.freeze.roster_reader import RosterReader
+from versions.model import protocol
 from versions.model.manifest import FrozenHarness, FrozenLimits, FrozenTask, Manifest, Place, Start, place_of
-from versions.model.protocol import NEWEST, rules_of
-from versions.model.recipes import Builds, ConditionRecipe, RepoRecipe, SetupRecipe, ShelfRecipe
+from versions.model.recipes import (
+    BUILD_PROTOCOL,
+    Builds,
+    ConditionRecipe,
+    RepoRecipe,
+    SetupRecipe,
+    ShelfRecipe,
+)
 from versions.model.roster import Roster
 
 MAX_PROMPT_BYTES = 16 << 20
 _TASK_FOLDER = ("prompt.md", "task.toml", "files", "hidden", "solution")
 
 
-@dataclass(frozen=True)
-class Frozen:
+class Frozen(NamedTuple):
     version: str
     manifest: Manifest
     roster: Roster
-    names_protocol: bool  # whether benchmark.toml chose it
 
 
-def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds, protocol: int = NEWEST) -> Frozen:
-    """Reads a benchmark folder into objects.
-
-    The objects are left pending; committing them is the caller's. `protocol` is for a folder that names none.
-    """
-    folder = folder.parent if folder.name == "benchmark.toml" else folder
-    if not (folder / "benchmark.toml").exists():
+def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds) -> Frozen:
+    """Reads a benchmark folder into objects, and leaves them for the caller to commit."""
+    settings = benchmark_toml(folder)
+    folder = settings.parent
+    if not settings.exists():
         raise InputError(f"{folder} has no benchmark.toml", f"runner init {folder}")
-    benchmark = benchmark_spec.load(folder / "benchmark.toml", kinds)
+    benchmark = benchmark_spec.load(settings, kinds)
     tasks = {
         name: task_spec.load(folder / "tasks" / name / "task.toml", kinds, benchmark)
         for name in _task_names(folder)
     }
-    protocol = benchmark.protocol or protocol
-    freezer = _Freezer(objects, folder, benchmark, builds, tasks, protocol)
+    freezer = _Freezer(objects, folder, benchmark, builds, tasks)
     roster = RosterReader(objects, folder, benchmark, kinds, freezer.options).roster(list(tasks))
-    _refuse_later_keys(
-        protocol, folder / "benchmark.toml", [benchmark, benchmark.limits, benchmark.toolchain]
-    )
-    for name, (keys, checks) in tasks.items():
-        _refuse_later_keys(
-            protocol, folder / "tasks" / name / "task.toml", [keys, keys.limits, keys.toolchain, *checks]
-        )
     manifest = freezer.manifest()
-    return Frozen(objects.put_json(manifest), manifest, roster, benchmark.protocol is not None)
-
-
-def _refuse_later_keys(protocol: int, path: Path, tables: list[toml_tables.Table | None]) -> None:
-    for key in rules_of(protocol).lacks_keys:
-        if any(getattr(table, key, None) for table in tables):
-            raise InputError(
-                f"{path}: `{key}` is no part of protocol {protocol}, under which this folder is frozen",
-                f"remove it, or run a new episode under protocol {NEWEST}",
-            )
+    return Frozen(objects.put_json(manifest), manifest, roster)
 
 
 def _task_names(folder: Path) -> list[str]:
@@ -79,9 +67,9 @@ def _task_names(folder: Path) -> list[str]:
         except ValueError as error:
             raise InputError(f"{folder / 'tasks'}: the name of the task {error}") from None
         for path in (folder / "tasks" / name).iterdir():  # `Files/` would otherwise be left out in silence
-            hint = "" if path.name in _TASK_FOLDER else suggest(path.name.lower(), _TASK_FOLDER)
-            if path.is_dir() and hint.startswith("did") and not (path.parent / hint.split("`")[1]).exists():
-                raise InputError(f"{path} is not a folder that a task has; {hint}")
+            meant = None if path.name in _TASK_FOLDER else closest(path.name.lower(), _TASK_FOLDER)
+            if meant and path.is_dir() and not (path.parent / meant).exists():
+                raise InputError(f"{path} is not a folder that a task has; did you mean `{meant}`?")
     return names
 
 
@@ -92,7 +80,6 @@ class _Freezer:
     benchmark: benchmark_spec.Benchmark
     builds: Builds
     tasks: dict[str, task_spec.TaskFile]
-    protocol: int
     _trees: dict[Path, str] = field(default_factory=dict)
 
     def manifest(self) -> Manifest:
@@ -101,7 +88,7 @@ class _Freezer:
         }  # the cheap refusals come before any build
         places = PlaceReader(self.objects, self.folder, self.benchmark, self.builds, self._visible)
         return {
-            "protocol": self.protocol,
+            "protocol": protocol.CURRENT,
             "name": self.benchmark.name,
             "harnesses": {name: self._harness(name, h) for name, h in self.benchmark.harnesses.items()},
             "conditions": {
@@ -126,7 +113,7 @@ class _Freezer:
     def _prompt(self, task: str) -> str:
         path = self.folder / "tasks" / task / "prompt.md"
         prompt = text.read_bytes(path, MAX_PROMPT_BYTES)
-        readable = text.decode(prompt, path, "latin-1").casefold()
+        readable = text.decode(prompt, path).casefold()
         for word in [
             *self.benchmark.blind_words,
             *(w for c in self._conditions.values() for w in c.blind_words),
@@ -135,13 +122,14 @@ class _Freezer:
                 raise InputError(
                     f"{path} contains {word!r}, one of the `blind_words`, and would unblind the test"
                 )
-        if any(harness.kind != "command" for harness in self.benchmark.harnesses.values()):
-            text.decode(prompt, path)
-            if len(prompt) > values.MAX_ARGUMENT_BYTES or b"\0" in prompt or not prompt.strip():
-                raise InputError(
-                    f"{path} is passed to a harness as an argument, so it must be 1 to "
-                    f"{values.MAX_ARGUMENT_BYTES:,} bytes of UTF-8 with no NUL"
-                )
+        is_an_argument = any(harness.kind != "command" for harness in self.benchmark.harnesses.values())
+        if is_an_argument and (
+            len(prompt) > values.MAX_ARGUMENT_BYTES or b"\0" in prompt or not prompt.strip()
+        ):
+            raise InputError(
+                f"{path} is passed to a harness as an argument, so it must be 1 to "
+                f"{values.MAX_ARGUMENT_BYTES:,} bytes of UTF-8 with no NUL"
+            )
         return self.objects.put(prompt)
 
     def _optional(self, path: Path, scrub: bool = False) -> str | None:
@@ -151,11 +139,7 @@ class _Freezer:
             return None
         if self.objects.store.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{path} contains the store", "choose a --store outside the benchmark")
-        return capture.whole(
-            self.objects,
-            path,
-            git.scrubber(self.objects, path, rules_of(self.protocol).keeps_tags) if scrub else None,
-        ).hash
+        return capture.whole(self.objects, path, git.scrubber(self.objects, path) if scrub else None).hash
 
     def _visible(self, path: Path, key: str) -> str:
         """Freezes a folder that agents will see, and refuses one that holds a task's hidden files or solution."""
@@ -250,7 +234,7 @@ class _Freezer:
             frozen["boot"] = {"run": task.boot, "limits": frozen["limits"]}
         place = place_of(frozen)
         if task.machine:
-            place["protocol"] = self.protocol
+            place["protocol"] = BUILD_PROTOCOL
         start = frozen["files_tree"]
         if task.repo and task.commit:
             cloned = self._repo(folder, task.repo, task.commit)
@@ -259,16 +243,14 @@ class _Freezer:
                 frozen["commit"] = git.commit_in(self.objects, cloned)
         if own := places.start_in(place):
             start = tree.lay_over(self.objects, own, start).hash
-        if task.setup and task.machine:
-            on_machine: SetupRecipe = {**place, "run": task.setup, "start_tree": start}
-            set_up = self.builds.setup_on_a_machine(f"the setup of {folder}", on_machine)
-            frozen["toolchain"] = place["toolchain"] = set_up
-            start = places.start_in(place) or tree.EMPTY
-        elif task.setup:
-            setup: SetupRecipe = {**place, "run": task.setup, "start_tree": start}
-            if rules_of(self.protocol).serves_python_projects:
-                setup["protocol"] = self.protocol
-            start = self.builds.setup(f"the setup of {folder}", setup)
+        if task.setup:
+            setup: SetupRecipe = {**place, "run": task.setup, "start_tree": start, "protocol": BUILD_PROTOCOL}
+            if task.machine:
+                set_up = self.builds.setup_on_a_machine(f"the setup of {folder}", setup)
+                frozen["toolchain"] = place["toolchain"] = set_up
+                start = places.start_in(place) or tree.EMPTY
+            else:
+                start = self.builds.setup(f"the setup of {folder}", setup)
         if entries := task.shelf and task.shelf.entries():
             shelf: ShelfRecipe = {"entries": entries, "place": place_of(frozen)}
             frozen["shelf"] = self.builds.shelf(f"the shelf of {folder}", shelf)
@@ -276,15 +258,13 @@ class _Freezer:
             condition: self._start(name, condition, start, place) for condition in self._conditions
         }
         is_covered = all(condition.files or condition.script for condition in self._conditions.values())
-        if (task.commit or task.setup) and is_covered and rules_of(self.protocol).records_base:
+        if (task.commit or task.setup) and is_covered:
             frozen["base_hash"] = start
         return frozen
 
     def _repo(self, folder: Path, repo: str, commit: str) -> str:
         source = str((folder / repo).resolve()) if (folder / repo).exists() else repo
-        recipe: RepoRecipe = {"source": source, "commit": commit}
-        if rules_of(self.protocol).keeps_tags:
-            recipe["tags"] = True
+        recipe: RepoRecipe = {"source": source, "commit": commit, "tags": True}
         return self.builds.repo(f"the repo of {folder}", recipe)
 
     def _start(self, task: str, name: str, start: str, place: Place) -> Start:

@@ -46,8 +46,8 @@ def exactly(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = F
     return done.stdout
 
 
-def cut(objects: Objects, source: Path, tags: bool, bare: bool = False) -> Entry:
-    """Returns a git folder that holds the history of `source`'s HEAD, and with `tags` the tags on that history."""
+def cut(objects: Objects, source: Path, bare: bool = False) -> Entry:
+    """Returns a git folder that holds the history of `source`'s HEAD, and the tags on that history."""
     algorithm = git(source, "rev-parse", "--show-object-format").decode()
     head = git(source, "rev-parse", "--verify", "--quiet", "HEAD^{commit}", may_fail=True)
     branch = git(source, "symbolic-ref", "--quiet", "HEAD", may_fail=True)
@@ -58,7 +58,7 @@ def cut(objects: Objects, source: Path, tags: bool, bare: bool = False) -> Entry
         (target / "config").write_text(_config(algorithm, bare))
         (target / "HEAD").write_bytes((b"ref: " + branch if branch else head) + b"\n")
         if head:
-            kept = _tags_on(source, head) if tags else b""
+            kept = _tags_on(source, head)
             _copy_history(source, target, head, [line.split()[0] for line in kept.splitlines()])
             if kept:
                 (target / "packed-refs").write_bytes(kept + b"\n")
@@ -121,14 +121,14 @@ def _copy_history(source: Path, target: Path, head: bytes, tags: list[bytes]) ->
         (target / "shallow").write_bytes(git(source, "rev-list", "--max-parents=0", head.decode()) + b"\n")
 
 
-def scrubber(objects: Objects, folder: Path, tags: bool) -> capture.Substitute:
+def scrubber(objects: Objects, folder: Path) -> capture.Substitute:
     """Replaces each repository met below `folder` with its cut form."""
 
     def substitute(prefix: bytes, names: list[bytes]) -> dict[bytes, Entry | None]:
         if b".git" in names:
-            return {b".git": cut(objects, folder / os.fsdecode(prefix) / ".git", tags)}
+            return {b".git": cut(objects, folder / os.fsdecode(prefix) / ".git")}
         if b"HEAD" in names and b"objects" in names and b"refs" in names:
-            bare = cut(objects, folder / os.fsdecode(prefix), tags, bare=True)
+            bare = cut(objects, folder / os.fsdecode(prefix), bare=True)
             return {**dict.fromkeys(names), **tree.read(objects, bare.hash)}
         return {}
 

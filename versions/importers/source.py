@@ -5,12 +5,14 @@ import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import tomli_w
+import tomlkit
 
 from versions import text
 from versions.config import task_spec
 from versions.config.kinds import Kinds
+from versions.config.task_edit import one_to_a_line
 from versions.errors import InputError
 from versions.files.objects import Json
 from versions.importers import folders
@@ -112,6 +114,16 @@ def write_task(folder: Path, prompt: str, task: Json, notes: list[str]) -> None:
         raise InputError("it has no instructions")
     header = "".join(f"# Imported: {' '.join(note.split())}\n" for note in dict.fromkeys(notes))
     try:
-        folders.write(folder, {"prompt.md": prompt, "task.toml": header + tomli_w.dumps(task)})
+        folders.write(folder, {"prompt.md": prompt, "task.toml": header + tomlkit.dumps(_readable(task))})
     except UnicodeEncodeError:
         raise InputError("it holds a name or a text that is not UTF-8") from None
+
+
+def _readable(value: Any) -> Any:
+    """Returns a value for tomlkit in which each long list of strings has one item per line."""
+    if isinstance(value, dict):
+        return {key: _readable(inner) for key, inner in value.items()}
+    if not isinstance(value, list):
+        return value
+    is_long = len(str(value)) > 80 and all(isinstance(item, str) for item in value)
+    return one_to_a_line(value) if is_long else [_readable(item) for item in value]

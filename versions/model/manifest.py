@@ -6,7 +6,6 @@ from typing import Literal, NotRequired, TypedDict
 from versions.files.objects import Objects
 from versions.model import redaction_marks
 from versions.model.options import Options
-from versions.model.protocol import Rules, rules_of
 
 
 class FrozenLimits(TypedDict):
@@ -117,9 +116,8 @@ class Place(TypedDict):
     machine: NotRequired[bool]  # the whole root is the agent's, and the checks run on what it leaves
     boot: NotRequired[Boot]
     shelf: NotRequired[FrozenShelf]  # not for `setup` or a condition's script, so `place_of` leaves it out
-    # An assignment adds these two. They are never frozen with a task.
-    masked: NotRequired[list[str]]  # folders of the host to hide
-    protocol: NotRequired[int]  # a jail without one follows protocol 1
+    masked: NotRequired[list[str]]  # folders of the host to hide; only in an assignment
+    protocol: NotRequired[int]  # only in a recipe: see `recipes.BUILD_PROTOCOL`
 
 
 class TaskRules(Place):
@@ -208,7 +206,3 @@ def place_of(task: Place) -> Place:
         "env": task["env"],
     }
     return place | {"machine": True} if task.get("machine") else place
-
-
-def rules_in(place: Place) -> Rules:
-    return rules_of(place.get("protocol", 1))

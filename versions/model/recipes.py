@@ -1,8 +1,11 @@
 """The work that freezing hands to its caller, because it needs a network or a jail."""
 
-from typing import NotRequired, Protocol, TypedDict
+from typing import Literal, NotRequired, Protocol, TypedDict
 
 from versions.model.manifest import FrozenHarness, FrozenShelf, FrozenToolchain, Place, Registry
+
+# The last protocol that changed what `setup` builds. It is part of a recipe's key, so raising it builds all again.
+BUILD_PROTOCOL = 2
 
 
 class ToolchainRecipe(TypedDict):
@@ -26,7 +29,7 @@ class ShelfRecipe(TypedDict):
 class RepoRecipe(TypedDict):
     source: str
     commit: str
-    tags: NotRequired[bool]  # whether those in the commit's history are kept
+    tags: Literal[True]  # sets the key apart from that of a checkout which dropped them
 
 
 class SetupRecipe(Place):

@@ -1,4 +1,4 @@
-"""Reads a tarball straight into a tree or a step. Nothing is extracted, so nothing can be written outside it."""
+"""Reads a tarball straight into a layer. Nothing is extracted, so nothing can be written outside it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 from versions.errors import InputError
 from versions.files import tree
 from versions.files.objects import Objects
-from versions.files.tree import Entry
 from versions.model.manifest import RootLayer
 from versions.rootfs import tar_attributes, tarball
 from versions.rootfs.draft_layer import DraftLayer, Unreachable
@@ -15,29 +14,13 @@ from versions.rootfs.tarball import Member
 _WHITEOUT, _OPAQUE = b".wh.", b".wh..wh..opq"
 
 
-def read(objects: Objects, path: Path) -> str:
-    """Devices and FIFOs are left out, and a hard link becomes a second file."""
-    entries: dict[bytes, Entry] = {}
-    for name, header, entry in tarball.members(objects, path):
-        if header.islnk() and not (entry := entries.get(tarball.inner_path(header.linkname, path))):
-            raise InputError(f"{path} holds a hard link to {header.linkname!r}, which is not in it")
-        if entry:
-            entries[name] = entry
-    for name in entries:
-        if (parent := entries.get(name.rpartition(b"/")[0])) and parent.kind != tree.FOLDER:
-            raise InputError(
-                f"{path} holds {tree.shown(name)!r}, which would be written through a link or file"
-            )
-    return tree.edit(objects, None, entries).hash
-
-
-def read_layer(objects: Objects, steps: Sequence[RootLayer], path: Path) -> RootLayer:
+def read_layer(objects: Objects, layers: Sequence[RootLayer], path: Path) -> RootLayer:
     """Returns the step that lays a tarball over `steps`, as a layer of an OCI image.
 
     Devices are left out, and a hard link becomes a second file. The root keeps its owner and mode.
     """
     members = [] if tarball.is_empty(path) else list(tarball.members(objects, path))
-    draft = DraftLayer(objects, steps)
+    draft = DraftLayer(objects, layers)
     for member in members:  # first, as a whiteout hides only what is in lower layers, wherever it stands
         folder, _, name = member.path.rpartition(b"/")
         if name.startswith(_WHITEOUT):

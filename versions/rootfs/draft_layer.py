@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from versions.files import tree
+from versions.files import links, tree
 from versions.files.objects import Objects
 from versions.files.tree import Entry
 from versions.model.manifest import RootLayer
 from versions.rootfs import root_layers
 from versions.rootfs.root_layers import Attributes
-
-_MAX_HOPS = 40
 
 
 class Unreachable(Exception):
@@ -27,10 +25,10 @@ class Node:
 
 
 class DraftLayer:
-    def __init__(self, objects: Objects, steps: Sequence[RootLayer]) -> None:
+    def __init__(self, objects: Objects, layers: Sequence[RootLayer]) -> None:
         self._objects = objects
-        self._earlier = root_layers.attributes_in(objects, steps)
-        self._root = Node(tree.root(objects, root_layers.root_of(steps)), b"", written=True)
+        self._earlier = root_layers.attributes_in(objects, layers)
+        self._root = Node(tree.root(objects, root_layers.root_of(layers)), b"", written=True)
 
     def find(self, path: bytes) -> tuple[Entry, Attributes] | None:
         """Returns what is at a path. Links are followed on the way, but not at the end."""
@@ -96,25 +94,29 @@ class DraftLayer:
 
         A new folder, not yet attached, stands for one that is missing or is a file of an earlier step.
         """
-        trail, ahead, hops = [(b"", self._root)], names[::-1], 0
-        while ahead:
-            name = ahead.pop()
+        resolved = links.resolve(b"/".join(names), self._read_link)
+        if len(resolved) >= tree.MAX_DEPTH:
+            raise Unreachable
+        trail = [(b"", self._root)]
+        for name in resolved:
             node = self._inside(trail[-1][1]).get(name)
-            if name in (b"", b".", b".."):
-                trail = trail[:-1] if name == b".." and len(trail) > 1 else trail
-            elif node and node.entry.kind == tree.FOLDER:
+            if node and node.entry.kind == tree.FOLDER:
                 trail.append((name, node))
-            elif node and node.entry.kind == tree.LINK and (hops := hops + 1) <= _MAX_HOPS:
-                target = self._objects.get(node.entry.hash)
-                trail = trail[:1] if target.startswith(b"/") else trail
-                ahead += target.split(b"/")[::-1]
-            elif hops > _MAX_HOPS or (node and node.written) or len(name) > 255 or b"\0" in name:
+            elif (
+                (node and (node.written or node.entry.kind == tree.LINK)) or len(name) > 255 or b"\0" in name
+            ):
                 raise Unreachable
             else:
                 trail.append((name, Node(tree.write(self._objects, {}), None)))
-        if len(trail) > tree.MAX_DEPTH:
-            raise Unreachable
         return trail
+
+    def _read_link(self, names: list[bytes]) -> bytes | None:
+        node = self._root
+        for name in names:
+            if node.entry.kind != tree.FOLDER or name not in self._inside(node):
+                return None
+            node = self._inside(node)[name]
+        return self._objects.get(node.entry.hash) if node.entry.kind == tree.LINK else None
 
 
 def _joined(folder: bytes, name: bytes) -> bytes:

@@ -38,11 +38,11 @@ def _shifted(xattr: str, value: bytes, by: int) -> bytes:
     return value[:4] + b"".join(struct.pack("<HHI", *row) for row in rows)
 
 
-def write(objects: Objects, folder: Path, below: str | None, step: RootLayer, first_user: int) -> None:
+def write(objects: Objects, folder: Path, below: str | None, layer: RootLayer, first_user: int) -> None:
     """Fills an empty folder with the layer that turns the tree `below` into the step's."""
     with opened(folder) as fd:
-        writer = _Writer(objects, root_layers.written_by(objects, step), first_user, fd)
-        writer.folder(fd, b"", below, tree.root(objects, step["root_tree"]))
+        writer = _Writer(objects, root_layers.written_by(objects, layer), first_user, fd)
+        writer.folder(fd, b"", below, tree.root(objects, layer["root_tree"]))
 
 
 def give(fd: int, given: Attributes, first_user: int) -> None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from versions.errors import Damaged
-from versions.files import tree
+from versions.files import links, tree
 from versions.files.objects import Objects
 from versions.files.unpack import FROZEN_AT
 from versions.model.manifest import RootLayer
@@ -71,13 +71,13 @@ def written_by(objects: Objects, one: RootLayer) -> dict[bytes, Attributes]:
     return written
 
 
-def attributes_in(objects: Objects, steps: Sequence[RootLayer]) -> dict[bytes, Attributes]:
+def attributes_in(objects: Objects, layers: Sequence[RootLayer]) -> dict[bytes, Attributes]:
     """Returns the last that was written of each path. Whether a path is still there, the last tree says."""
-    return {path: each for one in steps for path, each in written_by(objects, one).items()}
+    return {path: each for one in layers for path, each in written_by(objects, one).items()}
 
 
-def root_of(steps: Sequence[RootLayer]) -> str | None:
-    return steps[-1]["root_tree"] if steps else None
+def root_of(layers: Sequence[RootLayer]) -> str | None:
+    return layers[-1]["root_tree"] if layers else None
 
 
 def folder_in(objects: Objects, root: str | None, path: str) -> str | None:
@@ -85,13 +85,13 @@ def folder_in(objects: Objects, root: str | None, path: str) -> str | None:
 
 
 def layer_to(
-    objects: Objects, steps: Sequence[RootLayer], root: str, given: Listed | None = None
+    objects: Objects, layers: Sequence[RootLayer], root: str, given: Listed | None = None
 ) -> RootLayer:
     """Returns the step from `steps` to the tree `root`, which gives some paths their attributes.
 
     Any other entry that replaces one of its own kind keeps that one's owner and mode. The rest are root's.
     """
-    given, earlier = given or {}, attributes_in(objects, steps)
+    given, earlier = given or {}, attributes_in(objects, layers)
     wanted = {above for path in given for above in _with_folders_above(path)}
     written: dict[bytes, Attributes] = {}
 
@@ -104,7 +104,7 @@ def layer_to(
             if old.get(name) != entry or inner in wanted:
                 visit(inner, old.get(name), entry)
 
-    visit(b"", tree.root(objects, root_of(steps)), tree.root(objects, root))
+    visit(b"", tree.root(objects, root_of(layers)), tree.root(objects, root))
     return store_layer(objects, root, written)
 
 
@@ -116,18 +116,9 @@ def _with_folders_above(path: bytes) -> Iterator[bytes]:
 
 def resolved(objects: Objects, root: str | None, path: bytes) -> bytes:
     """Returns the path with every link on it followed, as a process inside that root would. It need not exist."""
-    here: list[bytes] = []
-    ahead, hops = path.split(b"/")[::-1], 0
-    while ahead:
-        name = ahead.pop()
-        if name == b"..":
-            del here[-1:]
-        elif name not in (b"", b"."):
-            entry = tree.find(objects, root, b"/".join([*here, name]))
-            if entry and entry.kind == tree.LINK and (hops := hops + 1) <= 40:
-                target = objects.get(entry.hash)
-                here = [] if target.startswith(b"/") else here
-                ahead += target.split(b"/")[::-1]
-            else:
-                here.append(name)
-    return b"/".join(here)
+
+    def read_link(names: list[bytes]) -> bytes | None:
+        entry = tree.find(objects, root, b"/".join(names))
+        return objects.get(entry.hash) if entry and entry.kind == tree.LINK else None
+
+    return b"/".join(links.resolve(path, read_link))

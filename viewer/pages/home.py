@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from episodes.store import catalog, runs, status
-from versions.model.protocol import PROTOCOLS
+from versions.model.protocol import KNOWN
 from viewer.page_context import Page, number, page, site
 
 PER_PAGE = 15
@@ -39,14 +39,14 @@ def home() -> Page:
     )
 
 
-@page(f"/protocol/v<any({', '.join(repr(str(number)) for number in PROTOCOLS)}):chosen>", "protocol.html")
+@page(f"/protocol/v<any({', '.join(repr(str(number)) for number in KNOWN)}):chosen>", "protocol.html")
 def protocol(chosen: str) -> Page:
     text = (Path(__file__).parent.parent / f"protocol/v{chosen}.md").read_text(encoding="utf-8")
     return Page(
         lambda: {"protocol": int(chosen), "text": text},
         {
             "protocol": chosen,
-            "protocols": PROTOCOLS,
+            "protocols": KNOWN,
             "text": Markup(MarkdownIt().enable("table").render(text)),
         },
     )

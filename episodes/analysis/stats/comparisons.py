@@ -176,17 +176,15 @@ def compare(
     overall = [each.passes for (_, _, task), each in found.items() if task is None]
     if is_for_a_gate and any(test.is_large_enough for test in overall):
         multiple_testing.correct(overall)
-        return [
-            _row(*names, tested) | ({} if names[2] is None else {"finding": "no claim about one task"})
-            for names, tested in found.items()
-        ]
+        return [_row(*names, tested, is_tested=names[2] is None) for names, tested in found.items()]
     multiple_testing.correct([test for each in found.values() for test in (each.passes, each.tokens) if test])
     return [_row(*names, tested) for names, tested in found.items()]
 
 
-def _row(baseline: str, arm: str, task: str | None, tested: _Tested) -> Comparison:
+def _row(baseline: str, arm: str, task: str | None, tested: _Tested, is_tested: bool = True) -> Comparison:
     contrast, passes, tokens = tested
     differs = [what for what, test in (("pass_rate", passes), ("tokens", tokens)) if test and test.found]
+    conclusion = multiple_testing.conclude(passes, contrast["rate_difference"]) if is_tested else "not_tested"
     if task is None:
         contrast = contrast | {"enough_tasks": passes.needed is None}
     return {
@@ -197,7 +195,8 @@ def _row(baseline: str, arm: str, task: str | None, tested: _Tested) -> Comparis
         "holm_p": passes.corrected,
         "holm_tokens_p": tokens.corrected if tokens else None,
         "differs": differs,
-        "finding": multiple_testing.finding(passes, contrast["rate_difference"], "tokens" in differs),
+        "conclusion": conclusion,
+        "finding": multiple_testing.describe(conclusion, passes.needed, "tokens" in differs),
         "tasks_needed": passes.needed if task is None else None,
         "runs_needed": None if task is None else passes.needed,
     }

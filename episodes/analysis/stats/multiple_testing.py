@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, comb
 
+from episodes.analysis.report_types import Conclusion
 from episodes.analysis.stats import paired
 from episodes.analysis.stats.paired import ALPHA, holm
 from versions.units import plural
@@ -86,16 +87,28 @@ def tasks_needed(tests: int) -> int:
     return max(ENOUGH_TASKS, paired.tasks_needed(tests))
 
 
-def finding(test: Test, difference: float | None, tokens_differ: bool = False) -> str:
-    """Puts a test of pass rates into words. `difference` is the arm's rate less the baseline's."""
+def conclude(test: Test, difference: float | None) -> Conclusion:
+    """Returns what a test of pass rates shows. `difference` is the arm's rate less the baseline's."""
     if test.found:
-        said = "passes more" if (difference or 0) > 0 else "passes less"
-    elif test.needed and test.tasks is not None:
-        said = f"too few tasks to tell: it takes {test.needed}"
-    elif min(test.runs) < ENOUGH_RUNS:
-        said = "too few runs: no claim"
-    elif test.needed:
-        said = f"too few runs to tell: it takes {plural(test.needed, 'run')} an arm"
-    else:
-        return "tokens differ" if tokens_differ else "no difference shown"
+        return "passes_more" if (difference or 0) > 0 else "passes_less"
+    if test.needed and test.tasks is not None:
+        return "needs_more_tasks"
+    if min(test.runs) < ENOUGH_RUNS:
+        return "too_few_runs"
+    return "needs_more_runs" if test.needed else "no_difference"
+
+
+def describe(conclusion: Conclusion, needed: int | None, tokens_differ: bool = False) -> str:
+    """Puts a conclusion into words. `needed` is how many tasks, or runs an arm, it would take."""
+    if tokens_differ and conclusion == "no_difference":
+        return "tokens differ"
+    said = {
+        "passes_more": "passes more",
+        "passes_less": "passes less",
+        "no_difference": "no difference shown",
+        "needs_more_tasks": f"too few tasks to tell: it takes {needed}",
+        "needs_more_runs": f"too few runs to tell: it takes {plural(needed or 0, 'run')} an arm",
+        "too_few_runs": "too few runs: no claim",
+        "not_tested": "no claim about one task",
+    }[conclusion]
     return f"{said}, tokens differ" if tokens_differ else said

@@ -12,8 +12,6 @@ _MARKED = re.compile(
     r"(?: against=(?P<against>[0-9a-f]+))? -->(?P<body>.*?)(?:<!-- end of report -->|\Z)",
     re.DOTALL,
 )
-_NO_CLAIM = re.compile(r"^(too few (runs|tasks)\b[^,]*|no difference shown)(, )?")
-_FINE_PERCENT = re.compile(r"\d+\.\d+(?=%)")
 
 
 class Block(NamedTuple):
@@ -59,12 +57,5 @@ def stale(block: Block, report: Report) -> list[str] | None:
 
 
 def _lacking(rows: list[tuple[str, ...]], others: list[tuple[str, ...]]) -> list[str]:
-    known = set(map(_meaning, others))
-    return [" | ".join(row) for row in rows if _meaning(row) not in known]
-
-
-def _meaning(row: tuple[str, ...]) -> tuple[str, ...]:
-    """The first release rounded every percentage to a whole one, and had other words for making no claim."""
-    return tuple(
-        _FINE_PERCENT.sub(lambda found: f"{float(found[0]):.0f}", _NO_CLAIM.sub("", cell)) for cell in row
-    )
+    known = set(others)
+    return [" | ".join(row) for row in rows if row not in known]

@@ -8,9 +8,6 @@ from versions import units
 from versions.files.objects import Json
 from versions.units import show_share
 
-# Columns of the CSV that the first release lacked. They come last, so that no other one moves.
-_LAST = ("task_rate", "task_interval", "finding", "tasks_needed", "runs_needed", "rating_")
-
 
 def _shown(value: float | None, form: str) -> str:
     return "–" if value is None else format(value, form)
@@ -68,7 +65,7 @@ def since(against: Against) -> list[Table]:
             f"{f['passes']}/{len(f['runs'])}",
             Runs(f["baseline_runs"]),
             Runs(f["runs"]),
-            f["finding"] if f["finding"].startswith("passes") else "–",
+            f["finding"] if f["conclusion"] in ("passes_more", "passes_less") else "–",
         ]
         for f in against["flipped"]
     ]
@@ -228,5 +225,5 @@ def csv_rows(report: Report) -> list[list[object]]:
         }
         row["differs"] = " ".join(row.get("differs", ()))
     keys = (key for row in flat for key, value in row.items() if not isinstance(value, dict))
-    header = sorted(dict.fromkeys(["row", "task", "baseline", *keys]), key=lambda key: key.startswith(_LAST))
+    header = dict.fromkeys(["row", "task", "baseline", *keys])
     return [list(header), *([row.get(key) for key in header] for row in flat)]

@@ -62,24 +62,24 @@ def _from_path(builder: Builder, path: Path) -> _Read:
 
 def _stored(builder: Builder, image: Image) -> _Read:
     """A chain of layers is named by its content, so there is nothing in it to refresh."""
-    lasting, steps = dataclasses.replace(builder, refresh=False), list[RootLayer]()
+    lasting, layers = dataclasses.replace(builder, refresh=False), list[RootLayer]()
     for count in range(1, len(image.layers) + 1):
-        make = functools.partial(_next_step, builder, image, steps)
-        steps.append(lasting.once({"image_layers": image.layers[:count]}, make))
-    return {"steps": steps, "image": image.frozen}
+        make = functools.partial(_next_layer, builder, image, layers)
+        layers.append(lasting.once({"image_layers": image.layers[:count]}, make))
+    return {"steps": layers, "image": image.frozen}
 
 
-def _next_step(builder: Builder, image: Image, steps: list[RootLayer]) -> RootLayer:
-    what = f"layer {len(steps) + 1} of {len(image.layers)} of {image.name}"
-    path = image.layer_file(len(steps))
+def _next_layer(builder: Builder, image: Image, layers: list[RootLayer]) -> RootLayer:
+    what = f"layer {len(layers) + 1} of {len(image.layers)} of {image.name}"
+    path = image.layer_file(len(layers))
     builder.say(f"Storing {what}")
-    algorithm, _, expected = image.layers[len(steps)].partition(":")
+    algorithm, _, expected = image.layers[len(layers)].partition(":")
     hasher = hashlib.new(algorithm)
     try:
         for chunk in tarball.plain_chunks(path):
             hasher.update(chunk)
         if hasher.hexdigest() != expected:  # unchecked, one image could plant files in every later one
             raise InputError(f"{what} doesn't match its digest")
-        return archive.read_layer(builder.store.objects, steps, path)
+        return archive.read_layer(builder.store.objects, layers, path)
     except InputError as problem:  # the file's own name would tell nobody anything
         raise InputError(problem.message.replace(str(path), what)) from None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from episodes.build import jailed
 from episodes.build.shelf import groups
 from episodes.build.shelf.fetch_jail import FETCHED, FetchJail, Stock, Unresolved, sha256_of
-from episodes.workspace.room import RUNNER
+from episodes.workspace.jail import RUNNER
 from versions.files import tree
 from versions.files.objects import Objects
 
@@ -29,7 +29,7 @@ def stock(desk: FetchJail, entries: list[str]) -> Stock:
             with contextlib.suppress(Unresolved):  # one that pins an old version may need its fellows pinned
                 download([entry])
     controls = desk.ask([*script, "describe"], "read the packages")
-    return _repository(desk.room.objects, desk.fetched(), controls)
+    return _repository(desk.jail.objects, desk.fetched(), controls)
 
 
 def empty(objects: Objects) -> Stock:

@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from episodes.build import jailed
-from episodes.workspace import rooms
-from episodes.workspace.machine_room import MachineRoom
-from episodes.workspace.room import Room
-from episodes.workspace.shelf import settings
+from episodes.workspace.environment import create_environment
+from episodes.workspace.jail import Jail
 from versions.errors import HostError, InputError
 from versions.files import capture, tree
 from versions.files.objects import Objects
@@ -52,7 +50,7 @@ class _Answer(jailed.Log):
 
 @dataclass(frozen=True)
 class FetchJail:
-    room: Room
+    jail: Jail
     label: str
     _fetched: Path
 
@@ -61,7 +59,7 @@ class FetchJail:
 
         A registry that can't be reached is a HostError, so that it is never taken for a conflict of entries.
         """
-        result = self.room.run(argv, jailed.LIMITS, answer := _Answer(), network=True)
+        result = self.jail.run(argv, jailed.LIMITS, answer := _Answer(), network=True)
         if result.exit_code == 0:
             return answer.stdout.decode(errors="replace")
         log = answer.text.strip() or answer.stdout[-2000:].decode(errors="replace").strip()
@@ -79,11 +77,11 @@ class FetchJail:
 
     def inject(self, name: str) -> str:
         """Puts one of this package's programs in the jail, and returns its path there."""
-        return self.room.give(name, (Path(__file__).parent / "injected" / name).read_bytes())
+        return self.jail.add_file(name, (Path(__file__).parent / "injected" / name).read_bytes())
 
     def fetched(self) -> dict[str, tree.Entry]:
         """Stores the files that were put in FETCHED, and returns them by name."""
-        objects = self.room.objects
+        objects = self.jail.objects
         entries = tree.read(objects, capture.whole(objects, self._fetched).hash)
         return {tree.shown(name): entry for name, entry in entries.items() if entry.is_file}
 
@@ -98,14 +96,7 @@ def sha256_of(objects: Objects, name: str) -> str:
 @contextmanager
 def opened(objects: Objects, place: Place, label: str) -> Iterator[FetchJail]:
     """On a machine it starts no service and never reads the root back, where caches name this host's registries."""
-    with rooms.machine_for(objects, place) as machine:
-        if machine:
-            machine.start(None)
-        with rooms.of(objects, place, machine) as room:
-            if isinstance(room, MachineRoom):
-                room.furnish_system(settings.system_files(objects, place))
-            else:
-                room.lay(tree.EMPTY)
-            room.give(jailed.CERTIFICATES, jailed.certificates())
-            room.env |= jailed.network_settings()
-            yield FetchJail(room, label, room.scratch.folder(FETCHED, writable=True))
+    with create_environment(objects, place) as environment, environment.bare_jail() as jail:
+        jail.add_file(jailed.CERTIFICATES, jailed.certificates())
+        jail.env |= jailed.network_settings()
+        yield FetchJail(jail, label, jail.scratch.folder(FETCHED, writable=True))

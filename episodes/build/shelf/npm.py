@@ -50,8 +50,8 @@ def stock(desk: FetchJail, entries: list[str]) -> Stock:
     here = sorted(release for release, fields in locked.items() if _runs_on(fields, *system))
     files = {tarball_path(*release).encode(): entry for release, entry in _fetch(desk, script, here).items()}
     for name, document in _documents(locked, tags).items():
-        files[f"{name}/{DOCUMENT}".encode()] = tree.file(desk.room.objects, canonical(document))
-    return Stock(tree.edit(desk.room.objects, None, files).hash, {" ".join(release) for release in here})
+        files[f"{name}/{DOCUMENT}".encode()] = tree.file(desk.jail.objects, canonical(document))
+    return Stock(tree.edit(desk.jail.objects, None, files).hash, {" ".join(release) for release in here})
 
 
 def _split(entry: str) -> tuple[str, str]:

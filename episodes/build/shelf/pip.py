@@ -38,7 +38,7 @@ def stock(desk: FetchJail, entries: list[str]) -> Stock:
     for group in {*together, *((entry,) for entry in entries if named[_name(entry)] > 1)}:
         resolver.shelve(group)
         resolver.shelve_for_locking(group)
-    return _index(desk.room.objects, resolver.shelved, desk.fetched())
+    return _index(desk.jail.objects, resolver.shelved, desk.fetched())
 
 
 def _name(requirement: str) -> str:
@@ -49,13 +49,13 @@ class _Resolver:
     def __init__(self, desk: FetchJail) -> None:
         self.shelved: set[_File] = set()
         self._desk = desk
-        self._uv = desk.room.give("uv", Path(registries.uv()).read_bytes(), executable=True)
+        self._uv = desk.jail.add_file("uv", Path(registries.uv()).read_bytes(), executable=True)
         try:
             desk.ask([self._uv, "--version"], "start uv")
         except Unresolved:  # such as on a root that has musl
             desk.require("uv", "install uv in the toolchain, since Coldbench's own needs glibc")
             self._uv = "uv"
-        env = desk.room.env
+        env = desk.jail.env
         env |= {"UV_NO_CONFIG": "1", "UV_PYTHON_DOWNLOADS": "never", "UV_CACHE_DIR": "/tmp/shelf-uv"}
         env["UV_LEGACY_TAR_BACKEND"] = "1"  # the newer one refuses sdists that pip takes, such as for a colon
         if "PIP_INDEX_URL" in env:
@@ -70,7 +70,7 @@ class _Resolver:
         listed = "".join(f"{requirement}\n" for requirement in requirements).encode()
         command = [self._uv, "pip", "compile", "--python", self._python, "--no-header", *options]
         command += ["--output-file", f"/tmp/pylock.{digest(listed)}.toml"]
-        command.append(self._desk.room.give("requirements.in", listed))
+        command.append(self._desk.jail.add_file("requirements.in", listed))
         lock = tomllib.loads(self._desk.ask(command, f"install {' '.join(requirements)}"))
         packages: list[Json] = lock.get("packages", [])
         return packages
@@ -105,7 +105,7 @@ class _Resolver:
         """Returns those that were not yet on the shelf."""
         if new := files - self.shelved:
             listed = orjson.dumps([[file.name, file.address, file.sha256] for file in new])
-            program, given = self._desk.inject("fetch.py"), self._desk.room.give("fetch.json", listed)
+            program, given = self._desk.inject("fetch.py"), self._desk.jail.add_file("fetch.json", listed)
             self._desk.ask([self._python, "-I", program, FETCHED, given], "download the packages")
             self.shelved |= new
         return new

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import orjson
 
-from episodes.checks.case import Case, met_a_limit
+from episodes.checks.case import Case
 from episodes.records.check_result import CheckResult
-from episodes.workspace.room import Room
+from episodes.workspace.jail import Jail
 from sandbox.scratch import read_back
 from versions.config.check_spec import JailedKeys
 from versions.config.values import Argv, Words
@@ -29,23 +29,23 @@ class CommandCheck(FrozenCheck):
 
 
 def grade(check: CommandCheck, case: Case) -> list[CheckResult]:
-    with case.room(check) as room:
-        ran = case.run(room, check, check["run"])
-        if not check.get("reward") or met_a_limit(ran):
+    with case.jail(check) as jail:
+        ran = case.run(jail, check, check["run"])
+        if not check.get("reward") or "limit" in ran:
             return [ran]
-        fault = _fault(room, check["reward"])
+        fault = _fault(jail, check["reward"])
     # As in Harbor, the reward decides whatever the exit code.
     detail = "; ".join(filter(None, (ran["detail"], fault))) if fault else ""
     return [ran | {"passed": not fault, "detail": detail}]
 
 
-def _fault(room: Room, paths: list[str]) -> str:
+def _fault(jail: Jail, paths: list[str]) -> str:
     for path in paths:
-        holders = [target for target in room.writable if path.startswith(f"{target}/")]
+        holders = [target for target in jail.writable if path.startswith(f"{target}/")]
         if not holders or ".." in Path(path).parts:
             return f"the reward file {path} is not in a `writable` folder"
         target = max(holders, key=len)
-        folder, name = room.writable[target], str(Path(path).relative_to(target))
+        folder, name = jail.writable[target], str(Path(path).relative_to(target))
         os.chmod(folder, 0o700)  # the jail may have locked it
         if not os.path.lexists(folder / name):
             continue

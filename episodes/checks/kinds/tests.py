@@ -8,13 +8,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from episodes.checks.case import Case, met_a_limit
+from episodes.checks.case import Case
 from episodes.checks.testrun.report import FAILED, PASSED, QUIET, Report, Test
 from episodes.records.check_result import CheckResult, ListedTest
 from versions.config.check_spec import JailedKeys
 from versions.config.values import Argv, Count, Inside
 from versions.files.objects import Objects
-from versions.model.manifest import FrozenCheck, rules_in
+from versions.model.manifest import FrozenCheck
 from versions.units import plural
 
 MAX_LISTED, MAX_NAME, MAX_MESSAGE = 2000, 300, 2000
@@ -57,7 +57,7 @@ def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
         ran, culprits = _by_name(_lists(case.objects, check), ran, report)
     elif fault := _fault(report, check["min_tests"]):
         ran, culprits = _failed(ran, fault), []
-    elif ran["passed"] and rules_in(case.assignment).follows_tests:
+    elif ran["passed"]:
         if culprits := skips.dodged(check, case, tested, report):
             ran = _failed(
                 ran, f"the work made the runner skip {plural(len(culprits), 'test')}, or expect a failure"
@@ -85,7 +85,7 @@ def _by_name(lists: dict[str, list[str]], ran: CheckResult, report: Report) -> t
             ran = ran | {"tests_fixed": len(ids) - len(missed)}
     if faults and report.is_quiet:
         faults.append(QUIET)
-    if not met_a_limit(ran):  # the exit code speaks for every test, named or not
+    if "limit" not in ran:  # the exit code speaks for every test, named or not
         ran |= {"passed": True, "detail": ""}
     return _failed(ran, "; ".join(faults)) if faults else ran, culprits
 

@@ -1,17 +1,18 @@
 """The workspace as a check sees it: without the changes that could decide the check by themselves."""
 
-import re
 from collections.abc import Callable
+from itertools import islice
 from typing import NamedTuple
 
 from episodes.checks.tamper import steering
 from episodes.checks.tamper.patterns import Patterns
 from episodes.records.assignment import Assignment
 from episodes.workspace import changes
-from episodes.workspace.room import RUNNER
-from versions.files import tree
+from episodes.workspace.jail import RUNNER
+from episodes.workspace.traits import traits_of
+from versions.files import links, tree
 from versions.files.objects import Objects
-from versions.model.manifest import FrozenCheck, rules_in
+from versions.model.manifest import FrozenCheck
 
 _MAX_STEPS = 500
 _MAX_NAMED = 20
@@ -33,8 +34,10 @@ def restored(
     left = Patterns(check.get("leave", ()))
     rules = steering.Rules(objects, assignment, command, before, after) if assignment["hidden_tree"] else None
     # Python would take the bytecode of a changed file for that of the one put back in the same second.
-    drops_bytecode = rules_in(assignment).keeps_stamps and bool(protected or put_back)
-    drops_caches = not assignment.get("machine")  # where the agent has a thousand other places for them
+    drops_bytecode = bool(protected or put_back)
+    drops_caches = not traits_of(
+        assignment
+    ).has_writable_system  # where the agent has a thousand other places for them
     is_cache = changes.cache_test(objects, start, workspace)
     edited, tampered, undone = _Edited(objects, workspace), False, dict[str, None]()
     for change in tree.changes(objects, start, workspace):
@@ -96,29 +99,21 @@ def _leads_to_checks(
 
     On a machine, links to the rest of the system are ordinary work, so only one that names the hidden files counts.
     """
-    is_strict = not assignment.get("machine")
+    is_strict = not traits_of(assignment).has_writable_system
     workdir = assignment["workdir"].encode().split(b"/")[1:]
     # The last three are other ways to the same files.
     places = (assignment["hidden_at"], RUNNER, f"{RUNNER}-reports", "/proc", "/dev/fd", "/var/run")
     closed = [place.encode().split(b"/")[1:] for place in (places if is_strict else places[:1])]
-    here, ahead, hops = list(workdir), link.split(b"/")[::-1], 0
-    for _ in range(_MAX_STEPS):
-        if not ahead:
-            return is_strict and any(place[: len(here)] == here for place in closed)
-        name = ahead.pop()
-        if name == b"..":
-            if is_strict and here[: len(workdir)] != workdir[: len(here)]:
-                return True  # the toolchain's own links decide where this goes
-            here = here[:-1]
-        elif name not in (b"", b"."):
-            here.append(name)
-            if here in closed:
-                return True
-            entry = find(b"/".join(here[len(workdir) :])) if here[: len(workdir)] == workdir else None
-            if entry and entry.kind == tree.LINK:
-                if (hops := hops + 1) > 40:
-                    return False  # the kernel gives up here too
-                target = objects.get(entry.hash)
-                here = [] if target.startswith(b"/") else here[:-1]
-                ahead += re.split(rb"/+", target)[::-1]
+
+    def read_link(path: list[bytes]) -> bytes | None:
+        entry = find(b"/".join(path[len(workdir) :])) if path[: len(workdir)] == workdir else None
+        return objects.get(entry.hash) if entry and entry.kind == tree.LINK else None
+
+    for folder, name in islice(links.trace(b"/".join([*workdir, link]), read_link), _MAX_STEPS):
+        if name is None:
+            return is_strict and any(place[: len(folder)] == folder for place in closed)
+        if name == b".." and is_strict and folder[: len(workdir)] != workdir[: len(folder)]:
+            return True  # the toolchain's own links decide where this goes
+        if [*folder, name] in closed:
+            return True
     return True

@@ -11,7 +11,6 @@ from episodes.records.assignment import Assignment
 from episodes.workspace.python import USER_BASE
 from versions.files import tree
 from versions.files.objects import Json, Objects
-from versions.model.manifest import rules_in
 
 _MAX_BYTES = 1 << 20
 _FILES = re.compile(
@@ -53,7 +52,7 @@ class Rules:
     ) -> None:
         self._objects, self._before, self._after = objects, before, after
         self._prompt = objects.get(assignment["prompt_blob"]).decode(errors="replace")
-        self._has_user_base = rules_in(assignment).serves_python_projects and bool(before(USER_BASE.encode()))
+        self._has_user_base = bool(before(USER_BASE.encode()))
         self._cargo = bool(re.search(r"\bcargo +test\b", command))
         known = command + self._text(before(b"package.json"))
         self._files = [_FILES, *(names for runner, names in _FILES_OF.items() if runner in known)]

@@ -12,9 +12,10 @@ from episodes.checks.testrun.parsers import junit
 from episodes.checks.testrun.report import Report, total
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
-from episodes.workspace.room import Room
+from episodes.workspace.jail import Jail
+from episodes.workspace.traits import traits_of
 from sandbox.scratch import read_back
-from versions.model.manifest import FrozenCheck, rules_in
+from versions.model.manifest import FrozenCheck
 
 MAX_BYTES, MAX_FILES = 16 << 20, 1000
 _RUNNERS = {  # how a command names each, and the printed formats that it can then produce
@@ -37,18 +38,18 @@ class Tested(NamedTuple):
     ran: CheckResult  # as the exit code alone would have it
     report: Report | None
     why: str  # there is no report
-    skips: Sequence[tuple[str, str]] = ()  # see `witness.skips`
+    skips: Sequence[tuple[str, str]] = ()  # see `runner_hooks.skips`
 
 
 def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
     """With `by_name`, runners are made to name every test, and pytest goes on past failures."""
     command = case.command(check)
     named = {name for pattern, names in _RUNNERS.items() if re.search(pattern, command) for name in names}
-    loses_variables = case.assignment.get("machine") and _AS_ANOTHER_USER.search(command)
+    loses_variables = traits_of(case.assignment).is_root and _AS_ANOTHER_USER.search(command)
     ask_pytest = not (check["report"] or _OWN_REPORT.search(command) or loses_variables)
-    with case.room(check) as room:
-        folder = _watch(room, case.assignment, check, ask_pytest, by_name)
-        ran = case.run(room, check, check["run"])
+    with case.jail(check) as jail:
+        folder = _watch(jail, case.assignment, check, ask_pytest, by_name)
+        ran = case.run(jail, check, check["run"])
         notes = _notes(folder)
         if "early" in notes:
             return Tested(ran, None, UNFINISHED)
@@ -59,37 +60,35 @@ def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
             for skip in runner_hooks.skips(text)
         ]
         if check["report"]:
-            data = room.read_back(check["report"], MAX_BYTES)
+            data = jail.read_file(check["report"], MAX_BYTES)
             return Tested(
                 ran, parsers.read(data or b""), f"{check['report']} is missing or can't be read", skips
             )
     return Tested(ran, *_results(notes, case.output(ran, MAX_BYTES).encode(), named, ask_pytest), skips)
 
 
-def _watch(room: Room, assignment: Assignment, check: FrozenCheck, ask_pytest: bool, by_name: bool) -> Path:
+def _watch(jail: Jail, assignment: Assignment, check: FrozenCheck, ask_pytest: bool, by_name: bool) -> Path:
     """Asks the runners for reports through the environment, so the command stays as it was written."""
-    follows = rules_in(assignment).follows_tests
-    script = runner_hooks.PYTHON + runner_hooks.FOLLOW if follows else runner_hooks.PYTHON
-    python = os.path.dirname(room.give("witness/sitecustomize.py", script.encode()))
+    script = runner_hooks.PYTHON + runner_hooks.FOLLOW
+    python = os.path.dirname(jail.add_file("witness/sitecustomize.py", script.encode()))
     preload = (
         runner_hooks.NODE + runner_hooks.NODE_BY_NAME
         if by_name and not check["report"]
         else runner_hooks.NODE
     )
-    node = f"--require={room.give('witness/node.cjs', preload.encode())}"
+    node = f"--require={jail.add_file('witness/node.cjs', preload.encode())}"
     # A command that sets its own PYTHONPATH still loads this one.
     site = ".local/lib/python3.{}/site-packages/usercustomize.py"
-    room.furnish_home({site.format(minor): script for minor in range(6, 18)})
+    jail.add_home_files({site.format(minor): script for minor in range(6, 18)})
     additions = {"PYTHONPATH": (":", python), "NODE_OPTIONS": (" ", node)}
     if ask_pytest:  # pytest expands the variable, which gives each session its own file
         additions["PYTEST_ADDOPTS"] = (" ", f"--junitxml={runner_hooks.FOLDER}/${{RUNNER_REPORT}}.xml")
-    env = dict(assignment["env"]) | room.env
+    env = dict(assignment["env"]) | jail.env
     for name, (separator, value) in additions.items():
-        room.env[name] = separator.join(filter(None, (value, env.get(name))))
-    room.env |= {"RUNNER_WORKDIR": assignment["workdir"], "RUNNER_HIDDEN": assignment["hidden_at"]}
-    if follows:
-        room.env |= {"RUNNER_PATH": python, "RUNNER_NODE": node, "RUNNER_BY_NAME": "1" if by_name else ""}
-    return room.scratch.folder(runner_hooks.FOLDER, writable=True)
+        jail.env[name] = separator.join(filter(None, (value, env.get(name))))
+    jail.env |= {"RUNNER_WORKDIR": assignment["workdir"], "RUNNER_HIDDEN": assignment["hidden_at"]}
+    jail.env |= {"RUNNER_PATH": python, "RUNNER_NODE": node, "RUNNER_BY_NAME": "1" if by_name else ""}
+    return jail.scratch.folder(runner_hooks.FOLDER, writable=True)
 
 
 def _results(
@@ -125,13 +124,13 @@ def _followed(xml: str) -> str:
 
 
 def _notes(folder: Path) -> dict[str, str]:
-    notes, room = {}, MAX_BYTES
+    notes, bytes_left = {}, MAX_BYTES
     os.chmod(folder, 0o700)  # the jail may have locked it
     names = set(os.listdir(folder))
     if len(names) > MAX_FILES:
         return {"early": ""}
     for name in sorted(names):
         is_replaced = name.endswith(".xml") and _followed(name) in names
-        data = b"" if is_replaced else read_back(folder, name, room) or b""
-        notes[name], room = data.decode(errors="replace"), room - len(data)
+        data = b"" if is_replaced else read_back(folder, name, bytes_left) or b""
+        notes[name], bytes_left = data.decode(errors="replace"), bytes_left - len(data)
     return notes

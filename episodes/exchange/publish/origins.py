@@ -101,6 +101,7 @@ class Named(NamedTuple):
     hash: str
     origin: Origin
     owner: str  # the run or version that it belongs to, in words
+    is_of_a_run: bool
 
 
 def of_ledger(objects: Objects, records: Iterable[Line]) -> Iterator[Named]:
@@ -112,9 +113,9 @@ def of_ledger(objects: Objects, records: Iterable[Line]) -> Iterator[Named]:
         yield from _of_record(objects, record, started)
 
 
-def _named(value: object, table: Table, owner: str) -> Iterator[Named]:
+def _named(value: object, table: Table, owner: str, is_of_a_run: bool = False) -> Iterator[Named]:
     for key, name in references.direct(value):
-        yield Named(key, name, table.get(key, UNKNOWN), owner)
+        yield Named(key, name, table.get(key, UNKNOWN), owner, is_of_a_run)
 
 
 def _without(value: Mapping[str, object], *keys: str) -> dict[str, object]:
@@ -145,9 +146,11 @@ def _of_run(objects: Objects, fields: Mapping[str, Any], run: Line) -> Iterator[
     owner, judgement = f"run {run['run']}", fields.get("changes", fields)
     grader = judgement.get("graded_by") or run["version"]
     for check in judgement.get("checks") or ():
-        yield from _named(check, of_check(objects, check, run["agent"], run["task"], grader), owner)
+        yield from _named(
+            check, of_check(objects, check, run["agent"], run["task"], grader), owner, is_of_a_run=True
+        )
     rest = [_without(fields, "changes", "checks"), _without(fields.get("changes", {}), "checks")]
-    yield from _named(rest, of_work(run["agent"]), owner)
+    yield from _named(rest, of_work(run["agent"]), owner, is_of_a_run=True)
 
 
 def _of_manifest(manifest: Manifest, label: str) -> Iterator[Named]:

@@ -71,7 +71,7 @@ def published_parts(selection: Selection) -> list[Part]:
     def what(named: Named) -> str:
         if named.origin:
             return " and ".join(sorted(named.origin))
-        if not named.owner.startswith("run "):
+        if not named.is_of_a_run:
             return "benchmarks and plans"
         return "agents' files" if named.key in ("workspace_tree", "stamps_blob", "skipped_doc") else "output"
 

@@ -17,7 +17,7 @@ def read(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, s
 
     The header is the first line with the required columns, in any separator.
     """
-    content = text.read(path, MAX_BYTES, fallback="cp1252")
+    content = text.read(path, MAX_BYTES)
     missing = list(required)
     try:
         for delimiter in ",;\t|":

@@ -2,29 +2,18 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
-from episodes.build import freezing
+from episodes.build import freezing, upgrade
 from episodes.build.builder import Builder
 from episodes.store import Store
-from versions.model.manifest import Manifest, read_manifest
-from versions.model.roster import Roster
+from versions.freeze.benchmark_reader import Frozen
 
 
-class Draft(NamedTuple):
-    version: str  # the hash that it has, or would get
-    manifest: Manifest
-    roster: Roster
-
-
-def read(store: Store, target: str, say: Callable[[str], None]) -> Draft:
+def read(store: Store, target: str, say: Callable[[str], None]) -> Frozen:
     """`target` is a folder or a version. Call it inside `store.writing()`."""
-    path = Path(target)
-    if path.name == "benchmark.toml" or (path / "benchmark.toml").exists():
-        frozen = freezing.read(Builder(store, say), path)
-        return Draft(frozen.version, frozen.manifest, frozen.roster)
-    version, roster, _ = freezing.resolve(store, target, say)
-    return Draft(version["version"], read_manifest(store.objects, version["version"]), roster)
+    if stored := freezing.stored_version(store, target):
+        return upgrade.read_current(store, stored, say)
+    return freezing.read(Builder(store, say), Path(target))
 
 
 def masked(target: str) -> list[str]:

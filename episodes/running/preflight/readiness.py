@@ -8,7 +8,8 @@ from episodes.records.plan import Plan
 from episodes.running.preflight import passed_trials, trial
 from episodes.store import Store, amendments
 from episodes.store.ledger import references
-from episodes.workspace import rooms
+from episodes.workspace.environment import single_jail
+from episodes.workspace.traits import traits_of
 from sandbox import cgroups, remedies
 from sandbox.config import Limits
 from sandbox.output import Tail
@@ -16,7 +17,6 @@ from versions.errors import InputError
 from versions.files import tree
 from versions.files.objects import Objects, canonical
 from versions.model.manifest import Manifest, Place, place_of
-from versions.model.protocol import rules_of
 from versions.model.roster import Agent, Provider
 
 _LIMITS = Limits(60_000, 1 << 30, 64 << 20, 512, 1 << 20)
@@ -44,7 +44,6 @@ def try_out(
     priced: bool = False,
 ) -> None:
     """Like `check`, for a caller that has seen to it that nothing which it will use was redacted."""
-    rules_of(manifest["protocol"])
     tasks = [manifest["tasks"][name] for name in plan["tasks"]]
     store.objects.commit()
     priced = priced or any(task["limits"]["cost_usd"] is not None for task in tasks)
@@ -53,7 +52,7 @@ def try_out(
             workers.call(_has_key, provider)
             _provider_is_usable(store.objects, agent, provider, priced)
     for place in {canonical(place): place for place in map(place_of, tasks)}.values():
-        workers.call(_open_a_jail, store.objects, place | {"protocol": manifest["protocol"] or 1})
+        workers.call(_open_a_jail, store.objects, place)
     for arm, assignment in trial.assignments(manifest, plan):
         if not (passed := passed_trials.mark(store.objects, workers, assignment)).exists():
             say(f"Trying {arm} against a scripted model, which is free")
@@ -64,7 +63,7 @@ def try_out(
         for task in {canonical([task["toolchain"], task["limits"]]): task for task in having}.values():
             workers.call(tries_the_host, store.objects, task)
     fewest_cpus = min(filter(None, (task["limits"].get("cpus") for task in tasks)), default=None)
-    on_machines = any(task.get("machine") for task in tasks)
+    on_machines = any(traits_of(task).is_root for task in tasks)
     for limit in workers.call(cgroups.unenforced, fewest_cpus, on_machines):
         which = "run of a task that sets it" if limit == "cpus" else "run"
         say(
@@ -93,9 +92,9 @@ def lost_bytes(store: Store, needed: object) -> bool:
 
 
 def _open_a_jail(objects: Objects, place: Place) -> None:
-    with rooms.of(objects, place) as room:
-        room.lay(tree.EMPTY)
-        room.run(["/bin/sh", "-c", ":"], _LIMITS, Tail())
+    with single_jail(objects, place) as jail:
+        jail.load_workspace(tree.EMPTY)
+        jail.run(["/bin/sh", "-c", ":"], _LIMITS, Tail())
 
 
 def _has_key(provider: Provider) -> None:

@@ -208,7 +208,6 @@ def test_a_visitor_is_shown_the_workspace_but_not_the_machine(on_debian):
         ("", 'boot = "true"', "`boot` needs `machine = true`"),
         ("", 'machine = true\nworkdir = "/proc/a"', "the jail needs /proc/a"),
         ("", 'machine = true\nhidden_at = "/etc"', "would cover the machine's own /etc"),
-        ("protocol = 1\n", "machine = true", "`machine` is no part of protocol 1"),
     ],
 )
 def test_what_a_machine_cant_be_is_refused(runner, settings, task, cause):

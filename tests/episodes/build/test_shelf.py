@@ -213,7 +213,6 @@ def test_an_entry_that_no_registry_has_is_named_and_no_version_is_made(runner, s
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ('protocol = 1\nshelf.pip = ["a"]', "`shelf` is no part of protocol 1"),
         ('shelf.debian = ["jq"]', "needs `machine = true`"),
         ('shelf.pip = ["a @ https://example.invalid/a.whl"]', "with no address or path"),
         ('shelf.npm = ["github:a/b"]', "NAME@VERSION"),

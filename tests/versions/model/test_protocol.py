@@ -1,29 +1,75 @@
-"""A version keeps the rules that it was frozen under."""
+"""A release executes one protocol, and still works with what the earlier ones stored."""
 
-from tests.driver import agents, check, git, write
+import shutil
+
+import pytest
+
+from tests.driver import PROJECT, agents, check, git, write
+from versions.model import protocol
 
 SAY_WHY = ("--reason", "why", "--author", "me")
 
 
-def test_freeze_says_why_the_hash_moved_and_how_to_stay(runner):
-    first = runner.json("freeze", runner.bench("protocol = 1"))["version"]
-    moved = runner("freeze", runner.bench())
-    assert first not in moved.stdout and "`protocol = 1`" in moved.stderr
-    assert runner.json("freeze", runner.bench("protocol = 1"))["version"] == first
+@pytest.fixture
+def old(runner):
+    """A run in a store of protocol 1, which the runner now uses."""
+    shutil.copytree(PROJECT / "tests/golden/format-1", runner.store)
+    return next(run for run in runner.json("runs") if run["model"])
 
 
-def test_keys_of_a_later_protocol_are_refused(runner):
-    assert "`restore` is no part of protocol 1" in runner.error(
-        "freeze", runner.bench("protocol = 1", check("true", restore=["a"]))
-    )
-    assert "protocol" in runner.error("freeze", runner.bench("protocol = 99"))
+def labels(runner):
+    return {version["label"]: version["status"] for version in runner.json("versions")}
 
 
-def test_a_regrade_follows_the_protocol_of_its_episode(runner):
-    locks = agents(a="touch key; chmod 600 key")
-    episode = runner.json("episode", runner.bench(f"protocol = 1\n{locks}"), "--attempts", 1)["episode"]
-    runner("regrade", episode, runner.bench(locks, check("stat -c %a key | grep 644", "command")), *SAY_WHY)
-    assert runner.json("report", episode)["arms"][0]["passes"] == 1
+@pytest.mark.parametrize("number", [0, *protocol.LAST_RELEASE, 99])
+def test_only_the_current_protocol_can_be_named(runner, number):
+    assert "remove the `protocol` line" in runner.error("freeze", runner.bench(f"protocol = {number}"))
+
+
+def test_naming_the_current_protocol_changes_nothing(runner):
+    named = runner.json("freeze", runner.bench(f"protocol = {protocol.CURRENT}"))
+    assert runner.json("freeze", runner.bench())["version"] == named["version"]
+
+
+def test_an_older_version_runs_as_a_new_one_that_differs_only_in_its_protocol(runner, old):
+    before = labels(runner)
+    dry = runner.json("episode", old["version"], "--dry-run")
+    assert labels(runner) == before
+    assert "is of protocol 1" in runner("episode", old["version"], "--attempts", 1, "--agent", "agent").stderr
+    again = runner.runs(old["version"], "--agent", "agent")["agent"]
+    assert again["version"] == dry["version"] != old["version"]
+    assert len(labels(runner)) == len(before) + 1
+    assert [
+        each["path"] for each in runner.json("diff", old["version"], again["version"])["differences"]
+    ] == ["protocol"]
+    assert runner.json("verify")["ok"]
+
+
+def test_running_an_older_version_displaces_no_later_one(runner, old):
+    later = runner.json("freeze", runner.bench(name="gold"))["label"]
+    runner.runs(old["version"], "--agent", "noop")
+    assert [label for label, status in labels(runner).items() if status == "current"] == [later]
+
+
+def test_an_older_episode_is_regraded_under_the_current_rules(runner, old):
+    regraded = runner("regrade", old["episode"], old["version"], *SAY_WHY)
+    assert "is of protocol 1" in regraded.stderr
+    now = runner.json("show", old["id"])
+    assert (now["version"], now["outcome"]) == (old["version"], old["outcome"])
+    assert now["graded_by"] == runner.json("episode", old["version"], "--dry-run")["version"]
+    runner("export", "site")
+    assert runner.json("audit", "site")["ok"]
+
+
+def test_an_older_run_is_replayed_under_the_current_rules_and_nothing_is_recorded(runner, old):
+    before = runner.records()
+    assert "is of protocol 1" in runner("replay", old["id"]).stderr
+    assert runner.records() == before
+
+
+@pytest.mark.parametrize("more", [(), ("--dry-run",)])
+def test_an_older_episode_is_not_resumed(runner, old, more):
+    assert "Coldbench 0.2.0" in runner.error("episode", "--resume", old["episode"], *more)
 
 
 def test_git_commits_and_describes_with_the_tags_of_the_start(runner):

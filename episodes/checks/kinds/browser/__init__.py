@@ -12,8 +12,8 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from episodes.checks.case import Case, result
 from episodes.records.check_result import CheckResult, Screenshot
-from episodes.workspace import rooms
-from episodes.workspace.room import RUNNER, Room, limits_of
+from episodes.workspace.environment import single_jail
+from episodes.workspace.jail import RUNNER, Jail, limits_of
 from sandbox.output import Tail
 from sandbox.scratch import read_back
 from versions.config.check_spec import JailedKeys
@@ -106,9 +106,9 @@ def grade(check: BrowserCheck, case: Case) -> list[CheckResult]:
             "within_ms": check.get("serve_time", _SERVE_TIME_MS),
             "announcement": _SERVING,
         }
-    with case.room(check) as room:
-        probe = _furnish(room, job | {"root": case.assignment["workdir"]})
-        ran = case.run(room, check, probe.argv)
+    with case.jail(check) as jail:
+        probe = _furnish(jail, job | {"root": case.assignment["workdir"]})
+        ran = case.run(jail, check, probe.argv)
         verdict, printed = probe.verdict(), case.objects.text(ran["output_blob"] or "", 1500)
         # The probe reports before it touches the page or starts the server.
         if not (verdict or ran["timed_out"] or _SERVING in printed):
@@ -151,10 +151,10 @@ def _result(check: BrowserCheck, case: Case, name: str, verdict: Json, ran: Chec
 
 def preflight(objects: Objects, task: FrozenTask) -> None:
     """Draws an empty page under the task's own limits, so that too little room is not blamed on an agent."""
-    with rooms.of(objects, task) as room:
-        room.lay(tree.EMPTY)
-        probe = _furnish(room, {"trial": True})
-        ran = room.run(probe.argv, limits_of(task["limits"], "check_time_ms"), output := Tail(1500))
+    with single_jail(objects, task) as jail:
+        jail.load_workspace(tree.EMPTY)
+        probe = _furnish(jail, {"trial": True})
+        ran = jail.run(probe.argv, limits_of(task["limits"], "check_time_ms"), output := Tail(1500))
         if (ran.ended, ran.exit_code) != ("exited", 0) or ran.usage.oom_kills or not probe.verdict():
             raise _wont_start(f"it ended as {ran.ended} with code {ran.exit_code}", output.text)
 
@@ -166,17 +166,17 @@ def _wont_start(how: str, output: str) -> HostError:
     return HostError(f"Chromium could not start in the jail; {how}:\n{output.strip()}".rstrip(":\n"), fix)
 
 
-def _furnish(room: Room, job: Mapping[str, object]) -> _Probe:
+def _furnish(jail: Jail, job: Mapping[str, object]) -> _Probe:
     spec = find_spec("playwright")
     driver = Path(spec.origin).parent / "driver" if spec and spec.origin else None
     if not (driver and (driver / "node").is_file()):
         raise HostError("a `browser` check needs Playwright's driver", "reinstall the `playwright` package")
-    room.share(driver, _PLAYWRIGHT)
+    jail.mount_folder(driver, _PLAYWRIGHT)
     for source in Path(__file__).parent.glob("*.mjs"):
-        room.give(f"probe/{source.name}", source.read_bytes())
+        jail.add_file(f"probe/{source.name}", source.read_bytes())
     job = {**job, "chromium": CHROMIUM, "playwright": f"{_PLAYWRIGHT}/package", "out": _VERDICT}
     argv = [f"{_PLAYWRIGHT}/node", f"{RUNNER}/probe/probe.mjs", json.dumps(job)]
-    probe = _Probe(argv, room.scratch.folder(_VERDICT, writable=True), os.urandom(32))
+    probe = _Probe(argv, jail.scratch.folder(_VERDICT, writable=True), os.urandom(32))
     (probe.folder / "key").write_bytes(probe.key)
     return probe
 

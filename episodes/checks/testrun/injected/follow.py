@@ -1,4 +1,4 @@
-"""Appended to startup.py under protocol 2, to follow single tests: by id, behind tox and nox, and into skips.
+"""Appended to startup.py, to follow single tests: by id, behind tox and nox, and into skips.
 
 It runs in the task's own Python, however old, and uses that script's `note` and `Finder`.
 """

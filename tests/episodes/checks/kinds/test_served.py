@@ -122,7 +122,6 @@ def test_a_server_that_cant_start_for_the_solution_either_is_the_tasks_fault(run
 @pytest.mark.parametrize(
     ("settings", "keys", "message"),
     [
-        ("protocol = 1\n", 'serve = "x"\nport = 8000', "`serve` is no part of protocol 1"),
         ("", 'serve = "x"', "`serve` needs `port`"),
         ("", "port = 8000", "go with `serve`"),
         ("", 'serve = "x"\nport = 80', "`checks[1].port` should be greater than or equal to 1024"),

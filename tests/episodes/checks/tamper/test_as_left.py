@@ -69,11 +69,6 @@ def test_a_lock_cannot_keep_hidden_or_protected_tests_out(runner):
     )
 
 
-def test_protocol_1_keeps_neither(runner):
-    task = check('test "$(stat -c %a,%Y key)" = 644,946771200', "command")
-    runner.expect({"a": ("echo k > key; chmod 600 key", "pass")}, task, settings="protocol = 1\n")
-
-
 def test_leave_spares_only_what_it_names_and_yields_to_protect_and_restore(runner):
     names = ("site/a/tox.ini", "site/b/tox.ini", "site/c/tox.ini", "tox.ini")
     files = {f"tasks/t/files/{name}": "old " for name in names} | {"tasks/t/hidden/x": ""}

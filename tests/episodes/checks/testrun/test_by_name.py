@@ -100,7 +100,6 @@ def test_learn_leaves_a_task_alone_that_teaches_nothing(runner):
         "no test fails at the start" in runner("validate", bench, "--learn", "--attempts", 1, code=1).stderr
     )
     assert (bench / "tasks/t/task.toml").read_text() == task
-    assert "protocol 1" in runner.error("validate", runner.bench("protocol = 1", task), "--learn")
 
 
 SKIPPING = """

@@ -40,17 +40,19 @@ def test_the_published_figures_of_intent_bench_are_reproduced(runner):
 
 
 def test_a_spreadsheets_file_is_read_and_a_contradiction_refused(runner):
-    def save(rows, encoding="utf-16", **dialect):
+    def save(rows, encoding="utf-8-sig", **dialect):
         with open(runner.folder / "x.csv", "w", encoding=encoding, newline="") as file:
             csv.writer(file, **dialect).writerows(rows)
         return "x.csv"
 
+    for encoding in ("cp1252", "utf-16"):
+        assert "save the file as UTF-8" in runner.error("import", "intent-bench", save(ROWS, encoding))
     grouped = [*ROWS[1][:5], "1.200", "5,00"]
     assert (
         runner.json(
             "import",
             "intent-bench",
-            save([["Results"], ROWS[0], grouped, [], ROWS[1]], "cp1252", delimiter=";"),
+            save([["Results"], ROWS[0], grouped, [], ROWS[1]], delimiter=";"),
         )["duplicates"]
         == 1
     )

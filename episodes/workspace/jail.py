@@ -1,4 +1,4 @@
-"""A jail furnished from the store: a toolchain, a workspace, and whatever else the caller shows in it."""
+"""A jail that is set up from the store: a toolchain, a workspace, and the files that the caller adds."""
 
 import functools
 import os
@@ -10,14 +10,17 @@ from typing import Literal, NamedTuple, Self
 from episodes.records.machine import MachineLeft
 from episodes.workspace import python, shelf
 from episodes.workspace.shelf import settings as shelf_settings
-from sandbox import HOME, config, jail, mount_namespace
+from episodes.workspace.traits import ORDINARY
+from sandbox import HOME, config, mount_namespace
+from sandbox.jail import JailResult
+from sandbox.jail import run as run_in_nsjail
 from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch, can_rename_lower_folders, read_back
 from versions.files import in_place, stamps, tree
 from versions.files.capture import Capture, Stamp
 from versions.files.objects import Objects
 from versions.files.unpack import CHANGED_AT, Unpacker
-from versions.model.manifest import FrozenLimits, FrozenShelf, FrozenToolchain, Place, rules_in
+from versions.model.manifest import FrozenLimits, FrozenShelf, FrozenToolchain, Place
 
 RUNNER = "/run/runner"
 TOOLS = f"{RUNNER}/tools"
@@ -42,8 +45,8 @@ class Snapshot(NamedTuple):
     booted_tree: str | None = None
 
     @classmethod
-    def from_capture(cls, capture: Capture, entry: tree.Entry, place: Place) -> "Snapshot":
-        kept = stamps.write(capture.objects, capture.stamps) if rules_in(place).keeps_stamps else None
+    def from_capture(cls, capture: Capture, entry: tree.Entry) -> "Snapshot":
+        kept = stamps.write(capture.objects, capture.stamps)
         return cls(entry.hash, kept, capture.skipped, capture.skipped_count)
 
 
@@ -56,8 +59,10 @@ def _private(store: Path) -> tuple[Path, Path]:
     return store.resolve(), Path.home()
 
 
-class Room:
-    """One furnished jail. It has nothing to do with the folders of `episodes`, which the manual also calls rooms."""
+class Jail:
+    """One command's jail. Add what the command needs, then `run` it. `MachineJail` has the same methods."""
+
+    TRAITS = ORDINARY
 
     def __init__(self, objects: Objects, place: Place) -> None:
         self.objects = objects
@@ -71,18 +76,18 @@ class Room:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._furnish(stack.enter_context(Scratch()), has_workspace=True)
+            self._set_up(stack.enter_context(Scratch()), has_workspace=True)
             if root := self._place["toolchain"] and self._place["toolchain"]["root_tree"]:
                 self._root = mount_namespace.reachable(self._unpacker.cached(root))
             self._give_git_an_identity()
             if "shelf" in self._place:
-                self.furnish_home(shelf_settings.home_files(self._place["shelf"]))
+                self.add_home_files(shelf_settings.home_files(self._place["shelf"]))
                 self.put_on_path(f"{HOME}/.local/bin")
             self._server = stack.enter_context(shelf.served(self.objects, self._place))
             self._cleanup = stack.pop_all()
         return self
 
-    def _furnish(self, scratch: Scratch, has_workspace: bool = False) -> None:
+    def _set_up(self, scratch: Scratch, has_workspace: bool = False) -> None:
         self.scratch = scratch
         self._inputs = scratch.folder(RUNNER)
         if toolchain := self._place["toolchain"]:
@@ -95,29 +100,27 @@ class Room:
 
     def _show_shelf(self, frozen: FrozenShelf) -> None:
         for registry in sorted(frozen.keys() - {"npm"}):
-            self.show(frozen[registry]["files_tree"], f"{shelf_settings.AT}/{registry}")
+            self.mount_tree(frozen[registry]["files_tree"], f"{shelf_settings.AT}/{registry}")
         if "pip" in frozen:
             (self._inputs / "shelf" / shelf_settings.PIP_LINK).symlink_to("pip")
         if "debian" in frozen:
-            self.give(f"shelf/{shelf_settings.APT_HOOK}", shelf_settings.apt_hook())
-        self.env |= shelf_settings.variables(frozen, "machine" in self._place)
+            self.add_file(f"shelf/{shelf_settings.APT_HOOK}", shelf_settings.apt_hook())
+        self.env |= shelf_settings.variables(frozen, self.TRAITS.has_writable_system)
 
     def _give_git_an_identity(self) -> None:
-        if rules_in(self._place).has_git_identity:
-            self.furnish_home(_GIT_SETTINGS)
+        self.add_home_files(_GIT_SETTINGS)
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
     def _toolchain(self, toolchain: FrozenToolchain) -> None:
         for layer in toolchain["layers"]:
-            self.show(layer["files_tree"], layer["at"])
+            self.mount_tree(layer["files_tree"], layer["at"])
             self.put_on_path(layer["bin"])
             self.env |= dict(layer["env"])
-        if rules_in(self._place).serves_python_projects:
-            if "PYTHONPATH" in self.env:
-                self._name_python()
-            self.add_variables({name: own for name, own in self._place["env"] if name in self.env})
+        if "PYTHONPATH" in self.env:
+            self._name_python()
+        self.add_variables({name: own for name, own in self._place["env"] if name in self.env})
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
         """A search path that a layer of the toolchain needs is extended at its front, and not replaced."""
@@ -131,12 +134,12 @@ class Room:
         self._name_python()
 
     def _name_python(self) -> None:
-        self._last_on_path = [os.path.dirname(self.give("last/python", python.SHIM, executable=True))]
+        self._last_on_path = [os.path.dirname(self.add_file("last/python", python.SHIM, executable=True))]
 
     def put_on_path(self, folder: str) -> None:
         self._path.insert(0, folder)
 
-    def lay(self, start: str, then: str | None = None, stamped: Stamp | None = None) -> None:
+    def load_workspace(self, start: str, then: str | None = None, stamped: Stamp | None = None) -> None:
         """Fills the workspace with `start`, and then changes it into `then`, with the modes and times given."""
         self._start = tree.root(self.objects, start)
         shared = self._shareable()
@@ -145,13 +148,11 @@ class Room:
         )
         self._lower = shared.hash if is_shared else tree.EMPTY
         self._unpacker.apply(self.workspace, self._lower, start)
-        if rules_in(self._place).serves_python_projects and (
-            files := python.home_files(self.objects, start, self._place["workdir"])
-        ):
-            self.furnish_home(files)
+        if files := python.home_files(self.objects, start, self._place["workdir"]):
+            self.add_home_files(files)
             self.use_installs_of_setup()
         if then:
-            self.change(start, then, stamped)
+            self.update_workspace(start, then, stamped)
 
     def _shareable(self) -> tree.Entry:
         """Returns the part of the start that needs no copy.
@@ -160,47 +161,45 @@ class Room:
         """
         if can_rename_lower_folders():
             return self._start
-        names = _INSTALLS if rules_in(self._place).shares_installs else ()
         top = tree.read(self.objects, self._start.hash)
-        return tree.write(self.objects, {name: top[name] for name in names if name in top})
+        return tree.write(self.objects, {name: top[name] for name in _INSTALLS if name in top})
 
-    def change(self, start: str, then: str, stamped: Stamp | None = None) -> None:
-        """Changes a workspace that holds `start` into `then`."""
+    def update_workspace(self, start: str, then: str, stamped: Stamp | None = None) -> None:
+        """Changes a workspace that holds `start` into `then`. A changed file with no stamp is newer than the start."""
+        Unpacker(self.objects, mount_namespace.jail_owner(), CHANGED_AT).apply(self.workspace, start, then)
         if stamped:
-            self._unpacker.apply(self.workspace, start, then)
             stamps.apply(self.objects, self.workspace, then, stamped)
-        else:
-            Unpacker(self.objects, mount_namespace.jail_owner(), CHANGED_AT).apply(
-                self.workspace, start, then
-            )
 
-    def show(self, name: str | None, target: str) -> None:
+    def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
+        """Undoes tampering in a workspace that is already in use. This jail's is always new, so there is none."""
+
+    def mount_tree(self, name: str | None, target: str) -> None:
         """Shows a tree at `target`, read-only."""
         if name:
             if _large(tree.root(self.objects, name)):
-                self.share(Unpacker(self.objects, mount_namespace.jail_owner()).cached(name), target)
+                self.mount_folder(Unpacker(self.objects, mount_namespace.jail_owner()).cached(name), target)
             else:
                 self._unpacker.apply(self.scratch.folder(self._mount_point(target)), None, name)
 
-    def show_program(self, name: str | None, target: str) -> None:
-        """Like `show`, for files whose owners and modes matter to no task."""
+    def mount_program(self, name: str | None, target: str) -> None:
+        """Like `mount_tree`, for files whose owners and modes matter to no task."""
         if name and _large(tree.root(self.objects, name)):
             rest, files = in_place.split(self.objects, name)
             folder = Unpacker(self.objects, mount_namespace.jail_owner()).cached(rest)
             self.scratch.share(folder, self._mount_point(target), files)
         else:
-            self.show(name, target)
+            self.mount_tree(name, target)
 
-    def show_as_new(self, name: str | None, target: str) -> None:
+    def mount_fresh_copy(self, name: str | None, target: str) -> None:
         """Shows a tree with the present time on its files, unless it is too large to copy for each jail."""
         size = tree.root(self.objects, name)
         if not name or size.count > _DATE_UP_TO_FILES or size.size > _DATE_UP_TO_BYTES:
-            self.show(name, target)
+            self.mount_tree(name, target)
         else:
             folder = self.scratch.folder(self._mount_point(target))
             Unpacker(self.objects, self.scratch.owner, time=None).apply(folder, None, name)
 
-    def share(self, folder: Path, target: str) -> None:
+    def mount_folder(self, folder: Path, target: str) -> None:
         """Shows a folder of the host at `target`, read-only."""
         self.scratch.share(folder, self._mount_point(target))
 
@@ -209,12 +208,12 @@ class Room:
             (self._inputs / target.removeprefix(f"{RUNNER}/")).mkdir(parents=True, exist_ok=True)
         return target
 
-    def show_tools(self, name: str | None) -> None:
+    def mount_tools(self, name: str | None) -> None:
         if name:
-            self.show(name, TOOLS)
+            self.mount_tree(name, TOOLS)
             self.put_on_path(TOOLS)
 
-    def give(self, name: str, content: bytes | str, executable: bool = False) -> str:
+    def add_file(self, name: str, content: bytes | str, executable: bool = False) -> str:
         """Adds a read-only file, from bytes or from an object, and returns its path in the jail."""
         path = f"{self._inputs}/{name}"
         if "/" in name:
@@ -225,7 +224,7 @@ class Room:
             os.chmod(path, 0o755)
         return f"{RUNNER}/{name}"
 
-    def furnish_home(self, files: Mapping[str, str]) -> None:
+    def add_home_files(self, files: Mapping[str, str]) -> None:
         """Adds text files to the home, with the folders that they need, as the agent's own."""
         self._in_home |= files
         made = []
@@ -242,7 +241,7 @@ class Room:
             for path in made:
                 os.chown(path, owner, owner)
 
-    def lay_home(self, name: str, files: Mapping[str, str]) -> None:
+    def overlay_home(self, name: str, files: Mapping[str, str]) -> None:
         """Lays a tree over what the home was furnished with, and text files over that. No link in the tree is followed."""
 
         def with_files(below: str | None, texts: Mapping[str, str]) -> str:
@@ -263,7 +262,7 @@ class Room:
         on_ready: Callable[[int], None] | None = None,
         stop_fd: int | None = None,
         stdin: config.Stdin = "empty",
-    ) -> jail.JailResult:
+    ) -> JailResult:
         self._disk_bytes = limits.disk_bytes
         self.scratch.seal(limits.disk_bytes)
         own = dict(self._place["env"])
@@ -279,9 +278,7 @@ class Room:
             self._root,
             masked,
             network,
-            shows_limits=rules_in(self._place).shows_limits,
             stdin=stdin,
-            makes_up_time=rules_in(self._place).makes_up_time,
         )
         return self._launch(spec, output, on_ready, stop_fd)
 
@@ -291,10 +288,10 @@ class Room:
         output: Output,
         on_ready: Callable[[int], None] | None,
         stop_fd: int | None,
-    ) -> jail.JailResult:
-        return self._server.beside(lambda ready: jail.run(spec, output, ready, stop_fd), on_ready)
+    ) -> JailResult:
+        return self._server.beside(lambda ready: run_in_nsjail(spec, output, ready, stop_fd), on_ready)
 
-    def read_back(self, path: str, limit: int) -> bytes | None:
+    def read_file(self, path: str, limit: int) -> bytes | None:
         """Returns a regular file of the workspace."""
         return read_back(self.workspace, path, limit)
 
@@ -306,11 +303,7 @@ class Room:
             entry = capture.overlay(upper, self._lower, by_root=can_rename_lower_folders())
         else:
             entry = capture.folder(self.workspace)
-        return Snapshot.from_capture(capture, entry, self._place)
-
-
-def home_of(place: Place) -> str:
-    return dict(place["env"]).get("HOME", "/root") if place.get("machine") else HOME
+        return Snapshot.from_capture(capture, entry)
 
 
 def limits_of(limits: FrozenLimits, time: Literal["time_ms", "check_time_ms"] = "time_ms") -> config.Limits:

@@ -1,4 +1,4 @@
-"""One command's place on a machine, furnished through the same methods as any other jail."""
+"""One command's jail on a machine. Unlike an ordinary jail, it sees what earlier commands left."""
 
 import os
 import stat
@@ -8,11 +8,13 @@ from dataclasses import replace
 from typing import Self
 
 from episodes.records.machine import MachineLeft
+from episodes.workspace.jail import GIT_EMAIL, Jail, Snapshot, limits_of
 from episodes.workspace.machine import Machine
-from episodes.workspace.room import GIT_EMAIL, Room, Snapshot, home_of, limits_of
 from episodes.workspace.shelf import settings as shelf_settings
-from sandbox import config, jail, users
+from episodes.workspace.traits import MACHINE, traits_of
+from sandbox import config, users
 from sandbox.errors import SandboxError
+from sandbox.jail import JailResult
 from sandbox.output import Output, Tail
 from sandbox.scratch import Scratch, read_back
 from versions.files import stamps, tree
@@ -23,39 +25,45 @@ from versions.model.manifest import Boot, Place
 from versions.rootfs import root_layers
 
 
-class MachineRoom(Room):
-    def __init__(self, objects: Objects, place: Place, machine: Machine | None = None) -> None:
-        """With no machine, it has one of its own, which ends with it."""
+class MachineJail(Jail):
+    TRAITS = MACHINE
+
+    def __init__(self, objects: Objects, place: Place, machine: Machine) -> None:
         super().__init__(objects, place)
         self._unpacker = Unpacker(objects, users.FIRST)
-        self._owns_machine = machine is None
-        self.machine = machine or Machine(objects, place)
-        self._follows_others = bool(self.machine.steps)
+        self.machine = machine
+        self._home_folder = traits_of(place).home
+        self._follows_others = bool(self.machine.layers)
         self._given_processes = 0
-        self._furniture = tree.EMPTY  # to lay over the machine's root before the command
+        self._added_files = tree.EMPTY  # to lay over the machine's root before the command
         self._change: tuple[str, str] | None = None  # to make in the workdir, once the machine has booted
-        self._home = home_of(place).strip("/").encode()
-        self.env |= {"HOME": home_of(place), "USER": "root"}
+        self._home = self._home_folder.strip("/").encode()
+        self.env |= {"HOME": self._home_folder, "USER": "root"}
 
     def __enter__(self) -> Self:
         users.require()
         with ExitStack() as stack:
-            if self._owns_machine:
-                stack.enter_context(self.machine)
-            self._furnish(stack.enter_context(Scratch(users.FIRST)))
+            self._set_up(stack.enter_context(Scratch(users.FIRST)))
             if self._follows_others:
                 self.machine.make_ready()
             self._give_git_an_identity()
             if not self._follows_others:
-                self.furnish_system(shelf_settings.system_files(self.objects, self._place))
+                self.add_system_files(shelf_settings.system_files(self.objects, self._place))
             self._cleanup = stack.pop_all()
         return self
 
-    def lay(self, start: str, then: str | None = None, stamped: Stamp | None = None) -> None:
+    def load_workspace(self, start: str, then: str | None = None, stamped: Stamp | None = None) -> None:
         """A machine that is up already has its workspace, with its modes and times."""
-        if not self.machine.steps:
+        if not self.machine.layers:
             self.machine.start(start)
             self._change = (start, then) if then else None
+
+    def update_workspace(self, start: str, then: str, stamped: Stamp | None = None) -> None:
+        self._change = (self._change[0] if self._change else start, then)
+
+    def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
+        if self._follows_others:
+            self.machine.put_back(guarded, is_named)
 
     def _give_git_an_identity(self) -> None:
         """Any file of settings wins over EMAIL, and git finds a name in /etc/passwd. The index is from another disk."""
@@ -65,23 +73,23 @@ class MachineRoom(Room):
             variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         self.env |= {name: value for name, value in variables.items() if name not in dict(self._place["env"])}
 
-    def furnish_system(self, files: Mapping[str, str]) -> None:
+    def add_system_files(self, files: Mapping[str, str]) -> None:
         """Adds text files anywhere, by absolute path. They don't count among the agent's changes."""
         entries = {
             path.strip("/").encode(): tree.file(self.objects, text.encode(), text.startswith("#!"))
             for path, text in files.items()
         }
-        self._furniture = tree.edit(self.objects, self._furniture, entries).hash
+        self._added_files = tree.edit(self.objects, self._added_files, entries).hash
 
-    def furnish_home(self, files: Mapping[str, str]) -> None:
-        self.furnish_system({f"{home_of(self._place)}/{name}": text for name, text in files.items()})
+    def add_home_files(self, files: Mapping[str, str]) -> None:
+        self.add_system_files({f"{self._home_folder}/{name}": text for name, text in files.items()})
 
-    def lay_home(self, name: str, files: Mapping[str, str]) -> None:
+    def overlay_home(self, name: str, files: Mapping[str, str]) -> None:
         home = tree.edit(self.objects, None, {self._home: tree.root(self.objects, name)}).hash
-        self._furniture = tree.lay_over(self.objects, self._furniture, home).hash
-        self.furnish_home(files)
+        self._added_files = tree.lay_over(self.objects, self._added_files, home).hash
+        self.add_home_files(files)
 
-    def read_back(self, path: str, limit: int) -> bytes | None:
+    def read_file(self, path: str, limit: int) -> bytes | None:
         return read_back(self.machine.live.root.path, f"{self.machine.workdir()[1:]}/{path}", limit)
 
     def _launch(
@@ -90,9 +98,9 @@ class MachineRoom(Room):
         output: Output,
         on_ready: Callable[[int], None] | None,
         stop_fd: int | None,
-    ) -> jail.JailResult:
+    ) -> JailResult:
         machine = self.machine
-        machine.furnish(self._furniture)
+        machine.furnish(self._added_files)
         if machine.needs_boot:
             machine.needs_boot = False
             self._boot(self._place["boot"], output)
@@ -107,8 +115,8 @@ class MachineRoom(Room):
 
     def _boot(self, boot: Boot, output: Output) -> None:
         """What it prints is shown only if it fails."""
-        with _BootRoom(self.objects, self._place, self.machine) as room:
-            ran = room.run(boot["run"], limits_of(boot["limits"], "check_time_ms"), printed := Tail())
+        with _BootJail(self.objects, self._place, self.machine) as jail:
+            ran = jail.run(boot["run"], limits_of(boot["limits"], "check_time_ms"), printed := Tail())
         if (ran.ended, ran.exit_code) != ("exited", 0):
             output.write(2, 0, printed.data)
             how = (
@@ -124,8 +132,8 @@ class MachineRoom(Room):
         for name in os.listdir(machine.live.root.shared_memory):
             reader.skip(b"/dev/shm/" + os.fsencode(name), "in shared memory")
         stored = MachineLeft(
-            steps=machine.steps,
-            given=machine.given or machine.steps[-1],
+            steps=machine.layers,
+            given=machine.given or machine.layers[-1],
             left=left,
             processes=machine.live.count_processes(),
             given_processes=self._given_processes,
@@ -136,7 +144,7 @@ class MachineRoom(Room):
         return Snapshot(workdir.tree, kept, reader.skipped, reader.skipped_count, stored, booted_tree)
 
 
-class _BootRoom(MachineRoom):
+class _BootJail(MachineJail):
     """The agent must be able to look into the task's services, so they aren't shielded as checks are."""
 
     def _launch(
@@ -145,8 +153,8 @@ class _BootRoom(MachineRoom):
         output: Output,
         on_ready: Callable[[int], None] | None,
         stop_fd: int | None,
-    ) -> jail.JailResult:
-        self.machine.furnish(self._furniture)
+    ) -> JailResult:
+        self.machine.furnish(self._added_files)
         return self.machine.shelf.beside(lambda ready: self.machine.live.run(spec, output, ready), None)
 
 
