@@ -6,11 +6,10 @@ import shlex
 import socket
 import threading
 from collections.abc import Callable
-from importlib import import_module, util
-from pathlib import Path
+from importlib import import_module
 
 import orjson
-from flask import Flask, Response, current_app, render_template, request, send_file
+from flask import Flask, Response, current_app, render_template, request
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
@@ -67,17 +66,10 @@ def create(site: Site) -> Flask:
     app.before_request(request_guard.check_request)
     app.before_request(lambda: None if site.static else site.store.index.sync())
     app.after_request(request_guard.add_headers)
-    app.add_url_rule("/static/htmx.js", "htmx", _htmx)
     app.register_blueprint(pages)
     app.register_error_handler(HTTPException, _failure)
     app.register_error_handler(Problem, _failure)
     return app
-
-
-def _htmx() -> Response:
-    package = util.find_spec("django_htmx")
-    assert package and package.origin
-    return send_file(Path(package.origin).parent / "static/django_htmx/htmx-2.min.js")
 
 
 def _failure(error: Exception) -> Response:

@@ -1,20 +1,20 @@
-"""The tokens that stand for runs under review. A token is the run's id, encrypted, so it outlasts a restart."""
+"""Encrypts run ids into tokens for blind review. A token reveals nothing of its run, and outlasts a restart."""
 
 import contextlib
-import hmac
 import os
 import secrets
 from functools import cache
 from pathlib import Path
 
-from blake3 import blake3
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
-_KEY_BYTES, _TAG_BYTES = 32, 8
+_KEY_BYTES = 32
 
 
 @cache
 def _key(store: Path) -> bytes:
-    """Returns the store's key. It lies among the caches, which no export or bundle takes."""
+    """Returns the store's key, creating it on first use. It is in cache/, which no export or bundle includes."""
     path, key = store / "cache/review.key", secrets.token_bytes(_KEY_BYTES)
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     # It may be there already, or the store may be read-only and take no rating.
@@ -26,25 +26,13 @@ def _key(store: Path) -> bytes:
     return key
 
 
-def _tag(store: Path, run: bytes) -> bytes:
-    return blake3(b"tag" + run, key=_key(store)).digest(_TAG_BYTES)
-
-
-def _masked(store: Path, tag: bytes, data: bytes) -> bytes:
-    mask = blake3(b"mask" + tag, key=_key(store)).digest(len(data))
-    return bytes(a ^ b for a, b in zip(data, mask, strict=True))
-
-
 def token_of(store: Path, run: str) -> str:
-    tag = _tag(store, run.encode())
-    return (tag + _masked(store, tag, run.encode())).hex()
+    return AESSIV(_key(store)).encrypt(run.encode(), None).hex()
 
 
 def run_of(store: Path, token: str) -> str | None:
+    """Returns the run id in a token, or None if this store did not issue it."""
     try:
-        data = bytes.fromhex(token)
-    except ValueError:
+        return AESSIV(_key(store)).decrypt(bytes.fromhex(token), None).decode()
+    except (ValueError, InvalidTag):
         return None
-    tag = data[:_TAG_BYTES]
-    run = _masked(store, tag, data[_TAG_BYTES:])
-    return run.decode() if hmac.compare_digest(tag, _tag(store, run)) else None

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import sysconfig
 import tomllib
+import urllib.request
 
 from uv import find_uv_bin
 
@@ -29,6 +30,9 @@ def test_the_wheel_holds_all_that_the_demo_needs(runner):
     runner.program = [sys.executable, "-S", "-m", "runner"]
     runner.env["PYTHONPATH"] = os.pathsep.join([str(runner.folder / "site"), sysconfig.get_path("purelib")])
     assert "pass" in {run["outcome"] for run in runner.json("demo")["runs"]}
+    with runner.serving("view") as url:
+        for name in ("htmx.js", "htmx.LICENSE.txt", "idiomorph.js", "idiomorph.LICENSE.txt"):
+            assert urllib.request.urlopen(f"{url}static/{name}").read()
 
 
 def test_runs_record_the_release_that_is_published():

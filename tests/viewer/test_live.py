@@ -136,15 +136,17 @@ def test_the_end_is_followed_only_by_a_reader_who_is_there(live, page):
 def test_a_page_recovers_from_a_request_that_fails(live, page, trouble):
     page.goto(f"{live.page}/transcript#end")
     held = []
-    page.evaluate("addEventListener('htmx:configRequest', e => e.detail.timeout /= 10, {once: true})")
+    page.evaluate("addEventListener('htmx:configRequest', window.hurry = e => e.detail.timeout = 400)")
     answers = {
         "refused": lambda r: r.abort(),
         "error": lambda r: r.fulfill(status=502),
         "silence": held.append,
     }
-    page.route("**/transcript*", lambda route: answers[trouble](route), times=1)
+    page.route("**/transcript*", lambda route: answers[trouble](route))
     poll(page)
     expect(page.get_by_role("status")).to_contain_text("out of date")
+    page.evaluate("removeEventListener('htmx:configRequest', hurry)")
+    page.unroute("**/transcript*")
     last = live.print(1)
     poll(page)
     expect(page.get_by_text(last)).to_be_in_viewport()
@@ -169,6 +171,31 @@ def test_any_live_element_keeps_its_boxes_and_focus_when_rows_move(live, page):
     expect(page.locator("tr").first).to_contain_text("row 59")
     expect(page.get_by_text("row 30")).to_be_focused()
     assert page.locator(".framed").evaluate("box => box.scrollLeft") == 300
+
+
+def test_a_fold_and_a_selection_stay_with_their_step_when_it_moves_and_grows(live, page):
+    def steps(keys, more="", notice=""):
+        items = "".join(
+            f"<li id='e{n}' data-key='{key}'><details><summary>step {key}</summary><pre>text {key}{more}</pre></details>"
+            for n, key in enumerate(keys, 1)
+        )
+        return f"<div id='live' hx-get='/'>{notice}<ol>{items}</ol></div>"
+
+    page.goto(live.url)
+    served = [steps("abc")]
+    page.route(live.url, lambda route: route.fulfill(body=served[-1], content_type="text/html"))
+    poll(page)
+    page.get_by_text("step b").click()
+    page.get_by_text("text b").evaluate(
+        "e => getSelection().setBaseAndExtent(e.firstChild, 0, e.firstChild, 6)"
+    )
+    served.append(steps("xcab", " and more", "<p>New</p>"))
+    poll(page)
+    expect(page.locator("#e4 details[open] pre")).to_have_text("text b and more")
+    expect(page.locator("details[open]")).to_have_count(1)
+    expect(page.get_by_text("step b")).to_be_focused()
+    assert page.evaluate("getSelection().toString()") == "text b"
+    expect(page.locator("[id^=morph]")).to_have_count(0)
 
 
 def test_a_link_and_a_reader_keep_their_step_when_numbers_shift_and_the_run_ends(live, page):

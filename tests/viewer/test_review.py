@@ -65,6 +65,15 @@ def test_an_answer_or_the_source_is_shown_and_nothing_of_the_condition(study, ta
     assert not any(word in text for word in ("TELLTALE", "guide", "<iframe", study.ids[task, "guided"][:8]))
 
 
+def test_a_token_stands_for_its_run_only_in_its_own_store_and_unchanged(study, tmp_path):
+    store, run = study.runner.store, study.ids["t", "plain"]
+    token = review_tokens.token_of(store, run)
+    assert review_tokens.run_of(store, token) == run and run not in token and run.encode().hex() not in token
+    assert review_tokens.run_of(tmp_path, token) is None
+    for wrong in ("", "00", "zz", token[:-2], token[::-1]):
+        assert review_tokens.run_of(store, wrong) is None
+
+
 def fill(page, name, token="sesame"):
     page.get_by_label("4", exact=True).check()
     page.get_by_label("Comment").fill(COMMENT)
