@@ -5,7 +5,7 @@ import shlex
 import shutil
 import tomllib
 
-import tomli_w
+import tomlkit
 
 from tests.driver import PROJECT, commit
 from tests.models import KEY, scripted_server
@@ -31,7 +31,7 @@ def keep_on_loopback(settings, url):
     for agent in benchmark["agents"].values():
         if "model" in agent:
             agent["provider"] = "loopback"
-    settings.write_text(tomli_w.dumps(benchmark))
+    settings.write_text(tomlkit.dumps(benchmark))
 
 
 def follow(runner, url, model):

@@ -3,7 +3,7 @@ import re
 import tomllib
 
 import pytest
-import tomli_w
+import tomlkit
 
 from episodes.build.freezing import KINDS
 from tests.driver import agents, write
@@ -297,7 +297,7 @@ def validate_on_the_shared_root(runner, files, usual):
     task, folder = imported(runner.folder, files, usual, machines=True)
     del task["toolchain"]["suite"]
     task["toolchain"]["debian"] = DEFAULT_PACKAGES
-    (folder / "task.toml").write_text(tomli_w.dumps(task))
+    (folder / "task.toml").write_text(tomlkit.dumps(task))
     (runner.folder / "out/benchmark.toml").write_text(f'name = "{runner.folder.name}"\n')
     runner("validate", "out", "--attempts", 1)
 
