@@ -198,6 +198,18 @@ def test_a_fold_and_a_selection_stay_with_their_step_when_it_moves_and_grows(liv
     expect(page.locator("[id^=morph]")).to_have_count(0)
 
 
+def test_a_section_that_gains_a_load_trigger_is_fetched(live, page):
+    """This is how an episode's verdict appears when it ends."""
+    page.goto(live.url)
+    served = ["<div id='live' hx-get='/'><section id='soon'></section></div>"]
+    page.route(live.url, lambda route: route.fulfill(body=served[-1], content_type="text/html"))
+    page.route("**/verdict", lambda route: route.fulfill(body="Arrived", content_type="text/html"))
+    poll(page)
+    served.append("<div id='live'><section id='soon' hx-get='/verdict' hx-trigger='load'></section></div>")
+    page.clock.fast_forward(3000)
+    expect(page.locator("#soon")).to_have_text("Arrived")
+
+
 def test_a_link_and_a_reader_keep_their_step_when_numbers_shift_and_the_run_ends(live, page):
     """It ends the run, so it comes last."""
     page.goto(f"{live.page}/transcript?step=60")

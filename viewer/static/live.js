@@ -45,15 +45,16 @@
   function assignTemporaryIds(fresh) {
     const keyOf = (element) => {
       if (element.dataset.key) return `key ${element.dataset.key}`;
+      // An element that gains or loses `hx-get` must be replaced: htmx fires `load` once, and leaves its listeners.
+      if (element.hasAttribute("hx-get")) return `key hx-get ${element.getAttribute("id")}`;
       if (element.hasAttribute("id")) return null;
-      if (element.hasAttribute("hx-get")) return "hx-get"; // it has htmx's listeners, so must not be reused
       return element.matches("a") ? `link ${element.getAttribute("href")}` : element.outerHTML;
     };
     const keyed = [live, fresh].map((root) => Map.groupBy(root.querySelectorAll(":scope > *, [data-key], [hx-get], a"), keyOf));
     const realIds = new Map();
     for (const key of new Set(keyed.flatMap((side) => [...side.keys()]))) {
       const [olds, news] = keyed.map((side) => side.get(key) ?? []);
-      const isStrict = key === "hx-get" || key?.startsWith("key "); // other keys are only hints
+      const isStrict = key?.startsWith("key "); // other keys are only hints
       for (let n = 0; key && n < Math[isStrict ? "max" : "min"](olds.length, news.length); n++) {
         const id = `morph:${realIds.size}`;
         realIds.set(id, news[n]?.getAttribute("id"));
