@@ -1,4 +1,4 @@
-"""Puts the viewer together, and serves it."""
+"""Creates the viewer's Flask app, and serves it with waitress."""
 
 import errno
 import logging
@@ -21,7 +21,7 @@ from versions import units
 from versions.errors import InputError, Problem
 from viewer import request_guard
 from viewer.components import markup, plots
-from viewer.page_context import Site, for_visitors, link, pages, status_of
+from viewer.page_context import Site, http_status, link, pages, without_store_path
 from viewer.pages import leaderboard
 
 for module in (
@@ -67,19 +67,19 @@ def create(site: Site) -> Flask:
     app.before_request(lambda: None if site.static else site.store.index.sync())
     app.after_request(request_guard.add_headers)
     app.register_blueprint(pages)
-    app.register_error_handler(HTTPException, _failure)
-    app.register_error_handler(Problem, _failure)
+    app.register_error_handler(HTTPException, _error_page)
+    app.register_error_handler(Problem, _error_page)
     return app
 
 
-def _failure(error: Exception) -> Response:
+def _error_page(error: Exception) -> Response:
     if isinstance(error, Problem) and current_app.extensions["site"].static:
-        raise error  # an export has no page for it
+        raise error  # an export has no error pages
     if isinstance(error, HTTPException):
         status, message, fix = error.code or 500, error.description, None
     else:
         assert isinstance(error, Problem)
-        status, message, fix = status_of(error), for_visitors(error.message), error.fix
+        status, message, fix = http_status(error), without_store_path(error.message), error.fix
         if fix and fix.startswith("runner "):
             fix = current_app.extensions["site"].command(fix.removeprefix("runner "))
     if request.path.endswith(".json"):
@@ -88,14 +88,19 @@ def _failure(error: Exception) -> Response:
 
 
 def serve(
-    store: Store, host: str, port: int, token: str | None, names: list[str], listening: Callable[[str], None]
+    store: Store,
+    host: str,
+    port: int,
+    token: str | None,
+    names: list[str],
+    on_listening: Callable[[str], None],
 ) -> None:
-    private = request_guard.is_loopback(host) and not names  # another name means a proxy, and so other people
-    hosts = [] if private else [host, socket.gethostname(), *names]
+    is_private = request_guard.is_loopback(host) and not names  # other names imply a proxy, so visitors
+    hosts = [] if is_private else [host, socket.gethostname(), *names]
     site = Site(
         store,
-        OWNER if private else Audience(),
-        private or bool(token),
+        OWNER if is_private else Audience(),
+        is_private or bool(token),
         token,
         frozenset(map(str.lower, hosts)),
     )
@@ -112,5 +117,5 @@ def serve(
     threading.Thread(target=leaderboard.warm_up, args=(store,), daemon=True).start()
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     server = create_server(create(site), sockets=[listener], threads=6, max_request_body_size=1 << 20)
-    listening(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+    on_listening(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
     server.run()

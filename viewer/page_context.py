@@ -1,4 +1,4 @@
-"""What every page needs: the store, who is looking, links, and a `.json` twin."""
+"""What all pages share: the store and audience (`Site`), `link`, and the `@page` route decorator."""
 
 import functools
 import shlex
@@ -25,33 +25,31 @@ from versions.model.manifest import Manifest, shared_manifest
 pages = Blueprint("pages", __name__)
 
 
-class Refused(InputError):
-    """A form lacks the right to write."""
+class WriteRefused(InputError):
+    """A form was posted with a stale CSRF value or the wrong token."""
 
 
 @dataclass
 class Site:
+    """The settings of one viewer or export: its store, who is looking, and whether they may write."""
+
     store: Store
     audience: Audience
     writable: bool = False
     token: str | None = None
     hosts: frozenset[str] | None = None  # None for an export
-    relink: Callable[[str, str], str] | None = (
-        None  # for an export: from the current URL and a target, a relative link
-    )
+    relink: Callable[[str, str], str] | None = None  # for an export: (current URL, target) -> relative link
     head: str | None = None  # for an export: the head of the ledger that goes with it
     is_signed: bool = False  # for an export
-    filed: deque[str] = field(
-        default_factory=lambda: deque(maxlen=1000)
-    )  # hashes of forms that were recorded
-    filing: threading.Lock = field(default_factory=threading.Lock)
+    recorded_forms: deque[str] = field(default_factory=lambda: deque(maxlen=1000))  # their hashes
+    form_lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def static(self) -> bool:
         return self.relink is not None
 
     def command(self, words: str) -> str:
-        """Returns a command to suggest, which finds this store. Where that lies is not for visitors."""
+        """Returns a `runner` command line for this store. Only the owner is shown the store's path."""
         if self.static or self.store.root == usual_place():
             return f"runner {words}"
         is_owner = self.audience == OWNER
@@ -63,10 +61,7 @@ def site() -> Site:
 
 
 def link(path: str, anchor: str = "", /, **query: Any) -> str:
-    """Returns the address of a page.
-
-    Every link is made here, so that an export can follow it and make it relative.
-    """
+    """Returns a page's URL. All links are made here, so an export can follow them and make them relative."""
     kept = {
         key: value
         for key, value in sorted(query.items())
@@ -78,39 +73,42 @@ def link(path: str, anchor: str = "", /, **query: Any) -> str:
 
 
 def number(name: str, default: int = 1) -> int:
+    """Returns a query parameter as a positive integer, or the default if it is not a number."""
     text = request.args.get(name, "")
     return max(int(text), 1) if text.isascii() and text.isdigit() and len(text) < 10 else default
 
 
-def typed(name: str) -> str:
-    """Returns a field of a form as it was typed. Browsers send each line break as two characters."""
+def form_field(name: str) -> str:
+    """Returns a posted form field, with the browser's CRLF turned into LF."""
     return request.form.get(name, "").replace("\r\n", "\n")
 
 
-def status_of(problem: Problem) -> int:
-    kinds = ((Refused, 403), (NotFound, 404), (Conflict, 409), (InputError, 400), (Problem, 500))
+def http_status(problem: Problem) -> int:
+    kinds = ((WriteRefused, 403), (NotFound, 404), (Conflict, 409), (InputError, 400), (Problem, 500))
     return next(status for kind, status in kinds if isinstance(problem, kind))
 
 
-def for_visitors(message: str) -> str:
-    """Takes the store's path out of a message."""
+def without_store_path(message: str) -> str:
+    """Returns the message without the store's path."""
     root = site().store.root
     return message.replace(f"the store {root}", "this store").replace(f"{root}/", "")
 
 
 @dataclass(frozen=True)
 class Page:
-    data: Callable[[], Any]  # what the twin serves
+    data: Callable[[], Any]  # what the .json route serves
     context: dict[str, object]  # the template's variables
 
 
 def page[F: Callable[..., Page | Response]](rule: str, template: str) -> Callable[[F], F]:
+    """Registers a function that returns a `Page` at two routes: `rule` as HTML, and `rule.json` as JSON."""
+
     def register(build: F) -> F:
         def as_html(**arguments: str) -> Response | str:
             built = build(**arguments)
             if isinstance(built, Response):
                 return built
-            return render_template(template, twin=_twin(request.path), **built.context)
+            return render_template(template, twin=_json_path(request.path), **built.context)
 
         def as_json(**arguments: str) -> Response:
             built = build(**arguments)
@@ -121,25 +119,26 @@ def page[F: Callable[..., Page | Response]](rule: str, template: str) -> Callabl
             )
 
         pages.add_url_rule(rule, build.__name__, as_html)
-        for twin in {_twin(rule), f"{rule}.json"}:
+        for twin in {_json_path(rule), f"{rule}.json"}:
             pages.add_url_rule(twin, f"{build.__name__}_json", as_json)
         return build
 
     return register
 
 
-def _twin(path: str) -> str:
+def _json_path(path: str) -> str:
     return "/index.json" if path == "/" else f"{path}.json"
 
 
 def visible(run: Run) -> Run:
+    """Returns the run without what this audience may not see."""
     shown = site().audience.run(site().store.objects, run)
-    is_unrecorded = site().static and "ended" not in run  # what it has printed so far is no object yet
+    is_unrecorded = site().static and "ended" not in run  # its output is not stored yet
     return shown | {"withheld": True} if is_unrecorded else shown
 
 
 @functools.lru_cache(8)
-def _parsed(objects: Objects, name: str) -> Any:
+def _cached_json(objects: Objects, name: str) -> Any:
     return objects.get_json(name)
 
 
@@ -148,6 +147,6 @@ def manifest_of(version: str) -> Manifest:
 
 
 def plan_of(episode: Episode) -> Plan:
-    """Returns an episode's plan, parsed once. It must only be read."""
-    plan: Plan = _parsed(site().store.objects, site().store.objects.successor(episode["plan_doc"]))
+    """Returns an episode's plan. It is cached, so callers must not change it."""
+    plan: Plan = _cached_json(site().store.objects, site().store.objects.successor(episode["plan_doc"]))
     return plan

@@ -1,4 +1,4 @@
-"""Keeps other sites, and the pages that agents built, away from the store."""
+"""Protects the viewer from other sites: checks host, CSRF value and token, and sets security headers."""
 
 import hmac
 import ipaddress
@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from flask import Response, abort, request
 
-from viewer.page_context import Refused, site
+from viewer.page_context import WriteRefused, site
 
 CSRF = secrets.token_urlsafe(24)
 POLICY = (
@@ -17,10 +17,10 @@ POLICY = (
 
 
 def is_loopback(host: str) -> bool:
-    return host == "localhost" or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
+    return host == "localhost" or (_is_ip_address(host) and ipaddress.ip_address(host).is_loopback)
 
 
-def _is_address(host: str) -> bool:
+def _is_ip_address(host: str) -> bool:
     try:
         return bool(ipaddress.ip_address(host))
     except ValueError:
@@ -28,14 +28,15 @@ def _is_address(host: str) -> bool:
 
 
 def check_request() -> None:
+    """Refuses an unknown Host header, and a POST that is cross-site or sent to a read-only viewer."""
     if (hosts := site().hosts) is None:
         return
     try:
         name = urlsplit(f"//{request.headers.get('Host', '')}").hostname or ""
     except ValueError:
         name = ""
-    # A name can be pointed at this machine by anyone who owns it. An address can't.
-    if not (is_loopback(name) or name in hosts or (hosts and _is_address(name))):
+    # Against DNS rebinding: anyone can point their own name at this machine, but not an IP address.
+    if not (is_loopback(name) or name in hosts or (hosts and _is_ip_address(name))):
         abort(400, "This viewer doesn't answer to that host name. Start it with --allow-host NAME.")
     if request.method == "POST" and not site().writable:
         abort(403, "This viewer is read-only. Start it with --token to allow corrections.")
@@ -43,20 +44,20 @@ def check_request() -> None:
         abort(403, "This form came from another site.")
 
 
-def _same(given: str, expected: str) -> bool:
+def _constant_time_equal(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode())
 
 
 def has_the_token() -> bool:
-    return not (token := site().token) or _same(request.form.get("token", ""), token)
+    return not (token := site().token) or _constant_time_equal(request.form.get("token", ""), token)
 
 
 def check_write() -> None:
-    """Every view that writes calls this first, and shows its form again if it is refused."""
-    if not _same(request.form.get("csrf", ""), CSRF):
-        raise Refused("this form is stale, as the viewer has been restarted since it was loaded")
+    """Raises WriteRefused unless the form has the right CSRF value and token. Call it before any write."""
+    if not _constant_time_equal(request.form.get("csrf", ""), CSRF):
+        raise WriteRefused("this form is stale, as the viewer has been restarted since it was loaded")
     if not has_the_token():
-        raise Refused("that is not this viewer's token")
+        raise WriteRefused("that is not this viewer's token")
 
 
 def add_headers(response: Response) -> Response:
@@ -64,7 +65,5 @@ def add_headers(response: Response) -> Response:
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers["Referrer-Policy"] = "same-origin"
     response.headers["Cross-Origin-Resource-Policy"] = "same-origin"
-    response.headers.setdefault(
-        "Cache-Control", "no-store"
-    )  # or a redacted secret would live on in the browser
+    response.headers.setdefault("Cache-Control", "no-store")  # so that no browser keeps a redacted secret
     return response

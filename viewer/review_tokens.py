@@ -1,4 +1,4 @@
-"""Encrypts run ids into tokens for blind review. A token reveals nothing of its run, and outlasts a restart."""
+"""Encrypts run ids into tokens for blind review. A token hides its run, and outlasts a restart."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ _KEY_BYTES = 32
 
 @cache
 def _key(store: Path) -> bytes:
-    """Returns the store's key, creating it on first use. It is in cache/, which no export or bundle includes."""
+    """Returns the store's key, creating it on first use. No export or bundle includes cache/."""
     path, key = store / "cache/review.key", secrets.token_bytes(_KEY_BYTES)
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     # It may be there already, or the store may be read-only and take no rating.

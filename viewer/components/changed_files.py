@@ -1,4 +1,4 @@
-"""What pages say of the files that a run left: which changed, and how."""
+"""Lists the files that a run changed, and makes their diffs."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -38,8 +38,9 @@ type Patches = list[tuple[differences.Difference, list[str]]]
 
 
 def changed(objects: Objects, before: str, after: str) -> Changed:
-    # An export asks again for each page. A viewer must remember nothing, as a redaction can rename a file.
-    return (_remembered if site().static else _changed)(objects, before, after)
+    # Only an export caches this. While a viewer runs, a redaction can rename a file.
+    """Returns the files that differ between two trees, with renames. Tools' caches are only counted."""
+    return (_changed_cached if site().static else _changed)(objects, before, after)
 
 
 def _changed(objects: Objects, before: str, after: str) -> Changed:
@@ -47,12 +48,12 @@ def _changed(objects: Objects, before: str, after: str) -> Changed:
     moves = renames.among(objects, made)
     moved = {removal.path for removal in moves.values()}
     return Changed(
-        [_file(change, moves.get(change.path)) for change in made if change.path not in moved],
+        [_changed_file(change, moves.get(change.path)) for change in made if change.path not in moved],
         [(tree.shown(name), count) for name, count in left_out.most_common()],
     )
 
 
-_remembered = lru_cache(32)(_changed)
+_changed_cached = lru_cache(32)(_changed)
 
 
 def changed_by(objects: Objects, run: Run) -> Changed:
@@ -63,12 +64,12 @@ def changed_by(objects: Objects, run: Run) -> Changed:
     on_machine, more_caches = published.machine_changes(objects, run)
     left_out = Counter(dict(caches)) + Counter({tree.shown(name): n for name, n in more_caches.items()})
     elsewhere = (
-        replace(_file(each.change, None), change=each.kind, detail=each.detail) for each in on_machine
+        replace(_changed_file(each.change, None), change=each.kind, detail=each.detail) for each in on_machine
     )
     return Changed([*files, *elsewhere], left_out.most_common())
 
 
-def _file(change: tree.Change, removal: tree.Change | None) -> ChangedFile:
+def _changed_file(change: tree.Change, removal: tree.Change | None) -> ChangedFile:
     whole = change._replace(before=removal.before) if removal else change
     file = ChangedFile(**vars(differences.of_change(whole)), raw=change.path)
     return replace(file, change="renamed", renamed_from=tree.shown(removal.path)) if removal else file
@@ -89,8 +90,8 @@ def patch(objects: Objects, difference: differences.Difference, alone: bool = Fa
     return lines or (["(only line endings differ)"] if all(names) else [])
 
 
-def between(objects: Objects, before_tree: str, after_tree: str) -> tuple[Patches, int]:
-    """Returns the first files that differ and a row for each cache that does, and the number of other files."""
+def patches_between(objects: Objects, before_tree: str, after_tree: str) -> tuple[Patches, int]:
+    """Returns the first changed files' diffs, a row for each changed cache, and how many files remain."""
     files, left_out = changed(objects, before_tree, after_tree)
     patches: Patches = [(file, patch(objects, file)) for file in files[:PER_PAGE]]
     for name, count in left_out[:PER_PAGE]:
@@ -100,7 +101,7 @@ def between(objects: Objects, before_tree: str, after_tree: str) -> tuple[Patche
     return patches, len(files[PER_PAGE:]) + sum(count for _, count in left_out[PER_PAGE:])
 
 
-def facts(run: Run) -> dict[str, object]:
+def template_context(run: Run) -> dict[str, object]:
     """Returns the variables of run_files.html, and whether there is a page to preview."""
     objects = site().store.objects
     files, left_out = changed_by(objects, run)
@@ -109,5 +110,5 @@ def facts(run: Run) -> dict[str, object]:
         "changed_count": len(files),
         "left_out": left_out,
         "skipped": published.skipped(objects, run),
-        "built": preview.entry(objects, run),
+        "built": preview.entry_page(objects, run),
     }

@@ -1,4 +1,4 @@
-"""What a page shows of each check: above all, why it failed."""
+"""Prepares a run's check results for display: each check's command, output and failed tests."""
 
 import shlex
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ MAX_FAILURES = 100
 
 @dataclass(frozen=True)
 class Output:
-    text: str  # its end or, of an answer, its beginning
+    text: str  # the end of the output, or the beginning of an answer
     size: int  # of all of it, in bytes
 
     @property
@@ -33,29 +33,29 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckView:
     position: int  # among the run's checks
     result: CheckResult
     command: str
-    expected: list[tuple[str, str]]  # of an answer: each demand, in words and as a value
+    expected: list[tuple[str, str]]  # for an answer check: (label, value)
     output: Output
-    failures: list[tuple[ListedTest, str]]  # each with the gist of its message
+    failures: list[tuple[ListedTest, str]]  # each with a summary of its message
     other_tests: list[ListedTest]
 
 
-def describe_checks(run: Run) -> list[Finding]:
+def describe_checks(run: Run) -> list[CheckView]:
     """Returns the failed blockers, then other failures, then the checks that passed."""
     task = manifest_of(run.get("graded_by") or run["version"])["tasks"][run["task"]]
     frozen = {check["name"]: check for check in task.get("checks", [])}
     found = [
-        _finding(site().store.objects, position, result, frozen.get(result["name"]))
+        _check_view(site().store.objects, position, result, frozen.get(result["name"]))
         for position, result in enumerate(run.get("checks", []))
     ]
     return sorted(found, key=lambda one: (one.result["passed"], not one.result["blocker"]))
 
 
-def last_words(run: Run) -> Output | None:
-    """Returns the standard error of an agent whose crash explains its outcome."""
+def crash_stderr(run: Run) -> Output | None:
+    """Returns the agent's standard error if it crashed, otherwise None."""
     crashed = run.get("outcome") == "error" and run["ended"] == "exited" and run["exit_code"]
     output = _output(site().store.objects, run.get("stderr_blob") if crashed else None)
     return output if output.text.strip() else None
@@ -68,10 +68,10 @@ def _output(objects: Objects, blob: str | None, from_start: bool = False) -> Out
     return Output(objects.text(blob, OUTPUT_BYTES, 0 if from_start else max(size - OUTPUT_BYTES, 0)), size)
 
 
-def _finding(objects: Objects, position: int, result: CheckResult, check: FrozenCheck | None) -> Finding:
+def _check_view(objects: Objects, position: int, result: CheckResult, check: FrozenCheck | None) -> CheckView:
     tests: list[ListedTest] = objects.get_json(name) if (name := result.get("tests_doc")) else []
     failing = _failing(tests, result)[:MAX_FAILURES]
-    return Finding(
+    return CheckView(
         position,
         result,
         _command(check) if check else "",
@@ -83,7 +83,7 @@ def _finding(objects: Objects, position: int, result: CheckResult, check: Frozen
 
 
 def _failing(tests: list[ListedTest], result: CheckResult) -> list[ListedTest]:
-    """Returns the failed tests, and the skipped ones that were to run, which are listed before any other."""
+    """Returns the failed tests, preceded by any skipped tests that made the check fail."""
     may_blame_skips = not result["passed"] and ("tests_fixed" in result or result.get("exit_code") == 0)
     leading = list(takewhile(lambda test: test["status"] != "passed", tests)) if may_blame_skips else []
     return leading + [test for test in tests[len(leading) :] if test["status"] == "failed"]

@@ -1,4 +1,4 @@
-"""Every attempt as a mark, by task and arm: narrowed, sorted and paged as the address asks."""
+"""The grid of attempts, with a row per task and a column per arm, filtered, sorted and paged by the query."""
 
 import html
 from collections.abc import Callable, Sequence
@@ -15,29 +15,29 @@ from episodes.store import runs
 from versions.choices import picked
 from viewer.page_context import link, number, site
 
-MOST_MARKS = 12  # in a cell; the rest are behind a link
+MAX_MARKS = 12  # in a cell; the rest are behind a link
 _MARKS_PER_PAGE = 2400
-_LONG = 8  # tasks, above which a grid is compact and can be narrowed
+_MAX_SHORT_ROWS = 8  # a longer grid is drawn compactly and offers filters
 
 
 class Mark(NamedTuple):
-    """One attempt."""
+    """One attempt in the grid."""
 
     id: str
     attempt: int
     ended: str | None
     mark: str  # its outcome, or void, unscored, running or cut-off
-    holds_its_place: bool  # in the plan, so that no other attempt is waiting for it
+    fills_slot: bool  # so the plan needs no other attempt in its place
     is_reused: bool
     is_scored: bool
 
     def html(self) -> Markup:
-        """A page may have thousands, which a template's macro is too slow for."""
+        """Returns the mark as a link. A Jinja macro would be too slow for the thousands on a page."""
         word = f"{(self.ended or '').replace('_', ' ')}, not scored" if self.mark == "unscored" else self.mark
-        said = f"Attempt {self.attempt}: {word}{', reused' if self.is_reused else ''}"
+        title = f"Attempt {self.attempt}: {word}{', reused' if self.is_reused else ''}"
         kind = f"{self.mark} reused" if self.is_reused else self.mark
-        href, kind, said = map(html.escape, (link(f"/runs/{self.id}"), kind, said))
-        return Markup(f'<a class="mark {kind}" href="{href}" title="{said}" aria-label="{said}"></a>')
+        href, kind, title = map(html.escape, (link(f"/runs/{self.id}"), kind, title))
+        return Markup(f'<a class="mark {kind}" href="{href}" title="{title}" aria-label="{title}"></a>')
 
 
 @dataclass
@@ -60,13 +60,13 @@ class Cell:
         return passes / scored if scored else None
 
     def html(self) -> Markup:
-        parts = [mark.html() for mark in self.marks[:MOST_MARKS]]
-        parts += [_WAITING] * min(self.waiting, MOST_MARKS - len(parts))
-        if (total := len(self.marks) + self.waiting) > MOST_MARKS:
+        parts = [mark.html() for mark in self.marks[:MAX_MARKS]]
+        parts += [_WAITING] * min(self.waiting, MAX_MARKS - len(parts))
+        if (total := len(self.marks) + self.waiting) > MAX_MARKS:
             agent, condition = self.arm
             listed = link("/runs", episode=self.episode, task=self.task, agent=agent, condition=condition)
             more = Markup(' <a href="{}">and {:,} more</a> <span class="soft">{:,} of {:,} pass</span>')
-            parts.append(more.format(listed, total - MOST_MARKS, *self.score))
+            parts.append(more.format(listed, total - MAX_MARKS, *self.score))
         return Markup("".join(parts))
 
 
@@ -99,7 +99,7 @@ class Grid(NamedTuple):
     has_reused: bool
 
 
-_SHOWS: dict[str, Callable[[Row], bool]] = {
+_FILTERS: dict[str, Callable[[Row], bool]] = {
     "all": lambda row: True,
     "disagree": lambda row: row.spread > 0,
     "nobody": lambda row: bool(row.rates) and not any(row.rates),
@@ -116,45 +116,45 @@ def marks(episode: Episode) -> dict[tuple[str, str, str], list[Mark]]:
             word = "running" if is_live else "cut-off"
         else:
             word = labels.standing({"voided": run.voided, "outcome": run.outcome, "scored": bool(run.scored)})
-        holds_its_place = run.fills or run.outcome is None
+        fills_slot = run.fills or run.outcome is None
         found.setdefault((run.task, run.agent, run.condition), []).append(
-            Mark(run.id, run.attempt, run.ended, word, holds_its_place, run.episode != name, bool(run.scored))
+            Mark(run.id, run.attempt, run.ended, word, fills_slot, run.episode != name, bool(run.scored))
         )
     return found
 
 
 def build_grid(
-    columns: Sequence[tuple[Episode, tuple[str, str]]], tasks: Sequence[str], awaited: int = 0
+    columns: Sequence[tuple[Episode, tuple[str, str]]], tasks: Sequence[str], planned: int = 0
 ) -> Grid:
-    """Lays out a column for each arm of an episode. `awaited` is how many attempts a cell will come to have."""
+    """Returns the grid for these arms and tasks. `planned` is the final number of attempts per cell."""
     by_episode = {name: marks(episode) for name, episode in {e["episode"]: e for e, _ in columns}.items()}
 
     def cell(task: str, episode: str, arm: tuple[str, str]) -> Cell:
         own = by_episode[episode].get((task, *arm), [])
-        waiting = max(0, awaited - sum(mark.holds_its_place for mark in own)) if awaited else 0
+        waiting = max(0, planned - sum(mark.fills_slot for mark in own)) if planned else 0
         return Cell(episode, task, arm, own, waiting)
 
     rows = [Row(task, [cell(task, episode["episode"], arm) for episode, arm in columns]) for task in tasks]
     show, sort = request.args.get("show", "all"), request.args.get("sort", "task")
-    picked("choice of tasks", [show], list(_SHOWS))
-    shown = sorted(filter(_SHOWS[show], rows), key=_order(sort, len(columns)))
+    picked("choice of tasks", [show], list(_FILTERS))
+    shown = sorted(filter(_FILTERS[show], rows), key=_sort_key(sort, len(columns)))
     widest = max((len(each.marks) + each.waiting for row in rows for each in row.cells), default=1)
-    per_page = max(1, min(200, _MARKS_PER_PAGE // (len(columns) * min(max(widest, 1), MOST_MARKS))))
+    per_page = max(1, min(200, _MARKS_PER_PAGE // (len(columns) * min(max(widest, 1), MAX_MARKS))))
     page = number("page")
     return Grid(
         shown[(page - 1) * per_page : page * per_page],
         show,
         sort,
-        {name: sum(map(keeps, rows)) for name, keeps in _SHOWS.items()},
+        {name: sum(map(keeps, rows)) for name, keeps in _FILTERS.items()},
         page,
         (page - 1) * per_page + 1,
         page * per_page < len(shown),
-        len(rows) > _LONG,
+        len(rows) > _MAX_SHORT_ROWS,
         any(episode["reused_runs"] for episode, _ in columns),
     )
 
 
-def _order(sort: str, columns: int) -> Callable[[Row], float]:
+def _sort_key(sort: str, columns: int) -> Callable[[Row], float]:
     picked("order of tasks", [sort], ["task", "hardest", "spread", *(f"arm{n + 1}" for n in range(columns))])
 
     def key(row: Row) -> float:
@@ -170,8 +170,8 @@ def _order(sort: str, columns: int) -> Callable[[Row], float]:
     return key
 
 
-def linker(path: str, grid: Grid, **query: str) -> Callable[..., str]:
-    """Returns a function that gives this page's address with one choice changed."""
+def link_builder(path: str, grid: Grid, **query: str) -> Callable[..., str]:
+    """Returns a function that makes this page's URL with another filter, order or page number."""
 
     def here(show: str = grid.show, sort: str = grid.sort, page: int = 1, anchor: str = "attempts") -> str:
         chosen = {"show": None if show == "all" else show, "sort": None if sort == "task" else sort}

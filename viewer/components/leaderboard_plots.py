@@ -6,8 +6,8 @@ from typing import NamedTuple
 from episodes.analysis.leaderboard import Entry, Point
 from episodes.analysis.standings import Score
 
-MOST_EPISODES = 40  # in a trend
-_MOST_VERSION_LABELS = 8
+MAX_EPISODES = 40  # in a trend
+_MAX_VERSION_LABELS = 8
 
 
 class Place(NamedTuple):
@@ -19,17 +19,15 @@ class Place(NamedTuple):
 
 class Scatter(NamedTuple):
     top: float  # the value at the right edge
-    dots: list[
-        tuple[int, Entry, Place]
-    ]  # each with its arm's number in the key; the best is drawn last, on top
+    dots: list[tuple[int, Entry, Place]]  # numbered as in the legend; the best is last, so drawn on top
     unplotted: list[str]  # arms that have no such value
 
 
 class TrendPoint(NamedTuple):
     point: Point
     place: Place
-    since: Place | None  # the arm's point before
-    is_comparable: bool  # with that point: both are of the same tasks
+    since: Place | None  # the arm's previous point
+    is_comparable: bool  # the previous point has the same tasks
 
 
 class Trends(NamedTuple):
@@ -54,36 +52,36 @@ def scatter(entries: Sequence[Entry], value: Callable[[Entry], float | None]) ->
 
 
 def trends(entries: Sequence[Entry]) -> Trends | None:
-    """Gives every arm the same axis, on which episodes are evenly spaced."""
+    """Returns each arm's pass rate over the latest episodes, evenly spaced on a shared axis."""
     points = {point["episode"]: point for entry in entries for point in entry["trend"]}
-    episodes = sorted(points.values(), key=lambda point: point["at"])[-MOST_EPISODES:]
+    episodes = sorted(points.values(), key=lambda point: point["at"])[-MAX_EPISODES:]
     if len(episodes) < 2:
         return None
     width = 100 / len(episodes)
-    across = {point["episode"]: (number + 0.5) * width for number, point in enumerate(episodes)}
+    x_by_episode = {point["episode"]: (number + 0.5) * width for number, point in enumerate(episodes)}
     versions: list[tuple[float, str | None]] = []
     labelled = -100.0
     for number, point in enumerate(episodes):
         if not number or point["label"] != episodes[number - 1]["label"]:
-            has_room = (x := number * width) - labelled >= 100 / _MOST_VERSION_LABELS - 0.01
+            has_room = (x := number * width) - labelled >= 100 / _MAX_VERSION_LABELS - 0.01
             labelled = x if has_room else labelled
             versions.append((round(x, 2), "@" + point["label"].rpartition("@")[2] if has_room else None))
-    arms = [(entry, steps) for entry in entries if (steps := _steps(entry, across))]
+    arms = [(entry, line) for entry in entries if (line := _trend_points(entry, x_by_episode))]
     return Trends(arms, versions, episodes[0]["at"], episodes[-1]["at"], len(points) - len(episodes))
 
 
-def _steps(entry: Entry, across: dict[str, float]) -> list[TrendPoint]:
-    steps: list[TrendPoint] = []
+def _trend_points(entry: Entry, x_by_episode: dict[str, float]) -> list[TrendPoint]:
+    line: list[TrendPoint] = []
     for point in entry["trend"]:
-        if point["episode"] in across:
-            last = steps[-1] if steps else None
+        if point["episode"] in x_by_episode:
+            last = line[-1] if line else None
             is_comparable = bool(last and last.point["task_set"] == point["task_set"])
-            steps.append(
+            line.append(
                 TrendPoint(
                     point,
-                    _place(across[point["episode"]], point),
+                    _place(x_by_episode[point["episode"]], point),
                     last.place if last else None,
                     is_comparable,
                 )
             )
-    return steps
+    return line

@@ -1,4 +1,4 @@
-"""Turns values into what a page shows. Templates escape all of it, except what Pygments has escaped already."""
+"""Template filters that format text, times and numbers, and syntax highlighting."""
 
 import re
 
@@ -28,10 +28,9 @@ def highlighted(name: str, text: str) -> Markup:
     from pygments import formatters, highlight, lexers, util
 
     try:
-        simple = len(text) > MAX_HIGHLIGHTED or any(
-            len(line) > 2000 for line in text.split("\n")
-        )  # lexers can take for ever
-        lexer = lexers.get_lexer_for_filename("plain.txt" if simple else name, stripnl=False)
+        # A lexer can take very long on a large file or a long line.
+        is_large = len(text) > MAX_HIGHLIGHTED or any(len(line) > 2000 for line in text.split("\n"))
+        lexer = lexers.get_lexer_for_filename("plain.txt" if is_large else name, stripnl=False)
     except util.ClassNotFound:
         lexer = lexers.get_lexer_by_name("text", stripnl=False)
     return Markup(

@@ -1,4 +1,4 @@
-"""Positions for the marks of plots, as percentages. The templates draw them as SVG."""
+"""Lays out the plots of time, tokens and token ratios, as percentages that templates draw in SVG."""
 
 import math
 import statistics
@@ -15,7 +15,7 @@ class Strip(NamedTuple):
     arm: str
     median: float | None
     at: float  # where the median is drawn
-    dots: list[tuple[float, int, bool]]  # across, down, and whether the run passed
+    dots: list[tuple[float, int, bool]]  # x, y, and whether the run passed
 
 
 class Strips(NamedTuple):
@@ -26,17 +26,12 @@ class Strips(NamedTuple):
 
 class Ratios(NamedTuple):
     reach: float  # the ratio at the right edge
-    rows: list[
-        tuple[str, float, float, float, float]
-    ]  # a label, the ratio, and where low, ratio and high are drawn
+    rows: list[tuple[str, float, float, float, float]]  # label, ratio, and the x of low, ratio and high
     unplotted: int
 
 
 def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Strips | None:
-    """Returns one row of dots for each arm, on one scale from zero.
-
-    A value comes with whether its run passed.
-    """
+    """Returns a row of dots for each arm, on one scale from zero. Each input is (value, passed)."""
     top = max((value for points in values.values() for value, _ in points), default=0)
     if not top:
         return None
@@ -58,11 +53,9 @@ def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Strips | None:
 
 
 def ratios(comparisons: Sequence[Comparison]) -> Ratios | None:
-    """Places token ratios on a logarithmic scale with 1 in the middle."""
+    """Returns the token ratios and their intervals, on a logarithmic scale with 1 in the middle."""
     known = [(row, ratio) for row in comparisons if (ratio := row["token_ratio"])]
-    drawn = sorted(known, key=lambda pair: pair[0]["task"] is not None)[
-        :MAX_RATIOS
-    ]  # those over all tasks first
+    drawn = sorted(known, key=lambda pair: pair[0]["task"] is not None)[:MAX_RATIOS]  # overall ratios first
     spans = [row["token_ratio_ci"] or [ratio, ratio] for row, ratio in drawn]
     reach = max([1.25, *(max(high, 1 / low) for low, high in spans)])
     several = len({(row["arm"], row["baseline"]) for row, _ in drawn}) > 1

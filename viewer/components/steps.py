@@ -1,4 +1,4 @@
-"""Chooses the steps of a transcript that a request asks for, and links to them."""
+"""Pages through a transcript: selects the steps that the query asks for, and makes links to steps."""
 
 import dataclasses
 from bisect import bisect_left
@@ -24,7 +24,7 @@ def is_live(run: Run) -> bool:
 
 @dataclass(frozen=True)
 class Steps:
-    """Some of a transcript's steps, and what is known of them all."""
+    """One page of a transcript's steps, with an outline of the whole transcript."""
 
     run: Run
     live: bool
@@ -70,7 +70,7 @@ class Steps:
         return link_to_step(self.run, step, self.outline.keys[step - 1])
 
     def link_to_refresh(self, path: str) -> str:
-        """Returns what a live page polls. live.js adds which steps it wants."""
+        """Returns the URL that a live page polls. live.js adds the range of steps."""
         step = self.outline.keys[self.chosen - 1] if self.chosen else request.args.get("step")
         return link(path, q=self.query, step=step)
 
@@ -85,7 +85,7 @@ class Steps:
 
 
 def link_to_step(run: Run, step: int, key: str) -> str:
-    """Numbers can shift until the agent has ended, so until then a link names the step's key."""
+    """Returns a step's URL. While the agent runs, numbers can shift, so the URL has the step's key."""
     path = f"/runs/{run['run']}/transcript"
     if "ended" in run or site().static:
         return link(path, f"e{step}", page=(step - 1) // PER_PAGE + 1)
@@ -95,24 +95,25 @@ def link_to_step(run: Run, step: int, key: str) -> str:
 def transcript_of(run: Run, live: bool) -> read.Transcript:
     transcript = read.read_transcript(site().store.objects, run)
     if live and "ended" not in run and transcript.answer is not None:
-        # A harness's raw events stand in for a model that never spoke. Shown now, they would vanish when it does.
+        # Raw harness output is shown only if no model answers. One still may, so hide it for now.
         return dataclasses.replace(transcript, shows_output=False)
     return transcript
 
 
-def asked_for(run: Run) -> Steps:
+def from_query(run: Run) -> Steps:
+    """Returns the steps that the query's `q`, `step`, `from`, `count` and `page` select."""
     live, query = is_live(run), request.args.get("q", "").strip()
     transcript = transcript_of(run, live)
     whole = outline.build_outline(transcript, query)
     chosen = whole.find(request.args.get("step", "").strip())
-    start = _start(whole, chosen, live)
+    start = _first_index(whole, chosen, live)
     numbers = whole.matches[start : start + min(number("count", PER_PAGE), MAX_COUNT)]
     wanted, upto = set(numbers), islice(transcript.events(), max(numbers, default=0))
     shown = [(step, event) for step, event in enumerate(upto, 1) if step in wanted]
     return Steps(run, live, whole, query, start, shown, chosen)
 
 
-def _start(whole: outline.Outline, chosen: int | None, live: bool) -> int:
+def _first_index(whole: outline.Outline, chosen: int | None, live: bool) -> int:
     page = request.args.get("page")
     if first := whole.find(request.args.get("from", "")):
         return bisect_left(whole.matches, first)

@@ -25,23 +25,16 @@ def is_drawn(event: Event) -> bool:
 
 
 def lay_out(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Timeline | None:
-    """Lanes of bars from numbered events. Bars that overlap get rows of their own, so a queue is plain to see.
-
-    A call that is still under way reaches to the end, which for a live run is now.
-    """
+    """Returns lanes of bars. Overlapping bars get separate rows, and unfinished ones reach the end."""
     end = max([wall_ms or 0, *(event.end_ms for _, event in events), 1])
     lanes: dict[tuple[str, str], Lane] = {}
     for number, event in events:
         thread = event.name if event.kind == "agent" else event.thread
         kind = "model" if event.kind == "error" else event.kind
         label = thread if kind == "agent" else _LANES[kind]
-        lane = lanes.setdefault(
-            (thread, kind),
-            Lane(label, thread != MAIN and kind != "agent", [], []),
-        )
+        lane = lanes.setdefault((thread, kind), Lane(label, thread != MAIN and kind != "agent", [], []))
         row = next(
-            (row for row, until in enumerate(lane.ends) if until <= event.start_ms),
-            min(len(lane.ends), 11),
+            (row for row, until in enumerate(lane.ends) if until <= event.start_ms), min(len(lane.ends), 11)
         )
         until = end if event.duration_ms is None else event.end_ms
         lane.ends[row : row + 1] = [until]

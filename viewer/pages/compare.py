@@ -1,4 +1,4 @@
-"""Two runs, or two arms, side by side. A side is a run's id, or `EPISODE:ARM`."""
+"""The page that compares two runs or two arms. Each side is a run's id, or `EPISODE:ARM`."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -12,8 +12,9 @@ from episodes.analysis.tables import report_tables
 from episodes.records import labels
 from episodes.records.kinds import Episode
 from episodes.records.run import Run
-from episodes.store import find, listing, status, version_facts
+from episodes.store import find, listing, status
 from episodes.store.listing import Selection
+from episodes.store.version_facts import graded_as
 from episodes.transcript import read
 from episodes.transcript.events import Event
 from episodes.views import published
@@ -22,8 +23,8 @@ from viewer.components import changed_files, grid
 from viewer.page_context import Page, page, plan_of, site, visible
 from viewer.pages import episode, reports, run, versions
 
-MOST_EVENTS = 60  # of each run
-MOST_CANDIDATES = 100
+MAX_EVENTS = 60  # of each run
+MAX_CANDIDATES = 100
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,9 @@ class _Arm:
         )
 
 
-def _side(reference: str) -> Run | _Arm:
+def _find_side(reference: str) -> Run | _Arm:
     if ":" not in reference:
-        return run.found(reference)
+        return run.find_run(reference)
     prefix, _, name = reference.partition(":")
     found = find.episode(site().store, prefix)
     arms, plan = episode.arms_of(found), plan_of(found)
@@ -57,20 +58,20 @@ def compare() -> Page:
     recent = [find.episode(store, state["episode"]) for state in status.newest(store, 10)]
     choices = [f"{e['episode']}:{arm}" for e in recent for arm in episode.arms_of(e).values()]
     if all(asked):
-        shown = _compared(_side(asked[0]), _side(asked[1]), asked)
+        shown = _compare_sides(_find_side(asked[0]), _find_side(asked[1]), asked)
     else:
-        first = _side(asked[0]) if asked[0] else None
+        first = _find_side(asked[0]) if asked[0] else None
         shown = Page(lambda: {"arms": choices}, _candidates(first) if isinstance(first, dict) else {})
     return Page(shown.data, shown.context | {"asked": asked, "choices": choices})
 
 
 def _candidates(first: Run) -> dict[str, object]:
-    """Returns the runs that one could be compared with: the newest on its task, those of its own episode first."""
+    """Returns runs to compare with `first`: the newest on its task, those of its own episode first."""
     store, by_task = site().store, {"task": first["task"]}
     found = {
         other["run"]: other
         for filters in (by_task | {"episode": first["episode"]}, by_task)
-        for other in listing.select(store, Selection(filters), MOST_CANDIDATES + 1)
+        for other in listing.select(store, Selection(filters), MAX_CANDIDATES + 1)
         if other["run"] != first["run"] and _has_the_same_task(first, other)
     }
     ordered = sorted(
@@ -78,39 +79,37 @@ def _candidates(first: Run) -> dict[str, object]:
     )
     return {
         "first": first,
-        "candidates": list(map(visible, ordered[:MOST_CANDIDATES])),
-        "is_cut": len(ordered) >= MOST_CANDIDATES,
+        "candidates": list(map(visible, ordered[:MAX_CANDIDATES])),
+        "is_cut": len(ordered) >= MAX_CANDIDATES,
     }
 
 
 def _has_the_same_task(a: Run, b: Run) -> bool:
     objects = site().store.objects
-    return a["version"] == b["version"] or version_facts.graded_as(objects, a) == version_facts.graded_as(
-        objects, b
-    )
+    return a["version"] == b["version"] or graded_as(objects, a) == graded_as(objects, b)
 
 
-def _compared(a: Run | _Arm, b: Run | _Arm, asked: list[str]) -> Page:
+def _compare_sides(a: Run | _Arm, b: Run | _Arm, asked: list[str]) -> Page:
     before, after = (
         side.episode["version"] if isinstance(side, _Arm) else side["version"] for side in (a, b)
     )
     if before != after and not request.args.get("across"):
-        return _refused(before, after, "they ran on different versions")
+        return _not_comparable(before, after, "they ran on different versions")
     if isinstance(a, _Arm) and isinstance(b, _Arm):
         try:
-            return _arms(a, b, asked)
+            return _compare_arms(a, b, asked)
         except NotComparable as error:
-            return _refused(before, after, error.message + (f"; {error.fix}" if error.fix else ""))
+            return _not_comparable(before, after, error.message + (f"; {error.fix}" if error.fix else ""))
     if isinstance(a, _Arm) or isinstance(b, _Arm):
         raise InputError("compare a run with a run, or an arm with an arm")
     return (
-        _runs(a, b)
+        _compare_runs(a, b)
         if _has_the_same_task(a, b)
-        else _refused(before, after, "they were not given the same task")
+        else _not_comparable(before, after, "they were not given the same task")
     )
 
 
-def _refused(before: str, after: str, reason: str) -> Page:
+def _not_comparable(before: str, after: str, reason: str) -> Page:
     patches, unlisted = versions.version_differences(before, after)
     refused = [find.version(site().store, version) for version in (before, after)] if before != after else []
     return Page(
@@ -123,7 +122,7 @@ def _refused(before: str, after: str, reason: str) -> Page:
     )
 
 
-def _arms(a: _Arm, b: _Arm, asked: list[str]) -> Page:
+def _compare_arms(a: _Arm, b: _Arm, asked: list[str]) -> Page:
     from episodes.analysis import against  # scipy takes a second to import
 
     found = against.two_arms(site().store, (a.episode, a.key), (b.episode, b.key))
@@ -139,10 +138,10 @@ def _arms(a: _Arm, b: _Arm, asked: list[str]) -> Page:
         "found": found,
         "version": b.episode["version"],
         "grid": attempts,
-        "here": grid.linker(
+        "here": grid.link_builder(
             "/compare", attempts, a=asked[0], b=asked[1], across=request.args.get("across", "")
         ),
-        "comparison": reports.shown(found, report_tables.tables(found)),
+        "comparison": reports.tables_and_plot(found, report_tables.tables(found)),
     }
     data = {"arms": found["arms"], "comparisons": found["comparisons"], "warnings": found["warnings"]}
     return Page(
@@ -151,21 +150,20 @@ def _arms(a: _Arm, b: _Arm, asked: list[str]) -> Page:
     )
 
 
-def _runs(a: Run, b: Run) -> Page:
+def _compare_runs(a: Run, b: Run) -> Page:
     objects = site().store.objects
 
     def first_events(shown: Run) -> list[tuple[int, Event]]:
         numbered = enumerate(read.read_transcript(objects, shown).events(), 1)
-        return list(islice((pair for pair in numbered if pair[1].kind != "context"), MOST_EVENTS + 1))
+        return list(islice((pair for pair in numbered if pair[1].kind != "context"), MAX_EVENTS + 1))
 
     context: dict[str, object] = {
-        "sides": [run.facts(side) | {"events": first_events(side)} for side in (a, b)],
-        "most_events": MOST_EVENTS,
-        "graded_apart": a["task"] == b["task"]
-        and version_facts.graded_as(objects, a) != version_facts.graded_as(objects, b),
+        "sides": [run.template_context(side) | {"events": first_events(side)} for side in (a, b)],
+        "most_events": MAX_EVENTS,
+        "graded_apart": a["task"] == b["task"] and graded_as(objects, a) != graded_as(objects, b),
     }
     if a.get("workspace_tree") and b.get("workspace_tree"):
-        context["patches"], context["unlisted"] = changed_files.between(
+        context["patches"], context["unlisted"] = changed_files.patches_between(
             objects, a["workspace_tree"], b["workspace_tree"]
         )
     return Page(

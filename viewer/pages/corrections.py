@@ -1,4 +1,4 @@
-"""Every correction, and the form that files one."""
+"""The list of corrections, and the handler of the form that files one."""
 
 from dataclasses import astuple
 
@@ -13,10 +13,21 @@ from episodes.store import amendments, find
 from versions.errors import Problem
 from versions.files.objects import canonical, digest
 from viewer import request_guard
-from viewer.page_context import Page, for_visitors, link, number, page, pages, site, status_of, typed, visible
+from viewer.page_context import (
+    Page,
+    form_field,
+    http_status,
+    link,
+    number,
+    page,
+    pages,
+    site,
+    visible,
+    without_store_path,
+)
 
 PER_PAGE = 100
-_ENTRIES_FOR_THE_FORM = 200  # of a workspace, as every run's page has the form; the preview looks at all
+_MAX_SUGGESTION_ENTRIES = 200  # workspace entries to scan; few, as every run's page has the form
 
 
 @page("/corrections", "corrections.html")
@@ -31,53 +42,55 @@ def all_corrections() -> Page:
 
 
 @pages.app_template_global()
-def out_of_reach(run: Run) -> tuple[str, list[str]]:
-    """Returns what a redaction can't do, and the first things of this run that could be withdrawn instead."""
-    return removal.OUT_OF_REACH, withdrawal.candidates(site().store, run, most_entries=_ENTRIES_FOR_THE_FORM)
+def redaction_help(run: Run) -> tuple[str, list[str]]:
+    """Returns the warning about what redaction can't remove, and suggestions of what to withdraw."""
+    return removal.OUT_OF_REACH, withdrawal.candidates(
+        site().store, run, most_entries=_MAX_SUGGESTION_ENTRIES
+    )
 
 
 @pages.post("/runs/<reference>/correct")
 def correct(reference: str) -> Response | str | tuple[str, int]:
-    """The form asks for a preview of a removal. A program that doesn't is obeyed at once."""
+    """Files a correction. If the form sets `preview`, a removal is only previewed."""
     run = find.run(site().store, reference)["run"]
-    action, seen_revision = typed("action"), request.form.get("supersedes", -1, type=int)
-    value = typed({"outcome": "outcome", "redact": "secret", "withdraw": "what"}.get(action, "note"))
+    action, seen_revision = form_field("action"), request.form.get("supersedes", -1, type=int)
+    value = form_field({"outcome": "outcome", "redact": "secret", "withdraw": "what"}.get(action, "note"))
     correction = corrections.Correction(
-        action, typed("author"), typed("reason"), value, bool(typed("even_frozen"))
+        action, form_field("author"), form_field("reason"), value, bool(form_field("even_frozen"))
     )
     try:
         request_guard.check_write()
-        if typed("preview") and action in amendments.REMOVALS:
+        if form_field("preview") and action in amendments.REMOVALS:
             return _preview(run, corrections.preview(site().store, run, seen_revision, correction))
         _file_once(run, seen_revision, correction)
     except Problem as problem:
-        return _form_again(run, problem), status_of(problem)
+        return _form_with_error(run, problem), http_status(problem)
     return redirect(link(f"/runs/{run}", "revisions"), 303)
 
 
 def _file_once(run: str, seen_revision: int, correction: corrections.Correction) -> None:
-    """A form that comes twice, as from a double click, is recorded once and succeeds both times."""
+    """Files a correction unless the same form was just filed, as happens on a double click."""
     form = digest(canonical([run, str(seen_revision), astuple(correction)]))
-    with site().filing:
-        if form not in site().filed:
+    with site().form_lock:
+        if form not in site().recorded_forms:
             corrections.correct(site().store, run, seen_revision, correction)
-            site().filed.append(form)
+            site().recorded_forms.append(form)
 
 
 def _preview(name: str, effect: removal.Effect) -> str:
     run = visible(find.run(site().store, name))
-    if run.get("withheld"):  # nor are the names of its files for visitors
+    if run.get("withheld"):  # its file names are withheld too
         effect = effect | {"unreachable": []}
     return render_template(
         "correction.html",
         run=run,
         effect=effect,
         cautions=removal.cautions(effect),
-        typed={field: typed(field) for field in request.form},
+        typed={field: form_field(field) for field in request.form},
     )
 
 
-def _form_again(name: str, problem: Problem) -> str:
+def _form_with_error(name: str, problem: Problem) -> str:
     store = site().store
     store.index.sync()
     run, seen_revision = visible(find.run(store, name)), request.form.get("supersedes", -1, type=int)
@@ -87,7 +100,7 @@ def _form_again(name: str, problem: Problem) -> str:
         run=run,
         problem="someone else has corrected this run"
         if isinstance(problem, Conflict)
-        else for_visitors(problem.message),
-        typed={field: typed(field) for field in request.form},
+        else without_store_path(problem.message),
+        typed={field: form_field(field) for field in request.form},
         meanwhile=[revision for revision in revisions if revision["revision"] > seen_revision],
     )

@@ -1,4 +1,4 @@
-"""An episode: pass rates, plots, a grid of every attempt, and the saved order."""
+"""An episode's pages: pass rates, plots, the grid of attempts, and the planned order."""
 
 from flask import request
 
@@ -28,7 +28,7 @@ def arms_of(episode: Episode) -> dict[tuple[str, str], str]:
 
 
 def efforts(episode: Episode, arms: dict[tuple[str, str], str]) -> dict[str, list[Effort]]:
-    """Returns what each scored run took, by arm."""
+    """Returns the time and tokens of each scored run, by arm."""
     found: dict[str, list[Effort]] = {name: [] for name in arms.values()}
     for effort in runs.efforts(site().store, episode["episode"]):
         if name := arms.get((effort.agent, effort.condition)):
@@ -59,8 +59,8 @@ def episode(reference: str) -> Page:
         except cautions.NotComparable as error:
             totals, is_poolable = [], False
             warnings.insert(0, f"There are no pass rates: {error.message}. To mend that, {error.fix}.")
-    awaited = 0 if state["status"] == "finished" else plan["attempts"]
-    attempts = grid.build_grid([(found, arm) for arm in arms], plan["tasks"], awaited)
+    planned = 0 if state["status"] == "finished" else plan["attempts"]
+    attempts = grid.build_grid([(found, arm) for arm in arms], plan["tasks"], planned)
     context: dict[str, object] = {
         "state": state,
         "plan": plan,
@@ -70,13 +70,15 @@ def episode(reference: str) -> Page:
             (arms[a], arms[b]) for a, b in compared([a["name"] for a in plan["agents"]], plan["conditions"])
         ],
         "grid": attempts,
-        "here": grid.linker(f"/episodes/{found['episode']}", attempts),
+        "here": grid.link_builder(f"/episodes/{found['episode']}", attempts),
         "live": state["status"] == "running" and not site().static,
         "warnings": warnings,
         "is_poolable": is_poolable,
         "earlier": None if site().static else status.before(store, found),
         # A viewer fetches the verdict when the rest is shown. An export can't.
-        "verdict": reports.brief(found) if site().static and is_poolable and not request.args else None,
+        "verdict": reports.report_without_intervals(found)
+        if site().static and is_poolable and not request.args
+        else None,
     }
     finished = (
         published.summary(store.objects, visible(run)) for run in runs.counted_in(store, found["episode"])

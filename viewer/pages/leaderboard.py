@@ -29,7 +29,7 @@ def benchmark(name: str) -> Page:
 
 
 def warm_up(store: Store) -> None:
-    """Reads the results of the newest benchmarks, which takes a second or two for 100,000 runs."""
+    """Fills the caches for the newest leaderboards, which takes a second or two for 100,000 runs."""
     with contextlib.suppress(Problem):  # the page will say what is wrong
         for name in catalog.benchmarks(store)[:3]:
             leaderboard.build_leaderboard(store, catalog.current(store, name))
@@ -37,7 +37,7 @@ def warm_up(store: Store) -> None:
 
 @pages.app_template_global()
 def leaderboard_link(benchmark: str) -> str:
-    """A name that could not be a folder in an export, such as `..`, is given as its current version."""
+    """Returns a leaderboard's URL. A name unfit for an export's folder, like `..`, becomes its version."""
     is_plain = re.fullmatch(r"[A-Za-z0-9_-]+", benchmark)
     return link(
         f"/benchmarks/{benchmark if is_plain else catalog.current(site().store, benchmark)['version']}"

@@ -10,26 +10,26 @@ from episodes.store.listing import FILTERS, OUTCOME_CHOICES, SORTS, Selection
 from episodes.views import published, run_table, search
 from versions.choices import suggest
 from versions.errors import InputError
-from viewer.page_context import Page, for_visitors, number, page, pages, site, status_of, visible
+from viewer.page_context import Page, http_status, number, page, pages, site, visible, without_store_path
 
 PER_PAGE = 50
 
 
-def _chosen() -> dict[str, str]:
+def _query_filters() -> dict[str, str]:
     return {name: value for name in ("q", *FILTERS, "sort") if (value := request.args.get(name, "").strip())}
 
 
-def _selection(chosen: dict[str, str], patience_s: float) -> tuple[Selection, int]:
+def _selection(chosen: dict[str, str], timeout_s: float) -> tuple[Selection, int]:
     """Returns what to select, and how many runs the search has not read yet."""
     selection = Selection(chosen, chosen.get("sort", "-started"))
     if "q" not in chosen:
         return selection, 0
-    matches, unread = search.matching(site().store, chosen["q"], site().audience, patience_s)
+    matches, unread = search.matching(site().store, chosen["q"], site().audience, timeout_s)
     return replace(selection, among=matches, without_agents=site().audience.withheld_agents), unread
 
 
-def _passed_over(chosen: dict[str, str]) -> list[str]:
-    """Says which parts of the query could not be followed, though there is a list without them."""
+def _ignored_parameters(chosen: dict[str, str]) -> list[str]:
+    """Returns a message for each query parameter that was ignored."""
     problems = []
     if (sort := chosen.get("sort", "started").lstrip("-")) not in SORTS:
         problems.append(f"runs can't be sorted by `{sort}`; {suggest(sort, SORTS)}")
@@ -43,25 +43,26 @@ def _passed_over(chosen: dict[str, str]) -> list[str]:
 
 @page("/runs", "runs.html")
 def runs() -> Page | Response:
-    store, chosen, current = site().store, _chosen(), number("page")
+    store, chosen, current = site().store, _query_filters(), number("page")
     form: dict[str, object] = {"chosen": chosen, "choices": OUTCOME_CHOICES}
     try:
-        selection, unread = _selection(chosen, patience_s=0)
+        selection, unread = _selection(chosen, timeout_s=0)
         count = listing.count(store, selection)
     except InputError as error:
         if request.path.endswith(".json"):
             raise
-        refusal = render_template("runs.html", **form, problems=[for_visitors(error.message)], count=None)
-        return Response(
-            refusal, 200 if "HX-Request" in request.headers else status_of(error)
-        )  # or htmx drops it
+        refusal = render_template(
+            "runs.html", **form, problems=[without_store_path(error.message)], count=None
+        )
+        # htmx would not show a response with an error status.
+        return Response(refusal, 200 if "HX-Request" in request.headers else http_status(error))
     rows = list(map(visible, listing.select(store, selection, PER_PAGE, (current - 1) * PER_PAGE)))
     data: dict[str, object] = {
         "page": current,
         "more": current * PER_PAGE < count,
         "count": count,
         "unread": unread,
-        "problems": _passed_over(chosen) + ([] if count else listing.unknown_names(store, chosen)),
+        "problems": _ignored_parameters(chosen) + ([] if count else listing.unknown_names(store, chosen)),
     }
     episode = find.episode(store, chosen["episode"])["episode"] if "episode" in chosen else None
     return Page(
@@ -72,8 +73,8 @@ def runs() -> Page | Response:
 
 @pages.get("/runs.csv")
 def as_csv() -> Response:
-    """A file can't say that it is incomplete, so this waits until every run has been searched."""
-    store, (selection, _) = site().store, _selection(_chosen(), patience_s=math.inf)
+    """Returns the selected runs as CSV. It waits for the search, as a file can't say that it is partial."""
+    store, (selection, _) = site().store, _selection(_query_filters(), timeout_s=math.inf)
     return Response(
         stream_with_context(run_table.lines(store, map(visible, listing.select(store, selection)))),
         mimetype="text/csv",

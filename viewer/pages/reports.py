@@ -12,11 +12,11 @@ from viewer.components import plots
 from viewer.page_context import Page, page, site
 
 
-def shown(report: Findings, tables: list[Table]) -> dict[str, object]:
+def tables_and_plot(report: Findings, tables: list[Table]) -> dict[str, object]:
     return {"tables": tables, "ratios": plots.ratios(report["comparisons"])}
 
 
-def brief(episode: Episode) -> Report:
+def report_without_intervals(episode: Episode) -> Report:
     from episodes.analysis import report  # scipy takes a second to import
 
     return report.build_report(site().store, episode, intervals=False)
@@ -24,7 +24,7 @@ def brief(episode: Episode) -> Report:
 
 @page("/episodes/<reference>/verdict", "verdict.html")
 def verdict(reference: str) -> Page:
-    made = brief(find.episode(site().store, reference))
+    made = report_without_intervals(find.episode(site().store, reference))
     overall = [row for row in made["comparisons"] if row["task"] is None]
     return Page(
         lambda: {"comparisons": overall, "verdicts": made["verdicts"], "warnings": made["warnings"]},
@@ -42,7 +42,7 @@ def episode_report(reference: str) -> Page:
         made = against.compare_episodes(store, episode, find.episode(store, earlier), site().audience)
     else:
         made = report.build_report(store, episode)
-    return Page(lambda: made, {"report": made, "shown": shown(made, report_tables.of_report(made))})
+    return Page(lambda: made, {"report": made, "shown": tables_and_plot(made, report_tables.of_report(made))})
 
 
 @page("/claims", "claims.html")

@@ -1,4 +1,4 @@
-"""A run: why it got its outcome, and then all else that is known of it."""
+"""A run's page, the page of its requests to the model, and its raw outputs and screenshots."""
 
 from collections.abc import Callable
 
@@ -14,28 +14,32 @@ from viewer.components import changed_files, check_results, steps
 from viewer.page_context import Page, manifest_of, number, page, pages, site, visible
 
 MAX_BARS = 1000  # on the run's own page
-SENT_PER_PAGE, SENT_WITH_THE_RUN = 20, 4  # groups of like requests
+REQUESTS_PER_PAGE, REQUESTS_ON_RUN_PAGE = 20, 4  # groups of similar requests
 
 
-def found(reference: str) -> Run:
+def find_run(reference: str) -> Run:
     return visible(find.run(site().store, reference))
 
 
-def steady(reference: str, build: Callable[[Run], Page]) -> Page:
-    """Builds a run's page, and builds it again if the run moved on meanwhile.
+def build_consistently(reference: str, build: Callable[[Run], Page]) -> Page:
+    """Builds a run's page, again if the run's state changed meanwhile.
 
-    Otherwise a run that ends at that moment would be shown with no output, or for good as cut off.
+    Otherwise a run that ends just then would be shown with no output, or as cut off.
     """
-    shown = found(reference)
+    shown = find_run(reference)
     built = build(shown)
     if shown["state"] == "graded" or site().static:
         return built
     site().store.index.sync()
-    return built if found(shown["run"])["state"] == shown["state"] else steady(shown["run"], build)
+    return (
+        built
+        if find_run(shown["run"])["state"] == shown["state"]
+        else build_consistently(shown["run"], build)
+    )
 
 
-def facts(run: Run) -> dict[str, object]:
-    """Returns what both the run's page and the comparison show."""
+def template_context(run: Run) -> dict[str, object]:
+    """Returns the template variables that the run's page and the comparison share."""
     store, objects = site().store, site().store.objects
     task = manifest_of(run["version"])["tasks"][run["task"]]
     return {
@@ -59,17 +63,17 @@ def _outputs(run: Run) -> dict[str, str | None]:
 
 @page("/runs/<reference>", "run.html")
 def run(reference: str) -> Page:
-    return steady(reference, _whole)
+    return build_consistently(reference, _run_page)
 
 
-def _whole(shown: Run) -> Page:
-    store, some = site().store, steps.asked_for(shown)
-    context = {**facts(shown), **changed_files.facts(shown), "steps": some}
+def _run_page(shown: Run) -> Page:
+    store, shown_steps = site().store, steps.from_query(shown)
+    context = {**template_context(shown), **changed_files.template_context(shown), "steps": shown_steps}
     sent = requests.sent_requests(store.objects, shown) if site().audience.sees_requests else []
     context |= {
-        "requests": sent[:SENT_WITH_THE_RUN],
-        "more_requests": len(sent[SENT_WITH_THE_RUN:]),
-        "stderr": check_results.last_words(shown),
+        "requests": sent[:REQUESTS_ON_RUN_PAGE],
+        "more_requests": len(sent[REQUESTS_ON_RUN_PAGE:]),
+        "stderr": check_results.crash_stderr(shown),
         "max_bars": MAX_BARS,
         "entropy_labels": entropy.LABELS,
         "revisions": amendments.revisions_of(store, shown["run"]),
@@ -87,19 +91,19 @@ def _whole(shown: Run) -> Page:
 def sent_requests(reference: str) -> Page:
     if not site().audience.sees_requests:
         abort(403, "Only the store's owner sees what a model was sent.")
-    shown, current = found(reference), number("page")
+    shown, current = find_run(reference), number("page")
     sent = requests.sent_requests(site().store.objects, shown)
     context = {
         "run": shown,
-        "requests": sent[(current - 1) * SENT_PER_PAGE : current * SENT_PER_PAGE],
+        "requests": sent[(current - 1) * REQUESTS_PER_PAGE : current * REQUESTS_PER_PAGE],
         "page": current,
-        "more": current * SENT_PER_PAGE < len(sent),
+        "more": current * REQUESTS_PER_PAGE < len(sent),
     }
     return Page(lambda: {"requests": sent}, context)
 
 
-def raw(blob: str | None, mimetype: str = "text/plain") -> Response:
-    """Serves an agent's bytes, so that a browser never takes them for a page."""
+def raw_response(blob: str | None, mimetype: str = "text/plain") -> Response:
+    """Returns a stored object, sandboxed so that a browser never runs it as a page."""
     return Response(
         site().store.objects.stream(blob or abort(404)),
         mimetype=mimetype,
@@ -109,13 +113,13 @@ def raw(blob: str | None, mimetype: str = "text/plain") -> Response:
 
 @pages.get("/runs/<reference>/<any(stdout, stderr, answer):name>.txt")
 def output(reference: str, name: str) -> Response:
-    return raw(_outputs(found(reference))[name])
+    return raw_response(_outputs(find_run(reference))[name])
 
 
 @pages.get("/runs/<reference>/checks/<int:position>.txt")
 def check_output(reference: str, position: int) -> Response:
-    checks = found(reference).get("checks", [])
-    return raw(checks[position].get("output_blob") if position < len(checks) else None)
+    checks = find_run(reference).get("checks", [])
+    return raw_response(checks[position].get("output_blob") if position < len(checks) else None)
 
 
 def captures(run: Run) -> list[Screenshot]:
@@ -124,5 +128,8 @@ def captures(run: Run) -> list[Screenshot]:
 
 @pages.get("/runs/<reference>/captures/<int:position>.png")
 def capture(reference: str, position: int) -> Response:
-    images = captures(found(reference))
-    return raw(images[position]["image_blob"] if position < len(images) else None, "image/png")
+    return screenshot_response(captures(find_run(reference)), position)
+
+
+def screenshot_response(images: list[Screenshot], position: int) -> Response:
+    return raw_response(images[position]["image_blob"] if position < len(images) else None, "image/png")

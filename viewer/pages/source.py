@@ -1,4 +1,4 @@
-"""The files that a run left: browsed, compared with the start, downloaded and previewed."""
+"""The pages that browse, diff, download and preview the files that a run left."""
 
 import gzip
 import io
@@ -16,13 +16,13 @@ from versions.files.objects import Objects
 from viewer import preview
 from viewer.components import changed_files, markup, pictures
 from viewer.page_context import Page, number, page, pages, site
-from viewer.pages.run import found, raw
+from viewer.pages.run import find_run, raw_response
 
 MAX_SHOWN = 512 << 10
 LINES_PER_PAGE = 2000  # of one file's diff
 
 
-def asked_path() -> bytes:
+def query_path() -> bytes:
     """Returns the `path` of the query as bytes, because a file's name need not be UTF-8."""
     pairs = (pair.partition(b"=") for pair in request.query_string.split(b"&"))
     return next(
@@ -30,7 +30,7 @@ def asked_path() -> bytes:
     )
 
 
-def shown_file(objects: Objects, path: bytes, entry: tree.Entry, alone: bool = True) -> dict[str, object]:
+def file_context(objects: Objects, path: bytes, entry: tree.Entry, alone: bool = True) -> dict[str, object]:
     name, text = tree.shown(path), objects.text(entry.hash, MAX_SHOWN)
     return {
         "name": name,
@@ -68,7 +68,7 @@ def browse(root: str, path: bytes) -> Page:
     elif entry.kind == tree.LINK:
         context["target"] = tree.shown(objects.get(entry.hash))
     else:
-        context["file"] = shown_file(objects, path, entry)
+        context["file"] = file_context(objects, path, entry)
     listing = [{"name": name, **child._asdict()} for name, _, child in listed]
     return Page(lambda: entry._asdict() | {"entries": listing}, context)
 
@@ -77,8 +77,8 @@ def _workspace(run: Run) -> str:
     return str(run.get("workspace_tree") or abort(404, "This run has no files to show."))
 
 
-def _holder(run: Run, path: bytes) -> str:
-    """Returns the tree in which to look for a path. An absolute one is on the run's machine."""
+def _tree_for(run: Run, path: bytes) -> str:
+    """Returns the tree that holds a path: the machine's root if it is absolute, otherwise the workspace."""
     if not path.startswith(b"/"):
         return _workspace(run)
     return system_changes.root_left(site().store.objects, run) or abort(404, "There is no such file.")
@@ -86,8 +86,8 @@ def _holder(run: Run, path: bytes) -> str:
 
 @page("/runs/<reference>/files", "files.html")
 def files(reference: str) -> Page:
-    run = found(reference)
-    browsed = browse(_holder(run, asked_path()), asked_path())
+    run = find_run(reference)
+    browsed = browse(_tree_for(run, query_path()), query_path())
     return Page(
         browsed.data,
         browsed.context | {"base": f"/runs/{run['run']}", "title": f"Run {run['run'][:8]}", "query": {}},
@@ -97,16 +97,16 @@ def files(reference: str) -> Page:
 @pages.get("/runs/<reference>/raw.txt")
 def raw_file(reference: str) -> Response:
     entry = tree.find(
-        site().store.objects, _holder(found(reference), asked_path()), asked_path().lstrip(b"/")
+        site().store.objects, _tree_for(find_run(reference), query_path()), query_path().lstrip(b"/")
     )
-    return raw(entry.hash if entry and entry.is_file else None)
+    return raw_response(entry.hash if entry and entry.is_file else None)
 
 
 @page("/runs/<reference>/diff", "diff.html")
 def run_diff(reference: str) -> Page:
     """Compares a run's files with its start, or with those of the run `against`. A `path` picks one file."""
-    run, objects, current = found(reference), site().store.objects, number("page")
-    other = found(name) if (name := request.args.get("against")) else None
+    run, objects, current = find_run(reference), site().store.objects, number("page")
+    other = find_run(name) if (name := request.args.get("against")) else None
     after = _workspace(run)
     changed, left_out = (
         changed_files.changed(objects, _workspace(other), after)
@@ -114,11 +114,11 @@ def run_diff(reference: str) -> Page:
         else changed_files.changed_by(objects, run)
     )
     context: dict[str, object] = {"run": run, "other": other, "page": current}
-    if path := asked_path():
+    if path := query_path():
         file = next((f for f in changed if f.raw == path), None) or abort(404, "That file did not change.")
         lines = changed_files.patch(objects, file, alone=True)
         context |= {"file": file, "lines": lines, "per_page": LINES_PER_PAGE}
-        return Page(lambda: _rows(file, lines), context)
+        return Page(lambda: _json_rows(file, lines), context)
     listed = changed[(current - 1) * changed_files.PER_PAGE : current * changed_files.PER_PAGE]
     patches = [(file, changed_files.patch(objects, file)) for file in listed]
     context |= {
@@ -127,11 +127,11 @@ def run_diff(reference: str) -> Page:
         "left_out": left_out,
         "per_page": changed_files.PER_PAGE,
     }
-    return Page(lambda: [row for file, lines in patches for row in _rows(file, lines)], context)
+    return Page(lambda: [row for file, lines in patches for row in _json_rows(file, lines)], context)
 
 
-def _rows(file: changed_files.ChangedFile, lines: list[str]) -> list[dict[str, object]]:
-    """Returns a file as the twin lists it, where a rename is a removal and an addition."""
+def _json_rows(file: changed_files.ChangedFile, lines: list[str]) -> list[dict[str, object]]:
+    """Returns a changed file's rows for the JSON route, where a rename is a removal and an addition."""
     if file.renamed_from is None:
         return [{**{key: value for key, value in vars(file).items() if key != "raw"}, "patch": lines}]
     halves = (
@@ -147,7 +147,7 @@ def _rows(file: changed_files.ChangedFile, lines: list[str]) -> list[dict[str, o
 
 @pages.get("/runs/<reference>/workspace.tgz")
 def download(reference: str) -> Response:
-    run, objects, packed = found(reference), site().store.objects, tempfile.TemporaryFile()  # noqa: SIM115
+    run, objects, packed = find_run(reference), site().store.objects, tempfile.TemporaryFile()  # noqa: SIM115
     with (
         gzip.GzipFile("", "wb", 3, packed, mtime=0) as zipped,  # with no date, so that two exports are alike
         tarfile.open(fileobj=zipped, mode="w") as archive,
@@ -170,4 +170,4 @@ def download(reference: str) -> Response:
 
 @pages.get("/runs/<reference>/preview")
 def built_page(reference: str) -> Response:
-    return preview.response(site().store.objects, found(reference))
+    return preview.response(site().store.objects, find_run(reference))

@@ -1,7 +1,5 @@
 """The history of each benchmark, what a version holds, and how it differs from the one before."""
 
-from typing import NamedTuple
-
 from flask import abort, request
 
 from episodes.exchange.publish import origins
@@ -11,14 +9,9 @@ from versions.diff import differences
 from versions.model.manifest import FrozenTask
 from viewer.components import changed_files
 from viewer.page_context import Page, manifest_of, page, site
-from viewer.pages.source import asked_path, browse
+from viewer.pages.source import browse, query_path
 
 MAX_DIFFERENCES = 100
-
-
-class Differences(NamedTuple):
-    patches: list[tuple[differences.Difference, list[str]]]
-    unlisted: int
 
 
 def _folders(task: FrozenTask) -> dict[str, str]:
@@ -31,13 +24,14 @@ def _folders(task: FrozenTask) -> dict[str, str]:
     return {part: name for part, name in trees.items() if name}
 
 
-def version_differences(before: str, after: str) -> Differences:
+def version_differences(before: str, after: str) -> tuple[changed_files.Patches, int]:
+    """Returns the diffs of two versions' first differences, and how many more there are."""
     objects = site().store.objects
     found = differences.of_manifests(
         objects, *(site().audience.manifest(manifest_of(name)) for name in (before, after))
     )
     patches = [(d, changed_files.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]
-    return Differences(patches, len(found) - len(patches))
+    return patches, len(found) - len(patches)
 
 
 def may_see(part: str) -> bool:
@@ -54,35 +48,28 @@ def versions() -> Page:
 def version(reference: str) -> Page:
     store = site().store
     found = find.version(store, reference)
-    manifest, history = (
-        manifest_of(found["version"]),
-        [v for v in catalog.history(store) if v["name"] == found["name"]],
-    )
-    entry, earlier = (
-        history[found["number"] - 1],
-        history[found["number"] - 2] if found["number"] > 1 else None,
-    )
+    manifest = manifest_of(found["version"])
+    history = [v for v in catalog.history(store) if v["name"] == found["name"]]
+    entry = history[found["number"] - 1]
+    earlier = history[found["number"] - 2] if found["number"] > 1 else None
     episodes = status.newest(store, version=found["version"])
     toolchains = {
         t["toolchain"]["packages_blob"]: t["toolchain"]
         for t in manifest["tasks"].values()
         if "toolchain" in t and t["toolchain"]
     }
-    shelves: dict[tuple[str, ...], list[str]] = {}  # the tasks that have each, by its lists of packages
+    shelves: dict[tuple[str, ...], list[str]] = {}  # task names, by their shelf's package lists
     for name, task in manifest["tasks"].items():
         if "shelf" in task:
-            shelves.setdefault(tuple(part["packages_blob"] for part in task["shelf"].values()), []).append(
-                name
-            )
+            blobs = tuple(part["packages_blob"] for part in task["shelf"].values())
+            shelves.setdefault(blobs, []).append(name)
     listed = [
         *toolchains,
         *(blob for shelf in shelves for blob in shelf),
         *(h["packages_blob"] for h in manifest["harnesses"].values() if h.get("packages_blob")),
     ]
     packages = {blob: store.objects.get(blob).decode().splitlines() for blob in listed}
-    patches, unlisted = (
-        version_differences(earlier["version"], found["version"]) if earlier else Differences([], 0)
-    )
+    patches, unlisted = version_differences(earlier["version"], found["version"]) if earlier else ([], 0)
     context: dict[str, object] = {
         "version": entry,
         "manifest": manifest,
@@ -125,7 +112,7 @@ def version_files(reference: str) -> Page:
     (found, name, frozen), part = _task(reference), request.args.get("part", "")
     if part not in _folders(frozen) or not may_see(part):
         abort(404, "Those files are not shown here.")
-    browsed = browse(_folders(frozen)[part], asked_path())
+    browsed = browse(_folders(frozen)[part], query_path())
     where = {
         "base": f"/versions/{found['version']}",
         "title": f"{find.label(found)} · {name} · {part}",

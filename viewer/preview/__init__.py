@@ -1,11 +1,10 @@
-"""Runs a page that an agent built, with no origin and no network.
+"""Previews a web page that an agent built, in a sandboxed frame with no origin and no network.
 
-One document, the holder, carries the page's files as data. It hands them to a sandboxed frame, where the scripts
-of `frame/` stand in for a server, an address and storage. The page has no address of its own, so it can't be
-opened outside that frame, even from an export on a plain web server.
+An outer document, the holder, carries the page's files as data and passes them to the frame, where the scripts in
+`frame/` emulate a server, a URL and storage. The page has no URL, so it can't be opened outside the frame.
 
-What confines a page is the sandbox and the policy, which it can't undo. Neither covers WebRTC, which those scripts
-take away only from a page that doesn't work round them.
+Only the sandbox and the content security policy confine the page. Neither covers WebRTC: the scripts remove it,
+but a page could work round them.
 """
 
 from pathlib import Path
@@ -38,11 +37,11 @@ def preview_sandbox() -> str:
     return SANDBOX
 
 
-def entry(objects: Objects, run: Run, blind: bool = False) -> bytes | None:
-    """Returns the page that a run built, if any. A page that its condition brought is not one."""
+def entry_page(objects: Objects, run: Run, blind: bool = False) -> bytes | None:
+    """Returns the path of the page that a run built, if any. Pages that its condition added don't count."""
     workspace = run.get("workspace_tree")
     named = [check["page"].encode() for check in run.get("checks", ()) if check.get("page")]
-    if any(page.startswith(b"/") for page in named):  # an address: its files are no page without their server
+    if any(page.startswith(b"/") for page in named):  # a URL path, which needs the agent's own server
         return None
     authorship = Authorship(objects, run)
     refused = authorship.tells_condition if blind else authorship.is_from_condition
@@ -56,8 +55,8 @@ def entry(objects: Objects, run: Run, blind: bool = False) -> bytes | None:
 
 
 def response(objects: Objects, run: Run, blind: bool = False) -> Response:
-    """Returns the holder of a run's page. Of the condition's files, a blind one has only the styles, images and the like that the page names."""
-    page = entry(objects, run, blind) or abort(404, "This run left no page.")
+    """Returns the holder of a run's page. If blind, it omits the condition's files, except linked assets."""
+    page = entry_page(objects, run, blind) or abort(404, "This run left no page.")
     withheld = Authorship(objects, run).tells_condition if blind else lambda path, entry: False
     holder = render_template(
         "preview.html",

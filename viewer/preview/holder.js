@@ -1,5 +1,5 @@
-// Holds the frame of a built page, and what outlasts one load of it: its address and its storage.
-// Opened by itself from an export, this has the site's origin. So what the frame says is only kept or shown as text.
+// Creates the sandboxed frame for a previewed page, and keeps the page's URL and storage across reloads.
+// In an export this document can have the site's origin, so the frame's messages are only stored or shown as text.
 const built = JSON.parse(document.getElementById("built").textContent);
 const [notice, lacking] = ["notice", "lacking"].map((id) => document.getElementById(id));
 const MAX_NAMED = 3, MAX_COUNTED = 1000;
@@ -16,7 +16,7 @@ function load(to) {
   document.body.append(frame);
 }
 
-function miss(name) {
+function reportMissing(name) {
   if (missed.size < MAX_COUNTED) missed.add(String(name).slice(0, 100));
   const more = missed.size > MAX_NAMED ? `, and ${missed.size - MAX_NAMED} more` : "";
   lacking.textContent = built.blind ? "something that it asked for" : [...missed].slice(0, MAX_NAMED).join(", ") + more;
@@ -29,8 +29,8 @@ addEventListener("message", ({ source, data }) => {
   if (data.stored) stored = data.stored;
   if (data.at) address = data.at;
   if (data.go) load(data.go);
-  if (data.missed) miss(data.missed);
+  if (data.missed) reportMissing(data.missed);
 });
-addEventListener("securitypolicyviolation", (event) => miss(event.blockedURI || "another page"));
+addEventListener("securitypolicyviolation", (event) => reportMissing(event.blockedURI || "another page"));
 document.querySelector("button").addEventListener("click", () => load(built.address));
 load(built.address);

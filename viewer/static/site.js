@@ -1,10 +1,10 @@
-// A built page runs only once it is asked for.
+// Loads a preview's frame only while its <details> is open.
 document.addEventListener("toggle", (event) => {
   const frame = event.target.querySelector(":scope > iframe[data-src]");
   if (frame) frame.src = event.target.open ? frame.dataset.src : "about:blank";
 }, true);
 
-// A link to a step unfolds it. If the step is not on this page, the page that has it is opened.
+// Unfolds the step that the URL names, or goes to the page that has it.
 function openStep() {
   const name = location.hash.slice(1);
   const target = document.getElementById(name || "step");

@@ -1,4 +1,4 @@
-"""Checks a published site from its address alone. All that it reads is untrusted, and no store of the user's is used."""
+"""Audits an exported site, given its URL or folder. The site is untrusted; no local store is used."""
 
 import math
 import random
@@ -28,8 +28,8 @@ from versions.units import plural
 from viewer.static_site import static_pages
 from viewer.static_site.static_pages import Pages, file_of
 
-# What a ledger that was written to mislead can make the code that reads it raise.
-_SENSELESS = (
+# What reading a forged ledger can raise.
+_MALFORMED_SITE_ERRORS = (
     Damaged,
     InputError,
     LookupError,
@@ -64,11 +64,11 @@ class Audited(TypedDict):
     replayed: list[replay.Replayed]
 
 
-def audit(address: str, asked: Asked, say: Callable[[str], None]) -> Audited:
-    signers = signing.public_keys(asked.signer) if asked.signer else None
-    remote = Remote(address, asked.most_bytes)
+def audit(address: str, options: Asked, progress: Callable[[str], None]) -> Audited:
+    signers = signing.public_keys(options.signer) if options.signer else None
+    remote = Remote(address, options.most_bytes)
     with tempfile.TemporaryDirectory(prefix="coldbench-audit-", ignore_cleanup_errors=True) as folder:
-        say("Reading the site")
+        progress("Reading the site")
         mirror = mirroring.download(remote, Path(folder), signers)
         found: Audited = {
             "ok": False,
@@ -86,25 +86,25 @@ def audit(address: str, asked: Asked, say: Callable[[str], None]) -> Audited:
         }
         store = Store(mirror.store)
         try:
-            if mirror.head and _ledger_is_sound(mirror, mirror.head, asked.earlier_head, found):
+            if mirror.head and _verify_ledger(mirror, mirror.head, options.earlier_head, found):
                 mirroring.refuse_endless_trees(mirror, store.records())
                 with store.running_held_still(mirror.listed.running if mirror.listed else ()):
                     found["scores"] = rescore.check_scores(store, mirror)
                     if mirror.listed:
-                        say("Making its pages again from its ledger")
-                        found["pages_made_again"] = _remake(store, mirror, mirror.listed)
+                        progress("Making its pages again from its ledger")
+                        found["pages_made_again"] = _compare_pages(store, mirror, mirror.listed)
         except Missing as error:
             mirror.fault(f"the site withholds the object {error.name}, which every export publishes")
-        except _SENSELESS as error:
+        except _MALFORMED_SITE_ERRORS as error:
             mirror.fault(
                 f"its ledger and objects make no sense together: {str(error).replace(folder, '')[:300]}"
             )
         if not mirror.problems:
-            found["replayed"] = _replay(store, mirror, asked.replays, say)
+            found["replayed"] = _replay(store, mirror, options.replays, progress)
         return found | {"ok": not mirror.problems}
 
 
-def _ledger_is_sound(mirror: Mirror, head: Head, earlier: Head | None, found: Audited) -> bool:
+def _verify_ledger(mirror: Mirror, head: Head, earlier: Head | None, found: Audited) -> bool:
     verdict = verify.verify(mirror.store, head)
     problems = verdict.problems
     if not problems and verdict.head != head:
@@ -128,10 +128,10 @@ def _ledger_is_sound(mirror: Mirror, head: Head, earlier: Head | None, found: Au
     return not problems
 
 
-def _remake(store: Store, mirror: Mirror, listed: SiteList) -> int:
-    """Makes each page again and compares it. Returns how many were the same.
+def _compare_pages(store: Store, mirror: Mirror, listed: SiteList) -> int:
+    """Renders each page again from the ledger, and returns how many match the site's.
 
-    A publisher who signs an edit can get round this only by naming another renderer, which the audit then says.
+    A publisher can avoid this only by naming another renderer, which the audit then reports.
     """
     if listed.renderer != static_pages.renderer():
         mirror.unchecked.append(
@@ -154,7 +154,7 @@ def _remake(store: Store, mirror: Mirror, listed: SiteList) -> int:
                 mirror.fault(f"{file.path} is no file that an export has")
             continue
         try:
-            is_same = _is_the_same(mirror, file, pages)
+            is_same = _page_matches(mirror, file, pages)
         except Missing as error:
             is_same = None if error.name in withheld else False
         except Damaged:
@@ -172,10 +172,10 @@ def _remake(store: Store, mirror: Mirror, listed: SiteList) -> int:
     return same
 
 
-def _is_the_same(mirror: Mirror, file: File, pages: Pages) -> bool | None:
+def _page_matches(mirror: Mirror, file: File, pages: Pages) -> bool | None:
     if file.path.endswith(".tgz"):  # their bytes depend on the compressor, and what they hold was verified
         return None
-    made = b"".join(pages.made(file.route or ""))
+    made = b"".join(pages.render(file.route or ""))
     if digest(made) == file.blake3:
         return True
     copy = mirror.page(file.path) if file.path.endswith(".json") else None
@@ -186,7 +186,7 @@ def _is_the_same(mirror: Mirror, file: File, pages: Pages) -> bool | None:
 
 
 def _is_close(ours: Any, theirs: Any) -> bool:
-    """Processors may differ in the last digits of a statistic."""
+    """Returns whether two JSON values are equal but for floats' last digits, which vary by processor."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
         return ours.keys() == theirs.keys() and all(_is_close(ours[key], theirs[key]) for key in ours)
     if isinstance(ours, list) and isinstance(theirs, list):
@@ -196,8 +196,10 @@ def _is_close(ours: Any, theirs: Any) -> bool:
     return type(ours) is type(theirs) and bool(ours == theirs)
 
 
-def _replay(store: Store, mirror: Mirror, count: int, say: Callable[[str], None]) -> list[replay.Replayed]:
-    """Executes a sample of runs again in the jail. The auditor draws it, so the publisher can't know it."""
+def _replay(
+    store: Store, mirror: Mirror, count: int, progress: Callable[[str], None]
+) -> list[replay.Replayed]:
+    """Replays a random sample of runs in the jail. It is drawn here, so the publisher can't predict it."""
     if not count:
         mirror.unchecked.append(
             "whether the runs really happened as recorded: --replay N executes some again"
@@ -210,12 +212,12 @@ def _replay(store: Store, mirror: Mirror, count: int, say: Callable[[str], None]
             break
         try:
             replay.require_objects(store, run)
-            say(f"Replaying run {run['run']}")
+            progress(f"Replaying run {run['run']}")
             again = replay.replay(store, run)
         except Missing:
             refusal = "the site withholds what they need"
             continue
-        except _SENSELESS as error:
+        except _MALFORMED_SITE_ERRORS as error:
             refusal = str(error)[:300]
             continue
         replayed.append(again)

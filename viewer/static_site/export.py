@@ -1,4 +1,4 @@
-"""Writes a static site: the viewer's pages, the ledger, the objects that its audience may see, and a list of it all."""
+"""Exports a store as a static site: pages, ledger, the objects its audience may see, and a file list."""
 
 import contextlib
 from collections.abc import Callable
@@ -39,7 +39,7 @@ class Exported(Contents):
 
 
 def rehearse(store: Store, target: Path, audience: Audience) -> Contents:
-    """Says what would be published, and writes nothing."""
+    """Returns what an export would publish, and writes nothing."""
     _require_a_ledger(store)
     refuse_if_used(target)
     with store.reading():
@@ -51,7 +51,7 @@ def rehearse(store: Store, target: Path, audience: Audience) -> Contents:
 def export(
     store: Store, target: Path, audience: Audience, key: Path | None, announce: Callable[[Contents], None]
 ) -> Exported:
-    """Calls `announce` before it writes any object or page."""
+    """Writes the site to `target`, calling `announce` before it writes any object or page."""
     _require_a_ledger(store)
     if key:
         signing.require_key(key)

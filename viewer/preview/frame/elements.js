@@ -1,4 +1,4 @@
-// Points elements at the page's files: those in its markup, and those that its scripts make later.
+// Rewrites elements' URLs to load the page's files from blobs, both in its markup and in elements added later.
 
 const SOURCES = {
   img: ["src", "srcset"], source: ["src", "srcset"], video: ["src", "poster"], audio: ["src"], track: ["src"],
@@ -10,16 +10,16 @@ function rewriteAttribute(element, name, value) {
   if (name === "style") return rewriteStyle(String(value));
   if (name.startsWith("on")) return rewriteScript(String(value), here.href);
   if (element.localName === "iframe" && name === "src" && value !== "about:blank") {
-    say({ missed: String(value) }); // Chromium would open a connection before it asks the policy
+    notifyHolder({ missed: String(value) }); // Chromium would open a connection before it asks the policy
     return "about:blank";
   }
   if (element.localName === "iframe" && name === "srcdoc" && value) {
-    say({ missed: "a frame of its own" }); // it would have WebRTC again
+    notifyHolder({ missed: "a frame of its own" }); // it would have WebRTC again
     return "";
   }
   if (!SOURCES[element.localName]?.includes(name)) return value;
-  if (name === "srcset") return String(value).replace(/(?<=^\s*|,\s+)\S*[^\s,]/g, (one) => served(one));
-  return /icon|manifest|canonical|alternate/.test(element.rel) ? value : served(value);
+  if (name === "srcset") return String(value).replace(/(?<=^\s*|,\s+)\S*[^\s,]/g, (one) => loadableUrl(one));
+  return /icon|manifest|canonical|alternate/.test(element.rel) ? value : loadableUrl(value);
 }
 
 function rewriteElement(element) {
@@ -35,7 +35,7 @@ function rewriteElement(element) {
 // Returns the markup of a page, ready to be written into this frame.
 function rewritePage(text) {
   const page = new DOMParser().parseFromString(text, "text/html"), maps = { imports: {}, scopes: {} };
-  // No policy stops a connection that is only opened.
+  // The content security policy doesn't block preconnects.
   page.querySelectorAll("base, link[rel*=preconnect i], link[rel*=prefetch i]").forEach((element) => element.remove());
   for (const script of page.querySelectorAll("script")) {
     if (/^(module|.*javascript|)$/i.test(script.type)) script.text = rewriteScript(script.text, here.href);
@@ -56,7 +56,7 @@ function rewritePage(text) {
   page.querySelectorAll("[integrity]").forEach((element) => element.removeAttribute("integrity"));
   page.querySelectorAll("*").forEach(rewriteElement);
   const made = (tag, fields) => Object.assign(page.createElement(tag), fields);
-  // Without this base, `#a` would be a part of the holder.
+  // Without this base, `#a` would resolve against the holder's URL.
   page.head.prepend(
     made("base", { href: "about:srcdoc" }),
     made("script", { type: "importmap", text: JSON.stringify(importMap(maps)).replaceAll("<", "\\u003c") }),

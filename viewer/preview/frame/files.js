@@ -1,13 +1,13 @@
-// Stands in for the page's server. Each file has an address under a made-up origin, and is read from a blob.
+// Emulates the page's server. Each file has an address under a made-up origin, and is read from a blob.
 
 const ORIGIN = "https://page.invalid";
 const CSS_REFERENCE = /(url\(\s*|@import\s*(?=["']))(?:"([^"]*)"|'([^']*)'|([^\s"')]+))/g;
 const RealURL = URL, blobs = new Map();
 let files; // by path, from the holder
-let here; // the address at which the page believes that it is
+let here; // the URL that the page sees as its own
 
-const tell = parent.postMessage.bind(parent);
-const say = (message) => tell(message, "*");
+const postToParent = parent.postMessage.bind(parent);
+const notifyHolder = (message) => postToParent(message, "*");
 const resolve = (name, base = here) => RealURL.parse(name, base);
 const addressOf = (path) => ORIGIN + encodeURI(path).replace(/[?#]/g, encodeURIComponent);
 const bytesOf = (path) => Uint8Array.from(atob(files[path].base64), (character) => character.charCodeAt(0));
@@ -35,11 +35,11 @@ function blobOf(name, base) {
 }
 
 // Returns the address from which the browser can load what the page calls `name`.
-function served(name, base) {
+function loadableUrl(name, base) {
   const url = resolve(name, base);
   if (url?.origin !== ORIGIN || /^(#|$)/.test(name)) return name;
   const blob = blobOf(url);
-  if (!blob) say({ missed: url.pathname });
+  if (!blob) notifyHolder({ missed: url.pathname });
   return blob ? blob + url.hash : name;
 }
 
@@ -52,26 +52,26 @@ function rewriteStyle(text, base) {
 
 function installRequests() {
   const realFetch = fetch, realOpen = XMLHttpRequest.prototype.open;
-  const withFirst = (Class, change) => new Proxy(Class, {
+  const mapFirstArgument = (Class, change) => new Proxy(Class, {
     construct: (_, [first, ...rest], target) => Reflect.construct(Class, [change(first), ...rest], target),
   });
   window.fetch = async (asked, options) => {
     const url = resolve(asked?.url ?? asked), path = pathOf(url);
     if (url?.origin !== ORIGIN) return realFetch(asked, options);
     if (path) return new Response(bytesOf(path), { headers: { "Content-Type": files[path].type } });
-    say({ missed: url.pathname });
+    notifyHolder({ missed: url.pathname });
     return new Response("Not found", { status: 404 });
   };
   XMLHttpRequest.prototype.open = function (method, name, ...rest) {
-    const url = resolve(served(name)), isMissing = url?.origin === ORIGIN;
+    const url = resolve(loadableUrl(name)), isMissing = url?.origin === ORIGIN;
     if (isMissing) Object.defineProperty(this, "status", { value: 404, configurable: true });
     else delete this.status;
     return realOpen.call(this, isMissing ? "GET" : method, isMissing ? "data:," : url, ...rest);
   };
-  window.Request = withFirst(Request, (asked) => (asked?.url ? asked : resolve(asked)));
-  window.Audio = withFirst(Audio, (name) => name && served(name));
-  window.Worker = withFirst(Worker, (name) => {
-    const path = pathOf(name); // as it was written, for a worker has none of these scripts
+  window.Request = mapFirstArgument(Request, (asked) => (asked?.url ? asked : resolve(asked)));
+  window.Audio = mapFirstArgument(Audio, (name) => name && loadableUrl(name));
+  window.Worker = mapFirstArgument(Worker, (name) => {
+    const path = pathOf(name); // not rewritten, as a worker has none of these emulations
     return path ? RealURL.createObjectURL(new Blob([bytesOf(path)], { type: "text/javascript" })) : name;
   });
   window.URL = new Proxy(RealURL, {

@@ -1,4 +1,4 @@
-// Stands in for the page's address. The frame stays at about:srcdoc, and only its fragment is real.
+// Emulates the page's address. The frame stays at about:srcdoc, and only its fragment is real.
 
 const PARTS = ["href", "origin", "protocol", "host", "hostname", "port", "pathname", "search", "hash"];
 const withoutFragment = (url) => url.href.split("#")[0];
@@ -10,18 +10,18 @@ function current() {
 
 function moveTo(url) {
   here = url;
-  say({ at: current().href });
+  notifyHolder({ at: current().href });
 }
 
 // Does what following a link would. Another page of the site gets a new frame, from the holder.
 function go(name, how = "assign") {
   const url = resolve(name);
-  if (url?.origin !== ORIGIN) return say({ missed: String(name) });
+  if (url?.origin !== ORIGIN) return notifyHolder({ missed: String(name) });
   if (url.href.includes("#") && withoutFragment(url) === withoutFragment(here)) {
     return location[how](`about:srcdoc${url.hash || "#"}`);
   }
-  if (!pathOf(url) && url.pathname !== here.pathname) return say({ missed: url.pathname });
-  setTimeout(say, 0, { go: url.href }); // after what the page stores in the meantime
+  if (!pathOf(url) && url.pathname !== here.pathname) return notifyHolder({ missed: url.pathname });
+  setTimeout(notifyHolder, 0, { go: url.href }); // after what the page stores in the meantime
 }
 
 function submit(form, submitter) {
@@ -31,21 +31,21 @@ function submit(form, submitter) {
   go(url);
 }
 
-// Handles an event that the page has not, after all of the page's own listeners.
-function byDefault(type, handle) {
+// Calls `handle` after the page's own listeners, unless one of them prevented the default.
+function onUnhandled(type, handle) {
   addEventListener(type, (started) => {
     addEventListener(type, (event) => event === started && !event.defaultPrevented && handle(event), { once: true });
   }, true);
 }
 
 function installLinksAndForms() {
-  byDefault("click", (event) => {
+  onUnhandled("click", (event) => {
     const link = event.composedPath().find((node) => node.matches?.("a[href], area[href]"));
     if (!link || /^\s*javascript:/i.test(link.getAttribute("href"))) return;
     event.preventDefault();
     go(link.getAttribute("href"));
   });
-  byDefault("submit", (event) => {
+  onUnhandled("submit", (event) => {
     if ((event.submitter?.formMethod || event.target.method) === "dialog") return;
     event.preventDefault();
     submit(event.target, event.submitter);
@@ -58,12 +58,12 @@ function installLinksAndForms() {
   }
 }
 
-// A rewritten script reads `location.__seen` for `location`. Of anything else by that name, that is the thing itself.
+// A rewritten script reads `location.__seen` for `location`. On any other object, `__seen` is the object itself.
 function installLocation() {
   const seen = {
     assign: (name) => go(name),
     replace: (name) => go(name, "replace"),
-    reload: () => setTimeout(say, 0, { go: current().href }),
+    reload: () => setTimeout(notifyHolder, 0, { go: current().href }),
     toString: () => current().href,
   };
   for (const part of PARTS) {

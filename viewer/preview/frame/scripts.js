@@ -5,10 +5,10 @@ const REST_OF_REGEX = /(?:[^\\/[\n]|\\.|\[(?:[^\\\]\n]|\\.)*\])+\//y;
 const REST_OF_TEMPLATE = /(?:[^\\`$]|\\[^]|\$(?!\{))*(?:`|\$\{)/y;
 const BEFORE_REGEX = /^(?:[(,=:[!&|?{};+\-*%<>~^]|return|typeof|case|else|in|of|void|throw|yield|await|)$/;
 
-// Yields each token with its end. A comment is none, and the text of a regex or a template is passed over.
+// Yields each token with its end offset, skipping comments and the text of regexes and templates.
 function* tokens(source) {
   const next = new RegExp(TOKEN), open = [];
-  const passOver = (rest) => {
+  const skip = (rest) => {
     rest.lastIndex = next.lastIndex;
     if (rest.test(source)) next.lastIndex = rest.lastIndex;
   };
@@ -17,10 +17,10 @@ function* tokens(source) {
     if (/^\/[/*]/.test(token)) continue;
     if (token === "{") open.push("block");
     if (token === "/" && BEFORE_REGEX.test(last)) {
-      passOver(REST_OF_REGEX);
+      skip(REST_OF_REGEX);
       token = "/regex/";
     } else if (token === "`" || (token === "}" && open.pop() === "template")) {
-      passOver(REST_OF_TEMPLATE);
+      skip(REST_OF_TEMPLATE);
       token = source[next.lastIndex - 1];
       if (token === "{") open.push("template");
     }
@@ -28,7 +28,7 @@ function* tokens(source) {
   }
 }
 
-// Returns what stands for a token, given the three before it and the text after it, or nothing if it stays.
+// Returns a token's replacement, if any, given the three tokens before it and the text after it.
 function replacement(token, [third, second, last], after, url) {
   const isMember = last === "." && second !== ".";
   if (/^["'](\.{0,2}\/)/.test(token) && (last === "from" || last === "import")) {
@@ -40,7 +40,7 @@ function replacement(token, [third, second, last], after, url) {
   if (token === "import" && !isMember && /^\.meta\b/.test(after)) return `__preview.moduleAt(${JSON.stringify(url)})`;
   if (token !== "location") return;
   if (/^(\s*\.\s*[a-z]|\[)/.test(after)) return "location.__seen";
-  const isTheWindows = last === "" || (isMember && /^(window|document)$/.test(second)); // first, it is no variable
+  const isTheWindows = last === "" || (isMember && /^(window|document)$/.test(second)); // as the first token, it can't be a local
   if (isTheWindows && /^\s*=[^=]/.test(after)) return "location.__seen.href";
   if (isMember && /^[=|?:]$/.test(third) && /^ *[;,)}\n]/.test(after)) return "location?.__seen";
 }

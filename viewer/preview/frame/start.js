@@ -1,4 +1,4 @@
-// Asks the holder for the page, and then becomes it.
+// Asks the holder (holder.js) for the page's files, installs the emulations, and writes the page into this frame.
 
 addEventListener("message", ({ source, data }) => {
   if (source !== parent) return;
@@ -15,12 +15,12 @@ addEventListener("message", ({ source, data }) => {
   installLocation();
   installHistory();
   installLinksAndForms();
-  addEventListener("securitypolicyviolation", (event) => say({ missed: event.blockedURI }));
+  addEventListener("securitypolicyviolation", (event) => notifyHolder({ missed: event.blockedURI }));
   document.write(rewritePage(markupOf(path)));
   document.close();
 });
 // Not before the frame has loaded, or the page would get no `load` event of its own.
-addEventListener("load", () => say({ ready: true }));
+addEventListener("load", () => notifyHolder({ ready: true }));
 
 function markupOf(path) {
   const { type } = files[path];

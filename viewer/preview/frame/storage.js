@@ -1,4 +1,4 @@
-// Stands in for the storage and cookies that a frame with no origin is refused. The holder keeps them over a reload.
+// Emulates storage and cookies, which a frame with no origin lacks. The holder keeps them over a reload.
 
 function storageOver(items, save) {
   const methods = {
@@ -33,7 +33,7 @@ function installStorage({ localStorage = new Map(), sessionStorage = new Map(), 
   const save = () => {
     if (isSaved) queueMicrotask(() => {
       isSaved = true;
-      say({ stored: { localStorage, sessionStorage, cookies } });
+      notifyHolder({ stored: { localStorage, sessionStorage, cookies } });
     });
     isSaved = false;
   };
@@ -44,7 +44,7 @@ function installStorage({ localStorage = new Map(), sessionStorage = new Map(), 
     get: () => [...cookies].map(([name, value]) => (name ? `${name}=${value}` : value)).join("; "),
     set: (text) => save(setCookie(cookies, text)),
   });
-  // These throw when they are touched. A page that looks for them first does better to find nothing.
+  // These throw on access, so remove them for pages that test whether they exist.
   delete Navigator.prototype.serviceWorker;
   delete window.caches;
 }
