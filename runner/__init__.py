@@ -1,1 +1,1 @@
-"""The command line, and the examples that ship with it."""
+"""The `runner` command line, and the example benchmarks that ship with it."""

@@ -80,11 +80,7 @@ def _global_options(
 
 
 def _app(first_word: str) -> typer.Typer:
-    """Builds the command line for one call.
-
-    Typer inspects every command that it is given, which takes longer than an attempt, so it gets only the
-    one.
-    """
+    """Builds the Typer app with only the command being run, as Typer is slow to inspect them all."""
     app = typer.Typer(
         help="Coldbench: a reproducible benchmark runner for coding agents. Start with `runner demo`.",
         callback=_global_options,
@@ -113,9 +109,8 @@ _WRONG_PATH = (
 
 def main() -> None:
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
-    os.environ.setdefault(
-        "PYDANTIC_DISABLE_PLUGINS", "true"
-    )  # or it reads every installed package's metadata
+    # Otherwise pydantic reads every installed package's metadata.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
     code = run(sys.argv[1:] or ["--help"])
     gc.freeze()  # spares the last collection
     sys.exit(code)
@@ -160,7 +155,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _with_store(fix: str | None, arguments: list[str]) -> str | None:
-    """Gives a command that is suggested as a fix the --store of the one that failed."""
+    """Adds the failed command's --store to a `runner` command that is suggested as a fix."""
     words = [
         part for word in arguments for part in (word.split("=", 1) if word.startswith("--store=") else [word])
     ]

@@ -1,4 +1,4 @@
-"""A dry run, set out for a terminal."""
+"""Prints the output of `runner episode --dry-run`: the planned attempts, and their likely time and cost."""
 
 from episodes.analysis.stats.power import Detectable
 from episodes.running.dry_run import Forecast

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""The command-line options and arguments that several commands share, such as --store and --json."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

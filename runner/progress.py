@@ -1,4 +1,4 @@
-"""Shows an episode as it runs, on stderr: a bar on a terminal, plain lines elsewhere."""
+"""Shows a running episode's progress on stderr: a bar on a terminal, plain lines elsewhere."""
 
 import sys
 import time
@@ -48,7 +48,7 @@ class Lines:
 
 
 class Bar(Lines):
-    """Drawn from the scheduler's own loop, because a process that forks must not have a drawing thread."""
+    """A progress bar, redrawn from the scheduler's loop, as a process that forks can't have a thread."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""What a run's model was sent, set out for a terminal."""
+"""Prints the output of `runner show --requests`: the system prompt, tools and settings sent to a model."""
 
 import textwrap
 

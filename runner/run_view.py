@@ -1,4 +1,4 @@
-"""One run, set out for a terminal."""
+"""Prints the output of `runner show`: a run's outcome, checks, revisions, changed files and transcript."""
 
 from itertools import islice
 

@@ -1,4 +1,4 @@
-"""Everything that commands print goes through here, so that no one's text can act on a terminal."""
+"""Prints the commands' text, tables, JSON and errors, escaping any terminal control codes in them."""
 
 import io
 import os
@@ -66,7 +66,7 @@ def fail(message: str, fix: str | None, exit_code: int) -> int:
 
 
 def emit(document: Any) -> None:
-    """Prints JSON. An iterator, at the top or as a value of the top, is written as a list one item at a time."""
+    """Prints JSON. An iterator, as the document or one of its values, is streamed as a list."""
     global _json_owed
     _json_owed = False
     sys.stdout.flush()
@@ -94,7 +94,7 @@ def is_terminal(stream: TextIO) -> bool:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[str] = ()) -> None:
-    """Columns named in `numbers` are set to the right. An empty header prints none."""
+    """Prints a table. Columns named in `numbers` are right-aligned. An empty header isn't printed."""
     cells = [[harmless("–" if cell is None else cell).replace("\n", "\\n") for cell in row] for row in rows]
     lines = [list(header), *cells] if header else cells
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -113,5 +113,5 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequ
 
 
 def command(words: str, store: Path | None) -> str:
-    """Returns a command to suggest, which finds the same store."""
+    """Returns a `runner` command to suggest, with --store if one was given."""
     return f"runner {words}" + (f" --store {shlex.quote(str(store))}" if store else "")

@@ -1,4 +1,7 @@
-"""Carries bytes between the user's terminal or pipes and a jail, which never holds either."""
+"""Copies input and output between the user's terminal and a jail, for `runner shell`.
+
+The jail never holds the user's own terminal or pipes.
+"""
 
 import os
 import select
@@ -16,7 +19,7 @@ _CHUNK = 1 << 16
 
 
 class Relay:
-    """Leave it only once the jail has gone: it then waits for the last of the output."""
+    """Connects the user to a jail. Leaving the block waits for the last output, so end the jail first."""
 
     def __init__(self, terminal: bool) -> None:
         self.terminal = terminal
@@ -41,7 +44,7 @@ class Relay:
         threading.Thread(target=_carry_input, args=(jails_input, stopped), daemon=True).start()
 
     def _share_the_terminal(self, init: int) -> int:
-        """Returns a descriptor to type into."""
+        """Connects the user's terminal to a new one in the jail, and returns the jail's input descriptor."""
         outer, inner = console.open_terminal(init)
         settings = termios.tcgetattr(0)
         termios.tcsetattr(inner, termios.TCSANOW, settings)
@@ -54,7 +57,7 @@ class Relay:
         self._cleanup.callback(os.close, outer)
         self._cleanup.callback(_restore, settings)
         self._cleanup.callback(carrier.join)
-        self._cleanup.callback(os.close, inner)  # the last one, so the carrier comes to an end
+        self._cleanup.callback(os.close, inner)  # the last inner end, so the output thread stops
         self._cleanup.callback(signal.signal, signal.SIGWINCH, signal.signal(signal.SIGWINCH, resize))
         self._cleanup.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
         resize()
@@ -67,7 +70,7 @@ def _interrupt(*_: object) -> None:
 
 
 def _restore(settings: list[int | list[bytes | int]]) -> None:
-    """Also drops unread input, such as the terminal's answer to a question that the jail printed."""
+    """Restores the terminal's settings and drops unread input, such as answers to the jail's queries."""
     with suppress(termios.error):  # its window may have been closed
         termios.tcsetattr(0, termios.TCSAFLUSH, settings)
 

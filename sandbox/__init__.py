@@ -1,4 +1,4 @@
-"""Runs one command in nsjail and says what happened. Knows nothing of benchmarks."""
+"""The jail (nsjail) that commands run in, and the gateway to their model. Knows nothing of benchmarks."""
 
 HOME = "/home/agent"
 HOSTNAME = "jail"

@@ -1,4 +1,4 @@
-"""What this host has to spare: memory, and idle processors."""
+"""Measures the host's usable cores, free memory and idle CPU, to decide how many attempts can run at once."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ def cores() -> int:
 
 @functools.cache
 def _enclosing(controller: str) -> tuple[Path, ...]:
-    """Returns the runner's cgroup and those above it. Their limits hold whether or not it may write there."""
+    """Returns the runner's cgroup and its ancestors, whose limits apply even if it can't write to them."""
     folders = cgroups.own_folders()
     own = folders.get(controller) or folders.get("")
     return (own, *own.parents) if own else ()

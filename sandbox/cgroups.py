@@ -1,4 +1,4 @@
-"""One cgroup per jail, below the runner's own, to limit and measure a whole process tree. v1 and v2."""
+"""Creates a cgroup (v1 or v2) for each jail, to limit and measure its memory, CPU and processes."""
 
 import contextlib
 import errno
@@ -34,7 +34,7 @@ class Usage:
 
 
 def own_folders() -> dict[str, Path]:
-    """This process's cgroup in each hierarchy. The key of the v2 hierarchy is the empty string."""
+    """Returns this process's cgroup in each hierarchy, by controller. The key for v2 is the empty string."""
     own: dict[str, Path] = {}
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
@@ -74,10 +74,9 @@ def _unified(own: Path) -> Parents:
         return Parents()
     wanted = {"memory", "pids", "cpu"} & set((own / "cgroup.controllers").read_text().split())
     control = own / "cgroup.subtree_control"
-    # v2 gives controllers only to the children of a cgroup with no process in it. Another's is left alone.
-    if wanted - set(control.read_text().split()) and (own / "cgroup.procs").read_text().split() == [
-        str(os.getpid())
-    ]:
+    # v2 delegates controllers only from a cgroup with no process in it. Move out, unless others share it.
+    is_alone = (own / "cgroup.procs").read_text().split() == [str(os.getpid())]
+    if wanted - set(control.read_text().split()) and is_alone:
         with contextlib.suppress(OSError):
             (own / "coldbench.runner").mkdir(exist_ok=True)
             (own / "coldbench.runner/cgroup.procs").write_text("0")
@@ -92,7 +91,7 @@ def _prefix() -> str:
 
 
 def _sweep(parent: Path) -> None:
-    """Removes the empty cgroups of workers that were killed before they could."""
+    """Removes the empty cgroups that killed workers left behind."""
     for folder in parent.glob(f"{_prefix()}-*"):
         if not Path("/proc", folder.name.split("-")[2]).exists():
             with contextlib.suppress(OSError):
@@ -105,9 +104,9 @@ def rlimit_counts_per_jail() -> bool:
 
 
 def unenforced(cpus: int | None = None, many_users: bool = False) -> list[str]:
-    """Returns the limits that this host can't hold a process tree to. `cpus` is the task's, if it has one."""
+    """Returns the names of the limits that this host can't enforce. `cpus` is the task's limit, if any."""
     folders = parents().folders
-    by_rlimit = rlimit_counts_per_jail() and not many_users  # it counts each user's apart
+    by_rlimit = rlimit_counts_per_jail() and not many_users  # RLIMIT_NPROC is counted per user
     held = {"memory": "memory" in folders, "processes": "pids" in folders or by_rlimit}
     held["cpus"] = not cpus or "cpu" in folders or cpus >= os.sysconf("SC_NPROCESSORS_ONLN")
     return [limit for limit, holds in held.items() if not holds]
@@ -154,11 +153,11 @@ class Cgroup:
         try:
             self._write("cpu", "cpu.cfs_quota_us", cpus * CPU_PERIOD_US)
         except OSError as error:
-            if error.errno != errno.EINVAL:  # which means that the runner itself is allowed less
+            if error.errno != errno.EINVAL:  # EINVAL means that the runner's own quota is lower
                 raise
 
     def add_cpu(self) -> None:
-        """Adds the `cpu` controller, where the host has it. Call it before `limit` and `adopt`."""
+        """Adds the `cpu` controller, where the host has it. Call it before `limit` and `move_init_in`."""
         if self._for_cpu:
             self._joins_late = self._for_cpu not in self.folders.values()
             self.folders["cpu"] = self._for_cpu
@@ -177,14 +176,14 @@ class Cgroup:
                     time.sleep(0.005)
 
     def self_join_fds(self) -> list[int]:
-        """On v1, opens the files that init writes `0` to.
+        """On v1, opens the `tasks` files through which the jail's init joins the cgroup, by writing `0`.
 
-        A thread that moves itself skips a wait of many milliseconds.
+        A thread that moves itself avoids a kernel wait of many milliseconds.
         """
         return [] if self._v2 else [os.open(f"{f}/tasks", os.O_WRONLY) for f in set(self.folders.values())]
 
     def join(self) -> None:
-        """Moves this process in, which must have one thread."""
+        """Moves this process, which must be single-threaded, into the cgroup."""
         for controller in self.folders:
             self._write(controller, "cgroup.procs" if self._v2 else "tasks", 0)
 
@@ -199,7 +198,7 @@ class Cgroup:
             self._write("cpu", "tasks", pid)
 
     def lend(self, nsjail: int) -> bool:
-        """On v2, moves nsjail in, so that the namespace which it makes has this cgroup as its root. Says if it did.
+        """On v2, moves nsjail in, to make this cgroup the root of its namespace. Returns whether it did.
 
         Node looks for its limit at /sys/fs/cgroup plus the path in /proc/self/cgroup, which must then be `/`.
         """
@@ -208,7 +207,7 @@ class Cgroup:
         return self._v2
 
     def evict(self, nsjail: int) -> None:
-        """Undoes `lend`. It comes before the limits, or an agent could have nsjail killed for memory."""
+        """Undoes `move_nsjail_in`. Call it before `limit`, or an agent could get nsjail killed for memory."""
         (_runners_cgroup() / "cgroup.procs").write_text(str(nsjail))
 
     def usage(self) -> Usage:

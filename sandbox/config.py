@@ -1,4 +1,4 @@
-"""What a jail is, and its translation into nsjail's configuration."""
+"""Describes a jail (`JailSpec`: command, mounts, limits) and renders it as an nsjail configuration."""
 
 import functools
 import os
@@ -33,12 +33,12 @@ _HOST_ROOT = ("usr", "bin", "sbin", "lib", "lib32", "lib64")
 _HOST_ETC = ("alternatives", "ld.so.cache", "fonts", "ssl/certs", "ssl/openssl.cnf", "java-*", "python3*")
 _NOT_FROM_A_TOOLCHAIN = ("dev", "proc", "sys", "tmp", "run", "home")
 
-# Docker's, less those for devices, raw sockets and capabilities of files.
+# Docker's default capabilities, without those for devices, raw sockets and file capabilities.
 _CAPABILITIES = (
     "CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE SYS_CHROOT AUDIT_WRITE"
 )
-# This one grants nothing in a user namespace. But a process can't trace, or reach through /proc into, one that has
-# a capability which it lacks.
+# This capability grants nothing in a user namespace. It protects a check from the agent's processes: one
+# process can't trace another, or reach it through /proc, if the other has a capability that it lacks.
 _SHIELD = "WAKE_ALARM"
 
 
@@ -54,7 +54,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Mount:
-    source: Path  # on the stage
+    source: Path  # a path in the worker's mount namespace
     target: str
     writable: bool = False
     optional: bool = False  # the jail starts without it, should its user be unable to reach the source
@@ -67,17 +67,17 @@ class JailSpec:
     mounts: Sequence[Mount] = ()
     cwd: str = "/"
     env: Mapping[str, str] = field(default_factory=dict)
-    root: Path | None = None  # a root file system on the stage; None borrows the host's /usr
+    root: Path | None = None  # a root file system in the worker's mount namespace; None uses the host's /usr
     masked: Sequence[Path] = ()  # folders to hide, should they lie in the host's /usr
     network: bool = False  # the host's network, for building at freeze
     stdin: Stdin = "empty"  # a terminal takes the output too
-    shielded: bool = False  # on a machine: what earlier commands left running can't look into this one
+    shielded: bool = False  # on a machine: processes left by earlier commands can't inspect this one
 
 
 def render(jail: JailSpec, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequence[Mount] = ()) -> bytes:
-    """Returns nsjail's configuration for a jail, with the mounts that show it its limits.
+    """Returns nsjail's configuration for a jail. `shown` are the mounts from `shown_limits`.
 
-    Serialising takes longer than a short command does, so each part is kept for the next jail like it.
+    Serialising takes longer than a short command does, so each part is cached.
     """
     processes = jail.limits.processes + 1 if processes_by_rlimit else None
     env = _variables(jail)
@@ -117,7 +117,7 @@ def _process(
 def render_for_machine(
     jail: JailSpec, root: Path, shown: Sequence[Mount], processes_by_rlimit: bool
 ) -> bytes:
-    """Returns the configuration of an nsjail that starts inside a machine's namespaces, under its filter."""
+    """Returns the configuration of an nsjail that starts in a machine's namespaces and seccomp filter."""
     processes = jail.limits.processes + 1 if processes_by_rlimit else None
     capabilities = [*_CAPABILITIES.split(), *([_SHIELD] if jail.shielded else [])]
     config = replace(
@@ -177,10 +177,10 @@ def _within(limit: int, wanted: int) -> int:
 
 
 def _init(cgroup_fds: int, stdin: Stdin, stays: bool = True) -> str:
-    """Returns the script of PID 1.
+    """Returns the shell script that runs as the jail's PID 1.
 
-    It joins the cgroups, says it is ready, waits for the word, then reaps orphans until the command ends.
-    A machine has another PID 1, and there the script gives way to the command.
+    It joins the cgroups, reports ready, waits for the go signal, then reaps orphans until the command ends.
+    Without `stays` it execs the command instead, as a machine has its own PID 1.
     """
     cgroups = range(FIRST_CGROUP_FD, FIRST_CGROUP_FD + cgroup_fds)
     join = "".join(f"echo 0 >&{fd} && " for fd in cgroups)
@@ -230,7 +230,7 @@ def _system(root: Path | None, taken: frozenset[str], masked: tuple[Path, ...], 
 
 
 def network_files() -> dict[str, str]:
-    """Returns the files of /etc with which a jail finds the hosts that this one does."""
+    """Returns the files of /etc that let a jail resolve host names as the host does."""
     return {
         "hosts": GENERATED["hosts"] + Path("/etc/hosts").read_text(),
         "resolv.conf": Path("/etc/resolv.conf").read_text(),

@@ -1,6 +1,7 @@
-"""The outer ends of an attended jail's input. Open them while its init waits for the word.
+"""Opens a pipe or a terminal to a jail's standard input, for interactive use (`runner shell`).
 
-A jail never gets a descriptor of the user's, only a pipe or a terminal of its own.
+Call these after the jail is ready and before its command starts. A jail never gets the user's own
+descriptors.
 """
 
 import fcntl

@@ -1,7 +1,7 @@
-"""Measures what a jail loses to everything else on its host, by looking at its threads now and then.
+"""Measures how much CPU time a jail loses to other work on the host, and extends its time limit to match.
 
-The kernel counts how long each thread has run, and how long it has waited for a processor. A jail loses time only
-while it gets less than one core, or less than its `cpus`. So what its threads take from each other is no loss.
+It samples how long each thread has run, and how long it has waited for a core. A jail loses time only while
+it gets less than one core, or less than its `cpus`, so competition among its own threads doesn't count.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from sandbox import capacity
 from sandbox.config import Limits
 
 SHORTAGES = CPU_STARVED, MEMORY_STARVED = "cpu_starved", "memory_starved"
-MOST_ON_A_CORE = 8  # a time limit grows to make up for this many jails that share a core, and no further
+MOST_ON_A_CORE = 8  # a time limit is extended by at most this factor
 _LEAST_LOSS_MS, _LEAST_SHARE_OF_LIMIT = 1000, 0.1
 _LEAST_MEMORY = 128 << 20
 
@@ -40,7 +40,7 @@ class Contention:
 
     @property
     def time_limit_ms(self) -> int:
-        """The limit, with the time that was lost if that is enough to matter."""
+        """The time limit, extended by the lost time if that is enough to matter."""
         limit = self._limits.time_ms
         matters = self._lost_ms >= max(_LEAST_LOSS_MS, limit * _LEAST_SHARE_OF_LIMIT)
         if not matters:
@@ -63,7 +63,7 @@ class Contention:
         self._lacked_memory = self._lacked_memory or capacity.available_memory() < _LEAST_MEMORY
 
     def shortages(self, wall_ms: int) -> tuple[str, ...]:
-        """Names what the command was starved of. For CPU, it lost half of its time, or time that it needed."""
+        """Returns the starvation flags. CPU counts if the jail lost half its time, or ran over the limit."""
         limit = self._limits.time_ms
         needed_it = wall_ms >= limit and self._lost_ms >= max(_LEAST_LOSS_MS, limit * _LEAST_SHARE_OF_LIMIT)
         lacked_cpu = needed_it or self._lost_ms >= max(2 * _LEAST_LOSS_MS, wall_ms / 2)

@@ -1,7 +1,7 @@
-"""Gives a jail with a CPU limit the cores that the fewest other jails on this host have.
+"""Picks the least used CPU cores to pin a jail to, when it has a `cpus` limit.
 
-A claim is a name among the abstract sockets, which is only bound and never connected to. Every runner of every
-user sees it, no jail does, and it goes with its process however that ends.
+A claim on a core is a bound abstract socket name. Every user's runner sees it, no jail does, and the kernel
+releases it when the process dies.
 """
 
 import errno

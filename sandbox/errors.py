@@ -1,3 +1,6 @@
+"""The errors raised when a jail or a machine can't be started."""
+
+
 class SandboxError(Exception):
     """This host can't provide the jail. There is no falling back to running without one."""
 
@@ -13,4 +16,4 @@ class SandboxError(Exception):
 
 
 class BrokenMachine(SandboxError):
-    """A command can't start on a machine. If an agent has been at work there, that may be its doing."""
+    """A command can't start on a machine. If an agent has worked there, it may have broken the machine."""

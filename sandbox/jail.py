@@ -1,4 +1,8 @@
-"""Starts nsjail, supervises it, and says how the command ended. Runs only in a worker (see `workers`)."""
+"""Runs one command in nsjail, enforces its time and output limits, and returns how it ended.
+
+Call it only in a worker (see `workers`). Every command gets a fresh jail: reuse would be faster, but less
+safe. Fewer mounts would save little, as nsjail spends five times as long loading libraries as mounting.
+"""
 
 import contextlib
 import fcntl
@@ -43,7 +47,7 @@ class JailResult:
 def run(
     jail: JailSpec, output: Output, on_ready: Callable[[int], None] | None = None, stop_fd: int | None = None
 ) -> JailResult:
-    """Raises SandboxError when the fault is the host's.
+    """Runs a jail to its end. Raises SandboxError when the fault is the host's.
 
     `on_ready` gets a pidfd of the jail's init before the command starts. A readable `stop_fd` ends the jail.
     """
@@ -63,8 +67,9 @@ def run(
         return process.result(stopped, wall_ms)
 
 
-# nsjail spends half of a launch loading, before it reads its configuration. So the next one is started early,
-# with its own pipes and cgroup, and waits there. It has no namespace yet and is used once. By worker's pid.
+# nsjail spends half of a launch loading, before it reads its configuration. So each worker (the key is its
+# pid) starts the next one early, with its own pipes and cgroup. A spare has no namespace yet and is used
+# once.
 _spares: dict[int, "Process"] = {}
 
 
@@ -85,13 +90,13 @@ def _stdin(piped: bool) -> int:
     if not piped:
         return os.open(os.devnull, os.O_RDONLY)
     reading, writing = os.pipe()
-    os.close(writing)  # whoever attends the jail opens another
+    os.close(writing)  # `console.open_pipe` opens another
     os.fchmod(reading, 0o666)  # or the jail's user can't open /dev/stdin
     return reading
 
 
 class Process:
-    """One nsjail, with its pipes and its cgroup. A machine's commands replace some of the steps."""
+    """One nsjail process, with its pipes and its cgroup. `machine.launch` overrides some of the methods."""
 
     def __init__(self, piped: bool = False) -> None:
         self._exit_code: int | None = None
@@ -118,7 +123,7 @@ class Process:
             self._settings.write(config.render(jail, self._joins, "pids" not in self.cgroup.folders, shown))
 
     def confine(self, init: int, own_cores: tuple[int, ...]) -> None:
-        """Sets the remaining limits while init waits for its word."""
+        """Sets the remaining limits, while init waits for the go signal."""
         if self._lent:
             self.cgroup.evict(self._pid)
             self.cgroup.limit(self._jail.limits)
@@ -127,10 +132,10 @@ class Process:
             os.sched_setaffinity(init, own_cores)
 
     def raise_if_killed(self, within_ms: int = 0) -> None:
-        """Raises SandboxError if a signal ended nsjail. Nothing inside can send it one.
+        """Raises SandboxError if a signal ended nsjail. Nothing inside the jail can send it one.
 
-        For a signal that it catches, it exits with a code that the command could have chosen too. So the proof is
-        in its log, which init lets go of before the command starts.
+        After a signal that it catches, nsjail exits with a code that the command could also return. So this
+        reads nsjail's log, which the command can't write to.
         """
         poller = select.poll()
         poller.register(self._exited, select.POLLIN)
@@ -167,9 +172,9 @@ class Process:
                 os.close(fd)
 
     def _tie(self, lifeline: int) -> None:
-        """When the last writer of this pipe goes, however this process dies, the kernel signals nsjail.
+        """Has the kernel kill the jail when this process dies, by signalling nsjail once the pipe closes.
 
-        That kills the jail. Until now a dead worker is noticed by init, which never gets its word.
+        If the worker dies before this call, init exits by itself, as it never gets the go signal.
         """
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, self._pid)
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGTERM)
@@ -197,10 +202,7 @@ class Process:
         self._cleanup.callback(self.finish, signal.SIGTERM)
 
     def await_ready(self) -> int:
-        """Returns the pid of the jail's init.
-
-        Without its ready byte the jail failed, whatever the exit code.
-        """
+        """Waits for the jail's init to report ready, and returns its pid. Raises if it never does."""
         self._control.settimeout(_READY_WITHIN_S)
         with contextlib.suppress(TimeoutError, ProcessLookupError):
             ready, credentials, _, _ = self._control.recvmsg(1, socket.CMSG_SPACE(12))
@@ -224,7 +226,7 @@ class Process:
         return self.init
 
     def supervise(self, output: Output, stop_fd: int | None) -> tuple[Ended | None, int]:
-        """Returns why the supervisor ended the command, if it did, and how long the command ran."""
+        """Runs the command, copying its output. Returns why it was stopped (or None) and its time in ms."""
         poller, end, unheeded = select.poll(), self._end(), self._unheeded()
         for fd in (*self._streams, *unheeded, end, *([] if stop_fd is None else [stop_fd])):
             poller.register(fd, select.POLLIN)
@@ -260,7 +262,7 @@ class Process:
         return stopped or ("output_limit" if self._output_left < 0 else None), elapsed
 
     def result(self, stopped: Ended | None, wall_ms: int) -> JailResult:
-        """A process that was killed for memory while the jail was well within its limit is the host's fault."""
+        """Returns the result, or raises if an OOM kill came well below the jail's limit: a host fault."""
         exit_code, usage, limit = self.finish(), self.cgroup.usage(), self._jail.limits.memory_bytes
         if usage.oom_kills and (usage.peak_memory_bytes or limit) < limit * _WELL_WITHIN:
             raise SandboxError("the host ran out of memory and killed a process of the jail", "lower --jobs")
@@ -271,7 +273,7 @@ class Process:
         return JailResult(ended, exit_code, wall_ms, usage, shortages)
 
     def _unheeded(self) -> set[int]:
-        """Returns pipes to keep empty while the command runs."""
+        """Returns other pipes to read and discard while the command runs."""
         return set()
 
     def _give_the_word(self) -> None:
@@ -282,7 +284,7 @@ class Process:
             raise SandboxError("the jail was killed before its command started", None) from None
 
     def _kill(self) -> None:
-        """The kernel ends every process of a namespace along with its init."""
+        """Kills the jail's init, upon which the kernel kills every process in its namespace."""
         with contextlib.suppress(ProcessLookupError):
             signal.pidfd_send_signal(self.init, signal.SIGKILL)
 
@@ -302,10 +304,7 @@ class Process:
         return len(data)
 
     def finish(self, nudge: signal.Signals = signal.SIGCHLD) -> int:
-        """Waits for nsjail and returns its exit code.
-
-        It can miss a signal just before it pauses, so `nudge` is repeated.
-        """
+        """Waits for nsjail and returns its exit code. `nudge` is resent, as nsjail can miss a signal."""
         poller = select.poll()
         poller.register(self._exited, select.POLLIN)
         while self._exit_code is None:

@@ -1,4 +1,4 @@
-"""Sockets that listen on a jail's loopback and are served from outside it, so that nothing need run inside."""
+"""Opens a listening socket on a jail's loopback from outside, so that no server need run in the jail."""
 
 import os
 import socket

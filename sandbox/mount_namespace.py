@@ -1,6 +1,6 @@
-"""A mount namespace of the worker's own, from which jails are furnished.
+"""Gives a worker process its own mount namespace, where it mounts the folders that its jails will see.
 
-Owning the mounts lets the worker fill a workspace before its jail opens and read it after the jail is gone.
+Owning the mounts lets the worker fill a workspace before its jail starts and read it after the jail is gone.
 It also lets a jail use sources under a 0700 folder, and everything vanishes with the worker.
 """
 
@@ -14,8 +14,8 @@ from sandbox import users
 from sandbox.errors import SandboxError
 from sandbox.remedies import user_namespaces_remedy
 
-# Mounted over in this namespace only. It exists on every Linux host, anyone can reach it, and unlike /tmp
-# or /mnt it can't hold the store.
+# Where the worker keeps its mounts: a tmpfs covers it, in this namespace only. The path exists on every Linux
+# host, anyone can reach it, and unlike /tmp or /mnt it can't hold the store.
 STAGE = Path("/dev/pts")
 
 _UNUSED_UID = 65533  # reserved and unassigned, unlike `nobody`, which services share
@@ -27,7 +27,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 @functools.cache
 def jail_owner() -> int | None:
-    """Returns whom a jail's files must be given to, or None when that is the current user."""
+    """Returns the host uid that must own a jail's files, or None when that is the current user."""
     if os.geteuid() != 0:
         return None
     ranges = [
@@ -63,7 +63,7 @@ def unmount(target: Path) -> None:
 
 
 def enter() -> None:
-    """Moves this process, which must have one thread, onto a stage of its own."""
+    """Moves this process, which must be single-threaded, into a new mount namespace."""
     try:
         if os.geteuid():
             with users.mapping_the_stage():
@@ -77,12 +77,12 @@ def enter() -> None:
 
 
 def reachable(source: Path, laid_over: Mapping[bytes, Path] | None = None) -> Path:
-    """Returns a path to the same folder that the jail's user can follow, whatever the modes of its parents.
+    """Bind-mounts a folder where the jail's user can reach it, whatever its parents' modes. Returns the path.
 
-    There, the files that `laid_over` names are replaced by others, read-only.
+    `overrides` maps paths in the folder to files that are mounted over them, read-only.
     """
     files = tuple((laid_over or {}).items())
-    # Something else may have taken a path since it was last asked for.
+    # The inodes are part of the cache key, as a path may have been replaced since the last call.
     statuses = map(os.stat, (source, *(file for _, file in files)))
     return _bound(source, files, tuple((status.st_dev, status.st_ino) for status in statuses))
 

@@ -1,4 +1,4 @@
-"""Where a jail's output goes. Nothing here grows with the amount printed."""
+"""Collects a jail's stdout and stderr, either in files or as a short tail, using constant memory."""
 
 from pathlib import Path
 from typing import BinaryIO, Protocol, Self
@@ -26,7 +26,7 @@ class Tail:
 
 
 class Spool:
-    """The files `stdout` and `stderr`, byte for byte, and `times`. Each appears when first written to.
+    """Writes output to the files `stdout` and `stderr`, and its timing to `times`, creating each on use.
 
     A line of `times` is `MILLISECONDS STREAM OFFSET`: the stream's bytes from that offset on arrived then.
     """

@@ -1,4 +1,4 @@
-"""Tries each promise of the jail, from inside a real one."""
+"""The self-tests behind `runner doctor`: each starts a real jail and checks one guarantee or limit."""
 
 import os
 import socket
@@ -17,7 +17,7 @@ from sandbox.workers import Workers
 LIMITS = Limits(time_ms=20_000, memory_bytes=64 << 20, disk_bytes=4 << 20, processes=32, output_bytes=1 << 20)
 
 
-type Promise = tuple[str, Callable[[], bool], bool]  # with whether it depends on a cgroup
+type Promise = tuple[str, Callable[[], bool], bool]  # a description, its test, and whether it needs a cgroup
 type Try = Callable[..., tuple[jail.JailResult, str]]
 
 
@@ -62,12 +62,10 @@ def _no_network() -> bool:
 def _host_is_invisible() -> bool:
     with tempfile.NamedTemporaryFile() as secret:
         os.chmod(secret.name, 0o644)
-        return (
-            _try(
-                f"ls -A {secret.name} /root /var 2>/dev/null; touch /usr/x /x 2>/dev/null && echo wrote; ls /home"
-            )[1]
-            == "agent"
+        script = (
+            f"ls -A {secret.name} /root /var 2>/dev/null; touch /usr/x /x 2>/dev/null && echo wrote; ls /home"
         )
+        return _try(script)[1] == "agent"
 
 
 def _fresh() -> bool:
@@ -109,12 +107,8 @@ def limits_memory(attempt: Try = _try) -> bool:
 
 
 def limits_processes(attempt: Try = _try) -> bool:
-    return (
-        "all started"
-        not in attempt("exec sh -c 'for i in $(seq 64); do sleep 5 & done; echo all started'", time_ms=3000)[
-            1
-        ]
-    )
+    script = "exec sh -c 'for i in $(seq 64); do sleep 5 & done; echo all started'"
+    return "all started" not in attempt(script, time_ms=3000)[1]
 
 
 def _disk() -> bool:
@@ -160,7 +154,7 @@ PROMISES: list[Promise] = [
 
 
 def findings(promises: list[Promise] = PROMISES, is_optional: bool = False) -> Iterator[Finding]:
-    """With `is_optional`, a host that can't even try them gets a warning: it refuses the tasks that need them."""
+    """Yields each test's result. With `is_optional`, a host that can't run them gets only a warning."""
     with Workers() as workers:
         for promise, holds, by_cgroup in promises:
             try:

@@ -1,4 +1,4 @@
-"""What to do when this host can't provide part of the jail."""
+"""Diagnoses why a jail can't start on this host, suggests the fix, and installs missing system packages."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def user_namespaces_remedy(settings: Path = Path("/proc/sys")) -> str:
 
 
 def missing_package(log: str) -> str | None:
-    """Returns the Debian package that holds the library which the loader says it lacks."""
+    """Returns the Debian package for the library that the dynamic loader reported missing, if any."""
     match = re.search(r"error while loading shared libraries: ([^:\s]+)", log)
     return _LIBRARIES.get(match[1], match[1]) if match else None
 

@@ -1,4 +1,4 @@
-"""Everything that one jail can write to: one tmpfs, so that one disk limit covers it all."""
+"""A jail's writable folders (workspace, home, /tmp), all on one tmpfs so that one disk limit covers them."""
 
 import functools
 import itertools
@@ -20,17 +20,17 @@ _in_use: set[Path] = set()
 
 
 class Scratch:
-    """Fill it, `seal` it, then run a jail on it. It stays readable after the jail has gone."""
+    """Fill it, set its disk limit, then run a jail on it. It stays readable after the jail has gone."""
 
     def __init__(self, machines_root: int | None = None) -> None:
-        """On a machine, its root owns the folders, and the machine has the home and the temporary ones."""
+        """`machines_root` is the uid of a machine's root. A machine brings its own home and /tmp."""
         self._is_bare = machines_root is not None
         self.owner = machines_root or mount_namespace.jail_owner()
         self.upper: Path | None = None
         self.mounts: list[Mount] = []
 
     def __enter__(self) -> Self:
-        # The same few paths are used again, as the parts of a jail's configuration are kept by path.
+        # The same few paths are reused, as `config` caches the parts of a configuration by path.
         paths = (_place(mount_namespace.STAGE, f"scratch-{number}") for number in itertools.count())
         self.path = next(path for path in paths if path not in _in_use)
         self.path.mkdir()
@@ -69,11 +69,11 @@ class Scratch:
         return path
 
     def share(self, source: Path, target: str, laid_over: Mapping[bytes, Path] | None = None) -> None:
-        """Shows a folder of the host at `target`, read-only."""
+        """Mounts a folder of the host at `target`, read-only."""
         self.mounts.append(Mount(mount_namespace.reachable(source, laid_over), target))
 
     def overlay(self, folder: Path, lower: Callable[[], Path]) -> bool:
-        """Shows `lower()` in `folder` without copying it, if the kernel will. See `can_rename_lower_folders`."""
+        """Mounts an overlay of `lower()` on `folder`, to avoid a copy. Returns whether the kernel let it."""
         upper, work = self.make("upper"), self.make("work")
         try:
             marks = overlay_marks(work)
@@ -88,7 +88,7 @@ class Scratch:
         return True
 
     def seal(self, disk_bytes: int) -> None:
-        """Leaves room for `disk_bytes` beyond what has been put in so far."""
+        """Limits the tmpfs to what it holds now plus `disk_bytes`."""
         usage = os.statvfs(self.path)
         size = (usage.f_blocks - usage.f_bfree) * usage.f_frsize + disk_bytes
         files = usage.f_files - usage.f_ffree + MAX_NEW_FILES
@@ -102,7 +102,7 @@ class Scratch:
 
 
 def _open_to_all(folder: Path) -> None:
-    """Lets every user of a machine write there, also to each other's files, where the kernel has access lists."""
+    """Lets every user of a machine write to the folder and, given POSIX ACLs, to each other's files in it."""
     folder.chmod(0o777)
     rows = b"".join(struct.pack("<HHI", who, 7, 2**32 - 1) for who in _OWNER_GROUP_AND_OTHERS)
     with suppress(OSError):
@@ -110,20 +110,20 @@ def _open_to_all(folder: Path) -> None:
 
 
 def can_rename_lower_folders() -> bool:
-    """It takes `redirect_dir`, which the kernel allows only to real root. For others, rename(2) fails with EXDEV."""
+    """Says whether an overlay's lower folders can be renamed. Only real root may use `redirect_dir`."""
     return mount_namespace.jail_owner() is not None
 
 
 def overlay_marks(work: Path) -> str:
-    """Returns the options for how an overlay marks its changes. Raises OSError if this one could not."""
+    """Returns the options for how an overlay marks changes. Raises OSError if `work` lacks xattrs."""
     if can_rename_lower_folders():
         return "redirect_dir=on,metacopy=off,index=off"
-    os.setxattr(work, "user.tried", b"")  # without these it mounts, and removed folders can't be made again
+    os.setxattr(work, "user.tried", b"")  # without xattrs it mounts, but removed folders can't be made again
     return "userxattr,metacopy=off,index=off"
 
 
 def read_back(folder: Path, path: str, limit: int) -> bytes | None:
-    """Returns a regular file that the jail wrote. No link on the way is followed, and a FIFO doesn't block."""
+    """Reads a regular file that a jail wrote, or returns None. Links and FIFOs are refused."""
     with ExitStack() as stack:
         try:
             stack.callback(os.close, fd := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))

@@ -1,4 +1,4 @@
-"""The system calls that no jail may make.
+"""The seccomp filter: the system calls that no jail may make.
 
 Namespaces don't cover these: keyrings and vsock reach the host, and io_uring would get around this filter.
 A nested user namespace could mount a tmpfs past the disk limit, or its own cgroup to lift the others.
@@ -42,7 +42,7 @@ class _Comparison(ctypes.Structure):
 
 
 class Filter:
-    """The same rules for a machine. nsjail's own filter comes with `no_new_privs`, under which sudo fails."""
+    """The same filter for a machine, by libseccomp. nsjail's sets `no_new_privs`, which breaks sudo."""
 
     def __init__(self) -> None:
         try:

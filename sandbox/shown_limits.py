@@ -1,4 +1,4 @@
-"""The files in which programs look for their limits: /sys/fs/cgroup, /proc/meminfo and the list of CPUs.
+"""Makes a jail's limits visible where programs look for them: /sys/fs/cgroup, /proc/meminfo, the CPU list.
 
 Runtimes find a cgroup through /proc/self/mountinfo, which can't be imitated. So a real one is always mounted: the
 jail's own where it has one, and otherwise the runner's, wholly covered by plain files that state the limits.
@@ -35,7 +35,7 @@ def mounts(limits: Limits, cores: tuple[int, ...], own: Mapping[str, str]) -> li
 
 @functools.cache
 def _hierarchies() -> dict[str, tuple[list[str], Path]]:
-    """Returns, by its place in the jail, each hierarchy's controllers and the runner's cgroup in it."""
+    """Returns each hierarchy's controllers and the runner's cgroup in it, by its path in the jail."""
     runners = cgroups.own_folders()
     if "memory" not in runners:
         return {_CGROUP: (["memory"], runners[""])} if "" in runners else {}
@@ -55,7 +55,7 @@ def _shelf() -> Path:
 
 @functools.cache
 def _written(memory_bytes: int, cores: tuple[int, ...]) -> Path:
-    """Returns a folder on the stage with the plain files for these limits."""
+    """Writes the plain files that state these limits, and returns their folder."""
     (folder := Path(tempfile.mkdtemp(dir=_shelf()))).chmod(0o755)
     files = {"meminfo": _meminfo(memory_bytes)} | _cgroup_files(memory_bytes, cores) | _cpu_files(cores)
     for name, text in files.items():

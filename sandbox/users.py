@@ -1,4 +1,4 @@
-"""The range of users that a machine has. None of them is root, or anyone else, on the host."""
+"""Maps a machine's 65,536 user ids to a range of host ids that belongs to no real user."""
 
 import contextlib
 import os
@@ -11,14 +11,14 @@ from pathlib import Path
 from sandbox.errors import SandboxError
 
 COUNT = 65536
-# On a worker's stage, a machine's root has this id and its other users follow. It lies above the ranges that
-# useradd and systemd hand out. For an ordinary user, the stage maps it to their range in /etc/subuid.
+# The id of a machine's root in a worker's user namespace. Its other users follow. It lies above the ranges
+# that useradd and systemd hand out. For an ordinary user, it is mapped to their range in /etc/subuid.
 FIRST = 0x7000_0000
 _MAP_WHEN_TOLD = "read go && newuidmap $0 $1 $1 1 $2 $3 $4 && newgidmap $0 $5 $5 1 $2 $6 $4"
 
 
 def _granted(file: str) -> int | None:
-    """Returns the start of this user's first range that is long enough."""
+    """Returns the start of this user's first long enough range in /etc/subuid or /etc/subgid."""
     names = {str(os.geteuid())}
     with contextlib.suppress(KeyError):
         names.add(pwd.getpwuid(os.geteuid()).pw_name)
@@ -33,9 +33,10 @@ def _granted(file: str) -> int | None:
 
 @contextlib.contextmanager
 def mapping_the_stage() -> Iterator[None]:
-    """Fills in the maps of the user namespace that an ordinary user enters in the block.
+    """Writes the uid and gid maps of the user namespace that an ordinary user enters in the block.
 
-    They hold the user, and a machine's range if the host grants one. Only a process outside can add that.
+    They map the user, and a machine's range if the host grants one. Only a process outside can add that
+    range.
     """
     uid, gid = os.geteuid(), os.getegid()
     uids, gids = _granted("/etc/subuid"), _granted("/etc/subgid")
@@ -55,7 +56,7 @@ def mapping_the_stage() -> Iterator[None]:
 
 
 def first_on_disk(kind: str = "uid") -> int | None:
-    """In a worker: returns the id that a machine's root has outside the stage, or None if there is no range."""
+    """In a worker: returns the host id of a machine's root, or None if no range is mapped."""
     for line in Path(f"/proc/self/{kind}_map").read_text().splitlines():
         inside, outside, count = map(int, line.split())
         if inside <= FIRST and inside + count >= FIRST + COUNT:
@@ -64,7 +65,7 @@ def first_on_disk(kind: str = "uid") -> int | None:
 
 
 def require() -> None:
-    """In a worker: raises, with the remedy, unless the stage has a machine's range."""
+    """In a worker: raises SandboxError, with the fix, unless a machine's range is mapped."""
     if first_on_disk("uid") is not None and first_on_disk("gid") is not None:
         return
     needs = f"a machine needs a range of {COUNT:,} users"

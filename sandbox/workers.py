@@ -1,4 +1,7 @@
-"""Processes that run jails. Each has a stage of its own and ends, with its jail, when its parent does."""
+"""A pool of worker processes that run jails. Each ends, with its jail, when its parent does.
+
+They aren't threads: each needs its own mount namespace, and a crash must cost only its own attempt.
+"""
 
 import contextlib
 import gc
@@ -52,7 +55,7 @@ def _receive(channel: socket.socket) -> Any:
 
 
 def report(value: object) -> None:
-    """From inside a job: hands a value to the parent, and returns once the parent has dealt with it."""
+    """From inside a job: sends a value to the parent, and returns once the parent has handled it."""
     assert _parent, "report() is for jobs that run in a worker"
     with _one_report_at_a_time:
         _send(_parent, ("report", value))
@@ -92,7 +95,7 @@ class Workers:
             _send(channel, (function, args))
 
     def events(self, timeout_s: float) -> Iterator[Event]:
-        """Yields what has happened. A job that reported waits until the caller asks for the next event."""
+        """Yields reports and results. A job that reported waits until the caller asks for the next event."""
         poller = select.poll()
         busy = {channel.fileno(): channel for channel in self._jobs}
         for fd in busy:
@@ -176,9 +179,8 @@ def _serve(channel: socket.socket, parent: int) -> NoReturn:
             try:
                 if not staged:
                     mount_namespace.enter()
-                    mount_namespace.libc.prctl(
-                        _SET_PARENT_DEATH_SIGNAL, signal.SIGTERM
-                    )  # after, as entering resets it
+                    # After `enter`, which resets this setting.
+                    mount_namespace.libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)
                     staged = True
                 if os.getppid() == parent:
                     _send(channel, ("done", function(*args)))

@@ -1,1 +1,1 @@
-"""Turns a benchmark folder into an immutable version."""
+"""Reads a benchmark folder and stores it as an immutable version, named by its hash."""

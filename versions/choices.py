@@ -1,4 +1,4 @@
-"""Words the error for a name that is not among the choices."""
+"""Builds "did you mean ...?" hints for a name that is not among the valid choices."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Failures that a user can act on. Each prints as an `error:` line and an optional `fix:` line."""
+"""The exceptions that a user can act on. Each has an exit code, a message and an optional `fix:` line."""
 
 
 class Problem(Exception):

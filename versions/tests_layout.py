@@ -1,11 +1,11 @@
-"""Where projects keep their tests."""
+"""Recognises a project's test files and folders by their paths."""
 
 import glob
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-# Deeper in a project, a folder with one of the first names is as often source.
+# test, spec, testing and fixtures count only near the top. Deeper down, they are as often source.
 _FOLDER = re.compile(
     r"(?:packages/[^/]+/|src/)?(?:test|specs?)(?=/)|(?:testing|fixtures)(?=/)"
     r"|(?:.*?/)??(?:tests|testdata|test_data|__(?:tests|snapshots|fixtures|mocks)__)(?=/)"

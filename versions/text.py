@@ -7,9 +7,8 @@ from pathlib import Path
 from versions.errors import InputError
 
 _COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\(B|\x0f")  # the last two are part of `tput sgr0`
-_OTHER_CODES = re.compile(
-    r"\x1b(\][^\x07\x1b\n]{0,2000}(\x07|\x1b\\)|[ -/]*[0-~])?"
-)  # window titles, links and the like
+# Window titles, links and the like.
+_OTHER_CODES = re.compile(r"\x1b(\][^\x07\x1b\n]{0,2000}(\x07|\x1b\\)|[ -/]*[0-~])?")
 CODES = (_COLOUR, _OTHER_CODES)  # what `without_codes` removes, in its order
 _JSON_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})+')
 
@@ -25,7 +24,7 @@ def without_codes(text: str) -> str:
 
 
 def searchable(text: str) -> str:
-    """Returns a text as a page shows it, and then again with any JSON escapes read, so that either can be found."""
+    """Returns text to search in: without terminal codes, then again with any JSON escapes decoded."""
     shown = without_codes(text)
     unescaped = without_codes(_JSON_ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), shown))
     return shown if unescaped == shown else f"{shown}\n{unescaped.encode(errors='replace').decode()}"

@@ -1,4 +1,4 @@
-"""Durations, sizes and money as people write them, and as whole numbers."""
+"""Parses and formats durations, sizes, percentages and money, such as "90s" and "64MiB"."""
 
 import re
 from decimal import Decimal
@@ -29,7 +29,7 @@ def size(text: object) -> int:
 
 
 def decimal(number: float) -> str:
-    """Spells a number in one fixed way, for documents that must hold no floats."""
+    """Formats a number as a canonical decimal string, for documents that must hold no floats."""
     return format(Decimal(str(number)).normalize(), "f")
 
 
@@ -58,7 +58,7 @@ def show_count(count: float | None) -> str:
 
 
 def show_share(share: float | None, signed: bool = False) -> str:
-    """Returns a percentage that reads as all or none only if it is so."""
+    """Formats a percentage, adding digits so that it shows 0% or 100% only when that is exact."""
     if share is None:
         return "–"
     sign, percent = "+" if signed else "", round(100 * share, 9) + 0.0

@@ -1,1 +1,1 @@
-"""One module per group of commands. Each imports what is heavy only when a command runs."""
+"""One module for each group of commands. Slow imports are inside the functions, for a fast start."""

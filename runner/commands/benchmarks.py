@@ -1,4 +1,4 @@
-"""freeze, versions, diff."""
+"""The commands that make, list and compare versions: `runner freeze`, `versions` and `diff`."""
 
 from dataclasses import asdict
 from pathlib import Path

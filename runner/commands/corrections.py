@@ -1,4 +1,4 @@
-"""correct, regrade, submit."""
+"""The commands that revise runs or record work done by hand: `runner correct`, `regrade` and `submit`."""
 
 import getpass
 from pathlib import Path

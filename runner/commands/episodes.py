@@ -1,4 +1,4 @@
-"""episode, episodes."""
+"""The commands that run and list episodes: `runner episode` and `episodes`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

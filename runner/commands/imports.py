@@ -1,4 +1,4 @@
-"""import: other tools' tasks and results."""
+"""The `runner import` subcommands, which bring in other tools' tasks and results, and bundles."""
 
 import shlex
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""replay, scripted-model."""
+"""The commands that use a recorded or scripted model: `runner replay` and `scripted-model`."""
 
 from pathlib import Path
 from typing import Annotated

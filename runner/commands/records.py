@@ -1,4 +1,4 @@
-"""runs, show, checkout, verify."""
+"""The commands that read runs and check the store: `runner runs`, `show`, `checkout` and `verify`."""
 
 from typing import Annotated
 

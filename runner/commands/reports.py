@@ -1,4 +1,4 @@
-"""report, gate, leaderboard."""
+"""The commands that summarise and judge results: `runner report`, `gate` and `leaderboard`."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""shell."""
+"""The `runner shell` command, which opens an interactive shell in a task's jail."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""view, export, audit."""
+"""The commands that serve, publish and check the web pages: `runner view`, `export` and `audit`."""
 
 import shlex
 import sys
@@ -106,6 +106,7 @@ def _print_contents(contents: "Contents") -> None:
     sys.stdout.flush()
 
 
+# Every command takes --store, but this one reads no store.
 def audit(
     site: Annotated[str, Argument(metavar="URL|DIR", help="The site's front page, or its folder.")],
     signer: Annotated[
@@ -120,9 +121,7 @@ def audit(
         int, Option(min=0, metavar="N", help="Execute so many runs again, drawn at random, in the jail.")
     ] = 0,
     max_size: Annotated[str, Option(metavar="SIZE", help="Refuse a site that is larger.")] = "4GiB",
-    store: Annotated[
-        Path | None, Option("--store", hidden=True)
-    ] = None,  # every command takes it; none is read
+    store: Annotated[Path | None, Option("--store", hidden=True)] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a published site from its address alone, and exit 1 if it is false."""

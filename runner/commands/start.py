@@ -1,4 +1,4 @@
-"""demo, init, doctor."""
+"""The commands for getting started: `runner demo`, `init` and `doctor`."""
 
 import re
 import shlex
@@ -24,9 +24,8 @@ def _copy_example(name: str, target: Path) -> None:
         EXAMPLES / name, target, ignore=ignored, copy_function=shutil.copyfile, dirs_exist_ok=True
     )
     settings = target / "benchmark.toml"
-    if b"../tiny-harness" in (
-        text := settings.read_bytes()
-    ):  # several examples share it; a copy gets its own
+    text = settings.read_bytes()
+    if b"../tiny-harness" in text:  # several examples share it; a copy gets its own
         shutil.copytree(
             EXAMPLES / "tiny-harness", target / "harness", ignore=ignored, copy_function=shutil.copyfile
         )

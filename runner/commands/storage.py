@@ -1,4 +1,4 @@
-"""bundle, space, gc."""
+"""The commands that pack, measure and clean the store: `runner bundle`, `space` and `gc`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""validate."""
+"""The `runner validate` command, which checks that every task can pass and can fail."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What one attempt may ask of its provider, and how much of that it has used."""
+"""Enforces one attempt's limits on model requests, tokens and cost."""
 
 from dataclasses import dataclass
 
@@ -40,7 +40,7 @@ class Budget:
         self._requests += 1
 
     def settle(self, exchange: Exchange) -> None:
-        """Counts what an exchange used. The provider's failures use up nothing."""
+        """Adds a finished exchange to the totals. A request that the provider failed doesn't count."""
         if "dialect" not in exchange:
             self._unmetered += 1
         elif exchange["fault"] in (meter.PROVIDER, *meter.FATAL) and not exchange["free"]:

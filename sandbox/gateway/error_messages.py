@@ -1,7 +1,7 @@
-"""Recognises what a provider's error says, in words that are its own and not the request's. Pure.
+"""Matches the text of a provider's error against known causes: bad key, no credit, unknown model or effort.
 
-Providers quote requests in their errors. So a sentence with a variable part counts only where it opens the message,
-and a fixed phrase counts further in only if the request doesn't hold it.
+Providers quote requests in their errors, so an agent could plant such text. A sentence with a variable part
+counts only at the start of the message, and a fixed phrase counts further in only if the request lacks it.
 """
 
 import json
@@ -47,7 +47,7 @@ _DATA = ("input", "args", "response", "input_schema", "parameters", "parametersJ
 
 
 def unknown_model(model: str) -> str:
-    """Returns the ways of saying that there is no such model."""
+    """Returns a regular expression for the ways in which providers say that a model doesn't exist."""
     name = rf"{_QUOTE}([\w./-]*/)?{re.escape(model.casefold())}(:latest)?{_QUOTE}"
     return (
         rf"^(the )?(requested |publisher )?(model:? {name}|models/{name}) (does not exist|(is |was )?not found)"
@@ -77,7 +77,7 @@ def _message_in(text: str) -> str:
 
 
 def says(message: str, words: str, request: Request) -> bool:
-    """Says whether an unwrapped message has these words, and can't have taken them from the request."""
+    """Says whether an unwrapped message matches a pattern, in text that can't be a quote of the request."""
     found = re.search(rf"(?<![\\\w])(?:{words})", message)  # the `t` of a quoted `\t` begins no word
     if not found:
         return False

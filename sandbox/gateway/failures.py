@@ -1,4 +1,4 @@
-"""Reads a provider's error, and says whose it is. Pure. docs/providers.md has the table.
+"""Classifies a provider's error as the agent's fault, the provider's, or fatal. See docs/providers.md.
 
 The agent writes the requests, and providers quote requests in their errors. So an error stops the episode only
 when the agent could not have brought it about.
@@ -40,12 +40,12 @@ _MAX_WORDS = 300
 
 class Failure(NamedTuple):
     fault: str  # see `meter`
-    words: str  # the provider's own
+    words: str  # the provider's own text
 
 
 @dataclass
 class Precedents:
-    """What the provider has accepted in this attempt. An error on something new is likely the agent's doing."""
+    """What the provider has accepted in this attempt. An error on anything new is likely the agent's."""
 
     routes: set[tuple[str, ...]] = field(default_factory=set)
     models: set[str] = field(default_factory=set)
@@ -57,7 +57,7 @@ class Precedents:
         self.efforts.add((request.model, request.effort))
 
     def strays(self, request: Request) -> bool:
-        """Says whether a request leaves the path and beta features on which its model is known to work."""
+        """Says whether a request's model has worked before, but not with this path and beta features."""
         return request.model in self.models and _route(request) not in self.routes
 
 
@@ -69,16 +69,16 @@ def _route(request: Request) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class _Error:
     status: int  # 200 for one inside a stream that gives no status of its own
-    message: str  # see `wording.unwrapped`
+    message: str  # see `error_messages.unwrapped`
     codes: set[str]
     param: str  # the key of the request that it objects to
-    of_the_api: bool  # it has the shape of a model API's errors, which a router's or a proxy's lack
+    of_the_api: bool  # shaped like a model API's error, not a router's or a proxy's
 
 
 def of_status(
     status: int, body: bytes, request: Request, planned: tuple[str, str], seen: Precedents
 ) -> Failure:
-    """Judges a response whose status is not 200. `planned` is the plan's model and effort, as written."""
+    """Classifies a response whose status is not 200. `planned` is the plan's model and effort, as written."""
     if document := next(iter(dialects.events(body)), None):
         return of_error(document, request, planned, seen, status)
     text = body[:4096].decode(errors="replace").strip()
@@ -93,7 +93,7 @@ def of_status(
 def of_error(
     document: Json, request: Request, planned: tuple[str, str], seen: Precedents, status: int = 200
 ) -> Failure:
-    """Judges an error in JSON, which may have come inside a 200."""
+    """Classifies a JSON error, which may have come inside a 200 response."""
     inner = table(document.get("error")) or document
     words = string(inner.get("message")) or string(inner.get("error")) or string(inner.get("detail"))
     words = string(table(inner.get("metadata")).get("raw")) or words  # where OpenRouter puts the provider's
@@ -112,7 +112,7 @@ def of_error(
 
 
 def _codes(document: Json) -> Iterator[str]:
-    """Yields the labels that a provider put on an error. Other parts of it may quote the request, and are not read."""
+    """Yields an error's codes and types. Its other fields may quote the request, so they aren't read."""
     error = table(document.get("error"))
     details = [
         part
@@ -139,9 +139,8 @@ def _fault(error: _Error, request: Request, planned: tuple[str, str], seen: Prec
     if labelled or says(error_messages.unknown_model(request.model)):
         if not answered:
             return meter.MODEL
-        if not strays and (
-            labelled or error.status == 404
-        ):  # if it has gone for good, the next attempt will tell
+        # A model that has answered in this attempt is never fatal. If it is gone, the next attempt will tell.
+        if not strays and (labelled or error.status == 404):
             return meter.PROVIDER
     untried = (request.model, request.effort) not in seen.efforts
     if error.status in (400, 422) and untried and _asks_as_planned(request, *planned):

@@ -1,4 +1,4 @@
-"""Prices exchanges, and adds them up into what a run records."""
+"""Prices each model request, and sums the tokens, cost and flags that a run records."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ PROVIDER = "provider"  # 429, 5xx, a dead connection, or a stream that it broke 
 REJECTED = "rejected"  # the provider found the request wrong
 DROPPED = "dropped"  # the agent hung up or was stopped
 REFUSED = "refused"  # by the gateway
-# These would meet every attempt, so they stop the episode.
+# These would hit every attempt, so they stop the episode.
 KEY = "key"  # the provider doesn't accept the key
 CREDIT = "credit"  # the account's credit is spent, or it has reached a cap
 MODEL = "model"  # the provider doesn't know a model of the plan
@@ -29,12 +29,14 @@ class Pricing:
     override: Mapping[str, object] | None = None  # dollars for a million tokens
 
     def cost(self, tokens: Tokens, charged: float | None = None) -> float | None:
-        """Returns dollars by the benchmark's own prices, else what the provider says it `charged`, else by the table."""
+        """Returns dollars by the benchmark's prices, else as the provider `charged`, else by genai-prices.
+
+        That table has only the standard tier: no fast or priority modes, audio or 12-hour caches.
+        """
         if rates := self.override:
             counts = {"cached": tokens.cached, "cache_write": tokens.cache_write, "output": tokens.output}
-            counts["input"] = max(
-                tokens.input - tokens.cached - tokens.cache_write, 0
-            )  # resellers' parts can overlap
+            # Resellers' counts can overlap.
+            counts["input"] = max(tokens.input - tokens.cached - tokens.cache_write, 0)
             return float(
                 sum(
                     n * Decimal(str(rates["input"] if rates[k] is None else rates[k]))
@@ -55,9 +57,8 @@ class Pricing:
             output_tokens=tokens.output,
             **hourly,
         )
-        for url in dict.fromkeys(
-            (self.url, None)
-        ):  # a reseller's own prices, where the table knows its address
+        # Try a reseller's own prices first, where the table knows its address.
+        for url in dict.fromkeys((self.url, None)):
             try:
                 if url:
                     return float(calc_price(usage, self.model, provider_api_url=url).total_price)
@@ -76,7 +77,7 @@ class Pricing:
 
 
 def usage(exchanges: list[Exchange]) -> Usage:
-    """Tokens are the sum of those that the provider reported. They are null if it served some and reported none."""
+    """Sums the usage that the provider reported. Tokens are None if it served requests but reported none."""
     served = [exchange for exchange in exchanges if "reply" in exchange]
     counts = [exchange["tokens"] for exchange in served if exchange["tokens"]]
     costs = [exchange["cost_usd"] for exchange in served if exchange["tokens"]]
@@ -111,6 +112,5 @@ def flags(exchanges: list[Exchange]) -> list[str]:
 
 def served_models(exchanges: list[Exchange], model: str) -> list[str]:
     """Returns the names under which the provider says it served the requests for one model."""
-    return sorted({e["served_model"] for e in exchanges if e.get("model") == model and "served_model" in e})[
-        :10
-    ]
+    names = {e["served_model"] for e in exchanges if e.get("model") == model and "served_model" in e}
+    return sorted(names)[:10]

@@ -1,4 +1,4 @@
-"""What a gateway tells the runner while its attempt is under way."""
+"""Sends an attempt's spending and rate-limit responses to the scheduler while the attempt runs."""
 
 import contextlib
 import threading
@@ -23,11 +23,11 @@ class Notification:
 
 
 class Notifier:
-    """Delivers news from a thread of its own, so that a runner that is paused or busy holds up no request."""
+    """Delivers notifications from its own thread, so that a paused or busy runner holds up no request."""
 
     def __init__(self, deliver: Callable[[Notification], None]) -> None:
         self._deliver = deliver
-        self._waiting: Notification | None = None  # all that has come up since the last delivery
+        self._waiting: Notification | None = None  # the sum of all since the last delivery
         self._closing = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._carry, daemon=True)
@@ -49,9 +49,8 @@ class Notifier:
             self._thread.join()
 
     def _carry(self) -> None:
-        with contextlib.suppress(
-            EOFError, ConnectionError
-        ):  # the runner has gone, and this worker will follow
+        # These errors mean that the runner has gone, and this worker will follow.
+        with contextlib.suppress(EOFError, ConnectionError):
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._waiting or self._closing)

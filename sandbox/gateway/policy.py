@@ -1,4 +1,7 @@
-"""Decides whether a request may leave the jail. The agent's shell shares the gateway, so each one is checked."""
+"""Refuses model requests that name another model or use provider-side tools, such as web search.
+
+Anything in the jail can reach the gateway, not only the harness, so every request is checked.
+"""
 
 from sandbox.gateway.dialects import DIALECTS
 from sandbox.gateway.dialects.shapes import table
@@ -40,7 +43,7 @@ def check(request: Request, model: str, *other_models: str) -> None:
 
 
 def ask_for_usage(request: Request) -> bool:
-    """Returns whether the request had to be changed, in which case the client doesn't expect the extra event."""
+    """Makes a streamed chat request ask for usage. Returns True if the client hadn't asked for it itself."""
     options = table(request.body.get("stream_options"))
     if request.dialect != "chat" or not request.streamed or options.get("include_usage") is True:
         return False

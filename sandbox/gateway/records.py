@@ -1,4 +1,4 @@
-"""What the gateway records: each exchange, and their sum."""
+"""The stored types of the gateway's records: an `Exchange` for each model request, and a run's `Usage`."""
 
 from typing import Any, NotRequired, TypedDict
 
@@ -37,7 +37,7 @@ class Exchange(TypedDict, total=False):
     status: int | None
 
     # Of a request that the gateway refused.
-    refusal: str  # see `policy.Refusal`
+    refusal: str  # see `request.Refusal`
     refused_body: str  # its beginning
 
     # Of a request that was passed on.
@@ -45,7 +45,7 @@ class Exchange(TypedDict, total=False):
     target: str  # the path and query
     free: bool  # it only counts tokens
     thread: str  # the sub-agent that its headers name
-    compacting: bool  # its headers say that it asks for a summary to go on from
+    compacting: bool  # its headers say that it asks for a summary of the context
     model: str  # that it asked for
     served_model: str  # that the provider says answered
     content_ms: int  # when the first content arrived; absent if none did
@@ -63,7 +63,7 @@ class Exchange(TypedDict, total=False):
 
 
 class Usage(TypedDict):
-    """An imported run lacks the optional keys."""
+    """A run's totals. An imported run lacks the optional keys."""
 
     requests: int | None  # that got a reply
     input_tokens: int | None  # cached ones included

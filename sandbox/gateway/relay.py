@@ -1,4 +1,4 @@
-"""Handles one attempt's requests: check, pass on, stream back, meter, record."""
+"""The gateway's request handler: checks a request, forwards it, streams the reply and records both."""
 
 import asyncio
 import itertools
@@ -22,12 +22,12 @@ from sandbox.gateway.upstream import Upstream, retry_after_s
 MAX_REQUEST_BYTES = 32 << 20
 MAX_HELD_BYTES = 128 << 20  # of all requests under way, which the runner's memory pays for
 MAX_RECORDED_BYTES = 128 << 20  # of distinct content in all requests, which a transcript must hold in memory
-_LINGER_S = 2  # after a client hangs up, since usage comes last
+_LINGER_S = 2  # how long to keep reading after a client hangs up, since usage comes last
 
 
 @dataclass(frozen=True)
 class Terms:
-    """What the plan allows an agent."""
+    """The API, models, effort and budget that the plan allows an agent."""
 
     api: Api
     model: str
@@ -43,9 +43,8 @@ class Relay:
     recorder: Recorder
     stop: Callable[[str], None]  # ends the jail, for `budget` or for a fatal fault
     tell: Callable[[Notification], None]
-    exchanges: list[Exchange] = field(
-        default_factory=list
-    )  # without `body` or the text of `reply`, in the order in which they ended
+    # In the order in which they ended, without `body` or the text of `reply`.
+    exchanges: list[Exchange] = field(default_factory=list)
     started: float = field(default_factory=time.monotonic)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
     _response_ids: set[bytes] = field(default_factory=set)
@@ -56,7 +55,7 @@ class Relay:
         return round((time.monotonic() - self.started) * 1000)
 
     async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
-        """The server cancels this when the client hangs up."""
+        """Answers one request. The server cancels this when the client hangs up."""
         if incoming.method == "HEAD" or incoming.headers.get("upgrade"):  # harnesses probe at start-up
             return web.Response(status=404 if incoming.method == "HEAD" else 426)
         exchange: Exchange = {"fault": None, "status": None}
@@ -162,7 +161,7 @@ class Relay:
             self.stop("provider")
 
     def _judge(self, exchange: Exchange, transfer: Transfer) -> None:
-        """Meters a response and sets its fault. What went wrong after the agent had hung up is nobody's."""
+        """Meters a response and sets its fault. A failure after the agent hung up is not the provider's."""
         request, status, body = transfer.request, exchange["status"], bytes(transfer.body)
         context = request, (self.terms.model, self.terms.effort), self._precedents
         if request.free:  # harnesses do without a count of tokens

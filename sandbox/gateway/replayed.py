@@ -1,8 +1,8 @@
-"""Serves an earlier attempt's replies again, for a replay.
+"""Stands in for the provider in `runner replay`, by serving an earlier attempt's recorded replies.
 
 Requests never match byte for byte, as harnesses put dates in their prompts and times in tool results, and
-sub-agents race. So each request gets the unused reply whose request stood at the most similar place.
-A request that got no reply, and was not simply sent again, gets none this time either, or it would take another's.
+sub-agents race. So each request gets the unused reply from the most similar point in the conversation. A
+request that got no reply and wasn't retried gets none this time either, or it would take another's.
 """
 
 import asyncio
@@ -19,8 +19,8 @@ from sandbox.gateway.secrecy import Secrets
 from sandbox.gateway.traffic import Traffic
 from sandbox.gateway.upstream import Dead, Response
 
-_SAME_PLACE = 5  # how many traits a request must share with one that got no reply, to be taken for it
-_SLACK_S = 5  # by which a replay may be slower than the attempt
+_SAME_PLACE = 5  # how many leading traits a request must share with an unanswered one to match it
+_SLACK_S = 5  # how much slower than the original a replay may be
 
 
 def steady(text: str) -> str:
@@ -48,10 +48,8 @@ def _place(
 
 
 def _recorded_place(traffic: Traffic, exchange: Exchange) -> tuple[object, ...]:
-    model, compacting = (
-        exchange.get("model"),
-        exchange.get("compacting", False),
-    )  # the first release had neither
+    # The first release recorded neither.
+    model, compacting = exchange.get("model"), exchange.get("compacting", False)
     return _place(exchange["dialect"], exchange["thread"], model, compacting, traffic.history(exchange))
 
 
@@ -65,7 +63,7 @@ def _was_answered(exchange: Exchange) -> bool:
 
 
 def _worth_replaying(exchanges: list[Exchange]) -> list[Exchange]:
-    """Leaves out the failures that were got over by asking again, as waiting them out again tells nothing."""
+    """Returns the exchanges without the failures that a retry got past, which would only add waiting."""
     kept, answered_later = [], set()
     for exchange in reversed([each for each in exchanges if "dialect" in each]):
         asked = repr([exchange.get(key) for key in ("target", "thread", "keys", "history")])

@@ -1,4 +1,4 @@
-"""Reads what an agent sends into a request of one dialect."""
+"""Parses an agent's HTTP request to the gateway into a `Request` for one of the model APIs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _QUERIES = ("alt=sse", "beta=true")
 
 
 class Refusal(Exception):
-    """`kind` is path, model, tool, malformed or budget."""
+    """The gateway refuses a request. `kind` is path, model, tool, malformed or budget."""
 
     def __init__(self, kind: str, reason: str) -> None:
         self.kind, self.reason = kind, reason[:300]
@@ -40,7 +40,7 @@ class Request:
     free: bool  # it only counts tokens
     streamed: bool
     thread: str  # what the headers say about the sub-agent that sent it
-    compacting: bool  # the headers say that it asks for a summary to go on from
+    compacting: bool  # the headers say that it asks for a summary of the context
 
     @property
     def history(self) -> list[Json]:

@@ -1,4 +1,4 @@
-"""A scripted model: it follows a list of steps in any of the four APIs. No real model takes part."""
+"""A fake model for tests and rehearsals, which replies from a TOML script in any of the four APIs."""
 
 import asyncio
 import re
@@ -67,7 +67,8 @@ class Scripted:
         self.secrets = Secrets()
         self._conversations = [Conversation(steps=script.steps), *script.conversations]
         self._asked: Counter[tuple[int, int]] = Counter()
-        self._filled: list[tuple[int, int]] = []  # the places of the steps with `input_tokens` served so far
+        # After a step with `input_tokens`, a summary names that step, and the script goes on from there.
+        self._filled: list[tuple[int, int]] = []  # the positions of such steps served so far
         self._summaries = 0
         self._kept: dict[str, int] = {}  # for each summary, the replies that the harness kept beside it
         self.served: list[Tokens] = []
@@ -102,7 +103,7 @@ class Scripted:
         )
 
     def _step(self, request: Request) -> tuple[tuple[int, int], Turn]:
-        """Returns the step that answers a request, and its place in the script."""
+        """Returns the position in the script, and the step, that answers a request."""
         has_tools = bool(dialects.DIALECTS[request.dialect].tools(request.body))
         if (request.compacting or not has_tools) and (filled := self._to_summarise(request)):
             self._summaries += 1
@@ -138,7 +139,7 @@ class Scripted:
         return conversation, replies
 
     def _to_summarise(self, request: Request) -> tuple[int, int] | None:
-        """Returns the place of the step that filled the context which a request asks to sum up, if one did.
+        """Returns the position of the step that filled the context being summarised, if there is one.
 
         Counting replies won't do: a harness may leave out the last, or send its whole history as one text.
         """
@@ -218,9 +219,8 @@ def _shell(tools: list[str], command: str) -> tuple[str, Any]:
 
 
 def _delegate(tools: list[str], prompt: str) -> tuple[str, Any]:
-    if (
-        "spawn_agent" in tools
-    ):  # it runs in the background, so a later step must call collaboration.wait_agent
+    # This sub-agent runs in the background, so a later step must call collaboration.wait_agent.
+    if "spawn_agent" in tools:
         return "collaboration.spawn_agent", {"task_name": f"task_{len(prompt)}", "message": prompt}
     if "invoke_agent" in tools:
         return "invoke_agent", {"agent_name": "generalist", "prompt": prompt}

@@ -1,4 +1,4 @@
-"""Takes a provider's secrets out of what it sends back. Providers quote keys in their errors."""
+"""Removes API keys from a provider's responses before the agent sees them, as errors may quote the key."""
 
 import re
 from collections.abc import AsyncIterator, Iterable
@@ -38,7 +38,7 @@ class Secrets:
         return [self.hidden(inner) for inner in value] if isinstance(value, list) else value
 
     async def hidden_in(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        """Holds back only a tail that could be part of a secret. The line break that ends an event is none."""
+        """Yields a stream without the secrets. It holds back only a tail that could be the start of one."""
         held = b""
         async for chunk in chunks:
             chunk = self._in_bytes.sub(_STAND_IN.encode(), held + chunk)

@@ -1,4 +1,4 @@
-"""Serves a relay to one jail, from a thread of its worker.
+"""The gateway's HTTP server for one jail, which runs in a thread of the jail's worker.
 
 The listening socket is made in the jail's network namespace and is served from outside it. So nothing runs in
 the jail on the gateway's behalf, whatever the toolchain lacks, and no other jail or local user has a way to it.
@@ -24,11 +24,11 @@ from sandbox.listening import listen_inside
 from sandbox.workers import report
 
 MAX_CONNECTIONS = 256
-_LAST_USAGE_S = 0.5  # that a reply may still take once the jail has gone, since its usage comes last
+_LAST_USAGE_S = 0.5  # how long a reply may go on after the jail has gone, since usage comes last
 
 
 class Gateway:
-    """Give `open` and `stop_fd` to `jail.run`."""
+    """One attempt's gateway. Pass `open` to `jail.run` as `on_ready`, along with `stop_fd`."""
 
     def __init__(self, upstream: Upstream, terms: Terms, record: Path) -> None:
         for pricing in terms.prices.values():
@@ -104,9 +104,8 @@ class Gateway:
     async def _accept(self, listener: socket.socket, server: web.Server) -> None:
         listener.setblocking(False)
         while True:
-            while (
-                len(server.connections) >= MAX_CONNECTIONS
-            ):  # or an agent could use up the worker's descriptors
+            # Without this cap, an agent could use up the worker's descriptors.
+            while len(server.connections) >= MAX_CONNECTIONS:
                 await asyncio.sleep(0.01)
             try:
                 connection, _ = await self._loop.sock_accept(listener)

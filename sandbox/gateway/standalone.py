@@ -1,4 +1,4 @@
-"""The scripted model as a server on loopback, for trying a client or a whole episode over real HTTP."""
+"""Serves the scripted model over HTTP on loopback, for `runner scripted-model`."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The record of an attempt's exchanges: JSON lines in one zstd stream, flushed after each.
+"""Writes and reads an attempt's recorded model traffic: JSON lines in one zstd stream, flushed after each.
 
 A request repeats its whole history, so each value in it is written once, as a numbered part. An exchange
 lists the parts that are new, and gives its request as part numbers: one for each key, and ranges for the history.
@@ -70,7 +70,7 @@ def _ranges(numbers: Iterable[int]) -> list[list[int]]:
 
 
 def lines(data: bytes) -> list[Exchange]:
-    """Returns every whole line, even of a stream that was cut off."""
+    """Returns the exchange on every whole line, even of a stream that was cut off."""
     try:
         text = zstandard.ZstdDecompressor().decompressobj().decompress(data) if data else b""
     except zstandard.ZstdError:

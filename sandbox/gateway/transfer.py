@@ -1,4 +1,4 @@
-"""Carries one response from the provider to the agent, and notes what arrived when."""
+"""Streams one response from the provider to the agent, keeping a copy and the timings."""
 
 import contextlib
 import re
@@ -17,7 +17,7 @@ MAX_RESPONSE_BYTES = 64 << 20
 
 @contextlib.contextmanager
 def never_waiting_for(incoming: web.BaseRequest) -> Iterator[None]:
-    """Buffers what the agent has yet to read, or a slow reader would make the provider look silent or broken.
+    """Buffers what the agent has yet to read, so that a slow reader can't make the provider look broken.
 
     Afterwards the connection takes no further request until the agent has caught up.
     """
@@ -49,7 +49,7 @@ class Transfer:
             self.heard, self.exchange["hung_up_ms"] = len(self.body), self._now()
 
     async def run(self, upstream: Upstream, incoming: web.BaseRequest, hide_usage: bool) -> None:
-        """Goes on reading after the agent has hung up, until it is cancelled."""
+        """Sends the request and relays the response. If the agent hangs up, it reads on until cancelled."""
         try:
             async with upstream.send(self.request) as response:
                 self._begin(response)
@@ -88,9 +88,8 @@ class Transfer:
     def _has_content(self) -> bool:
         """Looks at the events that have become whole since the last call."""
         rest = bytes(self.body[self._examined :])
-        if (
-            rest.lstrip()[:1] in (b"{", b"[") and not self._examined
-        ):  # a document is sent once the model is done
+        # A whole JSON document is only sent once the model is done.
+        if rest.lstrip()[:1] in (b"{", b"[") and not self._examined:
             return True
         whole = max(rest.rfind(b"\n\n"), rest.rfind(b"\r\n\r\n"), 0)
         if rest[:whole].strip():

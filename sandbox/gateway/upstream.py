@@ -1,4 +1,4 @@
-"""Where checked requests go: a provider over HTTP, or something that stands in for one."""
+"""The gateway's HTTP client, which adds the real API key, and the `Upstream` interface that fakes share."""
 
 import email.utils
 import os
@@ -42,7 +42,7 @@ class Response:
 
 
 class Upstream(Protocol):
-    secrets: Secrets  # that it holds
+    secrets: Secrets  # to remove from its responses
 
     def send(self, request: Request) -> AbstractAsyncContextManager[Response]: ...
     async def close(self) -> None: ...
@@ -92,12 +92,11 @@ class Endpoint:
         )
         path = request.target.removeprefix(self._api.version) if self._api.url_has_version else request.target
         try:
+            # Sends the body that was checked, not the original bytes: parsers differ on a duplicate key.
             answer = await self._session.post(
                 self._access.url.rstrip("/") + path,
                 params=self._access.query,
-                data=orjson.dumps(
-                    request.body
-                ),  # what was checked, not what was sent: parsers differ on a doubled key
+                data=orjson.dumps(request.body),
                 headers=self._with_own(request.headers),
                 allow_redirects=False,
                 proxy=self._proxy,
@@ -119,7 +118,7 @@ class Endpoint:
         return merged
 
     def _with_own_sign_in(self, headers: Mapping[str, str]) -> Mapping[str, str]:
-        """A beta feature decides what the key is taken for. Left to the agent, it could bring on a 401."""
+        """Sets the OAuth beta header to suit the key. Otherwise an agent could use it to cause a 401."""
         if not self._api.token_beta:
             return headers
         others, name = dict(headers), f"{self._api.name}-beta"
@@ -144,7 +143,7 @@ async def _chunks(answer: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
 
 
 def _cause(error: Exception) -> str:
-    """Names what went wrong, and never a proxy's address, which may hold a password."""
+    """Describes a connection error, without a proxy's address, which may hold a password."""
     match error:
         case aiohttp.ClientProxyConnectionError():
             return "the proxy in $HTTPS_PROXY or $HTTP_PROXY can't be reached"

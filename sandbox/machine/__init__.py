@@ -1,4 +1,4 @@
-"""A jail whose whole root is writable, and in which one command after another runs as root.
+"""A machine: a jail with a writable root file system, in which one command after another runs as root.
 
 The commands share the root, the processes and the network. Each has its own mounts, cgroup and limits.
 """
@@ -17,10 +17,10 @@ from sandbox.output import Output
 
 
 class Machine:
-    """Nothing of it outlives its block, or its worker."""
+    """A running machine. Its files and processes go when the `with` block ends, or its worker dies."""
 
     def __init__(self, layers: Sequence[Path], fill: Callable[[Path], None] | None = None) -> None:
-        """`layers` are folders of the host, the lowest first. `fill` may write the writable one's first contents."""
+        """`layers` are folders of the host, the lowest first. `fill` may put files in the writable layer."""
         self.root = Root(layers, fill)
         self._launches: list[Launch] = []
 
@@ -49,7 +49,7 @@ class Machine:
     ) -> jail.JailResult:
         """Like `jail.run`, but a command that ends by itself may leave processes running.
 
-        Raises Wrecked if the state of the machine keeps the command from starting.
+        Raises BrokenMachine if the state of the machine keeps the command from starting.
         """
         self.root.scratch.seal(spec.limits.disk_bytes)
         with cores.claimed(spec.limits.cpus) as own_cores:

@@ -1,4 +1,4 @@
-"""One command on a machine. nsjail gives it its mounts and capabilities, and then becomes it."""
+"""Starts one command on a machine: nsjail sets up its mounts and capabilities, then execs it."""
 
 import contextlib
 import fcntl
@@ -17,7 +17,7 @@ from sandbox.output import Output
 
 
 class Launch(jail.Process):
-    """The machine's own programs can't be trusted to do any of the confining, so all of it comes before them."""
+    """One command, fully confined before any of the machine's programs run, as they can't be trusted."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Launch(jail.Process):
         self._cleanup.callback(self.finish)  # the machine has ended by then
 
     def _tie(self, lifeline: int) -> None:
-        """The machine's init is the lifeline."""
+        """Does nothing: the machine's init already ends everything when the worker dies."""
 
     def _become_nsjail(self, handed: list[int], rules: seccomp.Filter) -> None:
         os.setsid()
@@ -88,7 +88,7 @@ class Launch(jail.Process):
         return self._exited
 
     def _unheeded(self) -> set[int]:
-        """A server that an earlier command left would block, or die, if no one read what it logs."""
+        """Returns earlier commands' pipes. A server that they left would block or die if no one read them."""
         return {fd for launch in self._earlier for fd in launch._streams}
 
     def _give_the_word(self) -> None:
@@ -100,12 +100,12 @@ class Launch(jail.Process):
         super().raise_if_killed(within_ms)
 
     def _kill(self) -> None:
-        """Also ends what the command had a service start for it, as through ssh."""
+        """Kills the command, and any process that a service started for it, as through ssh."""
         self._namespaces.kill(self._mounts)
         self._namespaces.kill_all_but(self._there_before)
 
     def result(self, stopped: jail.Ended | None, wall_ms: int) -> jail.JailResult:
-        """The count of processes killed for memory includes those of services, which have cgroups of their own."""
+        """Returns the result, adding the OOM kills of services, which are in earlier commands' cgroups."""
         result = super().result(stopped, wall_ms)
         if result.ended == "memory_limit":
             self._kill()
@@ -113,7 +113,7 @@ class Launch(jail.Process):
         return replace(result, usage=replace(result.usage, oom_kills=result.usage.oom_kills + of_services))
 
     def _drain(self, output: Output, at_ms: int) -> None:
-        """Takes only what is in the pipes now. What the command left running may go on writing."""
+        """Reads only what is in the pipes now, as processes that the command left may go on writing."""
         for fd in self._streams:
             waiting = struct.unpack("i", fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))[0]
             while waiting > 0 and (read := self._pump(fd, output, at_ms, waiting)):

@@ -1,4 +1,4 @@
-"""The namespaces that a machine's commands share, and the init that holds them."""
+"""Creates the Linux namespaces that a machine's commands share, and the init process that holds them."""
 
 import contextlib
 import fcntl
@@ -23,7 +23,7 @@ _SHOWN_TO_INIT = ("usr", "bin", "lib", "lib64")
 
 
 def forked(body: Callable[[], object], errors: int) -> int:
-    """Runs `body` in a child, which never returns to the caller's code, and writes any error to a descriptor."""
+    """Forks a child that runs `body` and exits, writing any exception to `errors`. Returns its pid."""
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # a worker's handler would unwind it
     try:
         if pid := os.fork():
@@ -46,7 +46,7 @@ def _be_child(body: Callable[[], object], errors: int) -> NoReturn:
 
 
 def wait_and_exit_like(child: int) -> NoReturn:
-    """A new process namespace is only for children, so their parent stays outside, to pass on how they ended."""
+    """Waits for a child and exits with its status, since only children can enter a new PID namespace."""
     os.closerange(0, 1 << 20)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     os._exit(128 - code if code < 0 else code)
@@ -59,9 +59,9 @@ def _become_root() -> None:
 
 
 class Namespaces:
-    """Init is the host's `cat`, which reads a socket of the worker's. When that closes, the kernel ends the machine.
+    """A machine's namespaces. Init is the host's `cat`, which exits when the worker closes its socket.
 
-    Nothing inside can signal it, as it has no handlers, or trace it, as it has capabilities that they lack.
+    Nothing inside can signal init, which has no handlers, or trace it, as it has capabilities that they lack.
     """
 
     def __enter__(self) -> Self:
@@ -92,7 +92,7 @@ class Namespaces:
         self._cleanup.close()
 
     def _hear(self) -> int:
-        """Waits for the other side to finish a stage, and returns its pid."""
+        """Waits for the child to report its next setup step done, and returns the sender's pid."""
         said, credentials, _, _ = self._line.recvmsg(4096, socket.CMSG_SPACE(12))
         if said != b"\n":
             cause = said.decode(errors="replace").strip() or "it was killed"
@@ -112,7 +112,7 @@ class Namespaces:
 
     @property
     def proc(self) -> str:
-        """A path to the machine's /proc that nothing inside can lead elsewhere."""
+        """A path to the machine's /proc that nothing inside can redirect."""
         return f"/proc/self/fd/{self._proc}"
 
     def enter_with_children(self) -> None:
@@ -147,7 +147,7 @@ class Namespaces:
         return {name for name, _, _ in self._each()}
 
     def kill_all_but(self, spared: set[str]) -> None:
-        """It looks only once, as those that it spares may go on starting others."""
+        """Kills every process not in `spared`, in one pass, as those spared may keep starting others."""
         for name, process, _ in self._each():
             if name not in spared:
                 with contextlib.suppress(ProcessLookupError):
@@ -170,7 +170,7 @@ class Namespaces:
 
 
 def _mounts_of(process: int) -> int | None:
-    """Returns None for a zombie. A process may live on in its other threads when its first has ended."""
+    """Returns a process's mount namespace, or None for a zombie. It tries every thread, as any may end."""
     tasks = os.open("task", os.O_RDONLY, dir_fd=process)
     try:
         for thread in os.listdir(tasks):
@@ -197,7 +197,7 @@ def _be_init(line: int) -> None:
 
 
 def _leave_the_host() -> None:
-    """Anyone in the machine can read the list of init's mounts, so it has only what it needs."""
+    """Moves init into a minimal root, as anyone in the machine can read the list of its mounts."""
     os.unshare(os.CLONE_NEWNS)
     root = mount_namespace.STAGE
     mount_namespace.mount(

@@ -1,4 +1,4 @@
-"""Tries each promise of a machine, from inside a real one. Its programs are the host's, so nothing is built."""
+"""The self-tests of machines behind `runner doctor`. They use the host's programs, so nothing is built."""
 
 import contextlib
 import functools
@@ -82,7 +82,7 @@ def _fresh() -> bool:
 
 
 def _checks_are_private() -> bool:
-    """A process that the agent left is alive for the check, and finds none of its files when the check asks it to."""
+    """Says whether a process that the agent left is alive during a check, yet can't read its files."""
     spy = "read go </ask; cat /hidden/file /proc/[0-9]*/root/hidden/file >/seen 2>/dev/null; echo >/told"
     with _machine() as attempt, Scratch(users.FIRST) as check:
         (check.folder("/hidden") / "file").write_text("secret")

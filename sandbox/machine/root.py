@@ -1,7 +1,7 @@
-"""A machine's root: an overlay whose writable layer lies in memory, under the disk limit.
+"""Mounts a machine's root file system: an overlay whose writable layer is in memory, under the disk limit.
 
-Whatever is in it may have been put there by an agent, whose processes may still be at work. So every path into it
-is followed from a descriptor, one name at a time. The kernel never follows a link there for the worker.
+An agent may have put anything in it, and its processes may still be running. So every path is opened from a
+descriptor, one name at a time, and the kernel never follows a link there for the worker.
 """
 
 import contextlib
@@ -58,7 +58,7 @@ class Root:
             ) from None
 
     def resolved(self, path: str) -> str:
-        """Returns the path with the links on it followed, as they are just now. It need not exist."""
+        """Returns the path with its links followed, as they are now. It need not exist."""
         return os.fsdecode(b"/" + b"/".join(links.resolve(os.fsencode(path), self._read_link)))
 
     def _read_link(self, names: list[bytes]) -> bytes | None:
@@ -71,18 +71,18 @@ class Root:
         return None
 
     def _place_of(self, target: str) -> str:
-        """Links on the way to a mount are followed. One in its own place could have it cover anything."""
+        """Returns where to mount `target`. A final link isn't followed, or it could cover anything."""
         parent, name = os.path.split(target)
         return os.path.join(self.resolved(parent), name)
 
     @contextlib.contextmanager
     def folder(self, path: str) -> Iterator[int]:
-        """Opens a folder of the machine, which it makes if need be, in place of whatever else is there."""
+        """Opens a folder of the machine, creating it if needed and replacing any file or link in the way."""
         with wrecking(), _made(self.path, path) as fd:
             yield fd
 
     def prepare(self, mounts: Sequence[Mount]) -> None:
-        """Makes the folders that `view` would."""
+        """Creates the mount points that `view` would create."""
         targets = [mount.target for mount in mounts]
         for target in targets:
             if not any(target.startswith(f"{other}/") for other in targets):
@@ -91,7 +91,7 @@ class Root:
 
     @contextlib.contextmanager
     def view(self, mounts: Sequence[Mount], network: bool) -> Iterator[Path]:
-        """Yields the root with one command's mounts on it. nsjail would follow links to find their places."""
+        """Yields the root with one command's mounts on it. nsjail would follow links if it made them."""
         mount_namespace.mount(self.path, self._view, flags=mount_namespace.BIND)
         try:
             for top in ("/dev", "/proc", "/sys"):  # for nsjail; every command's own mounts keep them in place
@@ -147,7 +147,7 @@ class Root:
 
 @contextlib.contextmanager
 def wrecking() -> Iterator[None]:
-    """Puts what goes wrong in the block down to the state of the machine."""
+    """Turns file system errors in the block into BrokenMachine."""
     try:
         yield
     except (OSError, RecursionError) as error:

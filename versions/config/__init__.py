@@ -1,1 +1,1 @@
-"""The keys of benchmark.toml and task.toml, and the errors for what is wrong in them."""
+"""Parses and validates benchmark.toml and task.toml."""

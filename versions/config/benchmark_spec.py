@@ -1,4 +1,4 @@
-"""The keys of benchmark.toml."""
+"""Loads benchmark.toml, and defines and validates its keys as pydantic models."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The keys that every check has in task.toml, and how a check's table is read by its kind."""
+"""Defines the keys that all checks share in task.toml, and parses a `[[checks]]` table by its `kind`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -31,7 +31,7 @@ class CheckKeys(toml_tables.Table):
         return {}
 
     def frozen(self, number: int) -> FrozenCheck:
-        """Returns the check as a manifest holds it. List a new key as omitted if unused, or every hash moves."""
+        """Returns the check for a manifest. List any new key in `_OMITTED_IF_UNUSED`, or hashes change."""
         keys = self.model_dump(by_alias=True)
         own_keys: Any = {key: value for key, value in keys.items() if value or key not in _OMITTED_IF_UNUSED}
         check: FrozenCheck = own_keys

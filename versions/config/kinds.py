@@ -1,4 +1,4 @@
-"""The harnesses, checks and APIs that a benchmark may name. Their tables are in other packages."""
+"""`Kinds`: the harnesses, checks and APIs that a benchmark may name, which `episodes` passes in."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Makes one agent for each combination of the models and efforts that a table lists."""
+"""Expands an agent that lists several models or efforts into one named agent for each combination."""
 
 import re
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Cell(NamedTuple):
 
 
 def cells(name: str, model: Choices, effort: Choices) -> list[Cell]:
-    """Returns the agents of one table. What is a list goes into their names, so they hold as the list grows."""
+    """Returns the agents of one table. Every listed value goes into a name, so a list can grow safely."""
     return [
         Cell(checked_name(name + of_model + of_effort), one_model, one_effort)
         for one_model, of_model in _endings(model)

@@ -1,4 +1,4 @@
-"""The keys of a provider in benchmark.toml. All of them are published, so none may hold a secret."""
+"""Defines and validates `[providers.NAME]` in benchmark.toml. It is published, so it may hold no secret."""
 
 import re
 from typing import Annotated, Self

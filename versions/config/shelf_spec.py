@@ -1,4 +1,4 @@
-"""The keys of `[shelf]`."""
+"""Defines and validates `[shelf]`: the Debian, pip and npm packages that an agent can install offline."""
 
 import re
 

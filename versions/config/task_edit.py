@@ -1,4 +1,4 @@
-"""Changes a task.toml in place, keeping its comments, its layout and the way that it was saved."""
+"""Writes lists of test ids into a task.toml, keeping its comments, layout, line endings and BOM."""
 
 import codecs
 import os
@@ -45,7 +45,8 @@ def _edited(source: str, names: list[str], name: str, lists: Mapping[str, list[s
     index = _index_of(tables, names, name)
     _set(tables[index], lists)
     whole = tomlkit.dumps(document)
-    # tomlkit gathers [[checks]] that other tables stand between. Editing the one table's lines moves nothing.
+    # tomlkit regroups [[checks]] that have other tables between them. Editing only this table's lines avoids
+    # that.
     try:
         body = list(_BODY.finditer(source))[index]
         _set(table := tomlkit.parse(body[1]), lists)

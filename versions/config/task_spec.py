@@ -1,4 +1,4 @@
-"""The keys of task.toml."""
+"""Loads and validates a task.toml, filling in what it inherits from benchmark.toml."""
 
 from collections import Counter
 from pathlib import Path

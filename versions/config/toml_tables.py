@@ -1,4 +1,4 @@
-"""Loads a TOML file into a model, and words what is wrong with it."""
+"""Loads a TOML file into a pydantic model, and turns validation errors into messages for users."""
 
 import tomllib
 import typing
@@ -51,7 +51,7 @@ def parse[T: Table](data: Json, model: type[T], path: Path, at: tuple[int | str,
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        # A mistyped key also makes the right one missing; the mistyped one is the news.
+        # A mistyped key also makes the right one missing. Report the mistyped one.
         first = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
         raise InputError(f"{path}: {_worded(first, model, at)}") from None
 

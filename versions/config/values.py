@@ -1,4 +1,4 @@
-"""The kinds of value that benchmark.toml and task.toml share."""
+"""Validated value types that benchmark.toml and task.toml share: names, commands, paths, durations, sizes."""
 
 import re
 from typing import Annotated

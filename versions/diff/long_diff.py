@@ -1,4 +1,4 @@
-"""A unified diff of texts too long for difflib, which is quadratic at worst.
+"""Computes a unified diff of texts too long for difflib, which is quadratic at worst.
 
 Lines that each side has once are matched first, as in patience diff, and difflib only fills small gaps between
 them. The result is always a true diff, if not always the shortest.

@@ -1,4 +1,4 @@
-"""Finds the files that were moved, among those that were removed and added."""
+"""Detects renamed files in a diff, by pairing removed files with added ones of similar content."""
 
 import posixpath
 from collections import defaultdict
@@ -15,7 +15,7 @@ type Files = dict[bytes, tree.Entry]
 
 
 def among(objects: Objects, changes: list[tree.Change]) -> dict[bytes, tree.Change]:
-    """Returns, by its new path, the removal of each file that came back the same or with half of its lines."""
+    """Maps each renamed file's new path to its removal. A rename keeps at least half of the lines."""
     removed = {path: old for path, old, new in changes if old and not new and old.is_file}
     added = {path: new for path, old, new in changes if new and not old and new.is_file}
     moves = {}
@@ -28,7 +28,7 @@ def among(objects: Objects, changes: list[tree.Change]) -> dict[bytes, tree.Chan
 
 
 def _same(removed: Files, added: Files) -> Iterator[tuple[bytes, bytes]]:
-    """Pairs files of the same content, first those that kept their name. Empty ones are too alike without it."""
+    """Pairs files of equal content, first those with the same name. Empty files pair only by name."""
     for by_name in (True, False):
         waiting = defaultdict(list)
         for path, entry in reversed(removed.items()):
@@ -50,7 +50,7 @@ def _edited(objects: Objects, removed: Files, added: Files) -> Iterator[tuple[by
 
 
 def _lines(objects: Objects, files: Files, others: Files) -> dict[bytes, set[bytes]]:
-    """Returns the lines of some small texts, first of those that have a namesake among the others."""
+    """Returns the set of lines of some small text files, preferring those whose name is also in `others`."""
     names = {posixpath.basename(path) for path in others}
     small = [path for path, entry in files.items() if entry.size <= MAX_EDITED_BYTES]
     small.sort(key=lambda path: posixpath.basename(path) not in names)

@@ -1,4 +1,7 @@
-"""Reads a folder on disk into a tree, never following a link."""
+"""Stores a folder on disk as a tree in the object store, never following a link.
+
+Every file is hashed every time, as its size and time can't prove that it is unchanged.
+"""
 
 import os
 import stat
@@ -38,7 +41,7 @@ def opened(path: bytes | str | Path, parent: int | None = None) -> Iterator[int]
 
 @dataclass(slots=True)
 class Stamp:
-    """What a tree leaves out about a file or a folder."""
+    """The mode and modification time of a file or folder, which a tree doesn't store."""
 
     mode: int | None = None  # None for the one that a tree implies: 644, or 755 for programs and folders
     time_ns: int | None = None
@@ -57,7 +60,7 @@ class Stamp:
 
 @dataclass
 class Capture:
-    """What can't be kept is counted, and the first of it is listed in `skipped`, as a path and a reason."""
+    """Stores a folder within limits. What it can't keep is counted, and the first are listed in `skipped`."""
 
     objects: Objects
     bytes_left: int
@@ -75,7 +78,7 @@ class Capture:
             return self._folder(fd, b"", self._lower, self.stamps.inside)
 
     def overlay(self, upper: Path, lower: str, by_root: bool = True) -> Entry:
-        """Returns what an overlay mount shows, read from its upper folder alone and so in proportion to the change."""
+        """Returns the tree that an overlay mount shows, reading only the changes in its upper folder."""
         self._lower, self._marks = lower, "trusted.overlay." if by_root else "user.overlay."
         return self.folder(upper)
 
@@ -170,7 +173,7 @@ class _Whole(Capture):
 
 
 def whole(objects: Objects, path: Path, substitute: Substitute | None = None) -> Entry:
-    """Returns all of a folder, or an error that names the first thing that can't be kept."""
+    """Stores all of a folder, or raises InputError at the first thing that can't be kept."""
     capture = _Whole(objects, MAX_FROZEN_BYTES, MAX_FROZEN_ENTRIES, substitute)
     capture.origin = path
     return capture.folder(path)

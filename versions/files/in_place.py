@@ -1,4 +1,4 @@
-"""Lets jails read a program's large files straight from the objects, so that the store holds those bytes once."""
+"""Picks a harness's largest files to mount straight from the object store, instead of unpacking a copy."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _MOST_FILES = 32  # each is a mount in every jail
 
 
 def split(objects: Objects, name: str) -> tuple[str, dict[bytes, Path]]:
-    """Returns the tree with its largest files left empty, and the object to show over each of those."""
+    """Returns the tree with its largest files emptied, and the object file to mount over each of those."""
     large = sorted(_large_files(objects, name, b""), key=lambda found: -found[1].size)[:_MOST_FILES]
     shown = {path: place for path, entry in large if (place := _checked(objects, entry))}
     return tree.edit(
@@ -31,9 +31,9 @@ def _large_files(objects: Objects, name: str, prefix: bytes) -> Iterator[tuple[b
 
 
 def _checked(objects: Objects, entry: tree.Entry) -> Path | None:
-    """Returns an object's file, fit for a jail, or None if it has to be copied.
+    """Returns an object's file, given a jail's mode and date, or None if it is missing or another user's.
 
-    As with an unpacked tree, its bytes are read again whenever its status is not what its seal says.
+    It is hashed again whenever its status differs from the one saved in its seal file.
     """
     place = Path(objects.place(entry.hash))
     if not place.exists() or (status := place.stat()).st_uid != os.geteuid():

@@ -32,7 +32,7 @@ def canonical(document: Any) -> bytes:
 
 
 def veil(name: str) -> str:
-    """Returns what stands for an object that a reader may not see. It tells objects apart, and names none."""
+    """Returns a placeholder for an object that a reader may not see. Different objects get different ones."""
     return f"withheld {name[:16]}"
 
 
@@ -65,7 +65,7 @@ def sync(path: str | Path, whole_file_system: bool = False) -> None:
 
 
 class Objects:
-    """New objects wait under `tmp/`, readable through this instance, until `commit` makes them durable."""
+    """A store's objects. New ones wait in `tmp/`, seen only by this instance, until `commit` is called."""
 
     def __init__(self, store: Path) -> None:
         self.store = store
@@ -84,7 +84,7 @@ class Objects:
         return name in self._pending or os.access(self.place(name), os.F_OK)
 
     def temporary(self) -> str:
-        """A fresh path on the store's file system."""
+        """Returns an unused path on the store's file system."""
         return f"{self.store}/tmp/{os.urandom(12).hex()}"
 
     def put(self, data: bytes) -> str:
@@ -108,7 +108,7 @@ class Objects:
         return self._keep(hasher.hexdigest(), path)
 
     def adopt(self, path: Path) -> str:
-        """Turns a finished file on the store's file system into an object, without copying it or taking it away."""
+        """Stores a finished file from the store's file system by hard-linking it, and returns its hash."""
         try:
             name = hash_file(path)
         except FileNotFoundError:
@@ -139,7 +139,7 @@ class Objects:
         return name
 
     def commit(self) -> None:
-        """Bytes reach the disk before their name does, so that a name never stands for half a file."""
+        """Makes the new objects durable. Each is synced and then renamed, so none is ever half written."""
         many = len(self._pending) > _SYNC_EACH_UP_TO
         for path in [self._folder] if many else self._pending.values():
             sync(path, many)
@@ -167,13 +167,13 @@ class Objects:
             os.unlink(self._pending.pop(name))
 
     def bury(self, name: str, successor: str) -> None:
-        """Writes an object's tombstone, whole or not at all. It means nothing until the object has gone."""
+        """Atomically records that a redaction replaced an object. It applies once the object is deleted."""
         os.makedirs(os.path.dirname(self.place(name)), exist_ok=True)
         Path(path := self.temporary()).write_text(f"{successor}\n")
         os.rename(path, self.place(name) + TOMBSTONE)
 
     def successor(self, name: str) -> str:
-        """The object that stands for `name` today: itself, unless a redaction replaced it."""
+        """Returns the object that now stands for `name`: itself, unless a redaction replaced it."""
         seen = set()
         while name not in seen:
             seen.add(name)
@@ -184,11 +184,11 @@ class Objects:
         raise Damaged(f"the tombstone of object {name} leads back to itself")
 
     def open(self, name: str) -> BinaryIO:
-        """For reading part of an object. The bytes are not checked against the name."""
+        """Opens an object for partial reads. The bytes are not checked against the hash."""
         return self._open(self.successor(name))
 
     def _open(self, name: str) -> BinaryIO:
-        """No bytes need no file: an empty tree is named without being stored."""
+        """Opens exactly this object. The empty one needs no file, as empty trees aren't stored."""
         path = os.devnull if name == _NOTHING else self._pending.get(name) or self.place(name)
         try:
             return open(path, "rb", buffering=0)
@@ -196,7 +196,7 @@ class Objects:
             raise Missing(name) from None
 
     def stream(self, name: str) -> Iterator[bytes]:
-        """All of an object. Raises at the end if the bytes are not those that were stored."""
+        """Yields an object's bytes, and raises Damaged at the end if they don't match its hash."""
         name = self.successor(name)
         hasher = blake3()
         with self._open(name) as file:

@@ -1,4 +1,4 @@
-"""Modes and modification times. They are kept beside a tree, so that its hash doesn't depend on them.
+"""Stores and restores files' modes and modification times, which a tree and its hash leave out.
 
 A stored list has a row `DEPTH MODE TIME NAME\\0` for each file and folder that differs from how a tree is
 unpacked, and for the folders above it. A folder comes before what it holds, and the first row is the tree
@@ -22,7 +22,7 @@ _STEP_NS = 10**6
 
 
 def write(objects: Objects, root: Stamp) -> str | None:
-    """Returns None where there is nothing to keep."""
+    """Stores the stamps and returns their hash, or None if all are the defaults."""
     rows = listing(root)
     return objects.put(rows) if rows else None
 
@@ -71,7 +71,7 @@ def with_own_mode(root: Stamp, prefix: bytes = b"") -> Iterator[bytes]:
 
 
 def bring_before(root: Stamp, limit_ns: int) -> None:
-    """Moves the times that aren't before a limit to just before it, in the same order."""
+    """Moves each time at or after `limit_ns` to just before it, keeping their order."""
     moved = {}
     for time_ns in sorted({stamp.time_ns for stamp in each(root) if stamp.time_ns}, reverse=True):
         if time_ns < limit_ns:
@@ -82,9 +82,10 @@ def bring_before(root: Stamp, limit_ns: int) -> None:
 
 
 def apply(objects: Objects, folder: Path, name: str, root: Stamp, tame: bool = False) -> None:
-    """Sets modes and times in a folder that holds the tree `name`. Stamps of what it lacks are passed over.
+    """Sets modes and times in a folder that holds the tree `name`, skipping paths not in the tree.
 
-    `tame` is for the user's own disk: the owner keeps access, and nothing is set-user-ID or writable by others.
+    `tame` is for the user's own disk: the owner keeps access, and nothing is set-user-ID or writable by
+    others.
     """
     with opened(folder) as fd:
         _apply(objects, fd, name, root, tame)

@@ -1,4 +1,7 @@
-"""Folders as values. A tree object lists one folder: `KIND HASH SIZE COUNT NAME\\0`, sorted by name bytes."""
+"""Trees: folders stored as objects, as in git. Reads, writes, compares, merges and edits them.
+
+A tree object lists one folder in rows of `KIND HASH SIZE COUNT NAME\\0`, sorted by name bytes.
+"""
 
 import re
 import stat
@@ -80,10 +83,7 @@ def subtree(entry: Entry | None) -> str | None:
 
 
 def find(objects: Objects, tree: str | None, path: bytes) -> Entry | None:
-    """Returns the entry at a path.
-
-    Links are not followed and `..` is a name like any other, so nothing leads out.
-    """
+    """Returns the entry at a path. Links and `..` aren't followed, so no path leads out of the tree."""
     entry = None
     for name in path.split(b"/"):
         entry = read(objects, tree).get(name)
@@ -92,7 +92,7 @@ def find(objects: Objects, tree: str | None, path: bytes) -> Entry | None:
 
 
 def finder(objects: Objects, tree: str) -> Callable[[bytes], Entry | None]:
-    """Returns a `find` that reads each folder once, however many paths an agent left."""
+    """Returns a `find` for one tree that reads each folder only once."""
     entries_of = cache(lambda name: read(objects, name))
 
     def find_there(path: bytes) -> Entry | None:
@@ -112,7 +112,7 @@ def walk(objects: Objects, tree: str | None, prefix: bytes = b"") -> Iterator[tu
 
 
 def changes(objects: Objects, before: str | None, after: str | None, prefix: bytes = b"") -> Iterator[Change]:
-    """Files, links and empty folders that differ. Equal folders are not entered."""
+    """Yields the files, links and empty folders that differ. Equal folders are not entered."""
     if before == after:
         return
     old, new = read(objects, before), read(objects, after)
@@ -136,10 +136,7 @@ def lay_over(objects: Objects, base: str | None, top: str | None) -> Entry:
 
 
 def edit(objects: Objects, tree: str | None, edits: Mapping[bytes, Entry | None]) -> Entry:
-    """Returns the tree with each path set to an entry, or removed for None.
-
-    Parents become folders as needed.
-    """
+    """Returns the tree with each path set to an entry, or removed for None. Parent folders are made."""
     entries = read(objects, tree)
     deeper: dict[bytes, dict[bytes, Entry | None]] = {}
     for path, entry in edits.items():

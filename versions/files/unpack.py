@@ -1,4 +1,4 @@
-"""Writes trees to disk. Every step goes through a folder's descriptor, so no link is ever followed."""
+"""Writes stored trees to disk. Every operation goes through a folder's descriptor, so no link is followed."""
 
 import os
 import shutil
@@ -71,7 +71,7 @@ class Unpacker:
             os.utime(fd, (self.time, self.time))
 
     def cached(self, name: str) -> Path:
-        """Returns the tree in the store's cache, unpacked by whoever finds no sound copy. It must only be read."""
+        """Returns the path of the tree in the store's cache, unpacking it if needed. Never write to it."""
 
         def unpack(folder: Path) -> None:
             with opened(folder) as fd:

@@ -1,4 +1,4 @@
-"""Asks the kernel (inotify) whether anything in some folders has changed, which costs nothing while nothing has."""
+"""Watches folders for changes with inotify, so that `tree_cache` need not rescan unchanged ones."""
 
 import contextlib
 import ctypes
@@ -8,13 +8,14 @@ from pathlib import Path
 
 # modify, attrib, close_write; moved_from, moved_to, create, delete, delete_self, move_self
 _CHANGES = 0x2 | 0x4 | 0x8 | 0xFC0
-# An ordinary user's jails draw on the same allowance. So only this many processes watch, with half of it in all.
+# An ordinary user's jails share the inotify quota. So only this many processes watch, using half of it in
+# all.
 _SEATS = min(max(2 * (os.cpu_count() or 1), 8), 64)
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Watch:
-    """For one process. Where the kernel refuses, `add` returns False and the caller has to look for itself."""
+    """One process's inotify instance. If `add` returns False, the caller must check that folder itself."""
 
     def __init__(self) -> None:
         self._seat = socket.socket(socket.AF_UNIX)
@@ -54,7 +55,7 @@ class Watch:
 
 
 def _take_a_seat(seat: socket.socket) -> bool:
-    """A seat is a name among the abstract sockets, which goes with its process however that ends."""
+    """Claims a free slot by binding an abstract socket name, which is released when the process dies."""
     for number in range(_SEATS):
         with contextlib.suppress(OSError):
             seat.bind(f"\0coldbench-watch-{os.geteuid()}-{number}")

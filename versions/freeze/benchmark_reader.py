@@ -1,4 +1,4 @@
-"""Reads a benchmark folder into a manifest, whose hash names the version."""
+"""Freezes a benchmark folder: stores its files, has its builds run, and writes the version's manifest."""
 
 import re
 from dataclasses import dataclass, field
@@ -83,9 +83,8 @@ class _Freezer:
     _trees: dict[Path, str] = field(default_factory=dict)
 
     def manifest(self) -> Manifest:
-        prompts = {
-            name: self._prompt(name) for name in self.tasks
-        }  # the cheap refusals come before any build
+        # Prompts first, so that cheap errors come before any build.
+        prompts = {name: self._prompt(name) for name in self.tasks}
         places = PlaceReader(self.objects, self.folder, self.benchmark, self.builds, self._visible)
         return {
             "protocol": protocol.CURRENT,

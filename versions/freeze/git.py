@@ -1,4 +1,4 @@
-"""Rebuilds a git repository with one commit's history and nothing else.
+"""Runs git, and rebuilds a task's repository so that it holds one commit's history and nothing else.
 
 Later commits, other refs, stashes, the reflog, remotes and hooks can all give an answer away. The rebuilt
 repository is also the same bytes however the original was packed, cloned or last refreshed.
@@ -122,7 +122,7 @@ def _copy_history(source: Path, target: Path, head: bytes, tags: list[bytes]) ->
 
 
 def scrubber(objects: Objects, folder: Path) -> capture.Substitute:
-    """Replaces each repository met below `folder` with its cut form."""
+    """Returns a `Substitute` that replaces each repository below `folder` with its `history_only` form."""
 
     def substitute(prefix: bytes, names: list[bytes]) -> dict[bytes, Entry | None]:
         if b".git" in names:

@@ -1,4 +1,4 @@
-"""Reads the `system_prompt`, `args`, `env` and `home` of an agent or a condition into objects."""
+"""Freezes the `system_prompt`, `args`, `env` and `home` options of an agent or a condition."""
 
 import posixpath
 from collections.abc import Callable, Iterator
@@ -28,7 +28,7 @@ class OptionsReader:
     visible: Callable[[Path, str], str]  # freezes a folder that agents will see, given its key
 
     def options(self, key: str, keys: benchmark_spec.OptionKeys) -> Options:
-        """`key` is the table's place in benchmark.toml."""
+        """Stores one table's options. `key` is the table's place in benchmark.toml, for errors."""
         options: Options = {}
         if prompt := keys.system_prompt.strip():
             options["system_prompt_blob"] = self.objects.put(prompt.encode())
@@ -65,7 +65,7 @@ class OptionsReader:
         return home
 
     def _keep_blind(self, key: str, keys: benchmark_spec.OptionKeys, home: str | None) -> None:
-        """Refuses a blind word, unless these are the options of a condition that lists it: they are the treatment."""
+        """Raises if the options contain one of the `blind_words`, unless their own condition lists it."""
         listed = [self.benchmark.blind_words, *(c.blind_words for c in self.benchmark.conditions.values())]
         own = keys.blind_words if isinstance(keys, benchmark_spec.Condition) else []
         words = [w for each in listed for w in each if w.casefold() not in map(str.casefold, own)]

@@ -1,4 +1,4 @@
-"""Freezes where a task is done: its toolchain, and the workdir and variables that an image brings."""
+"""Freezes a task's environment (its `Place`): the toolchain, working directory and variables."""
 
 import re
 from collections.abc import Callable
@@ -46,7 +46,7 @@ class PlaceReader:
         return place | {"machine": True} if task.machine else place
 
     def start_in(self, place: Place) -> str | None:
-        """Returns what a machine, or an image, has in the workdir."""
+        """Returns the tree of the files that a machine's root, or an image, already has in the workdir."""
         toolchain = place["toolchain"]
         if not toolchain or not (place.get("machine") or "image" in toolchain):
             return None

@@ -147,7 +147,7 @@ class RosterReader:
 
 
 def _pairs(table: dict[str, str]) -> list[list[str]]:
-    """Returns a table as pairs, so that no name of the user's can pass for the key of an object."""
+    """Returns a table as sorted pairs, so that no user's key is mistaken for one that names an object."""
     return sorted([name, value] for name, value in table.items())
 
 

@@ -1,4 +1,4 @@
-"""Exercism tracks, and Aider's polyglot set, which is a selection of them."""
+"""Imports an Exercism track, or Aider's polyglot selection of exercises, as a benchmark folder."""
 
 import hashlib
 import re
@@ -50,7 +50,7 @@ def _exercise(path: Path, made: Path) -> list[str]:
             raise InputError(f"{name}, which .meta/config.json lists, is missing")
     switch_on = _python if language == "python" else _javascript
     texts = {name: switch_on(sources.read(path / name)) for name in tests}
-    # The agent sees the tests, as a student does. Hidden files also turn on the guards against steering.
+    # The agent sees the tests, as a student does. Having hidden files also turns on the tamper guards.
     for folder in ("files", "hidden"):
         folders.write(made / folder, texts)
     notes = _reference(path, made, solution, listed)
@@ -116,10 +116,7 @@ def _copy_workspace(exercise: Path, files: Path) -> None:
 
 
 def _python(tests: str) -> str:
-    """Switches on the tests that the track skips.
-
-    Conditional skips stay: they say that a test can't run here.
-    """
+    """Removes the track's skip decorators. Conditional skips stay, as they mark tests that can't run here."""
     return re.sub(r"(?m)^[ \t]*@(?:unittest|pytest\.mark)\.skip(?:\(.*\))?[ \t]*\n", "", tests)
 
 

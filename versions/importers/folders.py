@@ -1,4 +1,4 @@
-"""Writes a new benchmark folder, all of it or nothing."""
+"""Creates a new benchmark folder atomically, so that a failed import leaves nothing behind."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""HumanEval: JSON lines, plain or gzipped, with one function to complete on each."""
+"""Imports HumanEval's JSON lines, plain or gzipped, as a benchmark folder with a task for each function."""
 
 import re
 from pathlib import Path
@@ -46,9 +46,8 @@ def _read(source: Path) -> dict[str, Json]:
     for number, line in enumerate(re.split(r"\r\n?|\n", text.decode(data, source)), 1):
         if line.strip():
             problem = _problem(line, f"{source}: line {number}")
-            name = re.sub(r"\d+$", lambda n: n[0].zfill(3), re.sub(r"\W+", "-", problem["task_id"].lower()))[
-                :100
-            ]
+            slug = re.sub(r"\W+", "-", problem["task_id"].lower())
+            name = re.sub(r"\d+$", lambda n: n[0].zfill(3), slug)[:100]
             if name in problems:
                 raise InputError(f"{source}: line {number} repeats the task {problem['task_id']!r}")
             problems[name] = problem

@@ -1,4 +1,4 @@
-"""What an importer reports."""
+"""The result of an import: how many tasks were written, which were skipped, and notes on the rest."""
 
 from typing import NotRequired, TypedDict
 

@@ -1,4 +1,4 @@
-"""Reads a data set's file, plain or gzipped."""
+"""Reads a data set's file, plain or gzipped, within a size limit."""
 
 import gzip
 import io

@@ -1,4 +1,7 @@
-"""What a version holds. The hash of a manifest's stored bytes names the version, so it has no floats."""
+"""The types of a version's manifest: its frozen tasks, harnesses and conditions.
+
+The hash of a manifest's stored bytes names the version, so it has no floats.
+"""
 
 import functools
 from typing import Literal, NotRequired, TypedDict
@@ -38,7 +41,7 @@ class RootLayer(TypedDict):
 
 
 class FrozenImage(TypedDict):
-    """What an OCI image says of itself."""
+    """The metadata of an OCI image."""
 
     digest: str  # of its manifest for this platform
     workdir: str | None
@@ -89,14 +92,13 @@ class FrozenCheck(TypedDict):
     run: NotRequired[list[str]]
     protect: NotRequired[list[str]]  # paths that are put back as they started
     restore: NotRequired[list[str]]  # the same, with no flag
-    leave: NotRequired[list[str]]  # paths that stay as the agent left them, even if they would steer a runner
+    leave: NotRequired[list[str]]  # paths kept as the agent left them, even if they configure a test runner
     report: NotRequired[str | None]  # a file that the command writes
     min_tests: NotRequired[int]
     fail_to_pass: NotRequired[list[str]]  # ids of tests; with either list, no other test decides
     pass_to_pass: NotRequired[list[str]]
-    test_ids_doc: NotRequired[
-        str
-    ]  # the two lists, where the task has hidden files, so that they can be withheld
+    # The two lists, stored apart where the task has hidden files, so that they can be withheld.
+    test_ids_doc: NotRequired[str]
 
 
 class Boot(TypedDict):
@@ -107,7 +109,7 @@ class Boot(TypedDict):
 
 
 class Place(TypedDict):
-    """What a jail is furnished with, before any files go in."""
+    """A task's environment: its jail's toolchain, folders and variables, without the task's files."""
 
     toolchain: FrozenToolchain | None
     workdir: str
@@ -137,7 +139,7 @@ class TaskRules(Place):
 
 
 class Start(TypedDict):
-    """What one condition makes of a task's start."""
+    """A task's starting files under one condition."""
 
     start_tree: str  # the workspace that the agent gets; the other trees say what it was made from
     files_tree: str | None
@@ -149,9 +151,9 @@ class FrozenTask(TaskRules):
     redacted: NotRequired[str]  # see `versions.model.redaction_marks`
     files_tree: str  # the task's own files/ folder
     starts: dict[str, Start]  # by condition
-    base_hash: NotRequired[
-        str
-    ]  # of what its repository and setup made, if no condition starts from just that
+    # The hash of what its repository and setup made, if every condition adds to that. Protocol 1 lacks it,
+    # so there such a task's `task_hash` also changes with the conditions' files.
+    base_hash: NotRequired[str]
 
 
 class FrozenCondition(Options):
@@ -161,7 +163,7 @@ class FrozenCondition(Options):
 
 
 class Manifest(TypedDict):
-    """Results that were imported have a manifest too. Its tasks and conditions are names with empty tables."""
+    """A version's contents. In one for imported results, tasks and conditions are names with empty tables."""
 
     protocol: int | None  # None for imported results
     name: str
@@ -180,7 +182,7 @@ def read_manifest(objects: Objects, version: str) -> Manifest:
 
 
 def shared_manifest(objects: Objects, version: str) -> Manifest:
-    """Like `read_manifest`, for callers that ask again for each run. It is parsed once, and must only be read."""
+    """Like `read_manifest`, but cached, for callers that ask for each run. Don't modify the result."""
     return _parsed(objects, version, objects.successor(version))
 
 

@@ -1,4 +1,7 @@
-"""What an agent or a condition adds to a harness. An option that isn't used is absent, so it adds no bytes."""
+"""The stored options of an agent or a condition (system prompt, args, env, home), and how several combine.
+
+An option that isn't used is absent, so it changes no hash.
+"""
 
 from typing import Any, TypedDict
 

@@ -1,4 +1,4 @@
-"""The number of the rules of execution. It is hashed into every version, and viewer/protocol/ has each set of rules.
+"""The number of the current protocol (the rules of execution in viewer/protocol/). Versions include it.
 
 A release executes only the current protocol. It reads, verifies, shows and exports the records of all.
 """
@@ -6,7 +6,7 @@ A release executes only the current protocol. It reads, verifies, shows and expo
 from versions.errors import HostError
 
 CURRENT = 2
-LAST_RELEASE = {1: "0.2.0"}  # that executes each earlier protocol
+LAST_RELEASE = {1: "0.2.0"}  # the last release that executes each earlier protocol
 KNOWN = (*LAST_RELEASE, CURRENT)
 
 

@@ -1,4 +1,4 @@
-"""The work that freezing hands to its caller, because it needs a network or a jail."""
+"""The build requests that freezing hands to `episodes.build`, as they need a network or a jail."""
 
 from typing import Literal, NotRequired, Protocol, TypedDict
 
@@ -18,7 +18,7 @@ class ToolchainRecipe(TypedDict):
     files_tree: str | None
     without: NotRequired[list[str]]  # packages to leave out, even if others need them
     image: NotRequired[str]  # a reference to a registry, or the absolute path of an archive on this host
-    machine: NotRequired[bool]  # owners and modes are kept, as steps
+    machine: NotRequired[bool]  # owners and modes are kept, in root layers
 
 
 class ShelfRecipe(TypedDict):
@@ -29,7 +29,7 @@ class ShelfRecipe(TypedDict):
 class RepoRecipe(TypedDict):
     source: str
     commit: str
-    tags: Literal[True]  # sets the key apart from that of a checkout which dropped them
+    tags: Literal[True]  # keeps the cache key apart from that of older checkouts, which had no tags
 
 
 class SetupRecipe(Place):
@@ -46,7 +46,7 @@ class ConditionRecipe(Place):
 
 
 class Builds(Protocol):
-    """`label` names the work in messages. The last three methods return the tree that they made."""
+    """Runs the builds. `label` names one in messages. The last three methods return a tree."""
 
     def harness(self, label: str, recipe: FrozenHarness, restricted: str | None) -> FrozenHarness:
         """Fetches or copies a harness. `restricted` is a task with `allow_commands`, if there is one."""

@@ -1,4 +1,7 @@
-"""What benchmark.toml says about episodes. It stays out of the version, so a new model joins an old one."""
+"""The types of the roster: the agents, providers, claims and red lines from benchmark.toml.
+
+It is stored apart from the version, so adding a model doesn't make a new version.
+"""
 
 from typing import NotRequired, TypedDict
 
@@ -9,7 +12,7 @@ BUILT_IN_AGENTS = ("reference", "noop")
 
 
 class Provider(TypedDict):
-    """A key that benchmark.toml doesn't set is absent, so that it adds no bytes."""
+    """A model endpoint. An optional key that benchmark.toml doesn't set is absent, so it changes no hash."""
 
     name: str
     api: str

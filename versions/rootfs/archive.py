@@ -1,4 +1,4 @@
-"""Reads a tarball straight into a layer. Nothing is extracted, so nothing can be written outside it."""
+"""Turns a tarball, such as an OCI image layer, into a stored root layer, without extracting it to disk."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ _WHITEOUT, _OPAQUE = b".wh.", b".wh..wh..opq"
 
 
 def read_layer(objects: Objects, layers: Sequence[RootLayer], path: Path) -> RootLayer:
-    """Returns the step that lays a tarball over `steps`, as a layer of an OCI image.
+    """Returns the layer that applies a tarball on top of `layers`, following OCI's rules for whiteouts.
 
     Devices are left out, and a hard link becomes a second file. The root keeps its owner and mode.
     """

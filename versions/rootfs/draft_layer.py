@@ -1,4 +1,4 @@
-"""A root file system that is being changed in memory, and becomes a step. Only the folders entered are read."""
+"""Edits a stored root file system in memory, reading folders on demand, and saves it as a new layer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Unreachable(Exception):
 @dataclass
 class Node:
     entry: Entry  # out of date for a folder that is written
-    lower_path: bytes | None  # where the earlier steps have it; None if it is new
+    lower_path: bytes | None  # where the earlier layers have it; None if it is new
     given: Attributes | None = None
     written: bool = False
     inside: dict[bytes, "Node"] | None = None  # None until the folder is entered
@@ -92,7 +92,7 @@ class DraftLayer:
     def _follow(self, names: list[bytes]) -> list[tuple[bytes, Node]]:
         """Returns the folders from the root to a path, by name, as a process inside that root would reach them.
 
-        A new folder, not yet attached, stands for one that is missing or is a file of an earlier step.
+        A new folder, not yet attached, stands for one that is missing or is a file of an earlier layer.
         """
         resolved = links.resolve(b"/".join(names), self._read_link)
         if len(resolved) >= tree.MAX_DEPTH:

@@ -1,4 +1,4 @@
-"""A step on disk, as a layer of an overlay: written for a machine to start from, and read from what it changed."""
+"""Writes a stored root layer to disk for overlayfs, and stores a machine's changes as a new layer."""
 
 import contextlib
 import errno
@@ -18,9 +18,9 @@ from versions.rootfs import root_layers
 from versions.rootfs.root_layers import Attributes
 
 _ACCESS_LISTS = ("system.posix_acl_access", "system.posix_acl_default")
-_NAMES_AN_ID = (2, 8)  # the tags of an access list's rows for a user and a group
+_NAMES_AN_ID = (2, 8)  # the tags of the ACL entries that hold a uid or a gid
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-# What reading an entry meets when a running process removes, replaces or leases it just then.
+# The errors from reading an entry that a running process removes, replaces or leases just then.
 _MOVED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO, errno.EAGAIN, errno.ESTALE)
 
 
@@ -39,7 +39,7 @@ def _shifted(xattr: str, value: bytes, by: int) -> bytes:
 
 
 def write(objects: Objects, folder: Path, below: str | None, layer: RootLayer, first_user: int) -> None:
-    """Fills an empty folder with the layer that turns the tree `below` into the step's."""
+    """Fills an empty folder with the overlayfs layer that turns the tree `below` into `layer`'s tree."""
     with opened(folder) as fd:
         writer = _Writer(objects, root_layers.written_by(objects, layer), first_user, fd)
         writer.folder(fd, b"", below, tree.root(objects, layer["root_tree"]))
@@ -62,14 +62,13 @@ class _Writer:
     written: root_layers.Listed
     first_user: int
     top: int
-    _firsts: dict[tuple[Entry, Attributes], bytes] = field(
-        default_factory=dict
-    )  # of files with several names
+    # The first path of each file that has hard links.
+    _firsts: dict[tuple[Entry, Attributes], bytes] = field(default_factory=dict)
 
     def folder(self, fd: int, path: bytes, below: str | None, folder: Entry) -> None:
         old, new = tree.read(self.objects, below), tree.read(self.objects, folder.hash)
         for name in old.keys() - new.keys():
-            os.mknod(name, stat.S_IFCHR, 0, dir_fd=fd)  # an overlay's mark for what was removed
+            os.mknod(name, stat.S_IFCHR, 0, dir_fd=fd)  # a whiteout: overlayfs's mark for a removed entry
         for name, entry in new.items():
             inner = path + b"/" + name if path else name
             if old.get(name) != entry or inner in self.written:
@@ -113,7 +112,7 @@ class _Writer:
 
 @dataclass
 class Reader(Capture):
-    """Reads a root with its owners and modes, though processes may still be at work in it. Sockets are left out."""
+    """Stores a root with its owners and modes, even while processes change it. Sockets are left out."""
 
     first_user: int = 0
     written: dict[bytes, Attributes] = field(default_factory=dict)
@@ -211,7 +210,7 @@ class Reader(Capture):
         return entry
 
     def _attributes(self, status: os.stat_result, fd: int | None = None) -> Attributes:
-        """An owner from outside the machine's range is taken for root."""
+        """Returns a file's attributes. An owner outside the machine's range of ids is recorded as root."""
         ids = (number - self.first_user for number in (status.st_uid, status.st_gid))
         uid, gid = (number if 0 <= number < root_layers.USERS else 0 for number in ids)
         xattrs = []
@@ -227,7 +226,7 @@ class Reader(Capture):
 
 @contextlib.contextmanager
 def _changes_in(upper: int | None, name: bytes) -> Iterator[int | None]:
-    """Yields a folder of the upper layer, or None where all that it shows must be read, as it was renamed."""
+    """Opens a folder of the upper layer. Yields None if the whole folder must be read, as after a rename."""
     if upper is None:
         yield None
         return

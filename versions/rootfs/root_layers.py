@@ -1,10 +1,10 @@
-"""A root file system as a value: a list of steps, each of which an overlay can mount as one layer.
+"""The stored format of a root file system: a list of layers, each of which overlayfs can mount.
 
-A step has the whole root as it then stands, as a tree, and a list of every entry that the step wrote, with what a
-tree leaves out. The list has a row `MODE UID GID TIME XATTRS PATH\\0` for each, sorted by path. The mode is octal
-and includes the type, the time is in nanoseconds, and XATTRS is `-` or a query string. The root's own path is
-empty. The folders above a listed entry are listed too, and so is a folder from which the step removed something.
-A FIFO is an empty file in the tree. Hard links within a step have the path of the first in XATTRS, as `same`.
+A layer has the whole root as it then stands, as a tree, and a list of every entry that the layer wrote, with what
+a tree leaves out. The list has a row `MODE UID GID TIME XATTRS PATH\\0` for each, sorted by path. The mode is
+octal and includes the type, the time is in nanoseconds, and XATTRS is `-` or a query string. The root's own path
+is empty. The folders above a listed entry are listed too, and so is one from which the layer removed something.
+A FIFO is an empty file in the tree. Hard links within a layer have the path of the first in XATTRS, as `same`.
 """
 
 import re
@@ -38,11 +38,11 @@ class Attributes(NamedTuple):
 
     @property
     def rights(self) -> tuple[object, ...]:
-        """All that says who may do what with it."""
+        """The attributes that control access: mode, owner, group and extended attributes."""
         return self.mode, self.uid, self.gid, [each for each in self.xattrs if each[0] != SAME_FILE]
 
     def fitted_to(self, entry: tree.Entry) -> "Attributes":
-        """Returns them for a file that may have become a program, or ceased to be one."""
+        """Returns the attributes with the execute bits changed to match whether `entry` is executable."""
         if not entry.is_file or bool(self.mode & stat.S_IXUSR) == (entry.kind == tree.EXECUTABLE):
             return self
         may_run = (self.mode & 0o444) >> 2 | stat.S_IXUSR if entry.kind == tree.EXECUTABLE else 0
@@ -72,7 +72,7 @@ def written_by(objects: Objects, one: RootLayer) -> dict[bytes, Attributes]:
 
 
 def attributes_in(objects: Objects, layers: Sequence[RootLayer]) -> dict[bytes, Attributes]:
-    """Returns the last that was written of each path. Whether a path is still there, the last tree says."""
+    """Returns each path's latest attributes. Removed paths are included; the last tree says what exists."""
     return {path: each for one in layers for path, each in written_by(objects, one).items()}
 
 
@@ -87,7 +87,7 @@ def folder_in(objects: Objects, root: str | None, path: str) -> str | None:
 def layer_to(
     objects: Objects, layers: Sequence[RootLayer], root: str, given: Listed | None = None
 ) -> RootLayer:
-    """Returns the step from `steps` to the tree `root`, which gives some paths their attributes.
+    """Returns the layer that turns `layers` into the tree `root`. `given` has some paths' attributes.
 
     Any other entry that replaces one of its own kind keeps that one's owner and mode. The rest are root's.
     """

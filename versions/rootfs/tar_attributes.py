@@ -41,7 +41,7 @@ def _id(number: int) -> int:
 
 
 def _time_ns(header: tarfile.TarInfo) -> int:
-    """tarfile makes a float of an exact time, which loses the nanoseconds."""
+    """Returns the modification time, preferring the PAX header, as tarfile's float loses nanoseconds."""
     exact = re.fullmatch(r"-?[0-9]{1,19}(\.[0-9]{1,30})?", header.pax_headers.get("mtime", ""))
     seconds = Decimal(exact[0]) if exact else Decimal(header.mtime)
     return max(-_LATEST_NS, min(_LATEST_NS, int(seconds * 10**9))) if seconds.is_finite() else 0
@@ -52,7 +52,7 @@ def _bytes(text: str) -> bytes:
 
 
 def _user_xattrs(header: tarfile.TarInfo) -> dict[str, bytes]:
-    """`user.overlay.*` is left out, as an overlay may take it for an order."""
+    """Returns the `user.*` attributes, except `user.overlay.*`, which overlayfs would act on."""
     return {
         key.removeprefix(_XATTR): _bytes(value)
         for key, value in header.pax_headers.items()
@@ -61,7 +61,7 @@ def _user_xattrs(header: tarfile.TarInfo) -> dict[str, bytes]:
 
 
 def _access_lists(header: tarfile.TarInfo) -> dict[str, bytes]:
-    """Go and `tar --xattrs` write the kernel's form, and `tar --acls` writes text."""
+    """Returns the POSIX ACLs, from the kernel's form (Go, `tar --xattrs`) or from text (`tar --acls`)."""
     lists = {}
     for name in (_ACCESS, _DEFAULT) if header.isdir() else (_ACCESS,):
         rules = _binary_rules(_bytes(header.pax_headers.get(_XATTR + name, ""))) or _text_rules(
@@ -87,7 +87,7 @@ def _binary_rules(data: bytes) -> _Rules:
 
 
 def _text_rules(text: str) -> _Rules:
-    """A rule with a name and no number is left out: the name is one of the host that wrote the archive."""
+    """Parses a text ACL. A rule with a name but no id is left out, as the name belongs to another host."""
     rules = {}
     for kind, name, letters, number in _TEXT_RULE.findall(text):
         allowed = sum(bit for letter, bit in zip(letters, (4, 2, 1), strict=True) if letter != "-")

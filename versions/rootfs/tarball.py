@@ -33,7 +33,7 @@ class Member(NamedTuple):
 
 
 class _CheckedHeader(tarfile.TarInfo):
-    """Left to itself, tarfile takes a damaged header for the end of the archive."""
+    """Raises on a damaged header, which tarfile would otherwise take for the end of the archive."""
 
     @classmethod
     def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
@@ -113,7 +113,7 @@ def _chunks(stream: _Stream, origin: Path) -> Iterator[bytes]:
 
 
 def _decompressed(file: io.BufferedReader) -> _Stream:
-    """tarfile's own decompression stops after the first of several streams, which seekable layers have."""
+    """Returns the decompressed bytes. tarfile would stop after the first of a seekable layer's streams."""
     start = file.peek(tarfile.BLOCKSIZE)
     if start.startswith(b"\x1f\x8b\x08"):
         return gzip.GzipFile(fileobj=file)

@@ -1,4 +1,4 @@
-"""The table of model APIs. A module here is one dialect: one shape of requests and replies."""
+"""The model APIs that the gateway speaks. Each dialect module reads and writes one API's format."""
 
 import re
 from collections.abc import Iterator
@@ -15,10 +15,10 @@ class Dialect(Protocol):
     API: Api
     PATH: re.Pattern[str]  # with the groups `model` where the path names one, and `free` for counting tokens
     HISTORY: str  # the key that holds the conversation
-    PROVIDER_SIDE: tuple[str, ...]  # keys that set the provider to work, or choose another model
+    PROVIDER_SIDE: tuple[str, ...]  # keys that make the provider run a tool or choose another model
 
     def provider_side(self, body: Json) -> Iterator[str]:
-        """Tools and addresses in a request that the provider itself would act on."""
+        """Yields the tools and addresses in a request that the provider itself would run or fetch."""
 
     def tools(self, body: Json) -> list[str]: ...
 

@@ -1,4 +1,4 @@
-"""Anthropic Messages. Its `input_tokens` leaves out what was read from or written to the cache."""
+"""The Anthropic Messages API format. Its `input_tokens` leaves out cache reads and writes."""
 
 import re
 from collections.abc import Iterator
@@ -65,9 +65,10 @@ def effort(body: Json) -> str:
 
 
 def has_content(event: Json) -> bool:
-    """A block of thinking counts from its start: only pings may follow it for minutes.
+    """Says whether an event shows the model at work.
 
-    So does a reason to stop, as a model may end its turn with nothing to say.
+    The start of a thinking block counts, as only pings may follow for minutes. So does a stop reason, as a
+    model may end its turn with nothing to say.
     """
     block, delta = table(event.get("content_block")), table(event.get("delta"))
     match event.get("type"):

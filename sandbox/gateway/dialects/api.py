@@ -1,4 +1,4 @@
-"""What there is to know about a model API, apart from the shape of its requests and replies."""
+"""`Api`: a model vendor's default URL, key variable, authentication header and error format."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

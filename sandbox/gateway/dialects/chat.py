@@ -1,4 +1,4 @@
-"""OpenAI Chat Completions. A stream has no usage unless the request asks for it, so the gateway does."""
+"""The OpenAI Chat Completions API format. A stream has usage only on request, so the gateway asks for it."""
 
 import re
 from collections.abc import Iterator
@@ -39,10 +39,7 @@ PROVIDER_SIDE: tuple[str, ...] = (
 
 def provider_side(body: Json) -> Iterator[str]:
     for tool in tables(body.get("tools")):
-        untyped_function = tool.get("type") is None and tool.keys() <= {
-            "type",
-            "function",
-        }  # as Mistral takes them
+        untyped_function = tool.get("type") is None and tool.keys() <= {"type", "function"}  # for Mistral
         if tool.get("type") not in ("function", "custom") and not untyped_function:
             yield f"the tool {tool.get('type')}"
     for part in nested(body.get("messages"), opaque=("tool_calls",)):

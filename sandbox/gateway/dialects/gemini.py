@@ -1,4 +1,4 @@
-"""Gemini generateContent. Its count of output leaves out thoughts. Keys may be camelCase or snake_case."""
+"""The Gemini generateContent API format. Its output count omits thoughts. Keys may be snake_case too."""
 
 import re
 from collections.abc import Iterator

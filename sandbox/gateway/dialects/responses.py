@@ -1,4 +1,4 @@
-"""OpenAI Responses. Its counts include cached and reasoning tokens."""
+"""The OpenAI Responses API format. Its counts include cached and reasoning tokens."""
 
 import re
 from collections.abc import Iterator
@@ -56,15 +56,12 @@ _CLIENT_SIDE = (
 )
 _OPAQUE = ("parameters", "arguments", "output_schema")
 
-_OTHER_CACHE_KEYS = (
-    "num_cached_tokens",
-    "prompt_cache_hit_tokens",
-    "cached_tokens",
-)  # Mistral, DeepSeek, Together
+# As Mistral, DeepSeek and Together name it.
+_OTHER_CACHE_KEYS = ("num_cached_tokens", "prompt_cache_hit_tokens", "cached_tokens")
 
 
 def _declared(body: Json) -> Iterator[Json]:
-    """Tools may also be declared inside `input`, and inside a namespace."""
+    """Yields every declared tool, including those inside `input` and inside a namespace."""
     for holder in nested({key: body.get(key) for key in ("tools", "input")}, _OPAQUE):
         for tool in tables(holder.get("tools")):
             yield from [tool] if "type" in tool else tables(tool.get("add")) + tables(tool.get("replace"))
@@ -99,7 +96,7 @@ def effort(body: Json) -> str:
 
 
 def has_content(event: Json) -> bool:
-    """Reasoning and calls count from their start, and a message from its first text."""
+    """Says whether an event shows the model at work. A message counts only from its first text."""
     kind, item, part = string(event.get("type")), table(event.get("item")), table(event.get("part"))
     match kind:
         case "response.created" | "response.queued" | "response.in_progress":

@@ -1,4 +1,7 @@
-"""What every model API says, in one vocabulary. Both sides are untrusted, so readers accept any JSON."""
+"""The types that all model API formats are read into (`Reply`, `Call`, `Tokens`), and safe JSON accessors.
+
+Neither the agent nor the provider is trusted, so the accessors accept any JSON.
+"""
 
 import re
 from collections.abc import Iterator
@@ -56,7 +59,7 @@ END_OF_STREAM: Json = {"data": "[DONE]"}  # stands for that line among a stream'
 
 
 class Said(NamedTuple):
-    """One thing in a request's history."""
+    """One message or tool result in a request's history."""
 
     role: str  # user, assistant, system, or tool for a call's result
     text: str

@@ -1,1 +1,1 @@
-"""Drafts tasks from a repository's history. Whether a draft makes a task is found out in `episodes`, in the jail."""
+"""Drafts tasks from a git repository's commits. `episodes.authoring.commits` then tries each in the jail."""

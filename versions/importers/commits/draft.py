@@ -1,4 +1,4 @@
-"""Writes a commit as a task's folder, and many of them as a benchmark."""
+"""Writes git commits as task folders (prompt, hidden tests, solution) and their benchmark.toml."""
 
 import os
 import re

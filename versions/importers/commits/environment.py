@@ -1,4 +1,4 @@
-"""What a project needs for its tests to run."""
+"""The types that describe how to install an imported project and run its tests."""
 
 from dataclasses import dataclass, field
 from typing import TypedDict

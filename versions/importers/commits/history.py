@@ -1,4 +1,4 @@
-"""Reads commits, and sorts what each changed into tests, source and the rest."""
+"""Reads git commits, and sorts the files that each changed into tests, source and the rest."""
 
 import os
 import re
@@ -38,7 +38,7 @@ class Commit:
 
     @cached_property
     def parent(self) -> "Commit | None":
-        """The first one, for a merge."""
+        """The first parent, or None for a root commit."""
         parent = git.resolve(self.repository, f"{self.id}^")
         return Commit(self.repository, parent) if parent else None
 
@@ -60,7 +60,7 @@ class Commit:
             )
             if status == "A" and not _CODE.search(path):
                 new_data.append(path)
-        # New data that the tests name is theirs, wherever it lies: no agent could write it.
+        # A new data file that the tests name counts as a test, wherever it is: no agent could write it.
         tests = [c.blob for c in changes if new_data and c.is_test and c.blob and c.mode != SUBMODULE]
         said = b"".join(map(self.content, tests))
         fixtures = {path for path in new_data if os.fsencode(path.rpartition("/")[2]) in said}

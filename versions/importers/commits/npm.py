@@ -1,4 +1,4 @@
-"""Works out the environment of an npm project from package.json and its lock."""
+"""Works out an npm project's packages and test command at a commit, from package.json and its lock file."""
 
 import json
 import re
@@ -9,7 +9,8 @@ from versions.importers.commits.environment import Environment, TaskKeys
 from versions.importers.commits.history import Commit
 
 _OWN_TESTS = r"\.(test|spec)\.[cm]?[jt]sx?$|(^|/)(tests?|__tests__)/[^/]+\.[cm]?[jt]sx?$"
-# How a script names each runner, and what that becomes. A check has the first three list their tests by itself.
+# A pattern for each test runner in a script, and its replacement. A check makes the first three verbose
+# itself.
 _RUNNERS = {
     r"(?<![\w.-])jest(\.js)?(?![\w./-])": r"\g<0>",
     r"(?<![\w.-])_?mocha(?![\w./-])": r"\g<0>",
@@ -20,9 +21,8 @@ _RUNNERS = {
 }
 # Options that would hide tests or stop early.
 _UNWANTED = re.compile(r" (?:(?:--reporter|--test-reporter|-R)[= ]\S+|--bail|-b|--watch|--coverage)(?= |$)")
-_LINTER = re.compile(
-    r"eslint|prettier|standard\b|\bxo\b|biome"
-)  # large, often updated, and seldom needed by `npm test`
+# Linters are large, often updated, and seldom needed by `npm test`.
+_LINTER = re.compile(r"eslint|prettier|standard\b|\bxo\b|biome")
 _BUILDS = re.compile(r"\bbuild\b|^(tsc|babel|rollup|tsup)\b(?!.*noEmit)")
 _CALL = re.compile(r"(?:npm|yarn|pnpm)(?: run(?:-script)?)? ([\w:.-]+)(?: --)?(.*)")
 _FROM_REGISTRY = re.compile(r"[\d^~<>=*x ][^:/]*|latest|npm:.*|")
@@ -33,7 +33,7 @@ def is_project(commit: Commit) -> bool:
 
 
 class Projects:
-    """Commits share a toolchain as long as their packages differ only within a major version."""
+    """Chooses toolchains. Commits share one as long as their packages differ only within a major version."""
 
     def __init__(self) -> None:
         self._toolchains: dict[frozenset[tuple[str, str]], list[str]] = {}

@@ -1,4 +1,4 @@
-"""Drafts a prompt from a commit's message."""
+"""Drafts a task's prompt from a commit message, leaving out code that would give the solution away."""
 
 import re
 
@@ -18,7 +18,7 @@ def subject(message: str) -> str:
 
 
 def draft(message: str, added_code: set[str]) -> str | None:
-    """Returns None if the message says nothing, once what it quotes of the change is taken out."""
+    """Returns the prompt, or None if nothing is left of the message once the quoted code is removed."""
     lines = [_unquoted(line, added_code) for line in _lines(message) if not _is_code(line, added_code)]
     if not (text := re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()):
         return None
@@ -31,7 +31,7 @@ def _is_code(line: str, added_code: set[str]) -> bool:
 
 
 def _unquoted(line: str, added_code: set[str]) -> str:
-    """Takes code out of a sentence. Names stay, since the agent needs them, and so does the sentence."""
+    """Replaces quotes of the added code in a line with "[…]". Names stay, since the agent needs them."""
     pieces = [
         code
         for code in added_code

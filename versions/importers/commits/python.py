@@ -1,4 +1,4 @@
-"""Works out the environment of a Python project: what it needs, without itself."""
+"""Works out a Python project's dependencies and install command at a commit, from its packaging files."""
 
 import configparser
 import contextlib
@@ -48,7 +48,7 @@ def is_project(commit: Commit) -> bool:
 
 
 def is_package(commit: Commit) -> bool:
-    """An application may have a pyproject.toml too, with no way to build it."""
+    """Says whether the project can be built and installed. A pyproject.toml alone doesn't show that."""
     project = _pyproject(commit)
     return "setup.py" in commit.files or "build-system" in project or "poetry" in project.get("tool", {})
 
@@ -78,7 +78,7 @@ def _pyproject(commit: Commit) -> Any:
 
 
 def _declared(commit: Commit) -> Package | None:
-    """Returns None if only a build can tell."""
+    """Returns the package as pyproject.toml declares it, or None if its dependencies need a build."""
     project = _pyproject(commit).get("project", {})
     if "name" not in project or {"dependencies", "optional-dependencies"} & set(project.get("dynamic", ())):
         return None
@@ -101,7 +101,7 @@ def _built(metadata: str) -> Package:
 
 
 def _for_tests(commit: Commit, package: Package) -> list[str]:
-    """Returns the lists that are named for tests. Failing those: tox's, and those for developers."""
+    """Returns the requirements listed for tests, or failing those, tox's and the developers' ones."""
     lines = [] if package.needs else list(_in_file(commit, "requirements.txt"))
     if for_tests := [line for name in _FOR_TESTS for line in _listed(commit, package, name)]:
         return lines + for_tests
@@ -120,9 +120,8 @@ def _listed(commit: Commit, package: Package, name: str) -> Iterator[str]:
     yield from package.extras.get(name, ())
     yield from _in_group(project.get("dependency-groups", {}), name)
     yield from tools.get("hatch", {}).get("envs", {}).get(name, {}).get("dependencies", ())
-    yield from (
-        tools.get("poetry", {}).get("group", {}).get(name, {}).get("dependencies", ())
-    )  # their names alone
+    # Of Poetry's groups, only the names are taken.
+    yield from (tools.get("poetry", {}).get("group", {}).get(name, {}).get("dependencies", ()))
     for tool in ("poetry", "uv"):
         yield from tools.get(tool, {}).get(f"{name}-dependencies", ())
     for path in _FILES:

@@ -1,4 +1,4 @@
-"""Harbor and Terminal-Bench tasks: a Dockerfile becomes a toolchain, and a test script a check."""
+"""Imports Harbor and Terminal-Bench tasks: a Dockerfile becomes a toolchain, and a test script a check."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from versions.importers.imported import Imported
 def convert(
     source: Path, target: Path, kinds: Kinds, images: bool = False, machines: bool = False
 ) -> Imported:
-    """With `images`, no task gets a stand-in. With `machines`, every task gets a machine."""
+    """Imports the tasks. `images` uses real images, not stand-ins; `machines` makes each a machine."""
     found = sources.find(
         source,
         lambda path: (path / "task.toml").exists() or (path / "task.yaml").exists(),

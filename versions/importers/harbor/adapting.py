@@ -1,4 +1,4 @@
-"""Rewrites the few commands of a script that can't work as written on a stand-in, or with no network."""
+"""Rewrites an imported script's apt and uv commands to work offline, or on a Debian stand-in image."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class Adapter:
     def _edits(self, command: Command) -> Iterator[Edit]:
         if (release := uv_installer(command)) and command.piped_to:
             self.uv_releases.add(release)
-            # What stands before the shell stays, as `env UV_INSTALL_DIR=/bin` must.
+            # Keep what stands before the shell, such as `env UV_INSTALL_DIR=/bin`.
             yield Span(command.whole.start, command.piped_to.whole.start), ""
             yield command.piped_to.span, f"sh {programs.UV} install {release}"
         elif self.is_offline and re.match(r"uv python (pin|install)\b", str(command)):

@@ -1,4 +1,4 @@
-"""Adds what a task's docker-compose.yaml says of its one container to its layout."""
+"""Reads an imported task's docker-compose.yaml, which must have one service, into the task's `Layout`."""
 
 import re
 import shlex

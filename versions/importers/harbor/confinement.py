@@ -1,6 +1,6 @@
-"""Tells whether a task can do without a machine: only if its tests do no more than read files in the workdir.
+"""Decides whether an imported task needs a machine. It doesn't if its tests only read files in the workdir.
 
-Every doubt counts for a machine, since a verdict must not depend on where the agent chose to write.
+Any doubt means a machine, since a verdict must not depend on where the agent chose to write.
 """
 
 import ast

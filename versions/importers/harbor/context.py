@@ -1,4 +1,4 @@
-"""A build context: sets aside the files that COPY and ADD take from it."""
+"""Finds and copies the files that a Dockerfile's COPY and ADD name, honouring .dockerignore."""
 
 import lzma
 import posixpath
@@ -59,7 +59,7 @@ class Context:
         return odd
 
     def _glob(self, pattern: str) -> list[Path]:
-        """Unlike in .dockerignore, ** is no more than *."""
+        """Returns the paths that match a COPY pattern. Unlike in .dockerignore, ** means the same as *."""
         found = [self.folder]
         for part in pattern.split("/"):
             name = _compiled(re.sub(r"\*+", "*", part))
@@ -69,7 +69,7 @@ class Context:
         return found
 
     def _keeps(self, path: Path) -> bool:
-        """The last rule that covers the path, or a folder above it, decides."""
+        """Says whether .dockerignore keeps a path. The last rule that matches it or a parent decides."""
         parts, is_kept = list(path.relative_to(self.folder).parts), True
         for is_exception, rule in self._rules:
             if any(rule.fullmatch("/".join(parts[:length])) for length in range(1, len(parts) + 1)):

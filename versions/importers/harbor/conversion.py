@@ -1,4 +1,4 @@
-"""Converts one task: to an ordinary task if that is faithful, and else to a machine."""
+"""Converts one Harbor or Terminal-Bench task into a task folder, as a machine if a plain jail won't do."""
 
 import re
 import shlex
@@ -171,7 +171,7 @@ class Conversion:
         }
 
     def _hold_to_root(self) -> None:
-        """Raises if the task rests on its agent's lack of rights, which a machine's agent has."""
+        """Raises if the task depends on its agent not being root, since a machine's agent is root."""
         if (user := self._layout.user or self._stage.user) in ("root", "0"):
             return
         texts = [
@@ -223,7 +223,7 @@ class Conversion:
         return run
 
     def _machine_limits(self, shelved: list[str]) -> Json:
-        """What a machine writes is held in memory, so its memory is the task's and room for its disk."""
+        """Returns the limits with the disk added to the memory, as a machine's writes are held in memory."""
         limits = self._layout.limits
         room = _LARGE_DISK if any(map(_LARGE_PACKAGE.match, shelved)) else _MACHINE_DISK
         try:

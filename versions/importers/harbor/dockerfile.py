@@ -1,4 +1,4 @@
-"""Follows a Dockerfile's instructions, and turns each stage into commands and files for a toolchain."""
+"""Interprets a Dockerfile without Docker, turning each stage into commands and files for a toolchain."""
 
 import copy
 import platform
@@ -26,7 +26,7 @@ _MAX_STAGES = 50
 @dataclass
 class Stage:
     base: images.Base
-    workdir: str  # none while it is that of a real image
+    workdir: str  # empty while only the real image knows it
     user: str = "root"
     env: dict[str, str] = field(default_factory=dict)
     arguments: dict[str, str] = field(default_factory=dict)
@@ -34,7 +34,7 @@ class Stage:
     entrypoint: list[str] = field(default_factory=list)
     command: list[str] = field(default_factory=list)
     steps: list[list[str]] = field(default_factory=list)
-    kept: list[list[str]] = field(default_factory=list)  # sets aside what later stages copy from it
+    kept: list[list[str]] = field(default_factory=list)  # commands that save what later stages copy from it
     scripts: list[str] = field(default_factory=list)  # of its RUNs
     destinations: list[str] = field(default_factory=list)  # of its COPYs
     has_owners: bool = False  # or modes, which only a machine keeps
@@ -54,7 +54,7 @@ class Stage:
 
 
 class Build:
-    """The stages that the last one needs. `files` is the toolchain's folder, which it fills."""
+    """A Dockerfile's final stage and the stages that it needs. It fills `files`, the toolchain's folder."""
 
     def __init__(self, layout: Layout, files: Path, real_images: bool) -> None:
         self.notes: list[str] = []
@@ -76,7 +76,7 @@ class Build:
         return self._stage(self._names.get(target, len(self._written) - 1))
 
     def _prebuilt(self) -> Stage:
-        """Returns the named image. A Dockerfile beside it tells how it starts."""
+        """Returns a stage for the task's prebuilt image, with the user and command of its Dockerfile."""
         stage = Stage(images.base(self._layout.image, is_real=True), "")
         if self._layout.dockerfile.exists():
             self._split()

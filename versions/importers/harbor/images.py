@@ -1,4 +1,4 @@
-"""What a task starts from: the Debian suite and packages that stand in for an image, or the image itself."""
+"""Picks a stand-in for a Dockerfile's base image: a similar Debian suite and packages that need no pull."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -51,10 +51,10 @@ _RENAMED_IN = {
 @dataclass(frozen=True)
 class Base:
     image: str
-    suite: str = ""  # none for the image itself
+    suite: str = ""  # empty when the real image is used
     packages: tuple[str, ...] = ()
     likeness: tuple[str, ...] = ()  # what injected/stand-in.sh makes the suite resemble
-    workdir: str = ""  # none if only the image itself can tell
+    workdir: str = ""  # empty if only the real image knows it
     env: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -122,7 +122,7 @@ def _official(image: str, name: str, tag: str) -> Base | None:
 
 
 def _ubuntu(image: str, version: str) -> Base | None:
-    """Chooses the older neighbour: what was pinned for Ubuntu's Python has wheels for it, and its C compiles."""
+    """Picks the next older Debian, where packages pinned for this Ubuntu have wheels and still compile."""
     if version in ("20.04", "22.04"):  # their pip installs into the system
         return Base(image, "bookworm", ("procps",), ("ubuntu",), "/", {"PIP_BREAK_SYSTEM_PACKAGES": "1"})
     if re.fullmatch(r"2[3-9]\.\d\d", version):

@@ -1,4 +1,4 @@
-"""Reads what a command asks of apt, pip, uv or npm."""
+"""Parses an apt, pip, uv or npm command line into the packages that it installs."""
 
 import re
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""Splits a Dockerfile into instructions."""
+"""Parses the text of a Dockerfile into instructions, with their options and here-documents."""
 
 import json
 import re
@@ -26,7 +26,7 @@ class Instruction:
     documents: list[HereDocument]
 
     def as_list(self) -> list[str] | None:
-        """Returns the JSON form. What only looks like it, as `[ -f x ]` does, is for the shell."""
+        """Returns the arguments of the JSON (exec) form, or None for the shell form, such as `[ -f x ]`."""
         try:
             words = json.loads(self.rest)
         except (ValueError, RecursionError):

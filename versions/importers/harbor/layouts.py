@@ -1,4 +1,4 @@
-"""Reads either layout of a task into one shape, and refuses the settings that a jail can't honour."""
+"""Reads a Harbor or Terminal-Bench task into one `Layout`, refusing settings that a jail can't meet."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

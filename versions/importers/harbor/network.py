@@ -1,4 +1,4 @@
-"""Finds what a script fetches from elsewhere than Debian, PyPI and npm."""
+"""Finds the hosts, other than Debian, PyPI and npm, that an imported task's scripts would download from."""
 
 import re
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def hosts(text: str) -> list[str]:
 
 
 def fetch_in(script: str) -> str | None:
-    """Returns the first command of a script that no shelf can answer, with where it fetches from."""
+    """Describes the first command of a script that downloads something which no shelf can provide."""
     for command in shell.all_commands(script):
         if place := next(_places(command), None):
             return f"`{command}` fetches from {place}"

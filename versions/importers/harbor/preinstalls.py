@@ -1,4 +1,4 @@
-"""Takes the installs out of an ordinary task's test script, to be done at freeze.
+"""Moves package installs out of an imported task's test script and into its toolchain, to run at freeze.
 
 An InputError says that they can't be moved. The task then needs a machine, where they stay in the script.
 """

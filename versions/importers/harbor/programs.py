@@ -1,4 +1,4 @@
-"""The shell programs in injected/, and where an imported task has them."""
+"""Copies the shell scripts in injected/ into an imported task, and names their paths in its jail."""
 
 from pathlib import Path
 

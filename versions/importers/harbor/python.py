@@ -1,4 +1,4 @@
-"""Reads a task's Python files. Nothing is run."""
+"""Parses an imported task's Python files into syntax nodes, without running them."""
 
 import ast
 import warnings

@@ -1,4 +1,4 @@
-"""Finds the commands of a shell script, and replaces parts of it. Nothing is run."""
+"""Parses a shell script into commands with tree-sitter, and replaces parts of it. Nothing is run."""
 
 import posixpath
 import re

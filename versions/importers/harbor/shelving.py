@@ -1,4 +1,4 @@
-"""Works out a task's shelf from what its solution and tests install."""
+"""Works out an imported task's `[shelf]` of offline packages from what its solution and tests install."""
 
 import ast
 import json
@@ -34,7 +34,7 @@ def shelf(
     for script in (*scripts, *written):
         for command in shell.all_commands(script):
             install = installs.read(command)
-            # An index that is no host's is one that the task runs itself.
+            # An index with no remote host is one that the task runs itself.
             if install and (not install.indexes or network.hosts(" ".join(install.indexes))):
                 names = [*_named(install, base), *_listed(install, files), *_inline(command, files)]
                 found.setdefault(install.registry, set()).update(names)
@@ -76,7 +76,7 @@ def _listed(install: Install, files: Files) -> Iterator[str]:
 
 
 def _inline(command: shell.Command, files: Files) -> Iterator[str]:
-    """Yields what a script that `uv run` starts lists in its head."""
+    """Yields the dependencies in the inline metadata (PEP 723) of a script that `uv run` starts."""
     named = {posixpath.basename(word) for word in command.arguments} if command.program == "uv" else set()
     for path, text in files:
         if posixpath.basename(path) in named and (head := _INLINE.search(text)):

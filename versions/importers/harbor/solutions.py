@@ -1,4 +1,4 @@
-"""Reads a task's solution as one script, and writes it where `reference` runs it."""
+"""Converts an imported task's solution, a script or solution.yaml, into the solve.sh for `reference`."""
 
 import shlex
 import shutil
@@ -14,7 +14,7 @@ from versions.importers.harbor.layouts import Layout
 
 
 class Typed(BaseModel):
-    """An entry of solution.yaml."""
+    """An entry of solution.yaml: keys that are typed into tmux."""
 
     command: str
     min_timeout_sec: float = Field(0, ge=0, le=1e6)

@@ -1,4 +1,4 @@
-"""What a container runs before its agent starts, as a machine's `boot`."""
+"""Turns an imported container's entrypoint, command and health check into a machine's `boot` command."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""Reads values from the YAML and TOML of other tools, which may hold anything."""
+"""Reads type-checked settings from Harbor's and Terminal-Bench's YAML and TOML, which may hold anything."""
 
 import math
 import re

@@ -1,4 +1,7 @@
-"""Puts the stages of a Dockerfile together as one toolchain."""
+"""Assembles the stages of an imported Dockerfile into one `[toolchain]` table.
+
+The stages are built in turn on the last one's base, and each is undone before the next.
+"""
 
 import shlex
 from pathlib import Path
@@ -43,7 +46,7 @@ def table(build: Build, files: Path, uv_releases: set[str], afterwards: list[lis
 
 
 def _prepared(wanted: Base, given: Base) -> list[list[str]]:
-    """Returns the commands that make what a stage starts from, out of what the last stage starts from."""
+    """Returns the commands that turn the last stage's base, `given`, into another stage's base, `wanted`."""
     if not (wanted.is_stand_in and given.is_stand_in):
         if wanted.image != given.image:
             raise InputError(

@@ -1,4 +1,4 @@
-"""A task's tests: their text, their hidden folder, and the check that runs them."""
+"""Converts an imported task's tests into its hidden files and the check that runs them."""
 
 import re
 import shlex
@@ -44,6 +44,7 @@ class Verifier:
         variables = [f"{name}={value}" for name, value in self._layout.test_env.items()]
         line = shlex.join([*(["env", *variables] if variables else []), "bash", f"/tests/{self._entry}"])
         if is_machine:
+            # Terminal-Bench's run-tests.sh expects a login shell.
             if not self._layout.is_harbor:
                 programs.write(hidden / _TERMINAL, programs.text("terminal.sh"))
                 line = f"sh /hidden/{_TERMINAL} {shlex.quote(line)}"
@@ -58,6 +59,6 @@ class Verifier:
         return check | {"leave": ["**"]} if is_machine else check
 
     def _ends_with_pytest(self) -> bool:
-        """Terminal-Bench reads only pytest's results, so the exit code of anything else must not decide."""
+        """Says whether the script ends with pytest. If not, Terminal-Bench ignores its exit code."""
         last = shell.commands(self.scripts[self._entry])[-1:]
         return any("pytest" in (command.program, *command.arguments) for command in last)

@@ -1,4 +1,4 @@
-"""SWE-bench: each record becomes a machine made from its image, with its test patch hidden."""
+"""Imports SWE-bench: each record becomes a task on a machine made from its image, with the tests hidden."""
 
 import json
 import re
@@ -28,7 +28,7 @@ _REPORT = ".swebench-report.xml"
 
 
 def convert(source: Path, target: Path, kinds: Kinds, only: Sequence[str], namespace: str | None) -> Imported:
-    """`only` has globs of instance ids, and `namespace` says where the images are, whatever the records say."""
+    """Imports the records whose ids match a glob in `only`. `namespace` overrides where the images are."""
     if namespace is not None and not re.fullmatch(r"[\w\[][\w.:/\[\]-]*", namespace.replace("://", " ")):
         raise InputError("--namespace is not the beginning of an image's name", "write HOST[:PORT]/PATH")
     rows = _chosen(records.read(source), only, source)

@@ -1,4 +1,4 @@
-"""Finds the files that a patch in git's format changes. Pure."""
+"""Finds the files that a patch in git's format changes."""
 
 import re
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Changed(NamedTuple):
 
 
 def changes(patch: str, field: str) -> list[Changed]:
-    """`field` names the patch in messages."""
+    """Returns each changed file's old and new path. `field` names the patch in errors."""
     found = []
     for names, details in _HEADER.findall(patch):
         if re.search(r"^Binary files ", details, re.MULTILINE):
@@ -39,7 +39,7 @@ def touched(patch: str, field: str) -> list[str]:
 
 
 def _unquoted(name: str) -> str:
-    """Git quotes an unusual name as C does, with an octal escape for each byte."""
+    """Undoes git's C-style quoting of an unusual name, which has an octal escape for each byte."""
     if not name.startswith('"'):
         return name
     return name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode()

@@ -56,12 +56,11 @@ class Record(BaseModel):
 
 
 def parse(row: Json) -> Record:
-    """An InputError is the reason to skip the record."""
+    """Validates a record. Raises InputError with the reason to skip it."""
     try:
         json.dumps(row, ensure_ascii=False).encode()
-        record = Record.model_validate(
-            {key: value for key, value in row.items() if value == value}
-        )  # not NaN
+        # `value == value` drops NaN.
+        record = Record.model_validate({key: value for key, value in row.items() if value == value})
     except UnicodeEncodeError:
         raise InputError("it holds a text that is not UTF-8") from None
     except ValidationError as error:

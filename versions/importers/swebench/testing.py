@@ -1,4 +1,4 @@
-"""How a record's tests are run: as its own `eval_script` says, or else as SWE-bench 4 did for its repository."""
+"""Works out the commands that run a SWE-bench record's tests, from `eval_script` or version 4's rules."""
 
 import re
 import shlex
@@ -32,9 +32,8 @@ _PYTEST_PARSERS = re.compile(
 )
 _DATA = (".jpeg", ".jpg", ".json", ".md", ".pkl", ".png", ".toml", ".txt", ".yaml", ".yml", "csv")
 _COMPILED = (".c", ".cc", ".cpp", ".h", ".hpp", ".pyx", ".pxd", ".pxi", ".tp")
-_ISOLATED_BUILD = re.compile(
-    r"\bpip install(?!.*--no-build-isolation)"
-)  # it downloads the tools to build with
+# An isolated build downloads its build tools.
+_ISOLATED_BUILD = re.compile(r"\bpip install(?!.*--no-build-isolation)")
 _ACTIVATE = ["source /opt/miniconda3/bin/activate", "conda activate testbed", "cd /testbed"]
 _PIP = "python -m pip install"
 _OWN_SCRIPT = re.compile(
@@ -52,7 +51,7 @@ class Plan(NamedTuple):
 
 
 def plan(record: Record) -> Plan:
-    """An InputError says why the record can't be graded as SWE-bench grades it."""
+    """Returns how to run the tests. Raises InputError if they can't be graded as SWE-bench grades them."""
     if record.repo == "psf/requests":
         raise InputError("this project's tests call servers on the internet, which a check can't reach")
     if record.eval_type not in (None, "", "pass_and_fail"):
