@@ -41,7 +41,7 @@ class Relay:
             return
         stopped, stop = os.pipe()
         self._cleanup.callback(os.close, stop)
-        threading.Thread(target=_carry_input, args=(jails_input, stopped), daemon=True).start()
+        threading.Thread(target=_copy_input, args=(jails_input, stopped), daemon=True).start()
 
     def _share_the_terminal(self, init: int) -> int:
         """Connects the user's terminal to a new one in the jail, and returns the jail's input descriptor."""
@@ -52,11 +52,11 @@ class Relay:
         def resize(*_: object) -> None:
             termios.tcsetwinsize(outer, termios.tcgetwinsize(0))
 
-        carrier = threading.Thread(target=_carry_output, args=(outer,), daemon=True)
-        carrier.start()
+        copier = threading.Thread(target=_copy_output, args=(outer,), daemon=True)
+        copier.start()
         self._cleanup.callback(os.close, outer)
         self._cleanup.callback(_restore, settings)
-        self._cleanup.callback(carrier.join)
+        self._cleanup.callback(copier.join)
         self._cleanup.callback(os.close, inner)  # the last inner end, so the output thread stops
         self._cleanup.callback(signal.signal, signal.SIGWINCH, signal.signal(signal.SIGWINCH, resize))
         self._cleanup.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _interrupt))
@@ -75,7 +75,7 @@ def _restore(settings: list[int | list[bytes | int]]) -> None:
         termios.tcsetattr(0, termios.TCSAFLUSH, settings)
 
 
-def _carry_input(to: int, stopped: int) -> None:
+def _copy_input(to: int, stopped: int) -> None:
     with suppress(OSError):  # the command has closed its input, or ours is closed
         while stopped not in select.select([0, stopped], [], [])[0] and (data := os.read(0, _CHUNK)):
             _write(to, data)
@@ -83,7 +83,7 @@ def _carry_input(to: int, stopped: int) -> None:
     os.close(stopped)
 
 
-def _carry_output(outer: int) -> None:
+def _copy_output(outer: int) -> None:
     with suppress(OSError):  # a terminal ends with EIO
         while data := os.read(outer, _CHUNK):
             _write(1, data)

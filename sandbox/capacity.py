@@ -37,27 +37,27 @@ def _quotas() -> dict[Path, int]:
 
 
 def _times_throttled() -> int:
-    return sum(_table(folder / "cpu.stat").get("nr_throttled", 0) for folder in _quotas())
+    return sum(_read_counters(folder / "cpu.stat").get("nr_throttled", 0) for folder in _quotas())
 
 
 def available_memory() -> int:
     """Returns the bytes that can be had without swapping, also within the cgroups that the runner is in."""
-    available = _table(Path("/proc/meminfo"))["MemAvailable:"] << 10
+    available = _read_counters(Path("/proc/meminfo"))["MemAvailable:"] << 10
     for folder in _enclosing("memory"):
         for limit_file, use_file in _LIMIT_AND_USE:
             with contextlib.suppress(OSError, ValueError):  # v2 writes `max` for no limit
                 left = int((folder / limit_file).read_text()) - int((folder / use_file).read_text())
                 if left < available:
-                    available = min(available, left + _page_cache(folder))
+                    available = min(available, left + _page_cache_bytes(folder))
     return available
 
 
-def _page_cache(cgroup: Path) -> int:
-    counts = _table(cgroup / "memory.stat")
+def _page_cache_bytes(cgroup: Path) -> int:
+    counts = _read_counters(cgroup / "memory.stat")
     return sum(counts.get(f"total_{name}", counts[name]) for name in ("active_file", "inactive_file"))
 
 
-def _table(path: Path) -> dict[str, int]:
+def _read_counters(path: Path) -> dict[str, int]:
     return {words[0]: int(words[1]) for words in map(str.split, path.read_text().splitlines())}
 
 

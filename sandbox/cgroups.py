@@ -60,13 +60,13 @@ def parents() -> Parents:
     if "cpu" in own and not (own["cpu"] / "cpu.cfs_quota_us").exists():  # a kernel built without quotas
         del found.folders["cpu"]
     if "memory" not in own and "" in own:
-        found = _unified(own[""])
+        found = _v2_parents(own[""])
     for folder in set(found.folders.values()):
-        _sweep(folder)
+        _remove_stale(folder)
     return found
 
 
-def _unified(own: Path) -> Parents:
+def _v2_parents(own: Path) -> Parents:
     if own.name == "coldbench.runner":  # started by a runner that has moved already
         own = own.parent
     kind = own / "cgroup.type"  # the root has none
@@ -90,7 +90,7 @@ def _prefix() -> str:
     return f"coldbench-{os.stat('/proc/self/ns/pid').st_ino}"
 
 
-def _sweep(parent: Path) -> None:
+def _remove_stale(parent: Path) -> None:
     """Removes the empty cgroups that killed workers left behind."""
     for folder in parent.glob(f"{_prefix()}-*"):
         if not Path("/proc", folder.name.split("-")[2]).exists():
@@ -187,7 +187,7 @@ class Cgroup:
         for controller in self.folders:
             self._write(controller, "cgroup.procs" if self._v2 else "tasks", 0)
 
-    def adopt(self, pid: int) -> None:
+    def move_init_in(self, pid: int) -> None:
         """Moves init into the cgroups that it didn't join by itself.
 
         On v2 the worker does all of it, as older kernels judge the move by the writer's rights.
@@ -197,7 +197,7 @@ class Cgroup:
         elif self._joins_late:
             self._write("cpu", "tasks", pid)
 
-    def lend(self, nsjail: int) -> bool:
+    def move_nsjail_in(self, nsjail: int) -> bool:
         """On v2, moves nsjail in, to make this cgroup the root of its namespace. Returns whether it did.
 
         Node looks for its limit at /sys/fs/cgroup plus the path in /proc/self/cgroup, which must then be `/`.
@@ -206,7 +206,7 @@ class Cgroup:
             self._write("cpuacct", "cgroup.procs", nsjail)
         return self._v2
 
-    def evict(self, nsjail: int) -> None:
+    def move_nsjail_out(self, nsjail: int) -> None:
         """Undoes `move_nsjail_in`. Call it before `limit`, or an agent could get nsjail killed for memory."""
         (_runners_cgroup() / "cgroup.procs").write_text(str(nsjail))
 

@@ -39,7 +39,7 @@ _CAPABILITIES = (
 )
 # This capability grants nothing in a user namespace. It protects a check from the agent's processes: one
 # process can't trace another, or reach it through /proc, if the other has a capability that it lacks.
-_SHIELD = "WAKE_ALARM"
+_ANTI_TRACE_CAPABILITY = "WAKE_ALARM"
 
 
 @dataclass(frozen=True)
@@ -83,15 +83,15 @@ def render(jail: JailSpec, cgroup_fds: int, processes_by_rlimit: bool, shown: Se
     env = _variables(jail)
     tops = frozenset(mount.target[1:] for mount in jail.mounts if mount.target.count("/") == 1)
     parts = [
-        _process(tuple(jail.argv), env, jail.cwd, jail.network, cgroup_fds, processes, jail.stdin),
-        _system(jail.root, tops, tuple(jail.masked), jail.network),
-        *map(_own, (*shown, *jail.mounts)),
+        _render_process(tuple(jail.argv), env, jail.cwd, jail.network, cgroup_fds, processes, jail.stdin),
+        _render_system(jail.root, tops, tuple(jail.masked), jail.network),
+        *map(_render_mount, (*shown, *jail.mounts)),
     ]
     return os.fsencode("\n".join(parts))
 
 
 @functools.lru_cache(64)
-def _process(
+def _render_process(
     argv: tuple[str, ...],
     env: tuple[str, ...],
     cwd: str,
@@ -102,14 +102,14 @@ def _process(
 ) -> str:
     owner, inside = mount_namespace.jail_owner(), str(_UID)
     config = replace(
-        _usual(env, cwd, processes),
+        _base_config(env, cwd, processes),
         hostname=HOSTNAME,
         pass_fd=[STDERR_FD, CONTROL_FD, *range(FIRST_CGROUP_FD, FIRST_CGROUP_FD + cgroup_fds)],
         uidmap=[IdMap(inside, str(owner or os.geteuid()))],
         gidmap=[IdMap(inside, str(owner or os.getegid()))],
         clone_newnet=not network,
         seccomp_string=[seccomp.FOR_NSJAIL],
-        exec_bin=Exe("/bin/sh", ["-c", _init(cgroup_fds, stdin), "sh", *argv]),
+        exec_bin=Exe("/bin/sh", ["-c", _init_script(cgroup_fds, stdin), "sh", *argv]),
     )
     return str(to_textproto(config))
 
@@ -119,9 +119,9 @@ def render_for_machine(
 ) -> bytes:
     """Returns the configuration of an nsjail that starts in a machine's namespaces and seccomp filter."""
     processes = jail.limits.processes + 1 if processes_by_rlimit else None
-    capabilities = [*_CAPABILITIES.split(), *([_SHIELD] if jail.shielded else [])]
+    capabilities = [*_CAPABILITIES.split(), *([_ANTI_TRACE_CAPABILITY] if jail.shielded else [])]
     config = replace(
-        _usual(_variables(jail), jail.cwd, processes),
+        _base_config(_variables(jail), jail.cwd, processes),
         mode=Mode.EXECVE,
         pass_fd=[STDERR_FD, CONTROL_FD],
         clone_newuser=False,
@@ -131,7 +131,7 @@ def render_for_machine(
         clone_newuts=False,
         cap=[f"CAP_{name}" for name in capabilities],
         disable_no_new_privs=True,
-        exec_bin=Exe("/bin/sh", ["-c", _init(0, jail.stdin, stays=False), "sh", *jail.argv]),
+        exec_bin=Exe("/bin/sh", ["-c", _init_script(0, jail.stdin, stays=False), "sh", *jail.argv]),
     )
     mounts = [
         MountPt(src=str(root), dst="/", is_bind=True, rw=True),
@@ -139,14 +139,16 @@ def render_for_machine(
         *_devices(),
         MountPt(dst="/proc", fstype="proc", nosuid=True, nodev=True, noexec=True, rw=True),
     ]
-    return os.fsencode("\n".join([str(to_textproto(config)), *map(_text, mounts), *map(_own, shown)]))
+    return os.fsencode(
+        "\n".join([str(to_textproto(config)), *map(_mount_proto, mounts), *map(_render_mount, shown)])
+    )
 
 
 def _variables(jail: JailSpec) -> tuple[str, ...]:
     return tuple(f"{name}={value}" for name, value in {**ENVIRONMENT, **jail.env}.items())
 
 
-def _usual(env: tuple[str, ...], cwd: str, processes: int | None) -> NsJailConfig:
+def _base_config(env: tuple[str, ...], cwd: str, processes: int | None) -> NsJailConfig:
     return NsJailConfig(
         cwd=cwd,
         log_level=LogLevel.INFO,  # only at this level does it say that a signal ended it
@@ -157,26 +159,26 @@ def _usual(env: tuple[str, ...], cwd: str, processes: int | None) -> NsJailConfi
         rlimit_as_type=RLimitType.HARD,
         rlimit_cpu_type=RLimitType.HARD,
         rlimit_fsize_type=RLimitType.HARD,
-        rlimit_nofile=_within(resource.RLIMIT_NOFILE, 16384),
-        rlimit_nproc=_within(resource.RLIMIT_NPROC, processes or 1),
+        rlimit_nofile=_capped_rlimit(resource.RLIMIT_NOFILE, 16384),
+        rlimit_nproc=_capped_rlimit(resource.RLIMIT_NPROC, processes or 1),
         rlimit_nproc_type=RLimitType.VALUE if processes else RLimitType.HARD,
     )
 
 
 @functools.lru_cache(256)
-def _own(mount: Mount) -> str:
+def _render_mount(mount: Mount) -> str:
     point = _bind(mount.source, mount.target, mount.writable)
     if mount.optional:
         point.mandatory = False
-    return _text(point)
+    return _mount_proto(point)
 
 
-def _within(limit: int, wanted: int) -> int:
+def _capped_rlimit(limit: int, wanted: int) -> int:
     hard = resource.getrlimit(limit)[1]
     return wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
 
 
-def _init(cgroup_fds: int, stdin: Stdin, stays: bool = True) -> str:
+def _init_script(cgroup_fds: int, stdin: Stdin, stays: bool = True) -> str:
     """Returns the shell script that runs as the jail's PID 1.
 
     It joins the cgroups, reports ready, waits for the go signal, then reaps orphans until the command ends.
@@ -204,12 +206,12 @@ def _bind(source: Path, target: str, writable: bool = False) -> MountPt:
     return MountPt(src=str(source), dst=target, is_bind=True, rw=writable, nosuid=True, nodev=True)
 
 
-def _text(mount: MountPt) -> str:
+def _mount_proto(mount: MountPt) -> str:
     return f"mount {{\n{to_textproto(mount)}\n}}"
 
 
 @functools.cache
-def _system(root: Path | None, taken: frozenset[str], masked: tuple[Path, ...], network: bool) -> str:
+def _render_system(root: Path | None, taken: frozenset[str], masked: tuple[Path, ...], network: bool) -> str:
     """Returns the mounts that every jail on one root file system has."""
     generated = GENERATED | (network_files() if network else {})
     if root:
@@ -226,7 +228,7 @@ def _system(root: Path | None, taken: frozenset[str], masked: tuple[Path, ...], 
         ]
     mounts += [MountPt(src_content=text.encode(), dst=f"/etc/{name}") for name, text in generated.items()]
     mounts += [*_devices(), MountPt(dst="/proc", fstype="proc", nosuid=True, nodev=True, noexec=True)]
-    return "\n".join(map(_text, mounts))
+    return "\n".join(map(_mount_proto, mounts))
 
 
 def network_files() -> dict[str, str]:

@@ -29,21 +29,21 @@ def claimed(count: int | None) -> Iterator[tuple[int, ...]]:
         while len(mine) < min(count, len(allowed)):
             load = Counter(core for core, _ in taken)
             _, core = min((load[core], core) for core in allowed - mine)
-            seat = next(seat for seat in itertools.count() if (core, seat) not in taken)
-            taken.add((core, seat))
-            if _claim(stack, core, seat):  # or else another worker was quicker
+            slot = next(slot for slot in itertools.count() if (core, slot) not in taken)
+            taken.add((core, slot))
+            if _claim(stack, core, slot):  # or else another worker was quicker
                 mine.add(core)
         yield tuple(sorted(mine))
 
 
 def _claims() -> set[tuple[int, int]]:
     names = re.findall(rf" @{_NAME}-(\d+)-(\d+)\n".encode(), Path("/proc/net/unix").read_bytes())
-    return {(int(core), int(seat)) for core, seat in names}
+    return {(int(core), int(slot)) for core, slot in names}
 
 
-def _claim(stack: ExitStack, core: int, seat: int) -> bool:
+def _claim(stack: ExitStack, core: int, slot: int) -> bool:
     try:
-        stack.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0{_NAME}-{core}-{seat}")
+        stack.enter_context(socket.socket(socket.AF_UNIX)).bind(f"\0{_NAME}-{core}-{slot}")
     except OSError as error:
         if error.errno != errno.EADDRINUSE:
             raise

@@ -27,8 +27,8 @@ from sandbox.output import Output
 
 type Ended = Literal["exited", "time_limit", "memory_limit", "output_limit", "stopped"]
 
-_READY_WITHIN_S = 60
-_WELL_WITHIN = 0.9
+_READY_TIMEOUT_S = 60
+_HOST_OOM_BELOW = 0.9
 _READ_BYTES = 1 << 16
 _SIGNALS = set(map(int, signal.valid_signals())) - {signal.SIGKILL, signal.SIGSTOP}  # none stays ignored
 _STOPPED = re.compile(rb"^\[I\]\S* Server stops due to fatal signal \((\d+)\) caught", re.MULTILINE)
@@ -115,8 +115,8 @@ class Process:
         self._jail, self._output_left = jail, jail.limits.output_bytes
         if jail.limits.cpus:
             self.cgroup.add_cpu()
-        self._lent = self.cgroup.lend(self._pid)
-        if not self._lent:
+        self._nsjail_moved = self.cgroup.move_nsjail_in(self._pid)
+        if not self._nsjail_moved:
             self.cgroup.limit(jail.limits)
         shown = shown_limits.mounts(jail.limits, own_cores, self.cgroup.folders)
         with contextlib.suppress(BrokenPipeError), self._settings:  # if it couldn't load, its log says why
@@ -124,10 +124,10 @@ class Process:
 
     def confine(self, init: int, own_cores: tuple[int, ...]) -> None:
         """Sets the remaining limits, while init waits for the go signal."""
-        if self._lent:
-            self.cgroup.evict(self._pid)
+        if self._nsjail_moved:
+            self.cgroup.move_nsjail_out(self._pid)
             self.cgroup.limit(self._jail.limits)
-        self.cgroup.adopt(init)
+        self.cgroup.move_init_in(init)
         if own_cores:
             os.sched_setaffinity(init, own_cores)
 
@@ -143,20 +143,20 @@ class Process:
             return
         if (code := self.finish()) < 0:
             raise SandboxError(f"nsjail was killed by signal {-code}", None)
-        if code > 128 and b"%d" % (code - 128) in _STOPPED.findall(self._logged()):
+        if code > 128 and b"%d" % (code - 128) in _STOPPED.findall(self._read_log()):
             raise SandboxError(f"nsjail was killed by signal {code - 128}", None)
 
-    def _logged(self) -> bytes:
+    def _read_log(self) -> bytes:
         return os.pread(self._log, os.fstat(self._log).st_size, 0)
 
     def _start(self, piped: bool) -> None:
-        self._log = self._own(os.memfd_create("nsjail-log"))
+        self._log = self._close_later(os.memfd_create("nsjail-log"))
         self._control, theirs = socket.socketpair()
         self._cleanup.enter_context(self._control)
         self._control.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         (stdout, to_stdout), (stderr, to_stderr), (lifeline, held) = os.pipe(), os.pipe(), os.pipe()
-        self._streams = {self._own(stdout): 1, self._own(stderr): 2}
-        self._own(held)
+        self._streams = {self._close_later(stdout): 1, self._close_later(stderr): 2}
+        self._close_later(held)
         for pipe in (stdout, stderr):
             os.fchmod(pipe, 0o666)  # or the jail's user can't open /dev/stdout
             os.set_blocking(pipe, False)
@@ -166,12 +166,12 @@ class Process:
         given += [settings, lifeline, *joins]
         try:
             self._spawn(given)
-            self._tie(lifeline)
+            self._die_with_worker(lifeline)
         finally:
             for fd in given:
                 os.close(fd)
 
-    def _tie(self, lifeline: int) -> None:
+    def _die_with_worker(self, lifeline: int) -> None:
         """Has the kernel kill the jail when this process dies, by signalling nsjail once the pipe closes.
 
         If the worker dies before this call, init exits by itself, as it never gets the go signal.
@@ -180,7 +180,7 @@ class Process:
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGTERM)
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
-    def _own(self, fd: int) -> int:
+    def _close_later(self, fd: int) -> int:
         self._cleanup.callback(os.close, fd)
         return fd
 
@@ -198,54 +198,55 @@ class Process:
         finally:
             for fd in high:
                 os.close(fd)
-        self._exited = self._own(os.pidfd_open(self._pid))
+        self._exited = self._close_later(os.pidfd_open(self._pid))
         self._cleanup.callback(self.finish, signal.SIGTERM)
 
     def await_ready(self) -> int:
         """Waits for the jail's init to report ready, and returns its pid. Raises if it never does."""
-        self._control.settimeout(_READY_WITHIN_S)
+        self._control.settimeout(_READY_TIMEOUT_S)
         with contextlib.suppress(TimeoutError, ProcessLookupError):
             ready, credentials, _, _ = self._control.recvmsg(1, socket.CMSG_SPACE(12))
             if ready:
                 pid: int = struct.unpack("3i", credentials[0][2])[0]
-                self.init = self._own(os.pidfd_open(pid))
-                self._contention = Contention(self._proc(pid), self._jail.limits)
+                self.init = self._close_later(os.pidfd_open(pid))
+                self._contention = Contention(self._proc_path(pid), self._jail.limits)
                 return pid
-        raise self._not_ready()
+        raise self._startup_error()
 
-    def _proc(self, init: int) -> str:
+    def _proc_path(self, init: int) -> str:
         return f"/proc/{init}/root/proc"
 
-    def _not_ready(self) -> SandboxError:
+    def _startup_error(self) -> SandboxError:
         self.raise_if_killed(within_ms=100)
         self.finish(signal.SIGKILL)
-        return remedies.explain(self._logged().decode(errors="replace"))
+        return remedies.explain(self._read_log().decode(errors="replace"))
 
-    def _end(self) -> int:
+    def _end_fd(self) -> int:
         """Returns a descriptor that becomes readable when the command is over."""
         return self.init
 
     def supervise(self, output: Output, stop_fd: int | None) -> tuple[Ended | None, int]:
         """Runs the command, copying its output. Returns why it was stopped (or None) and its time in ms."""
-        poller, end, unheeded = select.poll(), self._end(), self._unheeded()
-        for fd in (*self._streams, *unheeded, end, *([] if stop_fd is None else [stop_fd])):
+        poller, end, discarded = select.poll(), self._end_fd(), self._pipes_to_discard()
+        for fd in (*self._streams, *discarded, end, *([] if stop_fd is None else [stop_fd])):
             poller.register(fd, select.POLLIN)
         started = time.monotonic_ns()
-        self._give_the_word()
+        self._send_go()
         stopped: Ended | None = None
         ready: set[int] = set()
         elapsed, contention = 0, self._contention
         while not stopped and end not in ready:
             ready = {
-                fd for fd, _ in poller.poll(min(contention.time_limit_ms, contention.next_look_ms) - elapsed)
+                fd
+                for fd, _ in poller.poll(min(contention.time_limit_ms, contention.next_sample_ms) - elapsed)
             }
             elapsed = (time.monotonic_ns() - started) // 1_000_000
-            if elapsed >= contention.next_look_ms and end not in ready:
+            if elapsed >= contention.next_sample_ms and end not in ready:
                 contention.look(elapsed)
             for fd in ready & self._streams.keys():
-                if self._pump(fd, output, elapsed) == 0:
+                if self._copy_output(fd, output, elapsed) == 0:
                     poller.unregister(fd)
-            for fd in ready & unheeded:
+            for fd in ready & discarded:
                 with contextlib.suppress(BlockingIOError):
                     if not os.read(fd, _READ_BYTES):
                         poller.unregister(fd)
@@ -264,7 +265,7 @@ class Process:
     def result(self, stopped: Ended | None, wall_ms: int) -> JailResult:
         """Returns the result, or raises if an OOM kill came well below the jail's limit: a host fault."""
         exit_code, usage, limit = self.finish(), self.cgroup.usage(), self._jail.limits.memory_bytes
-        if usage.oom_kills and (usage.peak_memory_bytes or limit) < limit * _WELL_WITHIN:
+        if usage.oom_kills and (usage.peak_memory_bytes or limit) < limit * _HOST_OOM_BELOW:
             raise SandboxError("the host ran out of memory and killed a process of the jail", "lower --jobs")
         shortages = self._contention.shortages(wall_ms)
         if stopped:
@@ -272,11 +273,11 @@ class Process:
         ended: Ended = "memory_limit" if usage.oom_kills and exit_code != 0 else "exited"
         return JailResult(ended, exit_code, wall_ms, usage, shortages)
 
-    def _unheeded(self) -> set[int]:
+    def _pipes_to_discard(self) -> set[int]:
         """Returns other pipes to read and discard while the command runs."""
         return set()
 
-    def _give_the_word(self) -> None:
+    def _send_go(self) -> None:
         try:
             self._control.send(b"\n")
         except ConnectionError:
@@ -290,12 +291,12 @@ class Process:
 
     def _drain(self, output: Output, at_ms: int) -> None:
         for fd in self._streams:
-            while self._output_left >= 0 and self._pump(fd, output, at_ms):
+            while self._output_left >= 0 and self._copy_output(fd, output, at_ms):
                 pass
 
-    def _pump(self, fd: int, output: Output, at_ms: int, most: int = _READ_BYTES) -> int | None:
+    def _copy_output(self, fd: int, output: Output, at_ms: int, max_bytes: int = _READ_BYTES) -> int | None:
         try:
-            data = os.read(fd, most)
+            data = os.read(fd, max_bytes)
         except BlockingIOError:
             return None
         if kept := data[: max(self._output_left, 0)]:

@@ -16,7 +16,7 @@ from sandbox.remedies import user_namespaces_remedy
 
 # Where the worker keeps its mounts: a tmpfs covers it, in this namespace only. The path exists on every Linux
 # host, anyone can reach it, and unlike /tmp or /mnt it can't hold the store.
-STAGE = Path("/dev/pts")
+WORKER_DIR = Path("/dev/pts")
 
 _UNUSED_UID = 65533  # reserved and unassigned, unlike `nobody`, which services share
 READ_ONLY, NOSUID, NODEV, NOEXEC, REMOUNT, BIND, RECURSIVE, _PRIVATE = 1, 2, 4, 8, 32, 4096, 16384, 1 << 18
@@ -66,30 +66,30 @@ def enter() -> None:
     """Moves this process, which must be single-threaded, into a new mount namespace."""
     try:
         if os.geteuid():
-            with users.mapping_the_stage():
+            with users.writing_id_maps():
                 os.unshare(os.CLONE_NEWUSER)
         os.unshare(os.CLONE_NEWNS)
         mount("none", Path("/"), flags=RECURSIVE | _PRIVATE)
-        mount("none", STAGE, "tmpfs", NOSUID | NODEV, "mode=755,size=1m")
+        mount("none", WORKER_DIR, "tmpfs", NOSUID | NODEV, "mode=755,size=1m")
     except OSError as error:
         raise SandboxError(f"can't create a namespace: {error.strerror}", user_namespaces_remedy()) from None
     os.umask(0o022)
 
 
-def reachable(source: Path, laid_over: Mapping[bytes, Path] | None = None) -> Path:
+def reachable(source: Path, overrides: Mapping[bytes, Path] | None = None) -> Path:
     """Bind-mounts a folder where the jail's user can reach it, whatever its parents' modes. Returns the path.
 
     `overrides` maps paths in the folder to files that are mounted over them, read-only.
     """
-    files = tuple((laid_over or {}).items())
+    files = tuple((overrides or {}).items())
     # The inodes are part of the cache key, as a path may have been replaced since the last call.
     statuses = map(os.stat, (source, *(file for _, file in files)))
-    return _bound(source, files, tuple((status.st_dev, status.st_ino) for status in statuses))
+    return _bind_once(source, files, tuple((status.st_dev, status.st_ino) for status in statuses))
 
 
 @functools.cache
-def _bound(source: Path, files: tuple[tuple[bytes, Path], ...], identities: object) -> Path:
-    place = STAGE / f"source-{_bound.cache_info().misses}"
+def _bind_once(source: Path, files: tuple[tuple[bytes, Path], ...], identities: object) -> Path:
+    place = WORKER_DIR / f"source-{_bind_once.cache_info().misses}"
     place.mkdir()
     mount(source, place, flags=BIND | RECURSIVE)
     for name, file in files:

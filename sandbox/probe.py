@@ -18,7 +18,7 @@ LIMITS = Limits(time_ms=20_000, memory_bytes=64 << 20, disk_bytes=4 << 20, proce
 
 
 type Promise = tuple[str, Callable[[], bool], bool]  # a description, its test, and whether it needs a cgroup
-type Try = Callable[..., tuple[jail.JailResult, str]]
+type RunScript = Callable[..., tuple[jail.JailResult, str]]
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Finding:
     fix: str | None = None
 
 
-def _try(script: str, **limits: int) -> tuple[jail.JailResult, str]:
+def _run_script(script: str, **limits: int) -> tuple[jail.JailResult, str]:
     with Scratch() as scratch:
         scratch.folder("/workspace", writable=True)
         scratch.seal(LIMITS.disk_bytes)
@@ -45,18 +45,18 @@ def _try(script: str, **limits: int) -> tuple[jail.JailResult, str]:
 
 
 def _starts() -> bool:
-    return _try("echo ready")[1] == "ready"
+    return _run_script("echo ready")[1] == "ready"
 
 
 def _not_root() -> bool:
-    inside, outside, _ = _try("cat /proc/self/uid_map")[1].split()
-    return "0" not in (inside, outside) and _try("unshare -Ur true")[0].exit_code != 0
+    inside, outside, _ = _run_script("cat /proc/self/uid_map")[1].split()
+    return "0" not in (inside, outside) and _run_script("unshare -Ur true")[0].exit_code != 0
 
 
 def _no_network() -> bool:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        reached = _try(f"exec 3<>/dev/tcp/127.0.0.1/{listener.getsockname()[1]}")[0].exit_code == 0
-    return not reached and _try("tail -n +2 /proc/net/route")[1] == ""
+        reached = _run_script(f"exec 3<>/dev/tcp/127.0.0.1/{listener.getsockname()[1]}")[0].exit_code == 0
+    return not reached and _run_script("tail -n +2 /proc/net/route")[1] == ""
 
 
 def _host_is_invisible() -> bool:
@@ -65,28 +65,28 @@ def _host_is_invisible() -> bool:
         script = (
             f"ls -A {secret.name} /root /var 2>/dev/null; touch /usr/x /x 2>/dev/null && echo wrote; ls /home"
         )
-        return _try(script)[1] == "agent"
+        return _run_script(script)[1] == "agent"
 
 
 def _fresh() -> bool:
     folders = "/workspace /tmp /dev/shm $HOME"
-    wrote = _try(f"set -e; for d in {folders}; do touch $d/left; done")[0].exit_code == 0
-    return wrote and _try(f"find {folders} -mindepth 1")[1] == ""
+    wrote = _run_script(f"set -e; for d in {folders}; do touch $d/left; done")[0].exit_code == 0
+    return wrote and _run_script(f"find {folders} -mindepth 1")[1] == ""
 
 
 def _environment() -> bool:
     os.environ["COLDBENCH_PROBE"] = "secret"
-    names = {line.partition("=")[0] for line in _try("env")[1].splitlines()}
+    names = {line.partition("=")[0] for line in _run_script("env")[1].splitlines()}
     return "HOME" in names and names <= {*ENVIRONMENT, "PWD", "OLDPWD", "SHLVL", "_"}
 
 
 def _stdin() -> bool:
-    return _try("cat", time_ms=5000)[0].ended == "exited"
+    return _run_script("cat", time_ms=5000)[0].ended == "exited"
 
 
 def _time() -> bool:
     mark = f"9{os.getpid()}.5"
-    result, _ = _try(f"trap '' TERM; setsid sleep {mark} & sleep {mark}", time_ms=200)
+    result, _ = _run_script(f"trap '' TERM; setsid sleep {mark} & sleep {mark}", time_ms=200)
     return result.ended == "time_limit" and not is_running(mark)
 
 
@@ -102,35 +102,35 @@ def _command_lines() -> Iterator[bytes]:
             continue
 
 
-def limits_memory(attempt: Try = _try) -> bool:
+def limits_memory(attempt: RunScript = _run_script) -> bool:
     return attempt("head -c 200M /dev/zero | tail -c 200M >/dev/null")[0].ended == "memory_limit"
 
 
-def limits_processes(attempt: Try = _try) -> bool:
+def limits_processes(attempt: RunScript = _run_script) -> bool:
     script = "exec sh -c 'for i in $(seq 64); do sleep 5 & done; echo all started'"
     return "all started" not in attempt(script, time_ms=3000)[1]
 
 
 def _disk() -> bool:
-    return "No space left" in _try("head -c 3M /dev/zero >a; head -c 3M /dev/zero >/tmp/b")[1]
+    return "No space left" in _run_script("head -c 3M /dev/zero >a; head -c 3M /dev/zero >/tmp/b")[1]
 
 
 def _output() -> bool:
-    return _try("yes")[0].ended == "output_limit"
+    return _run_script("yes")[0].ended == "output_limit"
 
 
 def _cpus() -> bool:
     """Says whether a jail is given one core, and a quota that holds it to one if it leaves that core."""
-    return _try("nproc", cpus=1)[1] == "1" and "cpus" not in cgroups.unenforced(1)
+    return _run_script("nproc", cpus=1)[1] == "1" and "cpus" not in cgroups.unenforced(1)
 
 
 def _limits_are_shown() -> bool:
     files = "/sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes"
-    return _try(f"cat {files} 2>/dev/null")[1] == str(LIMITS.memory_bytes)
+    return _run_script(f"cat {files} 2>/dev/null")[1] == str(LIMITS.memory_bytes)
 
 
 def _measured() -> bool:
-    usage = _try("head -c 20M /dev/zero | tail -c 20M >/dev/null")[0].usage
+    usage = _run_script("head -c 20M /dev/zero | tail -c 20M >/dev/null")[0].usage
     return usage.cpu_ms is not None and (usage.peak_memory_bytes or 0) > 20 << 20
 
 

@@ -12,6 +12,7 @@ from typing import Self
 
 from sandbox import HOME, mount_namespace
 from sandbox.config import Mount
+from sandbox.mount_namespace import NODEV, NOSUID, REMOUNT
 
 MAX_NEW_FILES = 200_000
 _place = functools.cache(Path.joinpath)  # parsing a path takes longer than making its folder
@@ -24,25 +25,19 @@ class Scratch:
 
     def __init__(self, machines_root: int | None = None) -> None:
         """`machines_root` is the uid of a machine's root. A machine brings its own home and /tmp."""
-        self._is_bare = machines_root is not None
+        self._on_machine = machines_root is not None
         self.owner = machines_root or mount_namespace.jail_owner()
         self.upper: Path | None = None
         self.mounts: list[Mount] = []
 
     def __enter__(self) -> Self:
         # The same few paths are reused, as `config` caches the parts of a configuration by path.
-        paths = (_place(mount_namespace.STAGE, f"scratch-{number}") for number in itertools.count())
+        paths = (_place(mount_namespace.WORKER_DIR, f"scratch-{number}") for number in itertools.count())
         self.path = next(path for path in paths if path not in _in_use)
         self.path.mkdir()
         _in_use.add(self.path)
-        mount_namespace.mount(
-            "none",
-            self.path,
-            "tmpfs",
-            mount_namespace.NOSUID | mount_namespace.NODEV,
-            "mode=755,size=100%,nr_inodes=1g",
-        )
-        if not self._is_bare:
+        mount_namespace.mount("none", self.path, "tmpfs", NOSUID | NODEV, "mode=755,size=100%,nr_inodes=1g")
+        if not self._on_machine:
             self.home = self.folder(HOME, writable=True)
             self.folder("/tmp", writable=True)
             self.folder("/dev/shm", writable=True)
@@ -63,25 +58,25 @@ class Scratch:
     def folder(self, target: str, writable: bool = False) -> Path:
         """Makes an empty folder that the jail will see at `target`."""
         path = self.make(str(len(self.mounts)))
-        if writable and self._is_bare:
+        if writable and self._on_machine:
             _open_to_all(path)
         self.mounts.append(Mount(path, target, writable))
         return path
 
-    def share(self, source: Path, target: str, laid_over: Mapping[bytes, Path] | None = None) -> None:
+    def share(self, source: Path, target: str, overrides: Mapping[bytes, Path] | None = None) -> None:
         """Mounts a folder of the host at `target`, read-only."""
-        self.mounts.append(Mount(mount_namespace.reachable(source, laid_over), target))
+        self.mounts.append(Mount(mount_namespace.reachable(source, overrides), target))
 
     def overlay(self, folder: Path, lower: Callable[[], Path]) -> bool:
         """Mounts an overlay of `lower()` on `folder`, to avoid a copy. Returns whether the kernel let it."""
         upper, work = self.make("upper"), self.make("work")
         try:
-            marks = overlay_marks(work)
+            marks = overlay_options(work)
         except OSError:
             return False
         layers = f"lowerdir={mount_namespace.reachable(lower())},upperdir={upper},workdir={work}"
         try:
-            mount_namespace.mount("none", folder, "overlay", mount_namespace.NOSUID, f"{layers},{marks}")
+            mount_namespace.mount("none", folder, "overlay", NOSUID, f"{layers},{marks}")
         except OSError:
             return False
         self.upper = upper
@@ -93,11 +88,7 @@ class Scratch:
         size = (usage.f_blocks - usage.f_bfree) * usage.f_frsize + disk_bytes
         files = usage.f_files - usage.f_ffree + MAX_NEW_FILES
         mount_namespace.mount(
-            "none",
-            self.path,
-            "",
-            mount_namespace.REMOUNT | mount_namespace.NOSUID | mount_namespace.NODEV,
-            f"size={size},nr_inodes={files}",
+            "none", self.path, "", REMOUNT | NOSUID | NODEV, f"size={size},nr_inodes={files}"
         )
 
 
@@ -114,7 +105,7 @@ def can_rename_lower_folders() -> bool:
     return mount_namespace.jail_owner() is not None
 
 
-def overlay_marks(work: Path) -> str:
+def overlay_options(work: Path) -> str:
     """Returns the options for how an overlay marks changes. Raises OSError if `work` lacks xattrs."""
     if can_rename_lower_folders():
         return "redirect_dir=on,metacopy=off,index=off"

@@ -21,7 +21,7 @@ _KEPT_IN_MEMINFO = ("Hugepagesize", "VmallocTotal")
 
 def mounts(limits: Limits, cores: tuple[int, ...], own: Mapping[str, str]) -> list[Mount]:
     """Returns the read-only mounts that show a jail its limits. `own` has its cgroup for each controller."""
-    files = _written(limits.memory_bytes, cores)
+    files = _write_limit_files(limits.memory_bytes, cores)
     shown = [Mount(files / "sys", "/sys"), Mount(files / "meminfo", "/proc/meminfo")]
     for place, (controllers, runners) in _hierarchies().items():
         if jails := next((own[name] for name in controllers if name in own), None):
@@ -47,16 +47,16 @@ def _hierarchies() -> dict[str, tuple[list[str], Path]]:
 
 
 @functools.cache
-def _shelf() -> Path:
-    (folder := mount_namespace.STAGE / "limits").mkdir()
+def _limits_tmpfs() -> Path:
+    (folder := mount_namespace.WORKER_DIR / "limits").mkdir()
     mount_namespace.mount("none", folder, "tmpfs", mount_namespace.NOSUID | mount_namespace.NODEV, "mode=755")
     return folder
 
 
 @functools.cache
-def _written(memory_bytes: int, cores: tuple[int, ...]) -> Path:
+def _write_limit_files(memory_bytes: int, cores: tuple[int, ...]) -> Path:
     """Writes the plain files that state these limits, and returns their folder."""
-    (folder := Path(tempfile.mkdtemp(dir=_shelf()))).chmod(0o755)
+    (folder := Path(tempfile.mkdtemp(dir=_limits_tmpfs()))).chmod(0o755)
     files = {"meminfo": _meminfo(memory_bytes)} | _cgroup_files(memory_bytes, cores) | _cpu_files(cores)
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ def _written(memory_bytes: int, cores: tuple[int, ...]) -> Path:
 
 def _cgroup_files(memory_bytes: int, cores: tuple[int, ...]) -> dict[str, object]:
     period = cgroups.CPU_PERIOD_US
-    quota, usable = len(cores) * period, _listed(cores or tuple(sorted(os.sched_getaffinity(0))))
+    quota, usable = len(cores) * period, _cpu_list(cores or tuple(sorted(os.sched_getaffinity(0))))
     if _CGROUP in _hierarchies() or not _hierarchies():
         v2: dict[str, object] = {
             "cgroup.controllers": "cpuset cpu memory",
@@ -110,13 +110,13 @@ def _cpu_files(cores: tuple[int, ...]) -> dict[str, object]:
     every = range(max(os.sysconf("SC_NPROCESSORS_CONF"), cores[-1] + 1))
     files: dict[str, object] = {f"{_CPU}/cpu{core}/online": int(core in cores) for core in every}
     return files | {
-        f"{_CPU}/online": _listed(cores),
+        f"{_CPU}/online": _cpu_list(cores),
         f"{_CPU}/possible": f"0-{every[-1]}",
         f"{_CPU}/present": f"0-{every[-1]}",
     }
 
 
-def _listed(cores: tuple[int, ...]) -> str:
+def _cpu_list(cores: tuple[int, ...]) -> str:
     return ",".join(map(str, cores))
 
 

@@ -14,10 +14,10 @@ COUNT = 65536
 # The id of a machine's root in a worker's user namespace. Its other users follow. It lies above the ranges
 # that useradd and systemd hand out. For an ordinary user, it is mapped to their range in /etc/subuid.
 FIRST = 0x7000_0000
-_MAP_WHEN_TOLD = "read go && newuidmap $0 $1 $1 1 $2 $3 $4 && newgidmap $0 $5 $5 1 $2 $6 $4"
+_MAP_SCRIPT = "read go && newuidmap $0 $1 $1 1 $2 $3 $4 && newgidmap $0 $5 $5 1 $2 $6 $4"
 
 
-def _granted(file: str) -> int | None:
+def _subid_start(file: str) -> int | None:
     """Returns the start of this user's first long enough range in /etc/subuid or /etc/subgid."""
     names = {str(os.geteuid())}
     with contextlib.suppress(KeyError):
@@ -32,19 +32,19 @@ def _granted(file: str) -> int | None:
 
 
 @contextlib.contextmanager
-def mapping_the_stage() -> Iterator[None]:
+def writing_id_maps() -> Iterator[None]:
     """Writes the uid and gid maps of the user namespace that an ordinary user enters in the block.
 
     They map the user, and a machine's range if the host grants one. Only a process outside can add that
     range.
     """
     uid, gid = os.geteuid(), os.getegid()
-    uids, gids = _granted("/etc/subuid"), _granted("/etc/subgid")
+    uids, gids = _subid_start("/etc/subuid"), _subid_start("/etc/subgid")
     if uids is None or gids is None:
         yield
     else:
         numbers = (os.getpid(), uid, FIRST, uids, COUNT, gid, gids)
-        command = ["/bin/sh", "-c", _MAP_WHEN_TOLD, *map(str, numbers)]
+        command = ["/bin/sh", "-c", _MAP_SCRIPT, *map(str, numbers)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as helper:
             yield
             helper.communicate(b"\n")
@@ -73,7 +73,7 @@ def require() -> None:
         raise SandboxError(
             f"{needs}, and this user namespace has too few", "run on a host, or in a privileged container"
         )
-    if _granted("/etc/subuid") is None or _granted("/etc/subgid") is None:
+    if _subid_start("/etc/subuid") is None or _subid_start("/etc/subgid") is None:
         free = "1000000-1065535"
         raise SandboxError(
             f"{needs}, and /etc/subuid and /etc/subgid give you none",

@@ -173,15 +173,15 @@ def _serve(channel: socket.socket, parent: int) -> NoReturn:
         os.dup2(nowhere, 1)
         os.closerange(3, channel.fileno())  # above all, the parent's locks
         os.closerange(channel.fileno() + 1, 1 << 20)
-        staged = False
+        has_namespace = False
         while os.getppid() == parent:
             function, args = _receive(channel)
             try:
-                if not staged:
+                if not has_namespace:
                     mount_namespace.enter()
                     # After `enter`, which resets this setting.
                     mount_namespace.libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGTERM)
-                    staged = True
+                    has_namespace = True
                 if os.getppid() == parent:
                     _send(channel, ("done", function(*args)))
             except Exception as error:

@@ -19,7 +19,7 @@ def freeze(
     refresh: Annotated[
         bool, Option("--refresh", help="Fetch and build everything again, and show what moved.")
     ] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Store a benchmark folder as an immutable version."""
@@ -27,11 +27,11 @@ def freeze(
     from episodes.store import find
     from versions.diff import differences
 
-    kept = open_store(store)
-    with kept.writing():
-        before = freezing.freeze(kept, bench, terminal.note).version["version"] if refresh else None
-        version, _, new = freezing.freeze(kept, bench, terminal.note, refresh)
-    moved = differences.of_versions(kept.objects, before, version["version"]) if before else []
+    store = open_store(store_dir)
+    with store.writing():
+        before = freezing.freeze(store, bench, terminal.note).version["version"] if refresh else None
+        version, _, new = freezing.freeze(store, bench, terminal.note, refresh)
+    moved = differences.of_versions(store.objects, before, version["version"]) if before else []
     if as_json:
         named = {
             "version": version["version"],
@@ -39,20 +39,20 @@ def freeze(
             "number": version["number"],
             "new": new,
         }
-        more = {"label": find.label(version), "head": str(kept.ledger.head())}
+        more = {"label": find.label(version), "head": str(store.ledger.head())}
         return terminal.emit(named | more | {"moved": [asdict(difference) for difference in moved]})
     terminal.out(f"version  {find.label(version)}  {version['version']}{'' if new else '  (unchanged)'}")
-    terminal.out(f"head     {kept.ledger.head()}")
+    terminal.out(f"head     {store.ledger.head()}")
     if refresh:
-        _print_differences(kept.objects, moved, patches=True)
+        _print_differences(store.objects, moved, patches=True)
     return None
 
 
-def versions(store: StoreDir = None, as_json: AsJson = False) -> None:
+def versions(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """List every frozen version."""
     from episodes.store import catalog
 
-    history = catalog.history(open_store(store))
+    history = catalog.history(open_store(store_dir))
     if as_json:
         terminal.emit(history)
     elif not history:
@@ -69,22 +69,22 @@ def diff(
     v1: Annotated[str, Argument(metavar="V1", help="A version: NAME@NUMBER, or a prefix of its hash.")],
     v2: Annotated[str, Argument(metavar="V2")],
     patch: Annotated[bool, Option("--patch", "-p", help="Also show the changed lines.")] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Say what differs between two versions."""
     from episodes.store import find
     from versions.diff import differences
 
-    kept = open_store(store)
-    before, after = (find.version(kept, reference)["version"] for reference in (v1, v2))
-    found = differences.of_versions(kept.objects, before, after)
+    store = open_store(store_dir)
+    before, after = (find.version(store, reference)["version"] for reference in (v1, v2))
+    found = differences.of_versions(store.objects, before, after)
     if as_json:
         terminal.emit(
             {"before": before, "after": after, "differences": [asdict(difference) for difference in found]}
         )
     else:
-        _print_differences(kept.objects, found, patch)
+        _print_differences(store.objects, found, patch)
 
 
 def _print_differences(objects: "Objects", found: list["Difference"], patches: bool) -> None:

@@ -57,7 +57,7 @@ def correct(
     supersedes: Annotated[
         int | None, Option(metavar="N", help="Refuse unless the run is still at this revision.")
     ] = None,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Append a revision to a run. Measurements never change."""
@@ -89,28 +89,28 @@ def correct(
         raise InputError("--even-frozen goes with --withdraw")
     if redact == "-":
         redact = sys.stdin.buffer.read().decode(errors="surrogateescape").strip("\r\n")
-    kept, value = open_store(store), outcome or redact or withdraw or text or ""
-    found = find.run(kept, run)
+    store, value = open_store(store_dir), outcome or redact or withdraw or text or ""
+    found = find.run(store, run)
     correction = corrections.Correction(actions[0], author_or_login(author), reason, value, even_frozen)
     act = corrections.preview if dry_run else corrections.correct
-    effect = act(kept, found["run"], found["revision"] if supersedes is None else supersedes, correction)
-    seen_revision, found = found["revision"], find.run(kept, found["run"])
+    effect = act(store, found["run"], found["revision"] if supersedes is None else supersedes, correction)
+    seen_revision, found = found["revision"], find.run(store, found["run"])
     for caution in removal.cautions(effect) if effect else ():
         terminal.note(caution)
     if as_json:
         more = {"removal": effect, "dry_run": dry_run} if effect else {}
         return terminal.emit(
-            {**published.summary(kept.objects, found), "head": str(kept.ledger.head()), **more}
+            {**published.summary(store.objects, found), "head": str(store.ledger.head()), **more}
         )
     if dry_run:
         what = "a dry run: nothing was changed"
     elif found["revision"] == seen_revision:
         what = "a repeat: it has this revision already"
     else:
-        what = labels.summary(amendments.revisions_of(kept, found["run"])[-1])
+        what = labels.summary(amendments.revisions_of(store, found["run"])[-1])
     rows = [("run", found["run"]), ("revision", f"{found['revision']}  {what}")]
     return terminal.table(
-        (), [*rows, *(_touched(effect, dry_run) if effect else ()), ("head", kept.ledger.head())]
+        (), [*rows, *(_touched(effect, dry_run) if effect else ()), ("head", store.ledger.head())]
     )
 
 
@@ -134,7 +134,7 @@ def regrade(
         bool,
         Option("--checks-only", help="Go ahead though its harnesses, or its conditions' options, differ."),
     ] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Grade an episode's stored work with another version's checks. No agent runs."""
@@ -144,14 +144,14 @@ def regrade(
     from episodes.store import find, runs
     from episodes.views import published
 
-    kept = open_store(store)
-    found, signature = find.episode(kept, episode), signed(author_or_login(author), reason)
-    done = regrading.regrade(kept, found, bench, signature, jobs, terminal.note, checks_only)
+    store = open_store(store_dir)
+    found, signature = find.episode(store, episode), signed(author_or_login(author), reason)
+    done = regrading.regrade(store, found, bench, signature, jobs, terminal.note, checks_only)
     version, before = done.version, done.before
-    after = [run for run in runs.each(kept, found["episode"]) if run["run"] in before]
+    after = [run for run in runs.each(store, found["episode"]) if run["run"] in before]
     moved = [run for run in after if run["outcome"] != before[run["run"]]]
-    named = {"episode": found["episode"], "version": version, "head": str(kept.ledger.head())}
-    if lenders := runs.lenders(kept, found["episode"]):
+    named = {"episode": found["episode"], "version": version, "head": str(store.ledger.head())}
+    if lenders := runs.lenders(store, found["episode"]):
         terminal.note(
             f"note: the runs that it reused were not regraded. They belong to {', '.join(lenders)}, which can be too."
         )
@@ -168,7 +168,7 @@ def regrade(
                 "not_regraded": done.skipped,
                 "replaced_by_hand": [{"run": run, "outcome": before[run]} for run in done.by_hand],
                 "output_not_kept": done.output_not_kept,
-                "runs": (published.summary(kept.objects, run) for run in after),
+                "runs": (published.summary(store.objects, run) for run in after),
             }
         )
     for name in done.by_hand:
@@ -197,7 +197,7 @@ def submit(
         str | None, Option(metavar="NAME", help="Needed if the version has several.")
     ] = None,
     answer: Annotated[str, Option(metavar="TEXT", help="The final answer, for checks that read one.")] = "",
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Record and grade work done by hand."""
@@ -205,9 +205,9 @@ def submit(
     from episodes.views import published
     from runner import run_view
 
-    kept = open_store(store)
-    run = submission.submit(kept, version, task, condition, agent, folder, answer, terminal.note)
+    store = open_store(store_dir)
+    run = submission.submit(store, version, task, condition, agent, folder, answer, terminal.note)
     if as_json:
-        terminal.emit({**published.summary(kept.objects, run), "head": str(kept.ledger.head())})
+        terminal.emit({**published.summary(store.objects, run), "head": str(store.ledger.head())})
     else:
-        run_view.show(kept, run, full=False, raw=False)
+        run_view.show(store, run, full=False, raw=False)

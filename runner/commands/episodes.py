@@ -58,7 +58,7 @@ def episode(
     rehearse: Annotated[
         bool, Option("--rehearse", help="Use a scripted model in place of every real one. It is free.")
     ] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Freeze a benchmark, then run every agent on every task in the jail."""
@@ -75,29 +75,29 @@ def episode(
         raise InputError("name a benchmark folder or a version", "runner episode BENCH")
     if redo_voided and resume is None:
         raise InputError("--redo-voided goes with --resume", "runner episode --resume EPISODE --redo-voided")
-    kept, pace = open_store(store), episodes.Pace(jobs, max_cost, cluster)
+    store, pace = open_store(store_dir), episodes.Pace(jobs, max_cost, cluster)
     purpose = "rehearsal" if rehearse else "benchmark"
     if dry_run:
         from episodes.running import dry_run as dry
         from runner import forecast_view
 
         forecast = (
-            dry.start(kept, bench, choice, pace, terminal.note, purpose)
+            dry.start(store, bench, choice, pace, terminal.note, purpose)
             if bench
-            else dry.resume(kept, resume or "", pace, redo_voided)
+            else dry.resume(store, resume or "", pace, redo_voided)
         )
         (terminal.emit if as_json else forecast_view.show)(forecast)
         return
     with progress.watcher() as watcher:
         ending = (
-            episodes.start(kept, bench, choice, pace, watcher, purpose)
+            episodes.start(store, bench, choice, pace, watcher, purpose)
             if bench
-            else episodes.resume(kept, resume or "", pace, watcher, redo_voided)
+            else episodes.resume(store, resume or "", pace, watcher, redo_voided)
         )
-    conclude(kept, ending, store, as_json)
+    conclude(store, ending, store_dir, as_json)
 
 
-def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool) -> None:
+def conclude(store: "Store", ending: "Ending", store_dir: Path | None, as_json: bool) -> None:
     from episodes.analysis import cautions
     from episodes.records import outcome
     from episodes.records.plan import read_plan
@@ -107,44 +107,47 @@ def conclude(kept: "Store", ending: "Ending", store: Path | None, as_json: bool)
     named = {
         "episode": ending.episode["episode"],
         "version": ending.episode["version"],
-        "head": str(kept.ledger.head()),
+        "head": str(store.ledger.head()),
     }
-    broken = outcome.broken_tasks(runs.counted_in(kept, named["episode"]))
-    episode = find.episode(kept, named["episode"])
-    state = status.episode_status(kept, episode)
+    broken = outcome.broken_tasks(runs.counted_in(store, named["episode"]))
+    episode = find.episode(store, named["episode"])
+    state = status.episode_status(store, episode)
     if episode["reused_runs"]:
-        cautions.refuse_unless_graded_alike(kept, [episode])
+        cautions.refuse_unless_graded_alike(store, [episode])
     if as_json:
         costs = {"cost_usd": state["cost_usd"], "runs_of_unknown_cost": state["runs_of_unknown_cost"]}
-        finished = (published.summary(kept.objects, run) for run in runs.counted_in(kept, named["episode"]))
-        reused = read_plan(kept.objects, episode["plan_doc"]).get("reused", [])
+        finished = (published.summary(store.objects, run) for run in runs.counted_in(store, named["episode"]))
+        reused = read_plan(store.objects, episode["plan_doc"]).get("reused", [])
         ended = {"ending": ending.reason, "broken_tasks": sorted(broken), "reused": reused}
         terminal.emit(named | costs | ended | {"runs": finished})
     else:
-        count = _print_results(kept, named["episode"])
+        count = _print_results(store, named["episode"])
         terminal.table(
             (),
             [
                 *named.items(),
                 *([("cost", cost)] if (cost := status.cost_in_words(state)) else []),
-                ("runs", f"{count}  ({terminal.command('runs --episode ' + named['episode'][:8], store)})"),
+                (
+                    "runs",
+                    f"{count}  ({terminal.command('runs --episode ' + named['episode'][:8], store_dir)})",
+                ),
             ],
         )
-    for warning in cautions.of_reuse(kept, episode):
+    for warning in cautions.of_reuse(store, episode):
         terminal.note(warning)
     for task, run in sorted(broken.items()):
         check = outcome.broken_blockers(run["checks"])[0]
         terminal.note(
             f"warning: mend the task {task}. Its solution fails too, so its runs are not scored."
-            f" “{check['name']}”: {check['detail']}. See {terminal.command('show ' + run['run'][:8], store)}"
+            f" “{check['name']}”: {check['detail']}. See {terminal.command('show ' + run['run'][:8], store_dir)}"
         )
-    raise_unless_finished(ending, store)
+    raise_unless_finished(ending, store_dir)
 
 
-def raise_unless_finished(ending: "Ending", store: Path | None) -> None:
+def raise_unless_finished(ending: "Ending", store_dir: Path | None) -> None:
     from sandbox.errors import SandboxError
 
-    again = terminal.command(f"episode --resume {ending.episode['episode']}", store)
+    again = terminal.command(f"episode --resume {ending.episode['episode']}", store_dir)
     if isinstance(error := ending.error, Problem | SandboxError):
         raise HostError(error.message, f"{error.fix}; then {again}" if error.fix else again)
     if isinstance(error, OSError):
@@ -160,17 +163,17 @@ def raise_unless_finished(ending: "Ending", store: Path | None) -> None:
         raise Exit(terminal.fail("the episode was interrupted", again, 130))
 
 
-def _print_results(kept: "Store", episode: str) -> int:
+def _print_results(store: "Store", episode: str) -> int:
     """Prints passes by task and totals by arm. Returns how many runs there are."""
     from episodes.analysis.stats import rates
     from episodes.records import labels, outcome
     from episodes.store import runs
 
     by_task: dict[str, dict[str, list[str]]] = {}
-    for run in runs.counted_in(kept, episode):
+    for run in runs.counted_in(store, episode):
         if run["scored"]:
             by_task.setdefault(run["task"], {}).setdefault(labels.arm(run), []).append(run["outcome"])
-    totals = rates.by_arm(kept, episode)
+    totals = rates.by_arm(store, episode)
     names = [arm["arm"] for arm in totals]
     terminal.out()
     if 1 < len(by_task) <= _MAX_TASK_ROWS:
@@ -200,11 +203,11 @@ def _passes(outcomes: list[str]) -> str:
     return f"{outcomes.count('pass')}/{len(outcomes)}"
 
 
-def episodes(store: StoreDir = None, as_json: AsJson = False) -> None:
+def episodes(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """List every episode, with how far it came."""
     from episodes.store import status
 
-    found = status.newest(open_store(store))[::-1]
+    found = status.newest(open_store(store_dir))[::-1]
     if as_json:
         terminal.emit(found)
     elif not found:

@@ -18,20 +18,20 @@ Source = Annotated[Path, Argument(metavar="SOURCE", help="A folder of tasks, or 
 
 
 @app.command()
-def humaneval(file: File, folder: NewDir, store: StoreDir = None, as_json: AsJson = False) -> None:
+def humaneval(file: File, folder: NewDir, store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """Turn HumanEval.jsonl or HumanEval.jsonl.gz into a benchmark folder."""
     from versions.importers import humaneval
 
-    _converted(humaneval.convert(file, folder), folder, store, as_json)
+    _print_imported(humaneval.convert(file, folder), folder, store_dir, as_json)
 
 
 @app.command()
-def exercism(source: Source, folder: NewDir, store: StoreDir = None, as_json: AsJson = False) -> None:
+def exercism(source: Source, folder: NewDir, store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """Turn an Exercism track, or Aider's polyglot set, into a benchmark folder."""
     from episodes.build.freezing import KINDS
     from versions.importers.exercism import convert
 
-    _converted(convert(source, folder, KINDS), folder, store, as_json)
+    _print_imported(convert(source, folder, KINDS), folder, store_dir, as_json)
 
 
 @app.command()
@@ -40,14 +40,14 @@ def harbor(
     folder: NewDir,
     images: Annotated[bool, Option("--images", help="Use the real images, not Debian's stand-ins.")] = False,
     machines: Annotated[bool, Option("--machines", help="Give every task a machine.")] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn Harbor or Terminal-Bench tasks into a benchmark folder."""
     from episodes.build.freezing import KINDS
     from versions.importers.harbor import convert
 
-    _converted(convert(source, folder, KINDS, images, machines), folder, store, as_json)
+    _print_imported(convert(source, folder, KINDS, images, machines), folder, store_dir, as_json)
 
 
 @app.command()
@@ -60,14 +60,14 @@ def swebench(
     only: Annotated[
         list[str] | None, Option(metavar="GLOB", help="Take only these instance ids. May be repeated.")
     ] = None,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn SWE-bench's records, as JSON or JSON lines, into a benchmark folder."""
     from episodes.build.freezing import KINDS
     from versions.importers.swebench import convert
 
-    _converted(convert(file, folder, KINDS, only or [], namespace), folder, store, as_json)
+    _print_imported(convert(file, folder, KINDS, only or [], namespace), folder, store_dir, as_json)
 
 
 @app.command()
@@ -86,7 +86,7 @@ def commits(
         str | None, Option(metavar="COMMAND", help="Runs the tests, and reports each by name.")
     ] = None,
     jobs: Jobs = None,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn commits that change both source and tests into a benchmark folder."""
@@ -96,16 +96,18 @@ def commits(
         raise InputError(
             "give either --last N or commits by name", "runner import commits REPO DIR --last 10"
         )
-    wish = importing.ImportOptions(repo, last, named or [], setup, test, jobs)
-    _converted(importing.convert(open_store(store), wish, folder, terminal.note), folder, store, as_json)
+    options = importing.ImportOptions(repo, last, named or [], setup, test, jobs)
+    _print_imported(
+        importing.convert(open_store(store_dir), options, folder, terminal.note), folder, store_dir, as_json
+    )
 
 
 @app.command()
-def bundle(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
+def bundle(file: File, store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """Verify what `runner bundle` wrote into this store."""
     from episodes.exchange.transfer import bundle
 
-    unpacked = bundle.read(open_store(store), file)
+    unpacked = bundle.read(open_store(store_dir), file)
     for left in unpacked["conflicts"]:
         what = f"`{left['kind']}` record"
         if left["revision"]:
@@ -118,25 +120,25 @@ def bundle(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
             "This store's account of those runs stands. To follow the bundle, repeat the change with"
             " `runner correct` or `runner regrade`, or import it into another --store."
         )
-    _stored(unpacked, as_json)
+    _print_stored(unpacked, as_json)
 
 
 @app.command("intent-bench")
-def intent_bench(file: File, store: StoreDir = None, as_json: AsJson = False) -> None:
+def intent_bench(file: File, store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """Read intent-bench's summary.csv into an episode, labelled as imported."""
     from episodes.exchange.transfer import intent_bench
 
-    _stored(intent_bench.record(open_store(store), file), as_json)
+    _print_stored(intent_bench.record(open_store(store_dir), file), as_json)
 
 
-def _stored(result: Mapping[str, object], as_json: bool) -> None:
+def _print_stored(result: Mapping[str, object], as_json: bool) -> None:
     if as_json:
         terminal.emit(result)
     else:
         terminal.table((), [(key, value) for key, value in result.items() if isinstance(value, str | int)])
 
 
-def _converted(result: Imported, folder: Path, store: Path | None, as_json: bool) -> None:
+def _print_imported(result: Imported, folder: Path, store_dir: Path | None, as_json: bool) -> None:
     from versions.units import plural
 
     if as_json:
@@ -145,5 +147,5 @@ def _converted(result: Imported, folder: Path, store: Path | None, as_json: bool
         terminal.out(f"skipped {skipped['task']}: {skipped['reason']}")
     for note in result.get("notes", ()):
         terminal.out(f"note on {note['task']}: {note['note']}")
-    check = terminal.command(f"validate {shlex.quote(str(folder))}", store)
+    check = terminal.command(f"validate {shlex.quote(str(folder))}", store_dir)
     return terminal.out(f"Wrote {plural(result['imported'], 'task')} to {folder}. Next: {check}")

@@ -9,13 +9,13 @@ from runner import terminal
 from runner.options import AsJson, Run, StoreDir, open_store
 
 
-def replay(run: Run, store: StoreDir = None, as_json: AsJson = False) -> None:
+def replay(run: Run, store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """Execute a run again from its recorded model traffic, with no key or provider."""
     from episodes.running import replay as replaying
     from episodes.store import find
 
-    kept = open_store(store)
-    found = replaying.replay(kept, find.run(kept, run), terminal.note)
+    store = open_store(store_dir)
+    found = replaying.replay(store, find.run(store, run), terminal.note)
     if as_json:
         terminal.emit(found)
     else:
@@ -30,7 +30,7 @@ def replay(run: Run, store: StoreDir = None, as_json: AsJson = False) -> None:
 def scripted_model(
     script: Annotated[Path, Argument(metavar="SCRIPT", help="A TOML file of steps.")],
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Serve a scripted model on loopback, in all four APIs."""

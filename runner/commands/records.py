@@ -17,7 +17,7 @@ def runs(
     as_csv: Annotated[
         bool, Option("--csv", help="Print the viewer's CSV, which has the newest first.")
     ] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """List runs, oldest first."""
@@ -29,17 +29,19 @@ def runs(
 
     if as_csv and (as_json or unfinished):
         raise InputError("--csv lists graded runs as the viewer does, so it takes no --json or --unfinished")
-    kept = open_store(store)
-    chosen = None if episode is None else find.episode(kept, episode)["episode"]
+    store = open_store(store_dir)
+    chosen = None if episode is None else find.episode(store, episode)["episode"]
     if as_csv:
         from episodes.store.listing import Selection, select
         from episodes.views import run_table
 
-        selected = select(kept, Selection({"episode": chosen} if chosen else {}))
-        return terminal.data(run_table.lines(kept, selected))
-    found = recorded.counted_in(kept, chosen, unfinished) if chosen else recorded.each(kept, None, unfinished)
+        selected = select(store, Selection({"episode": chosen} if chosen else {}))
+        return terminal.data(run_table.lines(store, selected))
+    found = (
+        recorded.counted_in(store, chosen, unfinished) if chosen else recorded.each(store, None, unfinished)
+    )
     if as_json:
-        return terminal.emit(published.summary(kept.objects, run) for run in found)
+        return terminal.emit(published.summary(store.objects, run) for run in found)
     rows = [
         (
             run["run"][:12],
@@ -56,7 +58,7 @@ def runs(
         terminal.table(
             ("run", "episode", "task", "arm", "#", "outcome", "ended", "time", "notes"), rows, ["#", "time"]
         )
-    open_ = sum(chosen in (None, run["episode"]) for run in recorded.ungraded(kept))
+    open_ = sum(chosen in (None, run["episode"]) for run in recorded.ungraded(store))
     if open_ and not unfinished:
         terminal.out(
             f"Running or cut off: {units.plural(open_, 'more attempt')}. List them with --unfinished."
@@ -76,7 +78,7 @@ def show(
     requests: Annotated[
         bool, Option("--requests", help="Print what the model was sent: system prompt, tools and settings.")
     ] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Print one run: its outcome, checks, changes and transcript."""
@@ -86,39 +88,39 @@ def show(
 
     if requests and (atif or raw):
         raise InputError("--requests takes no --atif or --raw")
-    kept = open_store(store)
-    found = find.run(kept, run)
+    store = open_store(store_dir)
+    found = find.run(store, run)
     if requests:
         from episodes.transcript import requests as recorded
         from runner import requests_view
 
-        if "traffic_blob" in found and not kept.objects.has(kept.objects.successor(found["traffic_blob"])):
+        if "traffic_blob" in found and not store.objects.has(store.objects.successor(found["traffic_blob"])):
             raise InputError(
                 "this store doesn't have the run's traffic", "an export has it only with --include traffic"
             )
-        sent = recorded.sent_requests(kept.objects, found)
+        sent = recorded.sent_requests(store.objects, found)
         if as_json:
-            terminal.emit({**published.detailed(kept, found), "requests": sent})
+            terminal.emit({**published.detailed(store, found), "requests": sent})
         else:
             requests_view.show(sent, full)
     elif atif:
         from episodes.views.atif import trajectory
 
-        terminal.emit(trajectory(kept.objects, found))
+        terminal.emit(trajectory(store.objects, found))
     elif as_json:
-        terminal.emit(published.detailed(kept, found))
+        terminal.emit(published.detailed(store, found))
     else:
-        run_view.show(kept, found, full, raw)
+        run_view.show(store, found, full, raw)
 
 
-def checkout(run: Run, folder: NewDir, store: StoreDir = None, as_json: AsJson = False) -> None:
+def checkout(run: Run, folder: NewDir, store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """Write the files that a run left into a folder."""
     from episodes.store import find
     from episodes.views import published
 
-    kept = open_store(store)
-    found = find.run(kept, run)
-    published.checkout(kept.objects, found, folder)
+    store = open_store(store_dir)
+    found = find.run(store, run)
+    published.checkout(store.objects, found, folder)
     if as_json:
         terminal.emit({"run": found["run"], "workspace_hash": found["workspace_tree"], "folder": folder})
     else:
@@ -133,7 +135,7 @@ def verify(
         Option(metavar="SEQ:HASH", help="A head kept elsewhere, to catch truncation and rewrites."),
     ] = None,
     chain_only: Annotated[bool, Option("--chain-only", help="Check the ledger and not the objects.")] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Check the ledger's chain, every object and the unpacked trees."""
@@ -142,7 +144,7 @@ def verify(
     from episodes.store.ledger.chain import Head
     from versions.units import plural
 
-    verdict = verification.verify(locate(store), None if head is None else Head.parse(head), chain_only)
+    verdict = verification.verify(locate(store_dir), None if head is None else Head.parse(head), chain_only)
     if as_json:
         terminal.emit(
             vars(verdict)

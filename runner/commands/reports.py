@@ -48,19 +48,19 @@ def report(
         Path | None,
         Option(metavar="FILE", help="Fail if a table in this Markdown file no longer matches the store."),
     ] = None,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Pass rates, comparisons between arms, and claims."""
     from episodes.analysis.tables import markdown_report, report_tables
     from episodes.views import spreadsheet
 
-    kept = open_store(store)
+    store = open_store(store_dir)
     if check:
-        return _check(kept, check, target, baseline, against, as_json)
+        return _check(store, check, target, baseline, against, as_json)
     if target is None:
         raise InputError("name an episode or a version", "runner report latest")
-    found = _report(kept, target, baseline, against)
+    found = _report(store, target, baseline, against)
     if as_json:
         terminal.emit(found)
     elif markdown:
@@ -74,23 +74,23 @@ def report(
         _print(report_tables.of_report(found), found["warnings"])
         if "against" in found and (flipped := found["against"]["flipped"]):
             page = f"episodes/{found['episode']}/report?against={found['against']['episode']}"
-            terminal.out(f"\nTo see a run: {terminal.command('show ' + flipped[0]['runs'][0], store)}")
+            terminal.out(f"\nTo see a run: {terminal.command('show ' + flipped[0]['runs'][0], store_dir)}")
             terminal.out(
                 f"With links, in the viewer: {(_links_to(viewer, against) or '').rstrip('/')}/{page}"
             )
     return None
 
 
-def _report(kept: "Store", target: str, baseline: str | None, earlier: str | None) -> "Report":
+def _report(store: "Store", target: str, baseline: str | None, earlier: str | None) -> "Report":
     from episodes.analysis import against
     from episodes.analysis import report as reporting
     from episodes.store import find
 
     if earlier is None:
-        return reporting.build_report(kept, find.episode_or_version(kept, target), baseline)
+        return reporting.build_report(store, find.episode_or_version(store, target), baseline)
     if baseline is not None:
         raise InputError("with --against each arm's baseline is its earlier self, so it takes no --baseline")
-    return against.compare_episodes(kept, find.episode(kept, target), find.episode(kept, earlier))
+    return against.compare_episodes(store, find.episode(store, target), find.episode(store, earlier))
 
 
 def _links_to(viewer: str | None, against: str | None) -> str | None:
@@ -107,7 +107,7 @@ def _print(tables: Sequence["Table"], warnings: Sequence[str]) -> None:
 
 
 def _check(
-    kept: "Store", file: Path, target: str | None, baseline: str | None, against: str | None, as_json: bool
+    store: "Store", file: Path, target: str | None, baseline: str | None, against: str | None, as_json: bool
 ) -> None:
     from episodes.analysis.tables import markdown_report
     from versions import text
@@ -115,7 +115,7 @@ def _check(
     content = text.read(file, 16 << 20)
     whole = [markdown_report.Block(target, baseline, against, content, is_marked=False)] if target else []
     results = [
-        markdown_report.stale(block, _report(kept, block.target, block.baseline, block.against))
+        markdown_report.stale(block, _report(store, block.target, block.baseline, block.against))
         for block in list(markdown_report.blocks(content)) or whole
     ]
     if all(result is None for result in results):
@@ -139,7 +139,7 @@ def gate(
         Path | None, Option("--summary", metavar="FILE", help="Write a Markdown summary here.")
     ] = None,
     viewer: Viewer = None,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Exit 1 unless an episode's claims and red lines all held, and no arm is worse than before."""
@@ -148,13 +148,13 @@ def gate(
     from episodes.analysis.tables import report_tables, table
     from episodes.store import find, status
 
-    kept, links = open_store(store), _links_to(viewer, against)
-    judged = find.episode(kept, episode)
+    store, links = open_store(store_dir), _links_to(viewer, against)
+    judged = find.episode(store, episode)
     if against is None:
-        found, since, warnings = gating.verdicts(kept, judged), [], cautions.of_reuse(kept, judged)
+        found, since, warnings = gating.verdicts(store, judged), [], cautions.of_reuse(store, judged)
     else:
-        compared = _report(kept, judged["episode"], None, against)
-        found = gating.decided(status.episode_status(kept, judged), compared["verdicts"])
+        compared = _report(store, judged["episode"], None, against)
+        found = gating.decided(status.episode_status(store, judged), compared["verdicts"])
         found["against"], since, warnings = (
             compared["against"],
             report_tables.since(compared["against"]),
@@ -176,7 +176,7 @@ def gate(
         terminal.out(title if found["verdicts"] else f"{title}. Its plan has no claim or red line.")
         for verdict in found["verdicts"]:
             terminal.table((), [(verdict["verdict"], f"{verdict['text']}: {verdict['detail']}")])
-            for run in (find.run(kept, name) for name in verdict["runs"]):
+            for run in (find.run(store, name) for name in verdict["runs"]):
                 terminal.out(
                     f"    {run['run']}  {run['task']}  {run['agent']}  {run['condition']}  #{run['attempt']}"
                 )
@@ -190,7 +190,7 @@ def leaderboard(
         str, Argument(metavar="BENCH", help="A benchmark's name or folder, or a version such as shop@3.")
     ],
     markdown: Annotated[bool, Option("--markdown", help="Print the tables as Markdown.")] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Rank every arm that a benchmark has had, on the tasks of its current version."""
@@ -198,8 +198,8 @@ def leaderboard(
     from episodes.analysis.tables import leaderboard_tables, table
     from episodes.store import catalog
 
-    kept = open_store(store)
-    board = ranking.build_leaderboard(kept, catalog.current_or_given(kept, _name_of(bench)))
+    store = open_store(store_dir)
+    board = ranking.build_leaderboard(store, catalog.current_or_given(store, _name_of(bench)))
     tables = leaderboard_tables.tables(board)
     if as_json:
         terminal.emit(board)

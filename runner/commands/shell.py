@@ -42,7 +42,7 @@ def shell(
         ),
     ] = None,
     condition: Annotated[str | None, Option(metavar="NAME", help="Default: the first.")] = None,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
 ) -> None:
     """Open a shell in a task's jail, or run one command there. No run is recorded."""
     from episodes.authoring import shell as jails
@@ -54,32 +54,32 @@ def shell(
         raise InputError(
             "a command goes after `--`", f"runner shell {shlex.quote(named[0])} -- {shlex.join(named[1:])}"
         )
-    wish = jails.ShellOptions(
+    options = jails.ShellOptions(
         named[0] if named else None, run, task, agent, condition, checks or check is not None, check
     )
     # A terminal has one stream of output, so a command whose errors are redirected gets pipes.
     on_a_terminal = all(map(os.isatty, (0, 1, 2) if command else (0, 1)))
     term = (os.environ.get("TERM") or "dumb") if on_a_terminal else None
-    argv = command or ["/bin/sh", "-c", _SHELL, "checks" if wish.checks else "agent"]
-    kept = open_store(store)
-    with kept.writing():
-        visit = jails.arrange(kept, wish, terminal.note)
+    argv = command or ["/bin/sh", "-c", _SHELL, "checks" if options.checks else "agent"]
+    store = open_store(store_dir)
+    with store.writing():
+        session = jails.arrange(store, options, terminal.note)
         if on_a_terminal and not command:
-            terminal.note(_greeting(visit))
+            terminal.note(_greeting(session))
         with Relay(on_a_terminal) as relay:
-            result = jails.enter(kept, visit, argv, term, relay)
+            result = jails.enter(store, session, argv, term, relay)
     if result.usage.oom_kills:
         terminal.note("note: a process was killed at the task's memory limit")
     raise Exit(result.exit_code or 0)
 
 
-def _greeting(visit: "InteractiveCommand") -> str:
+def _greeting(session: "InteractiveCommand") -> str:
     ending = "Nothing that you change is kept. Leave with `exit`."
-    if not (check := visit.check):
+    if not (check := session.check):
         return f"This is the agent's jail, with no network and no model. {ending}"
     lines = [f"This is the jail of “{check['name']}”. {ending}"]
-    if visit.assignment["hidden_tree"]:
-        lines.append(f"The hidden files are in {visit.assignment['hidden_at']}.")
+    if session.assignment["hidden_tree"]:
+        lines.append(f"The hidden files are in {session.assignment['hidden_at']}.")
     if argv := check.get("run"):
         is_a_line = len(argv) == 3 and argv[:2] == ["/bin/sh", "-c"]
         lines.append(f"The check runs: {argv[2] if is_a_line else shlex.join(argv)}")

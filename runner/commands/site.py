@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from viewer.static_site.audit import Audited
     from viewer.static_site.export import Contents
 
-_MOST_EPISODES = 20  # whose scores an audit prints
+_MAX_EPISODES = 20  # whose scores an audit prints
 
 
 def view(
@@ -30,7 +30,7 @@ def view(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another name that it is reached by. Repeatable.")
     ] = None,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Browse the store in a web browser."""
@@ -43,7 +43,7 @@ def view(
             terminal.out(f"The viewer is at {url}  (Ctrl-C stops it)")
         sys.stdout.flush()
 
-    app.serve(open_store(store), host, port, token, allow_host or [], listening)
+    app.serve(open_store(store_dir), host, port, token, allow_host or [], listening)
 
 
 def export(
@@ -61,7 +61,7 @@ def export(
     dry_run: Annotated[
         bool, Option("--dry-run", help="List what would be published and withheld, and write nothing.")
     ] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Write the viewer's pages as a static site, with a ledger that strangers can audit."""
@@ -77,11 +77,11 @@ def export(
 
     if unknown := set(include or []) - set(INCLUDABLE):
         raise InputError(f"--include can't be `{min(unknown)}`; choose from {', '.join(INCLUDABLE)}")
-    kept, audience = open_store(store), Audience(frozenset(include or []))
+    store, audience = open_store(store_dir), Audience(frozenset(include or []))
     if dry_run:
-        announce(contents := exporting.rehearse(kept, folder, audience))
+        announce(contents := exporting.rehearse(store, folder, audience))
         return terminal.emit(contents) if as_json else terminal.out("Nothing was written.")
-    written = exporting.export(kept, folder, audience, sign, announce)
+    written = exporting.export(store, folder, audience, sign, announce)
     if as_json:
         return terminal.emit({**written, "folder": folder})
     signed = f", signed with the key {written['signer']}" if sign else ""
@@ -121,7 +121,7 @@ def audit(
         int, Option(min=0, metavar="N", help="Execute so many runs again, drawn at random, in the jail.")
     ] = 0,
     max_size: Annotated[str, Option(metavar="SIZE", help="Refuse a site that is larger.")] = "4GiB",
-    store: Annotated[Path | None, Option("--store", hidden=True)] = None,
+    store_dir: Annotated[Path | None, Option("--store", hidden=True)] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a published site from its address alone, and exit 1 if it is false."""
@@ -129,10 +129,10 @@ def audit(
     from viewer.static_site import audit as auditing
 
     try:
-        most_bytes = units.size(max_size)
+        max_bytes = units.size(max_size)
     except ValueError as error:
         raise InputError(f"--max-size: {error}") from None
-    asked = auditing.Asked(signer, None if head is None else Head.parse(head), replay, most_bytes)
+    asked = auditing.Asked(signer, None if head is None else Head.parse(head), replay, max_bytes)
     found = auditing.audit(site, asked, terminal.note)
     if as_json:
         terminal.emit(found)
@@ -152,11 +152,11 @@ def _print_audit(found: "Audited", knows_the_signer: bool) -> None:
             f"{arm['passes']}/{arm['scored']}",
             units.show_share(arm["rate"]),
         )
-        for e in results[-_MOST_EPISODES:]
+        for e in results[-_MAX_EPISODES:]
         for arm in e["arms"]
     ]
     if rows:
-        newest = f", of the newest {_MOST_EPISODES} episodes" if len(results) > _MOST_EPISODES else ""
+        newest = f", of the newest {_MAX_EPISODES} episodes" if len(results) > _MAX_EPISODES else ""
         terminal.out(f"The scores that the ledger gives{newest}:")
         terminal.table(("episode", "version", "status", "arm", "passed", "rate"), rows, ("passed", "rate"))
         terminal.out()

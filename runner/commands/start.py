@@ -35,7 +35,7 @@ def _copy_example(name: str, target: Path) -> None:
             path.chmod(0o755)
 
 
-def demo(jobs: Jobs = None, store: StoreDir = None, as_json: AsJson = False) -> None:
+def demo(jobs: Jobs = None, store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """Run a small benchmark with scripted agents. It needs no key."""
     import tempfile
 
@@ -43,14 +43,14 @@ def demo(jobs: Jobs = None, store: StoreDir = None, as_json: AsJson = False) -> 
     from episodes.running.planning.plan import Choice
     from runner import progress
 
-    kept = open_store(store)
+    store = open_store(store_dir)
     terminal.note(
         "These agents are scripted: shell scripts that pass, fail, crash and hang. No model takes part."
     )
     with tempfile.TemporaryDirectory() as folder, progress.watcher() as watcher:
         _copy_example("demo", Path(folder))
-        ending = episode.start(kept, folder, Choice(), episode.Pace(jobs), watcher)
-    conclude(kept, ending, store, as_json)
+        ending = episode.start(store, folder, Choice(), episode.Pace(jobs), watcher)
+    conclude(store, ending, store_dir, as_json)
     if not as_json:
         terminal.out("\nNext:")
         steps = [
@@ -61,7 +61,7 @@ def demo(jobs: Jobs = None, store: StoreDir = None, as_json: AsJson = False) -> 
         terminal.table(
             (),
             [
-                *(("", terminal.command(w, store), why) for w, why in steps),
+                *(("", terminal.command(w, store_dir), why) for w, why in steps),
                 ("", "runner init DIR", "start your own benchmark"),
             ],
         )
@@ -70,7 +70,7 @@ def demo(jobs: Jobs = None, store: StoreDir = None, as_json: AsJson = False) -> 
 def init(
     folder: NewDir,
     example: Annotated[str, Option(metavar="NAME", help="The shipped example to start from.")] = "starter",
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a benchmark that runs as it is."""
@@ -90,7 +90,8 @@ def init(
     terminal.out(f"Wrote the benchmark `{name}` to {folder}. Next:")
     return terminal.indented(
         "\n".join(
-            terminal.command(f"{verb} {shlex.quote(str(folder))}", store) for verb in ("validate", "episode")
+            terminal.command(f"{verb} {shlex.quote(str(folder))}", store_dir)
+            for verb in ("validate", "episode")
         ),
         "  ",
     )
@@ -98,20 +99,20 @@ def init(
 
 def doctor(
     fix: Annotated[bool, Option("--fix", help="Install missing system packages, with apt-get.")] = False,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Try each promise of the jail on this host, and name the remedy for what fails."""
-    from episodes.running.preflight import doctor as examination
+    from episodes.running.preflight import doctor as diagnostics
 
     if fix:
-        examination.fix(terminal.note)
-    findings = examination.findings()
-    sound = all(finding.status != "failed" for finding in findings)
+        diagnostics.fix(terminal.note)
+    findings = diagnostics.findings()
+    ok = all(finding.status != "failed" for finding in findings)
     if as_json:
-        terminal.emit({"ok": sound, "checks": [asdict(finding) for finding in findings]})
+        terminal.emit({"ok": ok, "checks": [asdict(finding) for finding in findings]})
     else:
         terminal.table((), [(finding.status, finding.promise, finding.detail) for finding in findings])
         for remedy in dict.fromkeys(finding.fix for finding in findings if finding.fix):
             terminal.out(f"fix: {remedy}")
-    raise Exit(0 if sound else 3)
+    raise Exit(0 if ok else 3)

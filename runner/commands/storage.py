@@ -16,7 +16,7 @@ def bundle(
     file: Annotated[
         Path, Argument(metavar="FILE", help="A new file. It holds hidden files and solutions too.")
     ],
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Pack a version or an episode, with all that it needs, for another store."""
@@ -24,8 +24,8 @@ def bundle(
     from episodes.store import find
     from versions import units
 
-    kept = open_store(store)
-    written = bundling.write(kept, find.episode_or_version(kept, target), file)
+    store = open_store(store_dir)
+    written = bundling.write(store, find.episode_or_version(store, target), file)
     if as_json:
         terminal.emit({**written, "file": file})
     else:
@@ -34,12 +34,12 @@ def bundle(
         )
 
 
-def space(store: StoreDir = None, as_json: AsJson = False) -> None:
+def space(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """Show what takes the store's space on disk."""
     from episodes.store.space import PARTS, measure
     from versions.units import show_size
 
-    found = measure(open_store(store))
+    found = measure(open_store(store_dir))
     if as_json:
         terminal.emit(found)
         return
@@ -60,15 +60,15 @@ def space(store: StoreDir = None, as_json: AsJson = False) -> None:
             terminal.out()
             terminal.table(header, rows, ["size"])
     if spare := found["parts"]["unnamed"] + found["parts"]["unpacked"]:
-        terminal.out(f"\n`{terminal.command('gc', store)}` would free about {show_size(spare)}.")
+        terminal.out(f"\n`{terminal.command('gc', store_dir)}` would free about {show_size(spare)}.")
 
 
-def gc(store: StoreDir = None, as_json: AsJson = False) -> None:
+def gc(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """Remove caches, and objects that no record names."""
     from episodes.store import garbage
     from versions import units
 
-    removed = garbage.collect(open_store(store))
+    removed = garbage.collect(open_store(store_dir))
     if as_json:
         terminal.emit(removed)
     elif removed["busy"]:

@@ -28,7 +28,7 @@ def validate(
         bool, Option("--learn", help="First write fail_to_pass and pass_to_pass into each task.toml.")
     ] = False,
     jobs: Jobs = None,
-    store: StoreDir = None,
+    store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Prove that every task passes with `reference` and fails with `noop`."""
@@ -42,47 +42,49 @@ def validate(
     from versions.model.roster import BUILT_IN_AGENTS
     from versions.units import plural
 
-    kept, choice = open_store(store), plan.Choice(list(BUILT_IN_AGENTS), task or [], attempts)
+    store, choice = open_store(store_dir), plan.Choice(list(BUILT_IN_AGENTS), task or [], attempts)
     with progress.watcher() as watcher:
-        lessons = (
-            learn_test_lists(kept, Path(bench), choice.tasks, attempts, jobs, watcher.say) if learn else []
+        all_learned = (
+            learn_test_lists(store, Path(bench), choice.tasks, attempts, jobs, watcher.say) if learn else []
         )
-        ending = episodes.start(kept, bench, choice, episodes.Pace(jobs), watcher, purpose="validate")
-    raise_unless_finished(ending, store)
+        ending = episodes.start(store, bench, choice, episodes.Pace(jobs), watcher, purpose="validate")
+    raise_unless_finished(ending, store_dir)
     named = {"episode": ending.episode["episode"], "version": ending.episode["version"]}
     found = validation.findings(
-        kept.objects, read_manifest(kept.objects, named["version"]), runs.of_episode(kept, named["episode"])
+        store.objects,
+        read_manifest(store.objects, named["version"]),
+        runs.of_episode(store, named["episode"]),
     )
     if as_json:
-        terminal.emit({**named, **found} | ({"learnt": lessons} if learn else {}))
+        terminal.emit({**named, **found} | ({"learnt": all_learned} if learn else {}))
         raise Exit(0 if found["ok"] else 1)
-    for lesson in lessons:
-        _print_left_out(lesson)
+    for learned in all_learned:
+        _print_left_out(learned)
     for problem in found["problems"]:
-        _print_problem(problem, store, may_learn=not learn)
+        _print_problem(problem, store_dir, may_learn=not learn)
     for hint in found["suggestions"]:
         terminal.out(
             f"{hint['task']}: the check “{hint['check']}” could have min_tests = {hint['min_tests']}"
         )
-    sound = found["tasks"] - len({problem["task"] for problem in found["problems"]})
-    terminal.out(f"{sound} of {plural(found['tasks'], 'task')} pass with `reference` and fail with `noop`.")
+    valid = found["tasks"] - len({problem["task"] for problem in found["problems"]})
+    terminal.out(f"{valid} of {plural(found['tasks'], 'task')} pass with `reference` and fail with `noop`.")
     raise Exit(0 if found["ok"] else 1)
 
 
-def _print_left_out(lesson: "LearnedTests") -> None:
+def _print_left_out(learned: "LearnedTests") -> None:
     reasons = {
-        "flaky": lesson["flaky"],
-        "always failing": lesson["always_fail"],
-        "broken by the solution": lesson["broken_by_solution"],
-        "only in the solution's own files": lesson["only_in_solution"],
+        "flaky": learned["flaky"],
+        "always failing": learned["always_fail"],
+        "broken by the solution": learned["broken_by_solution"],
+        "only in the solution's own files": learned["only_in_solution"],
     }
     for reason, tests in reasons.items():
         if tests:
-            terminal.out(f"{lesson['task']}: left out of “{lesson['check']}” as {reason}:")
+            terminal.out(f"{learned['task']}: left out of “{learned['check']}” as {reason}:")
             _print_tests(tests)
 
 
-def _print_problem(problem: "Flaw", store: Path | None, may_learn: bool) -> None:
+def _print_problem(problem: "Flaw", store_dir: Path | None, may_learn: bool) -> None:
     under = "" if problem["condition"] == "default" else f" under {problem['condition']}"
     terminal.out(f"{problem['task']}{under} {_VERBS[problem['problem']]}: {problem['detail']}")
     _print_tests(problem["tests"], "failed: ")
@@ -93,7 +95,7 @@ def _print_problem(problem: "Flaw", store: Path | None, may_learn: bool) -> None
         )
     elif problem["tests"] and may_learn:
         terminal.out("    To go by the tests that the solution passes, add --learn.")
-    terminal.out(f"    {terminal.command('show ' + problem['run'][:8], store)}")
+    terminal.out(f"    {terminal.command('show ' + problem['run'][:8], store_dir)}")
 
 
 def _print_tests(tests: list[str], label: str = "") -> None:

@@ -33,14 +33,14 @@ _OVERFLOW_OR_POLICY_WORDS = re.compile(
     r"prompt (is )?too long|maximum context length|context (window|size)|exceeds the maximum number of tokens"
     r"|content (violates|filtering|policy)|usage polic|requires moderation|^request blocked"
 )
-_MOST_OUTPUT_TOKENS = 400_000  # no harness asks for more
-_MOST_HEADER_BYTES = 7000  # proxies refuse a header of about 8 KiB
-_MAX_WORDS = 300
+_MAX_OUTPUT_TOKENS = 400_000  # no harness asks for more
+_MAX_HEADER_BYTES = 7000  # proxies refuse a header of about 8 KiB
+_MAX_MESSAGE_CHARS = 300
 
 
 class Failure(NamedTuple):
     fault: str  # see `meter`
-    words: str  # the provider's own text
+    words: str  # the provider's own message
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Precedents:
         self.models.add(request.model)
         self.efforts.add((request.model, request.effort))
 
-    def strays(self, request: Request) -> bool:
+    def is_new_route(self, request: Request) -> bool:
         """Says whether a request's model has worked before, but not with this path and beta features."""
         return request.model in self.models and _route(request) not in self.routes
 
@@ -72,7 +72,7 @@ class _Error:
     message: str  # see `error_messages.unwrapped`
     codes: set[str]
     param: str  # the key of the request that it objects to
-    of_the_api: bool  # shaped like a model API's error, not a router's or a proxy's
+    from_api: bool  # shaped like a model API's error, not a router's or a proxy's
 
 
 def of_status(
@@ -84,8 +84,8 @@ def of_status(
     text = body[:4096].decode(errors="replace").strip()
     if text.startswith("<") and status != 401:
         headers = sum(map(len, request.headers.values()))
-        provoked = status in (413, 414, 431) or headers > _MOST_HEADER_BYTES
-        provoked |= status in (404, 405) and seen.strays(request)
+        provoked = status in (413, 414, 431) or headers > _MAX_HEADER_BYTES
+        provoked |= status in (404, 405) and seen.is_new_route(request)
         return Failure(meter.REJECTED if provoked else meter.PROVIDER, "an HTML page, as a proxy sends")
     return of_error({"message": text}, request, planned, seen, status)
 
@@ -105,10 +105,10 @@ def of_error(
         error_messages.unwrapped(words),
         set(_codes(document)),
         string(inner.get("param")),
-        of_the_api="error" in document or document.get("object") == "error",
+        from_api="error" in document or document.get("object") == "error",
     )
     words = words or string(inner.get("code")) or string(inner.get("type"))
-    return Failure(_fault(error, request, planned, seen), " ".join(words.split())[:_MAX_WORDS])
+    return Failure(_fault(error, request, planned, seen), " ".join(words.split())[:_MAX_MESSAGE_CHARS])
 
 
 def _codes(document: Json) -> Iterator[str]:
@@ -130,17 +130,17 @@ def _fault(error: _Error, request: Request, planned: tuple[str, str], seen: Prec
     def says(words: str) -> bool:
         return error.status < 500 and error_messages.says(error.message, words, request)
 
-    strays, answered = seen.strays(request), request.model in seen.models
+    is_new_route, answered = seen.is_new_route(request), request.model in seen.models
     if error.status == 401 or error.codes & _KEY_CODES or (error.status == 400 and says(error_messages.KEY)):
-        return meter.REJECTED if strays else meter.KEY
+        return meter.REJECTED if is_new_route else meter.KEY
     if error.status == 402 or any(map(_CREDIT_CODES.fullmatch, error.codes)) or says(error_messages.CREDIT):
-        return meter.REJECTED if _output_asked(request) > _MOST_OUTPUT_TOKENS else meter.CREDIT
+        return meter.REJECTED if _output_asked(request) > _MAX_OUTPUT_TOKENS else meter.CREDIT
     labelled = error.status < 500 and bool(error.codes & _MODEL_CODES)
     if labelled or says(error_messages.unknown_model(request.model)):
         if not answered:
             return meter.MODEL
         # A model that has answered in this attempt is never fatal. If it is gone, the next attempt will tell.
-        if not strays and (labelled or error.status == 404):
+        if not is_new_route and (labelled or error.status == 404):
             return meter.PROVIDER
     untried = (request.model, request.effort) not in seen.efforts
     if error.status in (400, 422) and untried and _asks_as_planned(request, *planned):
@@ -151,7 +151,7 @@ def _fault(error: _Error, request: Request, planned: tuple[str, str], seen: Prec
         )
         if about_effort:
             return meter.EFFORT
-    return meter.REJECTED if _is_the_agents(error, request, seen) else meter.PROVIDER
+    return meter.REJECTED if _is_agents_fault(error, request, seen) else meter.PROVIDER
 
 
 def _asks_as_planned(request: Request, model: str, effort: str) -> bool:
@@ -168,15 +168,15 @@ def _asks_as_planned(request: Request, model: str, effort: str) -> bool:
     return value in spellings and (is_budget or bool(request.effort))
 
 
-def _is_the_agents(error: _Error, request: Request, seen: Precedents) -> bool:
+def _is_agents_fault(error: _Error, request: Request, seen: Precedents) -> bool:
     if error.status in (404, 405):  # before any success, the provider's `url` is wrong
-        return seen.strays(request) or (request.model in seen.models and error.of_the_api)
+        return seen.is_new_route(request) or (request.model in seen.models and error.from_api)
     if error.status in (407, 408, 429):
         return False
     if _OVERFLOW_OR_POLICY_WORDS.search(error.message):  # routers and local servers report these as 5xx
         return True
     if error.status == 403:
-        return seen.strays(request)
+        return seen.is_new_route(request)
     if any(map(_OVERFLOW_OR_POLICY_CODES.fullmatch, error.codes)):
         return True
     if error.status == 200:

@@ -30,14 +30,14 @@ class Notifier:
         self._waiting: Notification | None = None  # the sum of all since the last delivery
         self._closing = False
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._carry, daemon=True)
+        self._thread = threading.Thread(target=self._deliver_loop, daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
-    def send(self, news: Notification) -> None:
+    def send(self, notification: Notification) -> None:
         with self._changed:
-            self._waiting = self._waiting + news if self._waiting else news
+            self._waiting = self._waiting + notification if self._waiting else notification
             self._changed.notify()
 
     def close(self, wait: bool) -> None:
@@ -48,13 +48,13 @@ class Notifier:
         if wait and self._thread.is_alive():
             self._thread.join()
 
-    def _carry(self) -> None:
+    def _deliver_loop(self) -> None:
         # These errors mean that the runner has gone, and this worker will follow.
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
                 with self._changed:
                     self._changed.wait_for(lambda: self._waiting or self._closing)
-                    news, self._waiting = self._waiting, None
-                if news is None:
+                    notification, self._waiting = self._waiting, None
+                if notification is None:
                     return
-                self._deliver(news)
+                self._deliver(notification)

@@ -8,7 +8,7 @@ from sandbox.gateway.dialects.shapes import table
 from sandbox.gateway.request import Refusal, Request
 
 # With these, OpenRouter, LiteLLM, Groq and Azure search the web or use another model, whatever the dialect.
-_OF_ROUTERS = (
+_ROUTER_KEYS = (
     "compound_custom",
     "content_policy_fallbacks",
     "context_window_fallbacks",
@@ -30,7 +30,7 @@ def check(request: Request, model: str, *other_models: str) -> None:
     if request.model not in (model, *other_models) or in_body != request.model.removeprefix("models/"):
         raise Refusal("model", f"this agent's model is {model}, not {request.model}")
     for key, value in body.items():  # some servers ignore the case of a key
-        if key.casefold() in (*dialect.PROVIDER_SIDE, *_OF_ROUTERS) and value not in (None, False, []):
+        if key.casefold() in (*dialect.PROVIDER_SIDE, *_ROUTER_KEYS) and value not in (None, False, []):
             raise Refusal("tool", f"`{key}` is not allowed: only tools that run in the jail are")
         if key != key.casefold() and key.casefold() in ("model", "tools", dialect.HISTORY):
             raise Refusal("malformed", f"`{key}` is not a key of this API")

@@ -16,7 +16,7 @@ from sandbox.gateway.notifications import Notification
 from sandbox.gateway.records import Exchange, RecordedCall
 from sandbox.gateway.request import Refusal, Request, parse
 from sandbox.gateway.traffic import Recorder
-from sandbox.gateway.transfer import Transfer, never_waiting_for
+from sandbox.gateway.transfer import Transfer, unbounded_writes
 from sandbox.gateway.upstream import Upstream, retry_after_s
 
 MAX_REQUEST_BYTES = 32 << 20
@@ -42,14 +42,14 @@ class Relay:
     terms: Terms
     recorder: Recorder
     stop: Callable[[str], None]  # ends the jail, for `budget` or for a fatal fault
-    tell: Callable[[Notification], None]
+    notify: Callable[[Notification], None]
     # In the order in which they ended, without `body` or the text of `reply`.
     exchanges: list[Exchange] = field(default_factory=list)
     started: float = field(default_factory=time.monotonic)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
     _response_ids: set[bytes] = field(default_factory=set)
     _precedents: failures.Precedents = field(default_factory=failures.Precedents)
-    _held: int = 0
+    _held_bytes: int = 0
 
     def _now(self) -> int:
         return round((time.monotonic() - self.started) * 1000)
@@ -65,7 +65,7 @@ class Relay:
                 await self._receive(incoming, data)
             finally:
                 exchange |= {"number": next(self._numbers), "start_ms": self._now()}
-            request = self._admitted(incoming, bytes(data))
+            request = self._admit(incoming, bytes(data))
             exchange |= {
                 "dialect": request.dialect,
                 "target": request.target,
@@ -75,7 +75,7 @@ class Relay:
                 "model": request.model,
             }
             transfer = Transfer(request, exchange, self._now, self._response_ids)
-            return await self._pass_on(incoming, transfer)
+            return await self._forward(incoming, transfer)
         except Refusal as refusal:
             status = 402 if refusal.kind == "budget" else 400  # the two that harnesses don't retry
             exchange |= {
@@ -92,20 +92,20 @@ class Relay:
             exchange["fault"] = meter.DROPPED
             raise
         finally:
-            self._held -= len(data)
+            self._held_bytes -= len(data)
             self._record(exchange, transfer)
 
     async def _receive(self, incoming: web.BaseRequest, data: bytearray) -> None:
         try:
             async for chunk in incoming.content.iter_any():
                 data += chunk
-                self._held += len(chunk)
-                if len(data) > MAX_REQUEST_BYTES or self._held > MAX_HELD_BYTES:
+                self._held_bytes += len(chunk)
+                if len(data) > MAX_REQUEST_BYTES or self._held_bytes > MAX_HELD_BYTES:
                     raise Refusal("malformed", f"requests are limited to {MAX_REQUEST_BYTES >> 20} MiB")
         except web.RequestPayloadError:
             raise Refusal("malformed", "the body can't be decoded") from None
 
-    def _admitted(self, incoming: web.BaseRequest, data: bytes) -> Request:
+    def _admit(self, incoming: web.BaseRequest, data: bytes) -> Request:
         """Returns the request, or raises Refusal."""
         request = parse(incoming.method, incoming.raw_path, incoming.headers, data, self.terms.api)
         policy.check(request, self.terms.model, *self.terms.prices)
@@ -118,24 +118,22 @@ class Relay:
         return request
 
     def _error(self, status: int, message: str, retry: bool) -> web.Response:
-        body, headers = (
-            dialects.error(self.terms.api, status, message),
-            {"x-should-retry": str(retry).lower()},
-        )
+        body = dialects.error(self.terms.api, status, message)
+        headers = {"x-should-retry": str(retry).lower()}
         return web.Response(status=status, body=body, content_type="application/json", headers=headers)
 
-    async def _pass_on(self, incoming: web.BaseRequest, transfer: Transfer) -> web.StreamResponse:
+    async def _forward(self, incoming: web.BaseRequest, transfer: Transfer) -> web.StreamResponse:
         hide_usage = policy.ask_for_usage(transfer.request)
-        carrying = asyncio.create_task(transfer.run(self.upstream, incoming, hide_usage))
+        forwarding = asyncio.create_task(transfer.run(self.upstream, incoming, hide_usage))
         try:
-            with never_waiting_for(incoming):
-                await asyncio.shield(carrying)
+            with unbounded_writes(incoming):
+                await asyncio.shield(forwarding)
         except asyncio.CancelledError:
             transfer.hang_up()
-            await asyncio.wait([carrying], timeout=_LINGER_S)
+            await asyncio.wait([forwarding], timeout=_LINGER_S)
             raise
         finally:
-            carrying.cancel()
+            forwarding.cancel()
         if transfer.broken and not transfer.outgoing.prepared:
             return self._error(502, f"the provider can't be reached: {transfer.broken}", retry=True)
         if transfer.broken and incoming.transport:  # the client must see a broken stream, not a short one
@@ -146,11 +144,11 @@ class Relay:
         exchange["end_ms"] = self._now()
         if transfer:
             exchange["body"] = transfer.body.decode(errors="replace")
-            self._judge(exchange, transfer)
+            self._classify(exchange, transfer)
             for decoded in ("reason", "reply", "served_model"):  # a secret may have come in pieces
                 if decoded in exchange:
-                    exchange[decoded] = self.upstream.secrets.hidden(exchange[decoded])
-            self.tell(_news(exchange, transfer))
+                    exchange[decoded] = self.upstream.secrets.redact(exchange[decoded])
+            self.notify(_notification(exchange, transfer))
         self.terms.budget.settle(exchange)
         self.recorder.write(exchange, transfer.request if transfer and not exchange["free"] else None)
         exchange.pop("body", None)
@@ -160,7 +158,7 @@ class Relay:
         if exchange["fault"] in meter.FATAL:
             self.stop("provider")
 
-    def _judge(self, exchange: Exchange, transfer: Transfer) -> None:
+    def _classify(self, exchange: Exchange, transfer: Transfer) -> None:
         """Meters a response and sets its fault. A failure after the agent hung up is not the provider's."""
         request, status, body = transfer.request, exchange["status"], bytes(transfer.body)
         context = request, (self.terms.model, self.terms.effort), self._precedents
@@ -172,7 +170,7 @@ class Relay:
             reply = dialect.read(dialects.events(body))
             self._meter(exchange, request, reply)
         if reply.error and (
-            transfer.heard is None or dialect.read(dialects.events(body[: transfer.heard])).error
+            transfer.hung_up_at is None or dialect.read(dialects.events(body[: transfer.hung_up_at])).error
         ):
             fault, words = failures.of_error(reply.error, *context)
             exchange |= {"fault": fault, "reason": f"ended its reply with an error: {words}"}
@@ -181,7 +179,7 @@ class Relay:
             exchange |= {"fault": fault, "reason": f"answered {status}: {words}".rstrip(": ")}
         elif reply.complete and not reply.error:
             exchange["fault"] = None
-        elif transfer.heard is not None and not _is_html(body[: transfer.heard]):
+        elif transfer.hung_up_at is not None and not _is_html(body[: transfer.hung_up_at]):
             exchange["fault"] = meter.DROPPED
         else:
             exchange |= {"fault": meter.PROVIDER, "reason": _why_incomplete(transfer)}
@@ -212,7 +210,7 @@ def _why_incomplete(transfer: Transfer) -> str:
     return "cut its reply short" if "content_ms" in transfer.exchange else "ended its reply with no content"
 
 
-def _news(exchange: Exchange, transfer: Transfer) -> Notification:
+def _notification(exchange: Exchange, transfer: Transfer) -> Notification:
     failed = exchange["fault"] == meter.PROVIDER
     return Notification(
         spent_usd=exchange.get("cost_usd") or 0,

@@ -17,9 +17,9 @@ from sandbox.gateway.records import Exchange
 from sandbox.gateway.request import Request
 from sandbox.gateway.secrecy import Secrets
 from sandbox.gateway.traffic import Traffic
-from sandbox.gateway.upstream import Dead, Response
+from sandbox.gateway.upstream import ConnectionLost, Response
 
-_SAME_PLACE = 5  # how many leading traits a request must share with an unanswered one to match it
+_MIN_SHARED_TRAITS = 5  # how many leading traits a request must share with an unanswered one to match it
 _SLACK_S = 5  # how much slower than the original a replay may be
 
 
@@ -28,7 +28,7 @@ def steady(text: str) -> str:
     return re.sub(r"[0-9a-f-]*\d[0-9a-f.-]*", "0", text)
 
 
-def _place(
+def _traits(
     dialect: str, thread: str, model: str | None, compacting: bool, history: Iterable[Json]
 ) -> tuple[object, ...]:
     """Returns the traits by which a request is matched to a recorded one, from the most telling to the least."""
@@ -47,10 +47,10 @@ def _place(
     )
 
 
-def _recorded_place(traffic: Traffic, exchange: Exchange) -> tuple[object, ...]:
+def _traits_of(traffic: Traffic, exchange: Exchange) -> tuple[object, ...]:
     # The first release recorded neither.
     model, compacting = exchange.get("model"), exchange.get("compacting", False)
-    return _place(exchange["dialect"], exchange["thread"], model, compacting, traffic.history(exchange))
+    return _traits(exchange["dialect"], exchange["thread"], model, compacting, traffic.history(exchange))
 
 
 def _was_left_open(exchange: Exchange) -> bool:
@@ -78,7 +78,7 @@ class Recorded:
     def __init__(self, traffic: Traffic, exhausted: Callable[[], None]) -> None:
         self.secrets = Secrets()
         self._exhausted = exhausted
-        self.unused = [(each, _recorded_place(traffic, each)) for each in _worth_replaying(traffic.exchanges)]
+        self.unused = [(each, _traits_of(traffic, each)) for each in _worth_replaying(traffic.exchanges)]
 
     async def close(self) -> None:
         pass
@@ -89,24 +89,24 @@ class Recorded:
         if _was_left_open(exchange) and "content_ms" not in exchange:
             await self._hold_open(exchange)
         if exchange["status"] is None:
-            raise Dead("it could not be reached in the recording")
+            raise ConnectionLost("it could not be reached in the recording")
         headers = {"content-type": exchange.get("content_type", "application/json")}
         yield Response(exchange["status"], headers, self._body(exchange))
 
     def _take(self, request: Request) -> Exchange:
-        place = _place(request.dialect, request.thread, request.model, request.compacting, request.history)
+        traits = _traits(request.dialect, request.thread, request.model, request.compacting, request.history)
         fitting = [
             (exchange, recorded)
             for exchange, recorded in self.unused
             if exchange["target"] == request.target
-            and (_was_answered(exchange) or recorded[:_SAME_PLACE] == place[:_SAME_PLACE])
+            and (_was_answered(exchange) or recorded[:_MIN_SHARED_TRAITS] == traits[:_MIN_SHARED_TRAITS])
         ]
         if not fitting:
             if not request.free:
                 self._exhausted()
-            raise Dead("the recording has no further reply")
+            raise ConnectionLost("the recording has no further reply")
         best = max(
-            fitting, key=lambda pair: [ours == theirs for ours, theirs in zip(place, pair[1], strict=True)]
+            fitting, key=lambda pair: [ours == theirs for ours, theirs in zip(traits, pair[1], strict=True)]
         )
         self.unused.remove(best)
         return best[0]
@@ -116,7 +116,7 @@ class Recorded:
         if _was_left_open(exchange):
             await self._hold_open(exchange)
         if exchange.get("reason", "").startswith("broke off"):
-            raise Dead("it broke off in the recording")
+            raise ConnectionLost("it broke off in the recording")
 
     async def _hold_open(self, exchange: Exchange) -> None:
         """Waits for the agent to hang up again. If it doesn't, and no reply is left, the attempt was cut off here."""
@@ -124,4 +124,4 @@ class Recorded:
         while any(_was_answered(other) and not other["free"] for other, _ in self.unused):
             await asyncio.sleep(_SLACK_S)
         self._exhausted()
-        raise Dead("the recording has no further reply")
+        raise ConnectionLost("the recording has no further reply")

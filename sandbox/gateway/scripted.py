@@ -15,7 +15,7 @@ from sandbox.gateway import dialects
 from sandbox.gateway.dialects.shapes import Call, Json, Reply, Said, Tokens
 from sandbox.gateway.request import Request
 from sandbox.gateway.secrecy import Secrets
-from sandbox.gateway.upstream import Dead, Response, whole
+from sandbox.gateway.upstream import ConnectionLost, Response, one_chunk
 
 _Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 _MINI_FINISH = "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"  # mini-swe-agent stops only on this command
@@ -80,17 +80,17 @@ class Scripted:
     async def send(self, request: Request) -> AsyncIterator[Response]:
         dialect, as_json = dialects.DIALECTS[request.dialect], {"content-type": "application/json"}
         if request.free:
-            yield Response(200, as_json, whole(b'{"input_tokens": 100, "totalTokens": 100}'))
+            yield Response(200, as_json, one_chunk(b'{"input_tokens": 100, "totalTokens": 100}'))
             return
-        place, step = self._step(request)
-        asked = self._asked[place] % (len(step.fail) + step.cut + 1)
-        self._asked[place] += 1
+        position, step = self._step(request)
+        asked = self._asked[position] % (len(step.fail) + step.cut + 1)
+        self._asked[position] += 1
         await asyncio.sleep(step.delay_ms / 1000)
         if asked < len(step.fail):
             failure = dialects.error(dialect.API, step.fail[asked], step.error)
-            yield Response(step.fail[asked], as_json | {"retry-after": "1"}, whole(failure))
+            yield Response(step.fail[asked], as_json | {"retry-after": "1"}, one_chunk(failure))
             return
-        reply = _reply(step, request, f"call_{place[0]}_{place[1]}_{len(self.served)}")
+        reply = _reply(step, request, f"call_{position[0]}_{position[1]}_{len(self.served)}")
         cut = asked < len(step.fail) + step.cut
         if not cut and reply.tokens:
             self.served.append(reply.tokens)
@@ -109,14 +109,14 @@ class Scripted:
             self._summaries += 1
             text = f"Scripted summary {self._summaries}: conversation {filled[0]} has had {filled[1] + 1} replies."
             return (filled[0], -1), Turn(say=f"<summary>\n{text}\n</summary>")
-        place = self._place(request)
-        steps = self._conversations[place[0]].steps
-        step = steps[place[1]] if place[1] < len(steps) else Turn(say="Done.")
+        position = self._position(request)
+        steps = self._conversations[position[0]].steps
+        step = steps[position[1]] if position[1] < len(steps) else Turn(say="Done.")
         if step.input_tokens and has_tools:
-            self._filled.append(place)
-        return place, step
+            self._filled.append(position)
+        return position, step
 
-    def _place(self, request: Request) -> tuple[int, int]:
+    def _position(self, request: Request) -> tuple[int, int]:
         """Returns which conversation this is, and how many replies it has had."""
         conversation = replies = 0
         summary, after_commentary = None, False
@@ -158,7 +158,7 @@ class Scripted:
             if step >= done.get(conversation, 0)
             and (conversation in done or self._conversations[conversation].when in text)
         ]
-        return min((place for place in due if place[0] == due[-1][0]), default=None)
+        return min((position for position in due if position[0] == due[-1][0]), default=None)
 
 
 def _searched(entry: Json, said: Said) -> str:
@@ -180,7 +180,7 @@ async def _encoded(events: list[Json], request: Request, sse: bool, cut: bool) -
     for chunk in chunks[:1] if cut else chunks:
         yield chunk
     if cut:
-        raise Dead("a scripted cut")
+        raise ConnectionLost("a scripted cut")
 
 
 def _reply(step: Turn, request: Request, prefix: str) -> Reply:

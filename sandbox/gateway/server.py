@@ -35,8 +35,8 @@ class Gateway:
             pricing.load()  # before the agent's clock starts
         self.stopped_for: str | None = None
         self.stop_fd = os.eventfd(0)
-        self._courier = Notifier(lambda news: report(("news", news)))
-        self.relay = Relay(upstream, terms, Recorder(record), self.stop, self._courier.send)
+        self._notifier = Notifier(lambda update: report(("news", update)))
+        self.relay = Relay(upstream, terms, Recorder(record), self.stop, self._notifier.send)
         self._handlers: set[asyncio.Task[object]] = set()
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
@@ -53,7 +53,7 @@ class Gateway:
         self._loop.close()
         os.close(self.stop_fd)
         self.relay.recorder.close()
-        self._courier.close(wait=not failure)
+        self._notifier.close(wait=not failure)
         if self._failure and not failure:
             raise self._failure
 
@@ -64,7 +64,7 @@ class Gateway:
     def open(self, jail_pidfd: int) -> None:
         serving = self._serve(listen_inside(jail_pidfd, PORT, MAX_CONNECTIONS, "the gateway"))
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[serving], daemon=True)
-        self._courier.start()
+        self._notifier.start()
         self.relay.started = time.monotonic()
         self._thread.start()
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from sandbox.gateway.dialects.api import typed_error
 from sandbox.gateway.request import Refusal, parse
 from sandbox.gateway.scripted import Scripted
-from sandbox.gateway.upstream import Dead
+from sandbox.gateway.upstream import ConnectionLost
 
 
 async def serve(model: Scripted, port: int, listening: Callable[[int], None]) -> None:
@@ -28,7 +28,7 @@ async def serve(model: Scripted, port: int, listening: Callable[[int], None]) ->
                 await outgoing.prepare(incoming)
                 async for chunk in response.chunks:
                     await outgoing.write(chunk)
-            except (Dead, ConnectionError):
+            except (ConnectionLost, ConnectionError):
                 if incoming.transport:
                     incoming.transport.close()
             return outgoing

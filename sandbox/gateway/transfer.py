@@ -10,13 +10,13 @@ from sandbox.gateway import dialects
 from sandbox.gateway.dialects.shapes import Json
 from sandbox.gateway.records import Exchange
 from sandbox.gateway.request import Request
-from sandbox.gateway.upstream import Dead, Response, Upstream
+from sandbox.gateway.upstream import ConnectionLost, Response, Upstream
 
 MAX_RESPONSE_BYTES = 64 << 20
 
 
 @contextlib.contextmanager
-def never_waiting_for(incoming: web.BaseRequest) -> Iterator[None]:
+def unbounded_writes(incoming: web.BaseRequest) -> Iterator[None]:
     """Buffers what the agent has yet to read, so that a slow reader can't make the provider look broken.
 
     Afterwards the connection takes no further request until the agent has caught up.
@@ -39,21 +39,21 @@ class Transfer:
         self.headers: Mapping[str, str] = {}
         self.body = bytearray()
         self.broken = ""  # why the connection to the provider failed, if it did while the agent was listening
-        self.heard: int | None = None  # how much of the body had come when the agent hung up
+        self.hung_up_at: int | None = None  # how much of the body had come when the agent hung up
         self.answered = False  # whether the status came while the agent was listening
         self._now, self._response_ids = now, response_ids
         self._examined = 0  # bytes of the body in which no content was found
 
     def hang_up(self) -> None:
-        if self.heard is None:
-            self.heard, self.exchange["hung_up_ms"] = len(self.body), self._now()
+        if self.hung_up_at is None:
+            self.hung_up_at, self.exchange["hung_up_ms"] = len(self.body), self._now()
 
     async def run(self, upstream: Upstream, incoming: web.BaseRequest, hide_usage: bool) -> None:
         """Sends the request and relays the response. If the agent hangs up, it reads on until cancelled."""
         try:
             async with upstream.send(self.request) as response:
                 self._begin(response)
-                chunks = self._kept(response)
+                chunks = self._recorded_chunks(response)
                 with contextlib.suppress(ConnectionError):
                     await self.outgoing.prepare(incoming)
                     async for chunk in (
@@ -65,23 +65,23 @@ class Transfer:
                 self.hang_up()
                 async for _ in chunks:
                     pass
-        except Dead as dead:
-            self.broken = str(dead) if self.heard is None else ""
+        except ConnectionLost as error:
+            self.broken = str(error) if self.hung_up_at is None else ""
 
     def _begin(self, response: Response) -> None:
-        self.headers, self.answered = response.headers, self.heard is None
+        self.headers, self.answered = response.headers, self.hung_up_at is None
         self.exchange["status"], self.exchange["first_byte_ms"] = response.status, self._now()
         self.exchange["content_type"] = response.headers.get("content-type", "application/json")
         self.outgoing = web.StreamResponse(status=response.status, headers=response.headers)
 
-    async def _kept(self, response: Response) -> AsyncIterator[bytes]:
+    async def _recorded_chunks(self, response: Response) -> AsyncIterator[bytes]:
         async for chunk in response.chunks:
             self.body += chunk
             if len(self.body) - len(chunk) < 4096:  # before the client sees it, as it may ask again at once
                 self._response_ids.update(re.findall(rb'"id": ?"([^"]+)"', bytes(self.body[:4096])))
             if len(self.body) > MAX_RESPONSE_BYTES:
-                raise Dead("its response had no end")
-            if "content_ms" not in self.exchange and self.heard is None and self._has_content():
+                raise ConnectionLost("its response had no end")
+            if "content_ms" not in self.exchange and self.hung_up_at is None and self._has_content():
                 self.exchange["content_ms"] = self._now()
             yield chunk
 

@@ -30,7 +30,7 @@ _PASSED_BACK = (
 )
 
 
-class Dead(Exception):
+class ConnectionLost(Exception):
     """The connection to the provider failed. The message names the cause."""
 
 
@@ -48,7 +48,7 @@ class Upstream(Protocol):
     async def close(self) -> None: ...
 
 
-async def whole(data: bytes) -> AsyncIterator[bytes]:
+async def one_chunk(data: bytes) -> AsyncIterator[bytes]:
     yield data
 
 
@@ -97,27 +97,27 @@ class Endpoint:
                 self._access.url.rstrip("/") + path,
                 params=self._access.query,
                 data=orjson.dumps(request.body),
-                headers=self._with_own(request.headers),
+                headers=self._merged_headers(request.headers),
                 allow_redirects=False,
                 proxy=self._proxy,
             )
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise Dead(_cause(error)) from None
+            raise ConnectionLost(_cause(error)) from None
         async with answer:
             kept = {name: answer.headers[name] for name in _PASSED_BACK if name in answer.headers}
-            clean = {n: v for n, v in kept.items() if v.isascii() and self.secrets.hidden(v) == v}
-            yield Response(answer.status, clean, self.secrets.hidden_in(_chunks(answer)))
+            clean = {n: v for n, v in kept.items() if v.isascii() and self.secrets.redact(v) == v}
+            yield Response(answer.status, clean, self.secrets.redact_stream(_chunks(answer)))
 
-    def _with_own(self, headers: Mapping[str, str]) -> dict[str, str]:
+    def _merged_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         """Returns the agent's headers with the benchmark's on top. Lists of beta features are joined."""
-        headers = self._with_own_sign_in(headers)
+        headers = self._with_oauth_beta(headers)
         merged = {**headers, **self._headers}
         for name in headers.keys() & self._headers.keys():
             if name.endswith("-beta"):
                 merged[name] = f"{headers[name]},{self._headers[name]}"
         return merged
 
-    def _with_own_sign_in(self, headers: Mapping[str, str]) -> Mapping[str, str]:
+    def _with_oauth_beta(self, headers: Mapping[str, str]) -> Mapping[str, str]:
         """Sets the OAuth beta header to suit the key. Otherwise an agent could use it to cause a 401."""
         if not self._api.token_beta:
             return headers
@@ -139,7 +139,7 @@ async def _chunks(answer: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
         async for chunk in answer.content.iter_any():
             yield chunk
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise Dead(_cause(error)) from None
+        raise ConnectionLost(_cause(error)) from None
 
 
 def _cause(error: Exception) -> str:

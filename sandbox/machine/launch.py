@@ -30,7 +30,7 @@ class Launch(jail.Process):
     ) -> None:
         self._namespaces, self._own_cores, self._earlier = namespaces, own_cores, list(earlier)
         self._jail, self._view, self._output_left = spec, view, spec.limits.output_bytes
-        self._shared, self._there_before = shared, namespaces.processes()
+        self._shared, self._earlier_pids = shared, namespaces.processes()
         super().__init__(piped=spec.stdin == "pipe")
 
     def _spawn(self, given: list[int]) -> None:
@@ -39,7 +39,7 @@ class Launch(jail.Process):
             self.cgroup.add_cpu()
         self.cgroup.limit(spec.limits)
         shown = [*self._shared, *shown_limits.mounts(spec.limits, self._own_cores, self.cgroup.folders)]
-        settings = self._own(os.memfd_create("nsjail-settings"))
+        settings = self._close_later(os.memfd_create("nsjail-settings"))
         os.write(
             settings, config.render_for_machine(spec, self._view, shown, "pids" not in self.cgroup.folders)
         )
@@ -50,10 +50,10 @@ class Launch(jail.Process):
             wait_and_exit_like(forked(lambda: self._become_nsjail(handed, rules), self._log))
 
         self._pid = forked(outside, self._log)
-        self._exited = self._own(os.pidfd_open(self._pid))
+        self._exited = self._close_later(os.pidfd_open(self._pid))
         self._cleanup.callback(self.finish)  # the machine has ended by then
 
-    def _tie(self, lifeline: int) -> None:
+    def _die_with_worker(self, lifeline: int) -> None:
         """Does nothing: the machine's init already ends everything when the worker dies."""
 
     def _become_nsjail(self, handed: list[int], rules: seccomp.Filter) -> None:
@@ -74,24 +74,24 @@ class Launch(jail.Process):
             pid = super().await_ready()
             self._mounts = os.stat(f"/proc/{pid}/ns/mnt").st_ino
         except OSError:
-            raise self._not_ready() from None
+            raise self._startup_error() from None
         return pid
 
-    def _proc(self, init: int) -> str:
+    def _proc_path(self, init: int) -> str:
         return self._namespaces.proc
 
-    def _not_ready(self) -> SandboxError:
+    def _startup_error(self) -> SandboxError:
         self.raise_if_killed()
-        return BrokenMachine(remedies.explain(self._logged().decode(errors="replace")).message)
+        return BrokenMachine(remedies.explain(self._read_log().decode(errors="replace")).message)
 
-    def _end(self) -> int:
+    def _end_fd(self) -> int:
         return self._exited
 
-    def _unheeded(self) -> set[int]:
+    def _pipes_to_discard(self) -> set[int]:
         """Returns earlier commands' pipes. A server that they left would block or die if no one read them."""
         return {fd for launch in self._earlier for fd in launch._streams}
 
-    def _give_the_word(self) -> None:
+    def _send_go(self) -> None:
         with contextlib.suppress(ConnectionError):  # the machine's /bin/sh, or what ended it, is to blame
             self._control.send(b"\n")
 
@@ -102,7 +102,7 @@ class Launch(jail.Process):
     def _kill(self) -> None:
         """Kills the command, and any process that a service started for it, as through ssh."""
         self._namespaces.kill(self._mounts)
-        self._namespaces.kill_all_but(self._there_before)
+        self._namespaces.kill_all_but(self._earlier_pids)
 
     def result(self, stopped: jail.Ended | None, wall_ms: int) -> jail.JailResult:
         """Returns the result, adding the OOM kills of services, which are in earlier commands' cgroups."""
@@ -116,5 +116,5 @@ class Launch(jail.Process):
         """Reads only what is in the pipes now, as processes that the command left may go on writing."""
         for fd in self._streams:
             waiting = struct.unpack("i", fcntl.ioctl(fd, termios.FIONREAD, bytes(4)))[0]
-            while waiting > 0 and (read := self._pump(fd, output, at_ms, waiting)):
+            while waiting > 0 and (read := self._copy_output(fd, output, at_ms, waiting)):
                 waiting -= read

@@ -14,6 +14,7 @@ from typing import NoReturn, Self
 
 from sandbox import HOSTNAME, mount_namespace, users
 from sandbox.errors import SandboxError
+from sandbox.mount_namespace import BIND, NODEV, NOEXEC, NOSUID, RECURSIVE
 from sandbox.remedies import user_namespaces_remedy
 
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
@@ -28,12 +29,12 @@ def forked(body: Callable[[], object], errors: int) -> int:
     try:
         if pid := os.fork():
             return pid
-        _be_child(body, errors)
+        _run_child(body, errors)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
-def _be_child(body: Callable[[], object], errors: int) -> NoReturn:
+def _run_child(body: Callable[[], object], errors: int) -> NoReturn:
     try:
         for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
             signal.signal(number, signal.SIG_DFL)
@@ -66,17 +67,17 @@ class Namespaces:
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            self._line, theirs = socket.socketpair()
+            self._socket, theirs = socket.socketpair()
             with theirs:
-                self._line.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
                 parent = forked(lambda: self._make(theirs), theirs.fileno())
             stack.callback(os.waitpid, parent, 0)
-            stack.enter_context(self._line)
-            self._hear()
+            stack.enter_context(self._socket)
+            self._await_step()
             for kind in ("uid", "gid"):
                 Path(f"/proc/{parent}/{kind}_map").write_text(f"0 {users.FIRST} {users.COUNT}")
-            self._line.send(b"\n\n")  # one for the parent, and one that init sends back once it is `cat`
-            init = self._hear()
+            self._socket.send(b"\n\n")  # one for the parent, and one that init sends back once it is `cat`
+            init = self._await_step()
             stack.callback(os.close, pidfd := os.pidfd_open(init))
             stack.callback(os.close, proc := os.open(f"/proc/{init}/root/proc", os.O_RDONLY))
             # `kill` ends all that this lists, so it must never be the host's.
@@ -91,24 +92,24 @@ class Namespaces:
             signal.pidfd_send_signal(self._init, signal.SIGKILL)
         self._cleanup.close()
 
-    def _hear(self) -> int:
+    def _await_step(self) -> int:
         """Waits for the child to report its next setup step done, and returns the sender's pid."""
-        said, credentials, _, _ = self._line.recvmsg(4096, socket.CMSG_SPACE(12))
-        if said != b"\n":
-            cause = said.decode(errors="replace").strip() or "it was killed"
+        message, credentials, _, _ = self._socket.recvmsg(4096, socket.CMSG_SPACE(12))
+        if message != b"\n":
+            cause = message.decode(errors="replace").strip() or "it was killed"
             raise SandboxError(f"can't make a machine's namespaces: {cause}", user_namespaces_remedy())
         pid: int = struct.unpack("3i", credentials[0][2])[0]
         return pid
 
-    def _make(self, line: socket.socket) -> None:
-        self._line.close()
+    def _make(self, channel: socket.socket) -> None:
+        self._socket.close()
         os.unshare(os.CLONE_NEWUSER)
-        line.send(b"\n")
-        if not line.recv(1):
+        channel.send(b"\n")
+        if not channel.recv(1):
             return
         _become_root()
         os.unshare(os.CLONE_NEWPID | os.CLONE_NEWNET | os.CLONE_NEWIPC | os.CLONE_NEWUTS)
-        wait_and_exit_like(forked(lambda: _be_init(line.fileno()), line.fileno()))
+        wait_and_exit_like(forked(lambda: _run_init(channel.fileno()), channel.fileno()))
 
     @property
     def proc(self) -> str:
@@ -134,21 +135,21 @@ class Namespaces:
         if is_gone:
             raise SandboxError("the machine's init was killed from outside", None)
 
-    def _each(self) -> Iterator[tuple[str, int, int]]:
+    def _live_processes(self) -> Iterator[tuple[str, int, int]]:
         """Yields the id of each living process but init, a descriptor of it, and the number of its mount namespace."""
         for name in os.listdir(self._proc):
             if name.isdecimal() and name != "1":
                 with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
                     stack.callback(os.close, process := os.open(name, os.O_RDONLY, dir_fd=self._proc))
-                    if mounts := _mounts_of(process):
+                    if mounts := _mount_namespace_of(process):
                         yield name, process, mounts
 
     def processes(self) -> set[str]:
-        return {name for name, _, _ in self._each()}
+        return {name for name, _, _ in self._live_processes()}
 
     def kill_all_but(self, spared: set[str]) -> None:
         """Kills every process not in `spared`, in one pass, as those spared may keep starting others."""
-        for name, process, _ in self._each():
+        for name, process, _ in self._live_processes():
             if name not in spared:
                 with contextlib.suppress(ProcessLookupError):
                     signal.pidfd_send_signal(process, signal.SIGKILL)
@@ -161,7 +162,7 @@ class Namespaces:
         found = True
         while found:
             found = False
-            for _, process, own in self._each():
+            for _, process, own in self._live_processes():
                 if mounts in (None, own):
                     found = True
                     with contextlib.suppress(ProcessLookupError):
@@ -169,7 +170,7 @@ class Namespaces:
             time.sleep(0.001 * found)
 
 
-def _mounts_of(process: int) -> int | None:
+def _mount_namespace_of(process: int) -> int | None:
     """Returns a process's mount namespace, or None for a zombie. It tries every thread, as any may end."""
     tasks = os.open("task", os.O_RDONLY, dir_fd=process)
     try:
@@ -181,39 +182,33 @@ def _mounts_of(process: int) -> int | None:
     return None
 
 
-def _be_init(line: int) -> None:
+def _run_init(channel: int) -> None:
     socket.sethostname(HOSTNAME)
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
     for name, value in _NETWORK_SETTINGS.items():
         with contextlib.suppress(OSError):  # a container's /proc/sys may be read-only
             Path("/proc/sys/net/ipv4", name).write_text(value)
-    _leave_the_host()
+    _enter_minimal_root()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # the kernel then reaps orphans
     for fd in (0, 1, 2):
-        os.dup2(line, fd)
+        os.dup2(channel, fd)
     os.closerange(3, 1 << 20)
     os.execve("/bin/cat", ["cat"], {})
 
 
-def _leave_the_host() -> None:
+def _enter_minimal_root() -> None:
     """Moves init into a minimal root, as anyone in the machine can read the list of its mounts."""
     os.unshare(os.CLONE_NEWNS)
-    root = mount_namespace.STAGE
-    mount_namespace.mount(
-        "none", root, "tmpfs", mount_namespace.NOSUID | mount_namespace.NODEV, "mode=755,size=64k"
-    )
+    root = mount_namespace.WORKER_DIR
+    mount_namespace.mount("none", root, "tmpfs", NOSUID | NODEV, "mode=755,size=64k")
     for source in (Path("/", name) for name in _SHOWN_TO_INIT):
         if source.is_symlink():
             (root / source.name).symlink_to(source.readlink())
         elif source.exists():
             (root / source.name).mkdir()
-            mount_namespace.mount(
-                source, root / source.name, flags=mount_namespace.BIND | mount_namespace.RECURSIVE
-            )
+            mount_namespace.mount(source, root / source.name, flags=BIND | RECURSIVE)
     (root / "proc").mkdir()
-    mount_namespace.mount(
-        "none", root / "proc", "proc", mount_namespace.NOSUID | mount_namespace.NODEV | mount_namespace.NOEXEC
-    )
+    mount_namespace.mount("none", root / "proc", "proc", NOSUID | NODEV | NOEXEC)
     os.chroot(root)
     os.chdir("/")

@@ -15,15 +15,15 @@ from sandbox.machine import Machine
 from sandbox.output import Tail
 from sandbox.scratch import Scratch
 
-_OF_THE_HOST = ("usr", "bin", "sbin", "lib", "lib64")
+_HOST_FOLDERS = ("usr", "bin", "sbin", "lib", "lib64")
 
 
 @functools.cache
 def _layer() -> Path:
-    (layer := mount_namespace.STAGE / "probe").mkdir()
+    (layer := mount_namespace.WORKER_DIR / "probe").mkdir()
     for name in ("etc", "tmp"):
         (layer / name).mkdir()
-    for source in (Path("/", name) for name in _OF_THE_HOST):
+    for source in (Path("/", name) for name in _HOST_FOLDERS):
         if source.is_symlink():
             (layer / source.name).symlink_to(source.readlink())
     for path in (layer, *layer.iterdir()):
@@ -32,9 +32,9 @@ def _layer() -> Path:
 
 
 @contextlib.contextmanager
-def _machine() -> Iterator[probe.Try]:
+def _machine() -> Iterator[probe.RunScript]:
     users.require()
-    folders = [path for name in _OF_THE_HOST if (path := Path("/", name)).is_dir() and not path.is_symlink()]
+    folders = [path for name in _HOST_FOLDERS if (path := Path("/", name)).is_dir() and not path.is_symlink()]
     programs = [Mount(path, str(path)) for path in folders]
     with Machine([_layer()]) as machine:
 
@@ -48,37 +48,37 @@ def _machine() -> Iterator[probe.Try]:
         yield attempt
 
 
-def _try(script: str, **limits: int) -> tuple[jail.JailResult, str]:
+def _run_script(script: str, **limits: int) -> tuple[jail.JailResult, str]:
     with _machine() as attempt:
         return attempt(script, **limits)
 
 
 def _starts() -> bool:
-    return _try("id -u")[1] == "0"
+    return _run_script("id -u")[1] == "0"
 
 
 def _has_users() -> bool:
     script = "cp /usr/bin/id /id && chown 7 /id && chmod u+s /id && chroot --userspec=8:8 / /id -u"
-    return _try(script)[1] == "7"
+    return _run_script(script)[1] == "7"
 
 
 def _not_root_outside() -> bool:
-    _, outside, _ = _try("cat /proc/self/uid_map")[1].split()
+    _, outside, _ = _run_script("cat /proc/self/uid_map")[1].split()
     escapes = "unshare -U true || unshare -m true || mknod /disk b 8 0 || ls /proc/1/root/"
-    return outside != "0" and users.first_on_disk() != 0 and _try(escapes)[0].exit_code != 0
+    return outside != "0" and users.first_on_disk() != 0 and _run_script(escapes)[0].exit_code != 0
 
 
 def _no_network() -> bool:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        reached = _try(f"exec 3<>/dev/tcp/127.0.0.1/{listener.getsockname()[1]}")[0].exit_code == 0
-    return not reached and _try("tail -n +2 /proc/net/route")[1] == ""
+        reached = _run_script(f"exec 3<>/dev/tcp/127.0.0.1/{listener.getsockname()[1]}")[0].exit_code == 0
+    return not reached and _run_script("tail -n +2 /proc/net/route")[1] == ""
 
 
 def _fresh() -> bool:
     with tempfile.NamedTemporaryFile() as hosts:
         os.chmod(hosts.name, 0o644)
-        wrote = _try("touch /left /etc/left /dev/shm/left")[0].exit_code == 0
-        return wrote and _try(f"ls /left /etc/left /dev/shm/left {hosts.name} 2>/dev/null")[1] == ""
+        wrote = _run_script("touch /left /etc/left /dev/shm/left")[0].exit_code == 0
+        return wrote and _run_script(f"ls /left /etc/left /dev/shm/left {hosts.name} 2>/dev/null")[1] == ""
 
 
 def _checks_are_private() -> bool:
@@ -100,11 +100,11 @@ def _nothing_survives() -> bool:
 
 
 def _disk() -> bool:
-    return "No space left" in _try("head -c 3M /dev/zero >/etc/a; head -c 3M /dev/zero >/dev/shm/b")[1]
+    return "No space left" in _run_script("head -c 3M /dev/zero >/etc/a; head -c 3M /dev/zero >/dev/shm/b")[1]
 
 
 def _memory_and_processes() -> bool:
-    return probe.limits_memory(_try) and probe.limits_processes(_try)
+    return probe.limits_memory(_run_script) and probe.limits_processes(_run_script)
 
 
 PROMISES: list[probe.Promise] = [

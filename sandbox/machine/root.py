@@ -15,7 +15,8 @@ from typing import Self
 from sandbox import config, mount_namespace, users
 from sandbox.config import Mount
 from sandbox.errors import BrokenMachine, SandboxError
-from sandbox.scratch import Scratch, overlay_marks
+from sandbox.mount_namespace import BIND, NODEV, NOSUID, READ_ONLY, RECURSIVE, REMOUNT
+from sandbox.scratch import Scratch, overlay_options
 from versions.files import links
 
 MAX_LAYERS = 150  # the kernel reads one page of a mount's options
@@ -48,7 +49,7 @@ class Root:
     def _mount(self, work: Path) -> None:
         lower = ":".join(str(mount_namespace.reachable(layer)) for layer in reversed(self._layers))
         try:
-            options = f"lowerdir={lower},upperdir={self.upper},workdir={work},{overlay_marks(work)}"
+            options = f"lowerdir={lower},upperdir={self.upper},workdir={work},{overlay_options(work)}"
             # No `nodev`, which nsjail could not keep. No layer holds a device, and nothing inside can make one.
             mount_namespace.mount("none", self.path, "overlay", options=options)
         except OSError as error:
@@ -70,7 +71,7 @@ class Root:
             return os.readlink(name, dir_fd=fd)
         return None
 
-    def _place_of(self, target: str) -> str:
+    def _mount_point(self, target: str) -> str:
         """Returns where to mount `target`. A final link isn't followed, or it could cover anything."""
         parent, name = os.path.split(target)
         return os.path.join(self.resolved(parent), name)
@@ -78,7 +79,7 @@ class Root:
     @contextlib.contextmanager
     def folder(self, path: str) -> Iterator[int]:
         """Opens a folder of the machine, creating it if needed and replacing any file or link in the way."""
-        with wrecking(), _made(self.path, path) as fd:
+        with _as_broken_machine(), _open_folder(self.path, path) as fd:
             yield fd
 
     def prepare(self, mounts: Sequence[Mount]) -> None:
@@ -86,13 +87,13 @@ class Root:
         targets = [mount.target for mount in mounts]
         for target in targets:
             if not any(target.startswith(f"{other}/") for other in targets):
-                with self.folder(self._place_of(target)):
+                with self.folder(self._mount_point(target)):
                     pass
 
     @contextlib.contextmanager
     def view(self, mounts: Sequence[Mount], network: bool) -> Iterator[Path]:
         """Yields the root with one command's mounts on it. nsjail would follow links if it made them."""
-        mount_namespace.mount(self.path, self._view, flags=mount_namespace.BIND)
+        mount_namespace.mount(self.path, self._view, flags=BIND)
         try:
             for top in ("/dev", "/proc", "/sys"):  # for nsjail; every command's own mounts keep them in place
                 with self.folder(top):
@@ -110,43 +111,29 @@ class Root:
 
     def _attach(self, mount: Mount) -> None:
         if not mount.source.is_dir():
-            with wrecking(), _made(self._view, self.resolved(os.path.dirname(mount.target))) as parent:
+            with (
+                _as_broken_machine(),
+                _open_folder(self._view, self.resolved(os.path.dirname(mount.target))) as parent,
+            ):
                 with contextlib.suppress(FileNotFoundError):
                     if not stat.S_ISREG(os.lstat(mount.source.name, dir_fd=parent).st_mode):
                         remove(parent, mount.source.name)
                 file = os.open(mount.source.name, os.O_CREAT | os.O_NOFOLLOW, 0o644, dir_fd=parent)
                 with open(file, "rb"):
-                    mount_namespace.mount(
-                        mount.source, Path(f"/proc/self/fd/{file}"), flags=mount_namespace.BIND
-                    )
+                    mount_namespace.mount(mount.source, Path(f"/proc/self/fd/{file}"), flags=BIND)
             return
-        mount_namespace.mount(
-            mount.source, self._next, flags=mount_namespace.BIND | mount_namespace.RECURSIVE
-        )
+        mount_namespace.mount(mount.source, self._next, flags=BIND | RECURSIVE)
         try:
-            access = 0 if mount.writable else mount_namespace.READ_ONLY
-            mount_namespace.mount(
-                "none",
-                self._next,
-                "",
-                mount_namespace.REMOUNT
-                | mount_namespace.BIND
-                | mount_namespace.NOSUID
-                | mount_namespace.NODEV
-                | access,
-            )
-            with wrecking(), _made(self._view, self._place_of(mount.target)) as place:
-                mount_namespace.mount(
-                    self._next,
-                    Path(f"/proc/self/fd/{place}"),
-                    flags=mount_namespace.BIND | mount_namespace.RECURSIVE,
-                )
+            access = 0 if mount.writable else READ_ONLY
+            mount_namespace.mount("none", self._next, "", REMOUNT | BIND | NOSUID | NODEV | access)
+            with _as_broken_machine(), _open_folder(self._view, self._mount_point(mount.target)) as place:
+                mount_namespace.mount(self._next, Path(f"/proc/self/fd/{place}"), flags=BIND | RECURSIVE)
         finally:
             mount_namespace.unmount(self._next)
 
 
 @contextlib.contextmanager
-def wrecking() -> Iterator[None]:
+def _as_broken_machine() -> Iterator[None]:
     """Turns file system errors in the block into BrokenMachine."""
     try:
         yield
@@ -155,7 +142,7 @@ def wrecking() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _made(root: Path, path: str) -> Iterator[int]:
+def _open_folder(root: Path, path: str) -> Iterator[int]:
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, fd := os.open(root, _FOLDER))
         for name in filter(None, path.split("/")):

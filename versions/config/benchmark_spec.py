@@ -56,7 +56,7 @@ class Limits(Table):
 
     @field_validator("memory_bytes")
     @classmethod
-    def _room_for_a_shell(cls, size: int) -> int:
+    def _enough_memory(cls, size: int) -> int:
         if size < 8 << 20:
             raise ValueError("should be at least 8MiB")
         return size
@@ -172,7 +172,7 @@ class RedLine(Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _in_the_metric_s_unit(cls, data: Any) -> Any:
+    def _parse_duration(cls, data: Any) -> Any:
         if (
             not isinstance(data, dict)
             or data.get("metric") not in ("time", "longest_tool_call")

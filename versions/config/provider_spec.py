@@ -9,7 +9,7 @@ from pydantic import AfterValidator, model_validator
 from versions.config.toml_tables import Table
 from versions.config.values import Variable
 
-_OF_THE_CONNECTION = (
+_CONNECTION_HEADERS = (
     "host",
     "content-length",
     "content-type",
@@ -25,7 +25,7 @@ _LOOKS_SECRET = re.compile(
 def _header(name: str) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]{1,200}", name, re.ASCII):
         raise ValueError(f"{name!r} is not the name of a header")
-    if name.lower() in _OF_THE_CONNECTION:
+    if name.lower() in _CONNECTION_HEADERS:
         raise ValueError(f"the gateway sets {name} itself")
     return name.lower()
 

@@ -53,14 +53,14 @@ def parse[T: Table](data: Json, model: type[T], path: Path, at: tuple[int | str,
     except ValidationError as error:
         # A mistyped key also makes the right one missing. Report the mistyped one.
         first = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
-        raise InputError(f"{path}: {_worded(first, model, at)}") from None
+        raise InputError(f"{path}: {_error_message(first, model, at)}") from None
 
 
 def keys_of(model: type[Table]) -> list[str]:
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _worded(error: ErrorDetails, model: type[Table], at: tuple[int | str, ...]) -> str:
+def _error_message(error: ErrorDetails, model: type[Table], at: tuple[int | str, ...]) -> str:
     location = [part for part in error["loc"] if part != "[key]"]
     key = "".join(
         f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in (*at, *location)

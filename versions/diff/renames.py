@@ -9,7 +9,7 @@ from versions.files.objects import Objects
 
 MAX_EDITED = 100  # removed files, and added ones, that are compared by their lines
 MAX_EDITED_BYTES = 256 << 10
-_LEAST_SHARED = 0.5
+_MIN_SIMILARITY = 0.5
 
 type Files = dict[bytes, tree.Entry]
 
@@ -46,7 +46,7 @@ def _edited(objects: Objects, removed: Files, added: Files) -> Iterator[tuple[by
     shares = [
         (len(a & b) / max(len(a), len(b)), old, new) for old, a in olds.items() for new, b in news.items()
     ]
-    yield from ((old, new) for share, old, new in sorted(shares, reverse=True) if share >= _LEAST_SHARED)
+    yield from ((old, new) for share, old, new in sorted(shares, reverse=True) if share >= _MIN_SIMILARITY)
 
 
 def _lines(objects: Objects, files: Files, others: Files) -> dict[bytes, set[bytes]]:

@@ -70,7 +70,7 @@ class Capture:
     skipped_count: int = 0
     stamps: Stamp = field(default_factory=Stamp)  # of all that was read from disk
     _lower: str | None = None
-    _marks: str = ""
+    _xattr_prefix: str = ""
 
     def folder(self, path: Path) -> Entry:
         with opened(path) as fd:
@@ -79,7 +79,7 @@ class Capture:
 
     def overlay(self, upper: Path, lower: str, by_root: bool = True) -> Entry:
         """Returns the tree that an overlay mount shows, reading only the changes in its upper folder."""
-        self._lower, self._marks = lower, "trusted.overlay." if by_root else "user.overlay."
+        self._lower, self._xattr_prefix = lower, "trusted.overlay." if by_root else "user.overlay."
         return self.folder(upper)
 
     def skip(self, path: bytes, reason: str) -> None:
@@ -156,16 +156,16 @@ class Capture:
         """Returns the lower folder that shows through an upper one, by the rules in the kernel's overlayfs.rst."""
         if self._lower is None:
             return None
-        marks = {key: os.getxattr(fd, key) for key in os.listxattr(fd) if key.startswith(self._marks)}
-        if marks.get(f"{self._marks}opaque") == b"y":
+        xattrs = {key: os.getxattr(fd, key) for key in os.listxattr(fd) if key.startswith(self._xattr_prefix)}
+        if xattrs.get(f"{self._xattr_prefix}opaque") == b"y":
             return None
-        origin = marks.get("trusted.overlay.redirect", name)
+        origin = xattrs.get("trusted.overlay.redirect", name)
         if origin.startswith(b"/"):
             return tree.subtree(tree.find(self.objects, self._lower, origin[1:]))
         return tree.subtree(lower.get(origin))
 
 
-class _Whole(Capture):
+class _StrictCapture(Capture):
     origin: Path
 
     def skip(self, path: bytes, reason: str) -> None:
@@ -174,6 +174,6 @@ class _Whole(Capture):
 
 def whole(objects: Objects, path: Path, substitute: Substitute | None = None) -> Entry:
     """Stores all of a folder, or raises InputError at the first thing that can't be kept."""
-    capture = _Whole(objects, MAX_FROZEN_BYTES, MAX_FROZEN_ENTRIES, substitute)
+    capture = _StrictCapture(objects, MAX_FROZEN_BYTES, MAX_FROZEN_ENTRIES, substitute)
     capture.origin = path
     return capture.folder(path)

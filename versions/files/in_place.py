@@ -9,14 +9,14 @@ from versions.files import tree, tree_cache
 from versions.files.objects import Objects, hash_file
 from versions.files.unpack import FROZEN_AT
 
-FROM_BYTES = 1 << 20
-_MOST_FILES = 32  # each is a mount in every jail
+MIN_BYTES = 1 << 20
+_MAX_FILES = 32  # each is a mount in every jail
 
 
 def split(objects: Objects, name: str) -> tuple[str, dict[bytes, Path]]:
     """Returns the tree with its largest files emptied, and the object file to mount over each of those."""
-    large = sorted(_large_files(objects, name, b""), key=lambda found: -found[1].size)[:_MOST_FILES]
-    shown = {path: place for path, entry in large if (place := _checked(objects, entry))}
+    large = sorted(_large_files(objects, name, b""), key=lambda found: -found[1].size)[:_MAX_FILES]
+    shown = {path: place for path, entry in large if (place := _mountable(objects, entry))}
     return tree.edit(
         objects, name, dict.fromkeys(shown, tree.file(objects, b""))
     ).hash if shown else name, shown
@@ -24,13 +24,13 @@ def split(objects: Objects, name: str) -> tuple[str, dict[bytes, Path]]:
 
 def _large_files(objects: Objects, name: str, prefix: bytes) -> Iterator[tuple[bytes, tree.Entry]]:
     for key, entry in tree.read(objects, name).items():
-        if entry.size >= FROM_BYTES and entry.is_file:
+        if entry.size >= MIN_BYTES and entry.is_file:
             yield prefix + key, entry
-        elif entry.size >= FROM_BYTES and entry.kind == tree.FOLDER:
+        elif entry.size >= MIN_BYTES and entry.kind == tree.FOLDER:
             yield from _large_files(objects, entry.hash, prefix + key + b"/")
 
 
-def _checked(objects: Objects, entry: tree.Entry) -> Path | None:
+def _mountable(objects: Objects, entry: tree.Entry) -> Path | None:
     """Returns an object's file, given a jail's mode and date, or None if it is missing or another user's.
 
     It is hashed again whenever its status differs from the one saved in its seal file.

@@ -24,7 +24,7 @@ def digest(data: bytes) -> str:
     return blake3(data).hexdigest()
 
 
-_NOTHING = digest(b"")
+_EMPTY = digest(b"")
 
 
 def canonical(document: Any) -> bytes:
@@ -189,7 +189,7 @@ class Objects:
 
     def _open(self, name: str) -> BinaryIO:
         """Opens exactly this object. The empty one needs no file, as empty trees aren't stored."""
-        path = os.devnull if name == _NOTHING else self._pending.get(name) or self.place(name)
+        path = os.devnull if name == _EMPTY else self._pending.get(name) or self.place(name)
         try:
             return open(path, "rb", buffering=0)
         except FileNotFoundError:

@@ -24,7 +24,7 @@ from versions.files.watch import Watch
 
 
 @dataclass(frozen=True)
-class Settled:
+class OwnerAndTime:
     """The owner and modification time that unpacking gives to every entry."""
 
     owner: int
@@ -35,13 +35,13 @@ def folder_of(objects: Objects) -> Path:
     return objects.store / "cache" / f"trees-{os.geteuid()}"
 
 
-def fetch(objects: Objects, name: str, settled: Settled, unpack: Callable[[Path], None]) -> Path:
+def fetch(objects: Objects, name: str, expected: OwnerAndTime, unpack: Callable[[Path], None]) -> Path:
     """Returns the path of a verified copy of a tree. If there is none, `unpack` fills an empty folder."""
 
-    def is_whole(place: Path) -> bool:
-        return not any(_differences(objects, bytes(place), tree.root(objects, name), settled))
+    def is_intact(place: Path) -> bool:
+        return not any(_differences(objects, bytes(place), tree.root(objects, name), expected))
 
-    return _fetch(objects, name, unpack, is_whole)
+    return _fetch(objects, name, unpack, is_intact)
 
 
 def fetch_layer(objects: Objects, key: str, unpack: Callable[[Path], None]) -> Path:
@@ -50,21 +50,21 @@ def fetch_layer(objects: Objects, key: str, unpack: Callable[[Path], None]) -> P
 
 
 def _fetch(
-    objects: Objects, name: str, unpack: Callable[[Path], None], is_whole: Callable[[Path], bool]
+    objects: Objects, name: str, unpack: Callable[[Path], None], is_intact: Callable[[Path], bool]
 ) -> Path:
     place = folder_of(objects) / name
-    if _lookout(os.getpid()).is_as_sealed(place):
+    if _verified_trees(os.getpid()).matches_seal(place):
         return place
     place.parent.mkdir(0o700, parents=True, exist_ok=True)
     with opened(place.parent) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         found = _fingerprint(place)  # before the bytes are read, so that a change meanwhile breaks the seal
-        if found and found == _sealed(place):
+        if found and found == _read_seal(place):
             return place
-        if not found or not is_whole(place):
+        if not found or not is_intact(place):
             _replace(place, unpack)
             found = _fingerprint(place)
-        _seal_of(place).write_text(found or "")
+        _seal_path(place).write_text(found or "")
     return place
 
 
@@ -93,17 +93,17 @@ def altered(objects: Objects) -> Iterator[Path]:
 
 
 def _differences(
-    objects: Objects, path: bytes, entry: tree.Entry, settled: Settled | None
+    objects: Objects, path: bytes, entry: tree.Entry, expected: OwnerAndTime | None
 ) -> Iterator[bytes]:
     """Yields the paths at and below `path` that are not as `entry` says."""
     try:
-        if not _status_fits(os.lstat(path), entry, settled):
+        if not _status_fits(os.lstat(path), entry, expected):
             yield path
         elif entry.kind == tree.FOLDER:
             entries = tree.read(objects, entry.hash)
             yield from (path + b"/" + name for name in sorted(set(os.listdir(path)) - entries.keys()))
             for name, below in entries.items():
-                yield from _differences(objects, path + b"/" + name, below, settled)
+                yield from _differences(objects, path + b"/" + name, below, expected)
         else:
             found = digest(os.readlink(path)) if entry.kind == tree.LINK else hash_file(os.fsdecode(path))
             if found != entry.hash and found != objects.successor(entry.hash):
@@ -112,23 +112,23 @@ def _differences(
         yield path
 
 
-def _status_fits(status: os.stat_result, entry: tree.Entry, settled: Settled | None) -> bool:
+def _status_fits(status: os.stat_result, entry: tree.Entry, expected: OwnerAndTime | None) -> bool:
     # A store that was copied, or made read-only, has lost owners, times and write permissions.
-    if settled is None:
+    if expected is None:
         return status.st_mode | 0o222 == tree.MODES[entry.kind] | 0o222
-    timeless = settled.time is None or entry.kind == tree.LINK
-    return (status.st_mode, status.st_uid) == (tree.MODES[entry.kind], settled.owner) and (
-        timeless or status.st_mtime == settled.time
+    timeless = expected.time is None or entry.kind == tree.LINK
+    return (status.st_mode, status.st_uid) == (tree.MODES[entry.kind], expected.owner) and (
+        timeless or status.st_mtime == expected.time
     )
 
 
-def _seal_of(place: Path) -> Path:
+def _seal_path(place: Path) -> Path:
     return place.with_suffix(".seal")
 
 
-def _sealed(place: Path) -> str | None:
+def _read_seal(place: Path) -> str | None:
     try:
-        return _seal_of(place).read_text(errors="replace")
+        return _seal_path(place).read_text(errors="replace")
     except OSError:
         return None
 
@@ -156,40 +156,40 @@ def _fingerprint(place: Path, entering: Callable[[bytes], object] | None = None)
     return hasher.hexdigest()
 
 
-class _Lookout:
+class _VerifiedTrees:
     """Remembers which trees this process has found to match their seals, until inotify reports a change."""
 
     def __init__(self) -> None:
         self._watch = Watch()
-        self._sound: dict[Path, int] = {}  # the inode of each
+        self._verified: dict[Path, int] = {}  # the inode of each
         self._too_large: set[Path] = set()
 
-    def is_as_sealed(self, place: Path) -> bool:
+    def matches_seal(self, place: Path) -> bool:
         if self._watch.saw_a_change():
-            self._sound.clear()
+            self._verified.clear()
         try:
             inode = place.lstat().st_ino
         except OSError:
             return False
-        if self._sound.get(place) == inode:
+        if self._verified.get(place) == inode:
             return True
         watched: list[bool] = []
         wanted = place not in self._too_large
         found = _fingerprint(
             place, (lambda folder: watched.append(self._watch.add(folder))) if wanted else None
         )
-        sound = found is not None and found == _sealed(place)
+        is_valid = found is not None and found == _read_seal(place)
         if len(watched) > self._watch.capacity:
             self._too_large.add(place)
         if not all(watched):  # start afresh, to free the watches of trees no longer in use
             self._watch.close()
-            self._watch, self._sound = Watch(), {}
-        elif sound and wanted:
-            self._sound[place] = inode
-        return sound
+            self._watch, self._verified = Watch(), {}
+        elif is_valid and wanted:
+            self._verified[place] = inode
+        return is_valid
 
 
 @functools.cache
-def _lookout(pid: int) -> _Lookout:
+def _verified_trees(pid: int) -> _VerifiedTrees:
     """Returns this process's instance. A forked worker closes its parent's descriptors, so needs its own."""
-    return _Lookout()
+    return _VerifiedTrees()

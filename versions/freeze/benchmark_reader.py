@@ -131,7 +131,7 @@ class _Freezer:
             )
         return self.objects.put(prompt)
 
-    def _optional(self, path: Path, scrub: bool = False) -> str | None:
+    def _tree_of(self, path: Path, scrub: bool = False) -> str | None:
         if not path.is_dir():
             if path.is_symlink() or path.exists():
                 raise InputError(f"{path} should be a folder")
@@ -152,7 +152,7 @@ class _Freezer:
                         raise InputError(
                             f"`{key}` would show {secret} to agents", "give it a folder of its own"
                         )
-            self._trees[real] = self._optional(path, scrub=True) or tree.EMPTY
+            self._trees[real] = self._tree_of(path, scrub=True) or tree.EMPTY
         return self._trees[real]
 
     def _harness(self, name: str, harness: benchmark_spec.Harness) -> FrozenHarness:
@@ -205,9 +205,9 @@ class _Freezer:
         frozen: FrozenTask = {
             **places.place(folder, task),
             "prompt_blob": prompt,
-            "files_tree": self._optional(folder / "files", scrub=not task.keep_git) or tree.EMPTY,
-            "hidden_tree": self._optional(folder / "hidden"),
-            "solution_tree": self._optional(folder / "solution"),
+            "files_tree": self._tree_of(folder / "files", scrub=not task.keep_git) or tree.EMPTY,
+            "hidden_tree": self._tree_of(folder / "hidden"),
+            "solution_tree": self._tree_of(folder / "solution"),
             "checks": [check.frozen(number) for number, check in enumerate(checks, 1)],
             "limits": self._limits(task.limits),
             "must_change": task.must_change,
@@ -280,7 +280,7 @@ class _Freezer:
         fixtures = None
         if condition.script and (script := self._script(condition)):
             usual = self.folder / "fixtures" / Path(condition.script).stem
-            fixtures = folder("fixtures", condition.fixtures) or self._optional(usual)
+            fixtures = folder("fixtures", condition.fixtures) or self._tree_of(usual)
             fixtures = tree.subtree(tree.find(self.objects, fixtures, task.encode())) or fixtures
             recipe: ConditionRecipe = {
                 **place,

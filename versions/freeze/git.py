@@ -14,7 +14,7 @@ from versions.files import capture, tree
 from versions.files.objects import Objects
 from versions.files.tree import Entry
 
-_QUIET = {
+_ISOLATED_ENV = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_NO_LAZY_FETCH": "1",
@@ -24,10 +24,10 @@ _IDENTITY = "[user]\n\tname = agent\n\temail = agent@localhost\n"
 
 
 def git(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = False) -> bytes:
-    return exactly(repository, *args, stdin=stdin, may_fail=may_fail).strip()
+    return raw_output(repository, *args, stdin=stdin, may_fail=may_fail).strip()
 
 
-def exactly(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = False) -> bytes:
+def raw_output(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = False) -> bytes:
     """Returns what git prints, byte for byte. It runs without the user's settings."""
     command = ["git", "--no-replace-objects", f"--git-dir={repository}", *args]
     try:
@@ -35,7 +35,7 @@ def exactly(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = F
             command,
             input=stdin,
             capture_output=True,
-            env={"PATH": os.environ.get("PATH", os.defpath), **_QUIET},
+            env={"PATH": os.environ.get("PATH", os.defpath), **_ISOLATED_ENV},
         )
     except FileNotFoundError:
         raise HostError(f"git is needed to freeze {repository}", "runner doctor --fix") from None
@@ -46,7 +46,7 @@ def exactly(repository: Path, *args: str, stdin: bytes = b"", may_fail: bool = F
     return done.stdout
 
 
-def cut(objects: Objects, source: Path, bare: bool = False) -> Entry:
+def history_only(objects: Objects, source: Path, bare: bool = False) -> Entry:
     """Returns a git folder that holds the history of `source`'s HEAD, and the tags on that history."""
     algorithm = git(source, "rev-parse", "--show-object-format").decode()
     head = git(source, "rev-parse", "--verify", "--quiet", "HEAD^{commit}", may_fail=True)
@@ -126,9 +126,9 @@ def scrubber(objects: Objects, folder: Path) -> capture.Substitute:
 
     def substitute(prefix: bytes, names: list[bytes]) -> dict[bytes, Entry | None]:
         if b".git" in names:
-            return {b".git": cut(objects, folder / os.fsdecode(prefix) / ".git")}
+            return {b".git": history_only(objects, folder / os.fsdecode(prefix) / ".git")}
         if b"HEAD" in names and b"objects" in names and b"refs" in names:
-            bare = cut(objects, folder / os.fsdecode(prefix), bare=True)
+            bare = history_only(objects, folder / os.fsdecode(prefix), bare=True)
             return {**dict.fromkeys(names), **tree.read(objects, bare.hash)}
         return {}
 

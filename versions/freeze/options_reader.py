@@ -38,7 +38,7 @@ class OptionsReader:
             options["env_blob"] = self.objects.put_json(sorted(map(list, keys.env.items())))
         if keys.home:
             options["home_tree"] = self._home(f"{key}.home", keys.home)
-        self._keep_blind(key, keys, options.get("home_tree"))
+        self._refuse_blind_words(key, keys, options.get("home_tree"))
         return options
 
     def _where(self, key: str) -> str:
@@ -64,7 +64,7 @@ class OptionsReader:
                     )
         return home
 
-    def _keep_blind(self, key: str, keys: benchmark_spec.OptionKeys, home: str | None) -> None:
+    def _refuse_blind_words(self, key: str, keys: benchmark_spec.OptionKeys, home: str | None) -> None:
         """Raises if the options contain one of the `blind_words`, unless their own condition lists it."""
         listed = [self.benchmark.blind_words, *(c.blind_words for c in self.benchmark.conditions.values())]
         own = keys.blind_words if isinstance(keys, benchmark_spec.Condition) else []

@@ -36,7 +36,7 @@ def convert(source: Path, target: Path, kinds: Kinds) -> Imported:
     return sources.convert_all(named, target, "exercism", _exercise, kinds)
 
 
-def _exercise(path: Path, made: Path) -> list[str]:
+def _exercise(path: Path, target_dir: Path) -> list[str]:
     listed = _json(path / ".meta/config.json").get("files")
     solution, tests = _paths(path, listed, "solution"), _paths(path, listed, "test")
     if not solution or not tests:
@@ -44,16 +44,16 @@ def _exercise(path: Path, made: Path) -> list[str]:
     language = _LANGUAGES.get(Path(solution[0]).suffix)
     if language is None:
         raise InputError(f"only Python and JavaScript are imported, and {solution[0]} is neither")
-    _copy_workspace(path, made / "files")
+    _copy_workspace(path, target_dir / "files")
     for name in (*solution, *tests):
-        if not (made / "files" / name).is_file():
+        if not (target_dir / "files" / name).is_file():
             raise InputError(f"{name}, which .meta/config.json lists, is missing")
-    switch_on = _python if language == "python" else _javascript
+    switch_on = _unskip_python if language == "python" else _unskip_javascript
     texts = {name: switch_on(sources.read(path / name)) for name in tests}
     # The agent sees the tests, as a student does. Having hidden files also turns on the tamper guards.
     for folder in ("files", "hidden"):
-        folders.write(made / folder, texts)
-    notes = _reference(path, made, solution, listed)
+        folders.write(target_dir / folder, texts)
+    notes = _reference(path, target_dir, solution, listed)
     everything = "\n".join(texts.values())
     if language == "python":
         command, toolchain = shlex.join(["python3", "-m", "pytest", *tests]), {"pip": _PYTEST}
@@ -79,7 +79,7 @@ def _exercise(path: Path, made: Path) -> list[str]:
     docs = [sources.read(path / ".docs" / name).strip() for name in _DOCS if (path / ".docs" / name).exists()]
     prompt = "\n\n".join(docs) + _PROMPT.format(solution=", ".join(solution), command=command)
     task = {"must_change": True, "toolchain": toolchain, "checks": [check, _changed(path, solution)]}
-    sources.write_task(made, prompt if any(docs) else "", task, notes)
+    sources.write_task(target_dir, prompt if any(docs) else "", task, notes)
     return notes
 
 
@@ -115,12 +115,12 @@ def _copy_workspace(exercise: Path, files: Path) -> None:
             (here / path.name).chmod(path.stat().st_mode & 0o755 | 0o644)
 
 
-def _python(tests: str) -> str:
+def _unskip_python(tests: str) -> str:
     """Removes the track's skip decorators. Conditional skips stay, as they mark tests that can't run here."""
     return re.sub(r"(?m)^[ \t]*@(?:unittest|pytest\.mark)\.skip(?:\(.*\))?[ \t]*\n", "", tests)
 
 
-def _javascript(tests: str) -> str:
+def _unskip_javascript(tests: str) -> str:
     return re.sub(r"(?<![\w.$])x(test|it|describe)(?=\s*\(|\.each\b)", r"\1", tests)
 
 
@@ -137,14 +137,14 @@ def _packages(path: Path) -> list[str]:
     ]
 
 
-def _reference(exercise: Path, made: Path, solution: list[str], listed: object) -> list[str]:
+def _reference(exercise: Path, target_dir: Path, solution: list[str], listed: object) -> list[str]:
     examples = _paths(exercise, listed, "example") or _paths(exercise, listed, "exemplar")
     if len(examples) != len(solution) or not all((exercise / name).is_file() for name in examples):
         return ["it lacks an example for each solution file, so `reference` fails"]
     by_name = {Path(example).name: example for example in examples}
     for name, example in zip(solution, examples, strict=True):
-        (made / "solution" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(exercise / by_name.get(Path(name).name, example), made / "solution" / name)
+        (target_dir / "solution" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(exercise / by_name.get(Path(name).name, example), target_dir / "solution" / name)
     return []
 
 

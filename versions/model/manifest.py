@@ -187,7 +187,7 @@ def shared_manifest(objects: Objects, version: str) -> Manifest:
 
 
 @functools.lru_cache(8)
-def _parsed(objects: Objects, version: str, stands_for_it: str) -> Manifest:
+def _parsed(objects: Objects, version: str, successor: str) -> Manifest:
     return read_manifest(objects, version)
 
 

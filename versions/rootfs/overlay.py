@@ -18,10 +18,10 @@ from versions.rootfs import root_layers
 from versions.rootfs.root_layers import Attributes
 
 _ACCESS_LISTS = ("system.posix_acl_access", "system.posix_acl_default")
-_NAMES_AN_ID = (2, 8)  # the tags of the ACL entries that hold a uid or a gid
+_TAGS_WITH_ID = (2, 8)  # the tags of the ACL entries that hold a uid or a gid
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # The errors from reading an entry that a running process removes, replaces or leases just then.
-_MOVED = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO, errno.EAGAIN, errno.ESTALE)
+_RACES = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO, errno.EAGAIN, errno.ESTALE)
 
 
 def _is_kept(xattr: str) -> bool:
@@ -32,7 +32,7 @@ def _shifted(xattr: str, value: bytes, by: int) -> bytes:
     if xattr not in _ACCESS_LISTS or len(value) % 8 != 4:
         return value
     rows = (
-        (tag, rights, (number + by) % 2**32 if tag in _NAMES_AN_ID else number)
+        (tag, rights, (number + by) % 2**32 if tag in _TAGS_WITH_ID else number)
         for tag, rights, number in struct.iter_unpack("<HHI", value[4:])
     )
     return value[:4] + b"".join(struct.pack("<HHI", *row) for row in rows)
@@ -63,7 +63,7 @@ class _Writer:
     first_user: int
     top: int
     # The first path of each file that has hard links.
-    _firsts: dict[tuple[Entry, Attributes], bytes] = field(default_factory=dict)
+    _first_paths: dict[tuple[Entry, Attributes], bytes] = field(default_factory=dict)
 
     def folder(self, fd: int, path: bytes, below: str | None, folder: Entry) -> None:
         old, new = tree.read(self.objects, below), tree.read(self.objects, folder.hash)
@@ -73,7 +73,7 @@ class _Writer:
             inner = path + b"/" + name if path else name
             if old.get(name) != entry or inner in self.written:
                 self._entry(fd, name, inner, tree.subtree(old.get(name)), entry)
-        self._settle(fd, self._attributes(path, folder))
+        self._set_attributes(fd, self._attributes(path, folder))
 
     def _attributes(self, path: bytes, entry: Entry) -> Attributes:
         return self.written.get(path) or Attributes.implied(entry)
@@ -90,9 +90,9 @@ class _Writer:
             os.utime(name, ns=(given.time_ns, given.time_ns), dir_fd=parent, follow_symlinks=False)
         elif (
             root_layers.SAME_FILE in dict(given.xattrs)
-            and self._firsts.setdefault((entry, given), path) != path
+            and self._first_paths.setdefault((entry, given), path) != path
         ):
-            os.link(self._firsts[entry, given], name, src_dir_fd=self.top, dst_dir_fd=parent)
+            os.link(self._first_paths[entry, given], name, src_dir_fd=self.top, dst_dir_fd=parent)
         else:
             if is_fifo := stat.S_ISFIFO(given.mode):
                 os.mkfifo(name, 0o600, dir_fd=parent)
@@ -100,12 +100,12 @@ class _Writer:
             with open(os.open(name, flags, 0o600, dir_fd=parent), "rb", buffering=0) as file:
                 for chunk in () if is_fifo else self.objects.stream(entry.hash):
                     write_all(file.fileno(), chunk)
-                self._settle(file.fileno(), given)
+                self._set_attributes(file.fileno(), given)
 
     def _owners(self, given: Attributes) -> tuple[int, int]:
         return self.first_user + given.uid, self.first_user + given.gid
 
-    def _settle(self, fd: int, given: Attributes) -> None:
+    def _set_attributes(self, fd: int, given: Attributes) -> None:
         give(fd, given, self.first_user)
         os.utime(fd, ns=(given.time_ns, given.time_ns))
 
@@ -120,14 +120,14 @@ class Reader(Capture):
 
     def whole(self, root: Path) -> RootLayer:
         with opened(root) as fd:
-            return self._step(self._read_folder(fd, None, b"", None))
+            return self._layer(self._read_folder(fd, None, b"", None))
 
     def changes(self, root: Path, upper: Path, below: str | None) -> RootLayer:
         """Reads only those entries of a mounted overlay that are in its upper folder."""
         with opened(root) as fd, opened(upper) as changed:
-            return self._step(self._read_folder(fd, changed, b"", below))
+            return self._layer(self._read_folder(fd, changed, b"", below))
 
-    def _step(self, root: Entry) -> RootLayer:
+    def _layer(self, root: Entry) -> RootLayer:
         return root_layers.store_layer(self.objects, root.hash, self.written)
 
     def _read_folder(self, fd: int, upper: int | None, path: bytes, below: str | None) -> Entry:
@@ -144,7 +144,7 @@ class Reader(Capture):
             try:
                 found[name] = self._read(fd, upper, name, prefix + name, tree.subtree(lower.get(name)))
             except OSError as error:
-                if error.errno not in _MOVED:
+                if error.errno not in _RACES:
                     raise
         self.written[path] = attributes
         return tree.write(self.objects, {name: entry for name, entry in found.items() if entry})
@@ -181,7 +181,7 @@ class Reader(Capture):
             if not stat.S_ISREG(status.st_mode):
                 return None
             if status.st_nlink > 1 and (earlier := self._linked.get((status.st_dev, status.st_ino))):
-                return self._another_name(path, *earlier)
+                return self._hard_link(path, *earlier)
             if status.st_size > self.bytes_left:  # a sparse file can claim more than the disk holds
                 self.skip(path, f"past the size limit ({status.st_size:,} bytes)")
                 return None
@@ -202,7 +202,7 @@ class Reader(Capture):
         finally:
             os.close(fd)
 
-    def _another_name(self, path: bytes, first: bytes, entry: Entry) -> Entry:
+    def _hard_link(self, path: bytes, first: bytes, entry: Entry) -> Entry:
         xattrs = dict(self.written[first].xattrs) | {root_layers.SAME_FILE: first.decode("latin-1")}
         self.written[path] = self.written[first] = self.written[first]._replace(
             xattrs=tuple(sorted(xattrs.items()))

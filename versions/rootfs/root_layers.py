@@ -1,10 +1,11 @@
 """The stored format of a root file system: a list of layers, each of which overlayfs can mount.
 
-A layer has the whole root as it then stands, as a tree, and a list of every entry that the layer wrote, with what
-a tree leaves out. The list has a row `MODE UID GID TIME XATTRS PATH\\0` for each, sorted by path. The mode is
-octal and includes the type, the time is in nanoseconds, and XATTRS is `-` or a query string. The root's own path
-is empty. The folders above a listed entry are listed too, and so is one from which the layer removed something.
-A FIFO is an empty file in the tree. Hard links within a layer have the path of the first in XATTRS, as `same`.
+A layer has the whole root as it then stands, as a tree, and a list of every entry that the layer wrote, with
+what a tree leaves out. The list has a row `MODE UID GID TIME XATTRS PATH\\0` for each, sorted by path. The
+mode is octal and includes the type, the time is in nanoseconds, and XATTRS is `-` or a query string. The
+root's own path is empty. The folders above a listed entry are listed too, and so is one from which the layer
+removed something. A FIFO is an empty file in the tree. Hard links within a layer have the path of the first
+in XATTRS, as `same`.
 """
 
 import re

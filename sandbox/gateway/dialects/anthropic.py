@@ -107,11 +107,8 @@ def read(events: list[Json]) -> Reply:
         reply.model = string(table(event.get("message", event)).get("model")) or reply.model
         match event.get("type"):
             case "message":
-                blocks, usage, reply.complete = (
-                    dict(enumerate(tables(event.get("content")))),
-                    table(event.get("usage")),
-                    True,
-                )
+                blocks = dict(enumerate(tables(event.get("content"))))
+                usage, reply.complete = table(event.get("usage")), True
             case "message_start":
                 usage = table(table(event.get("message")).get("usage"))
             case "content_block_start":
@@ -140,10 +137,8 @@ def read(events: list[Json]) -> Reply:
         for extra in tables(usage.get("iterations")):  # the totals leave out compaction
             if extra.get("type") == "compaction":
                 usage = usage | {key: number(usage.get(key)) + n for key, n in extra.items() if number(n)}
-        cached, written = (
-            number(usage.get("cache_read_input_tokens")),
-            number(usage.get("cache_creation_input_tokens")),
-        )
+        cached = number(usage.get("cache_read_input_tokens"))
+        written = number(usage.get("cache_creation_input_tokens"))
         reply.cost_usd = charged(usage)
         reply.tokens = Tokens(
             number(usage.get("input_tokens")) + cached + written,
@@ -182,19 +177,11 @@ def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
     for index, block in enumerate(blocks):
         start: Json
         if block["type"] == "tool_use":
-            start, kind, key, whole = (
-                block | {"input": {}},
-                "input_json",
-                "partial_json",
-                orjson.dumps(block["input"]).decode(),
-            )
+            start, kind, key = block | {"input": {}}, "input_json", "partial_json"
+            whole = orjson.dumps(block["input"]).decode()
         else:
-            start, kind, key, whole = (
-                block | {block["type"]: ""},
-                block["type"],
-                block["type"],
-                block[block["type"]],
-            )
+            kind = key = block["type"]
+            start, whole = block | {key: ""}, block[key]
         events.append({"type": "content_block_start", "index": index, "content_block": start})
         events += [
             {"type": "content_block_delta", "index": index, "delta": {"type": f"{kind}_delta", key: part}}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import orjson
 
 from sandbox.gateway.dialects import responses
-from sandbox.gateway.dialects.responses import counted, usage_of
+from sandbox.gateway.dialects.responses import read_usage, write_usage
 from sandbox.gateway.dialects.shapes import (
     END_OF_STREAM,
     Call,
@@ -29,12 +29,7 @@ from sandbox.gateway.dialects.shapes import (
 API = responses.API
 PATH = re.compile(r"/v1/chat/completions")
 HISTORY = "messages"
-PROVIDER_SIDE: tuple[str, ...] = (
-    "web_search_options",
-    "search_parameters",
-    "enable_search",
-    "moderation",
-)
+PROVIDER_SIDE: tuple[str, ...] = ("web_search_options", "search_parameters", "enable_search", "moderation")
 
 
 def provider_side(body: Json) -> Iterator[str]:
@@ -89,7 +84,7 @@ def read(events: list[Json]) -> Reply:
         if event.get("error") or event.get("object") == "error":
             reply.error = event
         usage = table(event.get("usage") or table(event.get("x_groq")).get("usage"))
-        if tokens := counted(usage, "prompt_tokens", "completion_tokens"):
+        if tokens := read_usage(usage, "prompt_tokens", "completion_tokens"):
             reply.tokens, reply.cost_usd = tokens, charged(usage)
         for choice in tables(event.get("choices"))[:1]:
             began |= has_content(event)
@@ -149,7 +144,7 @@ def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
         "model": model,
     }
     finish = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
-    usage = {"usage": usage_of(tokens, "prompt_tokens", "completion_tokens")}
+    usage = {"usage": write_usage(tokens, "prompt_tokens", "completion_tokens")}
     if not streamed:
         return [
             frame

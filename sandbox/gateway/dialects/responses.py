@@ -37,13 +37,7 @@ API = Api(
 )
 PATH = re.compile(r"/v1/responses(/compact|(?P<free>/input_tokens))?")
 HISTORY = "input"
-PROVIDER_SIDE: tuple[str, ...] = (
-    "background",
-    "conversation",
-    "prompt",
-    "multi_agent",
-    "moderation",
-)
+PROVIDER_SIDE: tuple[str, ...] = ("background", "conversation", "prompt", "multi_agent", "moderation")
 _CLIENT_SIDE = (
     "function",
     "custom",
@@ -135,7 +129,7 @@ def read(events: list[Json]) -> Reply:
         elif kind in ("response.completed", "response.incomplete") or "output" in event:
             items, partial, reply.complete = tables(response.get("output")) or items, "", True
             usage = table(response.get("usage"))
-            reply.tokens, reply.cost_usd = counted(usage, "input_tokens", "output_tokens"), charged(usage)
+            reply.tokens, reply.cost_usd = read_usage(usage, "input_tokens", "output_tokens"), charged(usage)
     for item in [*items, {"type": "message", "phase": phase, "content": [{"text": partial}]}]:
         _add(reply, item)
     return reply
@@ -162,7 +156,7 @@ def _add(reply: Reply, item: Json) -> None:
         reply.calls.append(Call(string(item["call_id"]), string(item.get("name") or item.get("type")), given))
 
 
-def counted(usage: Json, input_key: str, output_key: str) -> Tokens | None:
+def read_usage(usage: Json, input_key: str, output_key: str) -> Tokens | None:
     """Reads a `usage` table. Chat Completions counts the same way under other names."""
     if input_key not in usage:
         return None
@@ -185,7 +179,7 @@ def counted(usage: Json, input_key: str, output_key: str) -> Tokens | None:
     return tokens
 
 
-def usage_of(tokens: Tokens, input_key: str, output_key: str) -> Json:
+def write_usage(tokens: Tokens, input_key: str, output_key: str) -> Json:
     return {
         input_key: tokens.input,
         f"{input_key}_details": {"cached_tokens": tokens.cached},
@@ -227,7 +221,7 @@ def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
     done = opened | {
         "status": "completed",
         "output": items,
-        "usage": usage_of(tokens, "input_tokens", "output_tokens"),
+        "usage": write_usage(tokens, "input_tokens", "output_tokens"),
     }
     if not streamed:
         return [done]

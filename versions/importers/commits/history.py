@@ -48,7 +48,7 @@ class Commit:
 
     @cached_property
     def changes(self) -> list[Change]:
-        listing = git.exactly(
+        listing = git.raw_output(
             self.repository, "diff-tree", "-r", "-z", "--no-renames", f"{self.id}^", self.id, "--"
         )
         fields = [os.fsdecode(field) for field in listing.split(b"\0")[:-1]]
@@ -62,21 +62,21 @@ class Commit:
                 new_data.append(path)
         # A new data file that the tests name counts as a test, wherever it is: no agent could write it.
         tests = [c.blob for c in changes if new_data and c.is_test and c.blob and c.mode != SUBMODULE]
-        said = b"".join(map(self.content, tests))
-        fixtures = {path for path in new_data if os.fsencode(path.rpartition("/")[2]) in said}
+        test_text = b"".join(map(self.content, tests))
+        fixtures = {path for path in new_data if os.fsencode(path.rpartition("/")[2]) in test_text}
         return [change._replace(is_test=True) if change.path in fixtures else change for change in changes]
 
     @cached_property
     def files(self) -> dict[str, str]:
         """The blob of each path."""
-        rows = git.exactly(self.repository, "ls-tree", "-rz", self.id).split(b"\0")[:-1]
+        rows = git.raw_output(self.repository, "ls-tree", "-rz", self.id).split(b"\0")[:-1]
         return {
             os.fsdecode(path): header.split()[2].decode()
             for header, _, path in (row.partition(b"\t") for row in rows)
         }
 
     def content(self, blob: str) -> bytes:
-        return git.exactly(self.repository, "cat-file", "blob", blob)
+        return git.raw_output(self.repository, "cat-file", "blob", blob)
 
     def text(self, path: str) -> str:
         """Returns a file of the project, or "" if it has none."""
@@ -85,7 +85,7 @@ class Commit:
     def added_code(self) -> set[str]:
         """Returns the lines that it added to source and tests."""
         paths = [f":(literal){change.path}" for change in self.changes if change.is_source or change.is_test]
-        patch = git.exactly(
+        patch = git.raw_output(
             self.repository, "diff-tree", "-r", "-p", "-U0", f"{self.id}^", self.id, "--", *paths
         )
         return {

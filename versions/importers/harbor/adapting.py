@@ -56,7 +56,7 @@ class Adapter:
                 yield word.span, "python3"
         for word in command.words:
             # The stand-in's Python is a virtual environment, which uv doesn't take for the system's.
-            if word.text == "--system" and "python" in self.base.likeness and not install.pythons:
+            if word.text == "--system" and "python" in self.base.imitates and not install.pythons:
                 yield word.span, "--python /usr/local/bin/python3"
 
     def _note_python(self, version: str) -> None:

@@ -30,7 +30,7 @@ from versions.importers.harbor.verifier import Verifier
 
 _START = "/opt/imported-start"  # what the image had in its workdir, which the workspace is mounted over
 _LOGS = ["/logs/agent", "/logs/artifacts", "/logs/verifier"]
-_ABOUT_RIGHTS = re.compile(
+_ABOUT_PERMISSIONS = re.compile(
     r"(?i)\b(sudo\w*|root|(un)?privilege\w*|permissions?|whoami|gete?uid|chmod +(-R +)?(0?[0-7][0-7]0|[goa]+-\w+))\b"
 )
 _SMALL_FILE = 1 << 18
@@ -39,8 +39,8 @@ _LARGE_PACKAGE = re.compile(r"(?i)(py)?torch|tensorflow|vllm|sentence.transforme
 
 
 class Conversion:
-    def __init__(self, path: Path, made: Path, real_images: bool) -> None:
-        self._made, self._files = made, made / "toolchain"
+    def __init__(self, path: Path, target_dir: Path, real_images: bool) -> None:
+        self._target, self._files = target_dir, target_dir / "toolchain"
         self._layout = layouts.read(path)
         compose.apply(path, self._layout)
         self._build = Build(self._layout, self._files, real_images)
@@ -74,7 +74,7 @@ class Conversion:
         # Both tools run the tests on what an agent left when its time ran out.
         task = {"grade_timeouts": True, "env": self._stage.env | self._layout.env} | own
         notes = [*self._notes, *self._adapter.notes]
-        source.write_task(self._made, self._layout.prompt, task, notes)
+        source.write_task(self._target, self._layout.prompt, task, notes)
         return notes
 
     def _notes_on_image(self) -> list[str]:
@@ -132,10 +132,10 @@ class Conversion:
             self._notes.append(
                 f"what its tests install is there from the start, for the agent too: {packages}"
             )
-        self._solution.write(self._made / "solution", is_machine=False)
+        self._solution.write(self._target / "solution", is_machine=False)
         return task | {
             "toolchain": toolchain.table(self._build, self._files, set(), run),
-            "checks": [self._verifier.write(self._made / "hidden", scripts, is_machine=False)],
+            "checks": [self._verifier.write(self._target / "hidden", scripts, is_machine=False)],
         }
 
     def _machine(self, reason: str) -> Json:
@@ -143,7 +143,7 @@ class Conversion:
         if fetch := next(filter(None, map(network.fetch_in, scripts.values())), None):
             raise InputError(f"its tests need a network: {fetch}")
         self._notes.append(f"it is a machine with no network, as {reason}")
-        self._hold_to_root()
+        self._refuse_unless_root_will_do()
         task: Json = {"machine": True}
         if self._workdir == "/":
             self._notes.append(
@@ -163,14 +163,14 @@ class Conversion:
             task["shelf"] = shelf
         folders = _LOGS[:-1] if self._layout.is_harbor else ["/logs", "/agent-logs"]
         run = [["mkdir", "-p", "-m", "777", *folders], *self._mounted()]
-        self._solution.write(self._made / "solution", is_machine=True)
+        self._solution.write(self._target / "solution", is_machine=True)
         return task | {
             "limits": self._machine_limits(shelf.get("pip", [])),
             "toolchain": toolchain.table(self._build, self._files, self._adapter.uv_releases, run),
-            "checks": [self._verifier.write(self._made / "hidden", scripts, is_machine=True)],
+            "checks": [self._verifier.write(self._target / "hidden", scripts, is_machine=True)],
         }
 
-    def _hold_to_root(self) -> None:
+    def _refuse_unless_root_will_do(self) -> None:
         """Raises if the task depends on its agent not being root, since a machine's agent is root."""
         if (user := self._layout.user or self._stage.user) in ("root", "0"):
             return
@@ -180,7 +180,7 @@ class Conversion:
             *self._stage.scripts,
             *self._verifier.python.values(),
         ]
-        if word := _ABOUT_RIGHTS.search("\n".join(texts)):
+        if word := _ABOUT_PERMISSIONS.search("\n".join(texts)):
             raise InputError(
                 f"its agent is the user {user} and not root, and rights matter in it: “{word[0]}”"
             )
@@ -225,10 +225,10 @@ class Conversion:
     def _machine_limits(self, shelved: list[str]) -> Json:
         """Returns the limits with the disk added to the memory, as a machine's writes are held in memory."""
         limits = self._layout.limits
-        room = _LARGE_DISK if any(map(_LARGE_PACKAGE.match, shelved)) else _MACHINE_DISK
+        max_disk = _LARGE_DISK if any(map(_LARGE_PACKAGE.match, shelved)) else _MACHINE_DISK
         try:
-            disk = units.size(limits.get("disk", f"{room >> 20}MiB"))
-            memory = units.size(limits.get("memory", "4GiB")) + min(disk, room)
+            disk = units.size(limits.get("disk", f"{max_disk >> 20}MiB"))
+            memory = units.size(limits.get("memory", "4GiB")) + min(disk, max_disk)
         except ValueError as error:
             raise InputError(f"its memory or storage: {error}") from None
         if "memory" in limits:

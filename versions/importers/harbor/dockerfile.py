@@ -64,7 +64,7 @@ class Build:
         self._context = context.Context(layout.context, layout.dockerfile)
         self._globals = {side + key: v for side in ("TARGET", "BUILD") for key, v in _PLATFORM.items()}
         self._names: dict[str, int] = {}
-        self._written: list[list[Instruction]] = []
+        self._instructions: list[list[Instruction]] = []
         self._stages: dict[int, Stage] = {}
         self._slots = 0
         self.last = self._prebuilt() if layout.image else self._built()
@@ -73,36 +73,36 @@ class Build:
         self._split()
         if (target := self._layout.target.lower()) and target not in self._names:
             raise InputError(f"the Dockerfile has no stage {target}")
-        return self._stage(self._names.get(target, len(self._written) - 1))
+        return self._stage(self._names.get(target, len(self._instructions) - 1))
 
     def _prebuilt(self) -> Stage:
         """Returns a stage for the task's prebuilt image, with the user and command of its Dockerfile."""
         stage = Stage(images.base(self._layout.image, is_real=True), "")
         if self._layout.dockerfile.exists():
             self._split()
-            for instruction in self._written[-1][1:]:
+            for instruction in self._instructions[-1][1:]:
                 if instruction.name in ("ARG", "USER", "ENTRYPOINT", "CMD"):
-                    self._follow(stage, instruction, 0)
+                    self._apply(stage, instruction, 0)
         return stage
 
     def _split(self) -> None:
         for instruction in instructions.parse(source.read(self._layout.dockerfile)):
             if instruction.name == "FROM":
                 if named := re.search(r"(?i)\sas\s+(\S+)$", instruction.rest):
-                    self._names[named[1].lower()] = len(self._written)
-                self._written.append([instruction])
-            elif self._written:
-                self._written[-1].append(instruction)
+                    self._names[named[1].lower()] = len(self._instructions)
+                self._instructions.append([instruction])
+            elif self._instructions:
+                self._instructions[-1].append(instruction)
             elif instruction.name == "ARG":
                 self._globals |= self._arguments(instruction, self._globals)
             else:
                 raise InputError(f"the Dockerfile has no FROM before `{instruction}`")
-        if not 0 < len(self._written) <= _MAX_STAGES:
-            raise InputError(f"the Dockerfile has {'too many stages' if self._written else 'no FROM'}")
+        if not 0 < len(self._instructions) <= _MAX_STAGES:
+            raise InputError(f"the Dockerfile has {'too many stages' if self._instructions else 'no FROM'}")
 
     def _stage(self, number: int) -> Stage:
         if number not in self._stages:
-            first, *others = self._written[number]
+            first, *others = self._instructions[number]
             image = _words(first, self._globals)[0]
             if (parent := self._names.get(image.lower(), number)) < number:
                 stage = copy.deepcopy(self._stage(parent))
@@ -113,11 +113,11 @@ class Build:
                 base = images.base(image, self._real_images)
                 stage = Stage(base, base.workdir, env=dict(base.env))
             for instruction in others:
-                self._follow(stage, instruction, number)
+                self._apply(stage, instruction, number)
             self._stages[number] = stage
         return self._stages[number]
 
-    def _follow(self, stage: Stage, instruction: Instruction, number: int) -> None:
+    def _apply(self, stage: Stage, instruction: Instruction, number: int) -> None:
         match instruction.name:
             case "ARG":
                 stage.arguments |= self._arguments(instruction, stage.variables)
@@ -170,7 +170,7 @@ class Build:
         self._adapt_files(adapter, script)
         if not script.startswith("#!"):
             return stage.run([*stage.shell, script])
-        programs.write(self._outside(path := f"{self._slot()}/script"), script)
+        programs.write(self._host_path(path := f"{self._slot()}/script"), script)
         return stage.run([path])
 
     def _adapt_files(self, adapter: Adapter, script: str) -> None:
@@ -196,7 +196,7 @@ class Build:
             raise _unreadable(instruction)
         slot = self._slot()
         if "from" in options:
-            self._from_elsewhere(stage, options["from"], patterns, slot, number)
+            self._from_stage(stage, options["from"], patterns, slot, number)
         else:
             self._from_context(stage, instruction, patterns, slot)
         is_folder = posixpath.basename(destination) in ("", ".") or len(patterns) > 1
@@ -212,10 +212,10 @@ class Build:
         paths = [path for pattern in patterns for path in self._context.matching(pattern)]
         for place, path in enumerate(paths):
             if instruction.name == "ADD" and context.is_archive(path):
-                context.decompress(path, self._outside(f"{slot}/{place:05}.unpack/archive.tar"))
+                context.decompress(path, self._host_path(f"{slot}/{place:05}.unpack/archive.tar"))
                 stage.has_owners = True
                 continue
-            modes = self._context.copy(path, self._outside(f"{slot}/{place:05}/{path.name}"))
+            modes = self._context.copy(path, self._host_path(f"{slot}/{place:05}/{path.name}"))
             for mode in sorted(set(modes.values())):
                 names = [f"/{p.relative_to(self._files)}" for p in modes if modes[p] == mode]
                 stage.steps += [
@@ -224,10 +224,10 @@ class Build:
                 stage.has_owners = True
         for document in instruction.documents:
             text = expansion.plain(document.text, stage.variables) if document.expands else document.text
-            programs.write(file := self._outside(f"{slot}/here/{document.name}"), text)
+            programs.write(file := self._host_path(f"{slot}/here/{document.name}"), text)
             file.chmod(0o644)
 
-    def _from_elsewhere(self, stage: Stage, name: str, patterns: list[str], slot: str, number: int) -> None:
+    def _from_stage(self, stage: Stage, name: str, patterns: list[str], slot: str, number: int) -> None:
         earlier = int(name) if name.isdecimal() else self._names.get(name.lower(), number)
         if earlier < number:
             other = self._stage(earlier)
@@ -250,7 +250,7 @@ class Build:
         self._slots += 1
         return f"{BUILD}/{self._slots}"
 
-    def _outside(self, path: str) -> Path:
+    def _host_path(self, path: str) -> Path:
         return self._files / path.lstrip("/")
 
 

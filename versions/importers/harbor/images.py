@@ -53,7 +53,7 @@ class Base:
     image: str
     suite: str = ""  # empty when the real image is used
     packages: tuple[str, ...] = ()
-    likeness: tuple[str, ...] = ()  # what injected/stand-in.sh makes the suite resemble
+    imitates: tuple[str, ...] = ()  # what injected/stand-in.sh makes the suite resemble
     workdir: str = ""  # empty if only the real image knows it
     env: dict[str, str] = field(default_factory=dict)
 

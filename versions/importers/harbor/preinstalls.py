@@ -131,7 +131,7 @@ class Preinstalls:
         if self.uses_uv and not self.uv:
             raise InputError("its tests run uv on packages that they don't name")
         apt = set(self.apt)
-        has_own_python = "python" in self.base.likeness
+        has_own_python = "python" in self.base.imitates
         if self.pip and not has_own_python:
             apt.add("python3-pip")
         if self.uv and not has_own_python:

@@ -13,7 +13,7 @@ from versions.importers.harbor.adapting import Adapter
 from versions.importers.harbor.layouts import Layout
 
 
-class Typed(BaseModel):
+class TypedKeys(BaseModel):
     """An entry of solution.yaml: keys that are typed into tmux."""
 
     command: str
@@ -26,7 +26,7 @@ class Typed(BaseModel):
 class Solution:
     def __init__(self, layout: Layout, adapter: Adapter) -> None:
         self._layout = layout
-        self.typed: list[Typed] = []
+        self.typed: list[TypedKeys] = []
         self.script = ""  # of a solution.yaml: its lines, as if they were all commands
         if layout.solution.suffix == ".yaml":
             self.typed = [
@@ -57,15 +57,15 @@ class Solution:
         programs.write(folder / "solve.sh", script)
 
 
-def _entries(path: Path) -> list[Typed]:
+def _entries(path: Path) -> list[TypedKeys]:
     try:
-        return TypeAdapter(list[Typed]).validate_python(tables.read_yaml(path, list))
+        return TypeAdapter(list[TypedKeys]).validate_python(tables.read_yaml(path, list))
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{path}: `{first['loc'][-1]}`: {first['msg']}") from None
 
 
-def _keys(entry: Typed) -> str:
+def _keys(entry: TypedKeys) -> str:
     if entry.block and (entry.append_enter or entry.command.endswith(("\n", "\r"))):
         return shlex.join(["run", f"{entry.max_timeout_sec:g}", entry.command.rstrip("\r\n")])
     enter = ["Enter"] if entry.append_enter else []

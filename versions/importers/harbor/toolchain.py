@@ -53,7 +53,7 @@ def _prepared(wanted: Base, given: Base) -> list[list[str]]:
                 f"its stages start from {wanted.image} and {given.image}, and a task has one image"
             )
         return []
-    run = [["/bin/sh", f"{BUILD}/stand-in.sh", *wanted.likeness]]
+    run = [["/bin/sh", f"{BUILD}/stand-in.sh", *wanted.imitates]]
     if missing := sorted(set(wanted.packages) - set(given.packages)):
         install = f"apt-get update && apt-get install -y --no-install-recommends {shlex.join(missing)}"
         run.insert(0, ["/bin/sh", "-c", install])

@@ -57,20 +57,24 @@ def plan(record: Record) -> Plan:
     if record.eval_type not in (None, "", "pass_and_fail"):
         raise InputError("it counts a test that never ran as passed, and a `tests` check doesn't")
     runner = _runner(record)
-    found = _as_written(runner, record.eval_script) if record.eval_script else _as_usual(runner, record)
+    found = (
+        _from_eval_script(runner, record.eval_script)
+        if record.eval_script
+        else _from_defaults(runner, record)
+    )
     compiles = any(path.endswith(_COMPILED) for path in patches.touched(record.patch, "patch"))
     if compiles and _ISOLATED_BUILD.search(found.prepare):
         raise InputError("its solution changes compiled code, and pip may need a network to rebuild that")
     return found
 
 
-def _as_written(runner: str, eval_script: str) -> Plan:
+def _from_eval_script(runner: str, eval_script: str) -> Plan:
     if not (parts := _OWN_SCRIPT.match(eval_script.replace("\r\n", "\n"))):
         raise InputError("its `eval_script` doesn't apply a patch and then run tests between the usual marks")
     return Plan(runner, parts["prepare"].strip(), parts["patched"] + parts["run"])
 
 
-def _as_usual(runner: str, record: Record) -> Plan:
+def _from_defaults(runner: str, record: Record) -> Plan:
     if record.repo not in _PYTEST_REPOSITORIES | _OWN_RUNNERS:
         raise InputError(f"it has no `eval_script`, and how to test {record.repo} is not known")
     if not (version := re.match(r"v?(\d{1,9})\.?(\d{0,9})", record.version or "")):
