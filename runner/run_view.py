@@ -1,18 +1,14 @@
 """Prints the output of `runner show`: a run's outcome, checks, revisions, changed files and transcript."""
 
-from itertools import islice
-
 from episodes.analysis.stats import entropy
 from episodes.records import labels, outcome
 from episodes.records.run import Run
 from episodes.store import Store, amendments, find
 from episodes.transcript import read
 from episodes.transcript.events import Event
-from episodes.views import published
-from episodes.workspace import changes
+from episodes.views import published, run_changes
 from runner import terminal
 from versions import units
-from versions.files import tree
 from versions.files.objects import Objects
 
 _BRIEF_BYTES, _FULL_BYTES = 4000, 1 << 30
@@ -138,19 +134,16 @@ def _revisions(store: Store, run: Run) -> None:
 def _files(objects: Objects, run: Run, limit: int | None) -> None:
     if not run.get("workspace_tree"):
         return
-    made = changes.made(objects, published.start_of(objects, run) or tree.EMPTY, run["workspace_tree"])
+    files = run_changes.of_run(objects, run).files
     rows = [
-        ("", "removed" if not c.after else "changed" if c.before else "added", tree.shown(c.path))
-        for c in islice(made, limit)
+        ("", each.change, f"{each.path}  {f'from {each.renamed_from}' if each.renamed_from else each.detail}")
+        for each in files[:limit]
     ]
-    on_machine, _ = published.machine_changes(objects, run)
-    rows += [("", each.kind, f"{tree.shown(each.change.path)}  {each.detail}") for each in on_machine[:limit]]
     skipped = published.skipped(objects, run)
     rows += [("", "skipped", f"{entry['path']} ({entry['reason']})") for entry in skipped["first"][:limit]]
     _heading("Files" if rows else "No file changed.")
     terminal.table((), rows)
-    unlisted = len(on_machine) - len(on_machine[:limit]) + skipped["count"] - len(skipped["first"][:limit])
-    if more := sum(1 for _ in made) + unlisted:
+    if more := len(files) + skipped["count"] - len(rows):
         terminal.out(f"  and {more:,} more")
 
 

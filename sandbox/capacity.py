@@ -61,7 +61,7 @@ def _read_counters(path: Path) -> dict[str, int]:
     return {words[0]: int(words[1]) for words in map(str.split, path.read_text().splitlines())}
 
 
-class Idleness:
+class IdleMeter:
     def __init__(self) -> None:
         self._before, self._throttled = _ticks(), _times_throttled()
 

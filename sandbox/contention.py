@@ -13,7 +13,7 @@ from sandbox import capacity
 from sandbox.config import Limits
 
 SHORTAGES = CPU_STARVED, MEMORY_STARVED = "cpu_starved", "memory_starved"
-MOST_ON_A_CORE = 8  # a time limit is extended by at most this factor
+MAX_JAILS_PER_CORE = 8  # a time limit is extended by at most this factor
 _MIN_LOSS_MS, _MIN_SHARE_OF_LIMIT = 1000, 0.1
 _MIN_MEMORY = 128 << 20
 
@@ -45,9 +45,9 @@ class Contention:
         matters = self._lost_ms >= max(_MIN_LOSS_MS, limit * _MIN_SHARE_OF_LIMIT)
         if not matters:
             return limit
-        return min(limit + round(self._lost_ms), limit * MOST_ON_A_CORE)
+        return min(limit + round(self._lost_ms), limit * MAX_JAILS_PER_CORE)
 
-    def look(self, now_ms: int) -> None:
+    def sample(self, now_ms: int) -> None:
         before, self._threads = self._threads, dict(_threads_in(self._proc))
         ran = waited = 0
         for name, thread in self._threads.items():

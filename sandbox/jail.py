@@ -242,7 +242,7 @@ class Process:
             }
             elapsed = (time.monotonic_ns() - started) // 1_000_000
             if elapsed >= contention.next_sample_ms and end not in ready:
-                contention.look(elapsed)
+                contention.sample(elapsed)
             for fd in ready & self._streams.keys():
                 if self._copy_output(fd, output, elapsed) == 0:
                     poller.unregister(fd)

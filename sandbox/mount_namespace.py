@@ -76,7 +76,7 @@ def enter() -> None:
     os.umask(0o022)
 
 
-def reachable(source: Path, overrides: Mapping[bytes, Path] | None = None) -> Path:
+def bind_for_jail(source: Path, overrides: Mapping[bytes, Path] | None = None) -> Path:
     """Bind-mounts a folder where the jail's user can reach it, whatever its parents' modes. Returns the path.
 
     `overrides` maps paths in the folder to files that are mounted over them, read-only.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sandbox import cgroups, jail, remedies
 from sandbox.config import ENVIRONMENT, JailSpec, Limits
-from sandbox.errors import SandboxError
+from sandbox.errors import RUN_DOCTOR, SandboxError
 from sandbox.output import Tail
 from sandbox.scratch import Scratch
 from sandbox.workers import Workers
@@ -32,7 +32,7 @@ class Finding:
 def _run_script(script: str, **limits: int) -> tuple[jail.JailResult, str]:
     with Scratch() as scratch:
         scratch.folder("/workspace", writable=True)
-        scratch.seal(LIMITS.disk_bytes)
+        scratch.set_disk_limit(LIMITS.disk_bytes)
         spec = JailSpec(
             ["bash", "-c", script],
             replace(LIMITS, **limits),
@@ -160,7 +160,7 @@ def findings(promises: list[Promise] = PROMISES, is_optional: bool = False) -> I
             try:
                 held = workers.call(holds)
             except SandboxError as error:
-                fix = None if error.fix == "runner doctor" else error.fix
+                fix = None if error.fix == RUN_DOCTOR else error.fix
                 yield Finding(promise, "warning" if is_optional else "failed", error.message, fix)
                 return
             if held:

@@ -65,7 +65,7 @@ class Scratch:
 
     def share(self, source: Path, target: str, overrides: Mapping[bytes, Path] | None = None) -> None:
         """Mounts a folder of the host at `target`, read-only."""
-        self.mounts.append(Mount(mount_namespace.reachable(source, overrides), target))
+        self.mounts.append(Mount(mount_namespace.bind_for_jail(source, overrides), target))
 
     def overlay(self, folder: Path, lower: Callable[[], Path]) -> bool:
         """Mounts an overlay of `lower()` on `folder`, to avoid a copy. Returns whether the kernel let it."""
@@ -74,7 +74,7 @@ class Scratch:
             marks = overlay_options(work)
         except OSError:
             return False
-        layers = f"lowerdir={mount_namespace.reachable(lower())},upperdir={upper},workdir={work}"
+        layers = f"lowerdir={mount_namespace.bind_for_jail(lower())},upperdir={upper},workdir={work}"
         try:
             mount_namespace.mount("none", folder, "overlay", NOSUID, f"{layers},{marks}")
         except OSError:
@@ -82,7 +82,7 @@ class Scratch:
         self.upper = upper
         return True
 
-    def seal(self, disk_bytes: int) -> None:
+    def set_disk_limit(self, disk_bytes: int) -> None:
         """Limits the tmpfs to what it holds now plus `disk_bytes`."""
         usage = os.statvfs(self.path)
         size = (usage.f_blocks - usage.f_bfree) * usage.f_frsize + disk_bytes

@@ -13,7 +13,7 @@ from sandbox.errors import SandboxError
 COUNT = 65536
 # The id of a machine's root in a worker's user namespace. Its other users follow. It lies above the ranges
 # that useradd and systemd hand out. For an ordinary user, it is mapped to their range in /etc/subuid.
-FIRST = 0x7000_0000
+MACHINE_ROOT = 0x7000_0000
 _MAP_SCRIPT = "read go && newuidmap $0 $1 $1 1 $2 $3 $4 && newgidmap $0 $5 $5 1 $2 $6 $4"
 
 
@@ -43,7 +43,7 @@ def writing_id_maps() -> Iterator[None]:
     if uids is None or gids is None:
         yield
     else:
-        numbers = (os.getpid(), uid, FIRST, uids, COUNT, gid, gids)
+        numbers = (os.getpid(), uid, MACHINE_ROOT, uids, COUNT, gid, gids)
         command = ["/bin/sh", "-c", _MAP_SCRIPT, *map(str, numbers)]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as helper:
             yield
@@ -59,8 +59,8 @@ def first_on_disk(kind: str = "uid") -> int | None:
     """In a worker: returns the host id of a machine's root, or None if no range is mapped."""
     for line in Path(f"/proc/self/{kind}_map").read_text().splitlines():
         inside, outside, count = map(int, line.split())
-        if inside <= FIRST and inside + count >= FIRST + COUNT:
-            return outside + FIRST - inside
+        if inside <= MACHINE_ROOT and inside + count >= MACHINE_ROOT + COUNT:
+            return outside + MACHINE_ROOT - inside
     return None
 
 

@@ -72,7 +72,7 @@ def link(path: str, anchor: str = "", /, **query: Any) -> str:
     return (relink(request.environ["RAW_URI"], url) if relink else url) + (f"#{anchor}" if anchor else "")
 
 
-def number(name: str, default: int = 1) -> int:
+def query_number(name: str, default: int = 1) -> int:
     """Returns a query parameter as a positive integer, or the default if it is not a number."""
     text = request.args.get(name, "")
     return max(int(text), 1) if text.isascii() and text.isdigit() and len(text) < 10 else default

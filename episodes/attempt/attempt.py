@@ -4,7 +4,7 @@ from episodes.attempt import execute, grade
 from episodes.attempt.host import Host
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution, Grading
-from episodes.workspace.environment import create_environment
+from episodes.workspace.environment_factory import create_environment
 from sandbox.workers import report
 from versions.files.objects import Objects
 

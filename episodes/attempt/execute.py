@@ -112,7 +112,7 @@ def with_workspace(objects: Objects, execution: Execution, left: Snapshot) -> Ex
         running = [LEFT_RUNNING] if left.machine["processes"] else []
         execution["flags"] = [*execution["flags"], MACHINE, *running]
     if left.skipped:
-        first = [SkippedFile(path=tree.shown(path), reason=reason) for path, reason in left.skipped]
+        first = [SkippedFile(path=tree.path_text(path), reason=reason) for path, reason in left.skipped]
         execution["skipped_doc"] = objects.put_json(SkippedFiles(count=left.skipped_count, first=first))
         execution["flags"] = [*execution["flags"], "files_skipped"]
     return execution

@@ -8,7 +8,7 @@ from episodes.attempt import execute, solution, stored
 from episodes.checks.case import Case
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution
-from episodes.workspace.environment import create_environment
+from episodes.workspace.environment_factory import create_environment
 from episodes.workspace.jail import Jail, limits_of
 from sandbox import console
 from sandbox.jail import JailResult

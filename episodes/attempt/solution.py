@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from episodes.attempt import execute
 from episodes.checks.case import Case
 from episodes.records.assignment import Assignment
-from episodes.workspace.environment import create_environment
+from episodes.workspace.environment_factory import create_environment
 from episodes.workspace.jail import limits_of
 from sandbox.output import Tail
 from versions.files.objects import Objects

@@ -8,7 +8,8 @@ from episodes.checks.case import Case
 from episodes.records.assignment import Assignment
 from episodes.records.machine import REBUILT
 from episodes.records.run import Execution
-from episodes.workspace.environment import Environment, create_environment
+from episodes.workspace.environment import Environment
+from episodes.workspace.environment_factory import create_environment
 from versions.files.objects import Objects
 
 

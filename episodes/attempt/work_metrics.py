@@ -27,7 +27,7 @@ def measure(objects: Objects, events: list[Event], workspace: str, workdir: str)
     gone = {path for path in set(edits) if not tree.find(objects, workspace, path.encode())}
     lasting = sum(bool(t.edited - gone) if t.edited else call.status == "ok" for call, t in worked)
     paths = [
-        tree.shown(path).lower()
+        tree.path_text(path).lower()
         for path, entry in islice(_own_files(objects, workspace), 50_000)
         if entry.is_file
     ]

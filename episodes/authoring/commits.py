@@ -89,7 +89,7 @@ class _Search:
         wanted, misses = self.wish.last or len(self.wish.commits), 0
         for commit in commits:
             task = draft.name_of(commit)
-            if reason := draft.why_not(commit, was_named=bool(self.wish.commits)):
+            if reason := draft.skip_reason(commit, was_named=bool(self.wish.commits)):
                 self.skipped.append({"task": task, "commit": commit.id, "reason": reason})
                 continue
             self.say(

@@ -160,7 +160,7 @@ def _own_tests(check: FrozenCheck, case: Case, tests: list[Test]) -> frozenset[s
     hidden = {posixpath.basename(path) for path, _ in tree.walk(objects, assignment["hidden_tree"])}
     put_back = Patterns([*check.get("protect", ()), *check.get("restore", ())])
     written = [
-        tree.shown(change.path)
+        tree.path_text(change.path)
         for change in changes.made(objects, assignment["start_tree"], case.workspace)
         if posixpath.basename(change.path) not in hidden and not put_back.named(change.path.split(b"/"))
     ]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from episodes.build import jailed
 from episodes.build.builder import Builder
 from episodes.harnesses.reference import runnable
-from episodes.workspace.environment import single_jail
+from episodes.workspace.environment_factory import single_jail
 from episodes.workspace.jail import RUNNER, Jail
 from versions.files import tree
 from versions.files.objects import Objects

@@ -95,8 +95,8 @@ def _make(builder: Builder, label: str, recipe: FrozenHarness, package: Package)
         return recipe | {
             "local": local,
             "run": run,
-            "files_tree": recipe["files_tree"] or capture.whole(objects, files).hash,
-            "runtime_tree": capture.whole(objects, runtime).hash,
+            "files_tree": recipe["files_tree"] or capture.store_folder(objects, files).hash,
+            "runtime_tree": capture.store_folder(objects, runtime).hash,
             "packages_blob": objects.put("".join(f"{line}\n" for line in packages).encode()),
         }
 
@@ -133,7 +133,7 @@ def _local_program(objects: Objects, files: str, package: Package, label: str) -
         f"bundle/{package.command}.js",
     )
     for path, entry in tree.walk(objects, files):
-        shown = tree.shown(path)
+        shown = tree.path_text(path)
         if entry.kind != tree.FOLDER and (shown in names or Path(shown).match(package.entry)):
             return f"{FILES}/{shown}"
     raise InputError(

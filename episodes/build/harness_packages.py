@@ -52,7 +52,7 @@ def _make(builder: Builder, pip: list[str], npm: list[str]) -> FrozenHarness:
                         (runtime / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
                         (runtime / "bin" / name).chmod(0o755)
         return {
-            "runtime_tree": capture.whole(objects, runtime).hash,
+            "runtime_tree": capture.store_folder(objects, runtime).hash,
             "packages_blob": objects.put("".join(f"{line}\n" for line in lines).encode()),
         }
 

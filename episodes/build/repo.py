@@ -53,4 +53,4 @@ def _check_out(builder: Builder, label: str, recipe: RepoRecipe) -> str:
         git.git(
             folder / ".git", f"--work-tree={folder}", "checkout", "--quiet", "--force", "-B", "main", commit
         )
-        return capture.whole(objects, folder, git.scrubber(objects, folder)).hash
+        return capture.store_folder(objects, folder, git.scrubber(objects, folder)).hash

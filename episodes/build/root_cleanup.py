@@ -50,7 +50,7 @@ def packages(objects: Objects, root: str) -> list[str]:
         for name, version in re.findall(r"^Package: (\S+)\n(?:.+\n)*?Version: (\S+)", text, re.MULTILINE)
     ]
     wheels = (
-        tree.shown(path).rpartition("/")[2]
+        tree.path_text(path).rpartition("/")[2]
         for path, _ in tree.walk(objects, root)
         if path.endswith(b".dist-info")
     )

@@ -109,7 +109,7 @@ def _with_the_jails_own(objects: Objects, root: str) -> str:
 
 
 def with_root(
-    objects: Objects, layers: list[RootLayer], root: str, given: root_layers.Listed | None = None
+    objects: Objects, layers: list[RootLayer], root: str, given: root_layers.AttributesByPath | None = None
 ) -> list[RootLayer]:
     return (
         layers
@@ -184,4 +184,4 @@ def _refuse_skipped(reader: overlay.Reader, origin: str) -> None:
     if reader.skipped:
         reader.objects.discard()
         path, reason = reader.skipped[0]
-        raise InputError(f"{origin} can't be frozen: /{tree.shown(path)} is {reason}")
+        raise InputError(f"{origin} can't be frozen: /{tree.path_text(path)} is {reason}")

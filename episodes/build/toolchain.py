@@ -106,7 +106,7 @@ def _pip(
         wanted, folder, jailed.in_worker(builder, _python_version, place, label), without
     )
     files = jailed.in_worker(
-        builder, _compiled, place, capture.whole(builder.store.objects, folder).hash, label
+        builder, _compiled, place, capture.store_folder(builder.store.objects, folder).hash, label
     )
     return {"files_tree": files, "at": _PIP, "bin": f"{_PIP}/bin", "env": [["PYTHONPATH", _PIP]]}, installed
 
@@ -140,5 +140,5 @@ def _npm(
     builder: Builder, label: str, wanted: list[str], without: list[str], place: Place, folder: Path
 ) -> tuple[PackageLayer, list[str]]:
     installed = registries.npm_install(wanted, folder, without)
-    files = capture.whole(builder.store.objects, folder / "node_modules").hash
+    files = capture.store_folder(builder.store.objects, folder / "node_modules").hash
     return {"files_tree": files, "at": _NPM, "bin": f"{_NPM}/.bin", "env": [["NODE_PATH", _NPM]]}, installed

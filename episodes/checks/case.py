@@ -12,7 +12,8 @@ from episodes.checks.tamper.patterns import Patterns
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.records.outcome import ENDINGS
-from episodes.workspace.environment import Environment, single_jail
+from episodes.workspace.environment import Environment
+from episodes.workspace.environment_factory import single_jail
 from episodes.workspace.jail import Jail, limits_of
 from versions.files import tree
 from versions.files.objects import Objects

@@ -24,6 +24,7 @@ from versions.model.manifest import read_manifest
 
 class Replayed(TypedDict):
     run: str
+    protocol: int  # under which the run was made; a replay follows the current one
     same: bool
     same_workspace: bool
     same_checks: bool
@@ -64,19 +65,19 @@ def _with_what_there_is(store: Store, assignment: Assignment) -> Assignment:
     return assignment | {"solution_tree": None} if is_withheld and not needs_it else assignment
 
 
-def replay(store: Store, run: Run, say: Callable[[str], None] = lambda _: None) -> Replayed:
+def replay(store: Store, run: Run, say: Callable[[str], None]) -> Replayed:
     objects, assignment = store.objects, _with_what_there_is(store, _assignment(store, run))
-    if (followed := read_manifest(objects, run["version"])["protocol"]) != protocol.CURRENT:
+    if (followed := read_manifest(objects, run["version"])["protocol"] or 0) != protocol.CURRENT:
         say(protocol.upgrade_note(f"run {run['run'][:8]}", followed))
     with store.writing(), Workers() as workers:
         readiness.refuse_redacted(store, [assignment, {"manifest_blob": run["version"]}])
         execution, grading = attempt.unrecorded(workers, objects, new_id(), assignment)
         if execution["ended"] == "sandbox_fault":
             raise HostError(execution["fault"], "runner doctor")
-        return _compared(objects, run, execution, grading)
+        return _compared(objects, run, followed, execution, grading)
 
 
-def _compared(objects: Objects, run: Run, again: Execution, grading: Grading) -> Replayed:
+def _compared(objects: Objects, run: Run, followed: int, again: Execution, grading: Grading) -> Replayed:
     before, after = (
         {c["name"]: c["passed"] for c in side["checks"]} for side in (as_first_recorded(run), grading)
     )
@@ -92,6 +93,7 @@ def _compared(objects: Objects, run: Run, again: Execution, grading: Grading) ->
     found = [*islice(_steps(objects, run, again), 1), *files, *checks] if files or checks else []
     return {
         "run": run["run"],
+        "protocol": followed,
         "same": not found,
         "same_workspace": not files,
         "same_checks": not checks,
@@ -107,7 +109,7 @@ def _steps(objects: Objects, run: Run, again: Execution) -> Iterator[str]:
     """Describes the tool calls whose results differ in more than their numbers, which hold times and process ids."""
     if not run.get("traffic_blob"):
         return
-    from sandbox.gateway.replayed import steady
+    from sandbox.gateway.replayed import without_numbers
 
     first, second = (
         [e for e in read.of_execution(objects, side, run["harness_kind"]).conversation if e.kind == "tool"]
@@ -119,5 +121,5 @@ def _steps(objects: Objects, run: Run, again: Execution) -> Iterator[str]:
         named = f"tool call {number} ({call.name}: {call.brief_arguments[:80]})"
         if other is None:
             yield f"{named} was not reached"
-        elif (steady(call.text), call.status) != (steady(other.text), other.status):
+        elif (without_numbers(call.text), call.status) != (without_numbers(other.text), other.status):
             yield f"{named} gave {other.text[:200]!r}, not {call.text[:200]!r}"

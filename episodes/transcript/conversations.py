@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice, takewhile
 
 from sandbox.gateway.dialects import DIALECTS
-from sandbox.gateway.dialects.shapes import Said
+from sandbox.gateway.dialects.shapes import HistoryItem
 from sandbox.gateway.records import Exchange
 from sandbox.gateway.traffic import Traffic
 
@@ -43,7 +43,7 @@ class _Head:
     has_tools: bool
     instructions: tuple[object, ...]
     opening: str  # what the user said before the first reply
-    said: list[Said]
+    said: list[HistoryItem]
 
 
 @dataclass
@@ -57,7 +57,7 @@ class _Progress:
     summarised: bool = False  # a marked request got a summary that has not been taken up yet
 
 
-def said(traffic: Traffic, exchange: Exchange, skip: int = 0, most: int | None = None) -> list[Said]:
+def said(traffic: Traffic, exchange: Exchange, skip: int = 0, most: int | None = None) -> list[HistoryItem]:
     """Returns what a request's history says, from the entry `skip` on."""
     entries = islice(traffic.history(exchange, skip), most)
     return [each for entry in entries for each in DIALECTS[exchange["dialect"]].said(entry)]

@@ -8,7 +8,7 @@ from episodes.transcript import conversations
 from episodes.transcript.conversations import Conversation, Placed
 from episodes.transcript.events import MAIN, SIDE, Event
 from sandbox.gateway import meter
-from sandbox.gateway.dialects.shapes import Said, Tokens, table
+from sandbox.gateway.dialects.shapes import HistoryItem, Tokens, table
 from sandbox.gateway.records import Exchange, RecordedReply
 from sandbox.gateway.traffic import Traffic
 
@@ -203,7 +203,7 @@ class Reader:
             began = end if "reply" in exchange else exchange["start_ms"]
             self.events.append(Event("error", began, end - began, reason, thread.name, fault, "failed"))
 
-    def _result(self, thread: _Thread, said: Said, at_ms: int, grew: bool) -> None:
+    def _result(self, thread: _Thread, said: HistoryItem, at_ms: int, grew: bool) -> None:
         """Gives a tool's result to the call that waits for it.
 
         Gemini's calls have no ids, so its results are matched in order.

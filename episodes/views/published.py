@@ -201,7 +201,7 @@ def detailed(store: Store, run: Run) -> DetailedRun:
         "transcript": transcript.conversation,
         "skipped": skipped(objects, run)["first"],
         "machine_changes": [
-            {"path": tree.shown(each.change.path), "change": each.kind, "was": each.was, "now": each.now}
+            {"path": tree.path_text(each.change.path), "change": each.kind, "was": each.was, "now": each.now}
             for each in machine_changes(objects, run)[0][:MAX_MACHINE_CHANGES]
         ],
         "revisions": amendments.revisions_of(store, run["run"]),

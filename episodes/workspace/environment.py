@@ -6,7 +6,6 @@ from typing import Self
 
 from episodes.records.run import Execution
 from episodes.workspace.jail import Jail
-from episodes.workspace.traits import traits_of
 from versions.files import tree
 from versions.files.objects import Objects
 from versions.model.manifest import Place
@@ -42,18 +41,3 @@ class Environment:
     def agents_start(self) -> str | None:
         """Returns the workspace that the agent began with, if its work is still in place here."""
         return None
-
-
-def create_environment(objects: Objects, place: Place) -> Environment:
-    if not traits_of(place).has_writable_system:
-        return Environment(objects, place)
-    from episodes.workspace.machine_environment import MachineEnvironment  # slow to import, and seldom needed
-
-    return MachineEnvironment(objects, place)
-
-
-@contextmanager
-def single_jail(objects: Objects, place: Place) -> Iterator[Jail]:
-    """Yields a jail in an environment of its own."""
-    with create_environment(objects, place) as environment, environment.jail() as jail:
-        yield jail

@@ -16,7 +16,7 @@ from sandbox.jail import JailResult
 from sandbox.jail import run as run_in_nsjail
 from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch, can_rename_lower_folders, read_back
-from versions.files import in_place, stamps, tree
+from versions.files import large_files, stamps, tree
 from versions.files.capture import Capture, Stamp
 from versions.files.objects import Objects
 from versions.files.unpack import CHANGED_AT, Unpacker
@@ -78,7 +78,7 @@ class Jail:
         with ExitStack() as stack:
             self._set_up(stack.enter_context(Scratch()), has_workspace=True)
             if root := self._place["toolchain"] and self._place["toolchain"]["root_tree"]:
-                self._root = mount_namespace.reachable(self._unpacker.cached(root))
+                self._root = mount_namespace.bind_for_jail(self._unpacker.cached(root))
             self._give_git_an_identity()
             if "shelf" in self._place:
                 self.add_home_files(shelf_settings.home_files(self._place["shelf"]))
@@ -184,7 +184,7 @@ class Jail:
     def mount_program(self, name: str | None, target: str) -> None:
         """Like `mount_tree`, for files whose owners and modes matter to no task."""
         if name and _large(tree.root(self.objects, name)):
-            rest, files = in_place.split(self.objects, name)
+            rest, files = large_files.split(self.objects, name)
             folder = Unpacker(self.objects, mount_namespace.jail_owner()).cached(rest)
             self.scratch.share(folder, self._mount_point(target), files)
         else:
@@ -264,7 +264,7 @@ class Jail:
         stdin: config.Stdin = "empty",
     ) -> JailResult:
         self._disk_bytes = limits.disk_bytes
-        self.scratch.seal(limits.disk_bytes)
+        self.scratch.set_disk_limit(limits.disk_bytes)
         own = dict(self._place["env"])
         path = ":".join([*self._path[:-1], own.pop("PATH", config.PATH), *self._last_on_path])
         masked = [*_private(self.objects.store), *map(Path, self._place.get("masked", ()))]

@@ -57,7 +57,7 @@ class Machine:
         self.given = stored["given"]
         self._come_up(
             stored["steps"],
-            lambda upper: overlay.write(self.objects, upper, below, stored["left"], users.FIRST),
+            lambda upper: overlay.write(self.objects, upper, below, stored["left"], users.MACHINE_ROOT),
         )
 
     def _come_up(self, layers: list[RootLayer], fill: Callable[[Path], None] | None = None) -> None:
@@ -127,7 +127,7 @@ class Machine:
             below.size + disk_bytes,
             below.count + MAX_NEW_FILES,
             leave_out,
-            first_user=users.FIRST,
+            first_user=users.MACHINE_ROOT,
         )
         return reader.changes(self.live.root.path, self.live.root.upper, below.hash), reader
 
@@ -147,7 +147,7 @@ def _all_but(folder: str) -> Substitute:
 def _cached(objects: Objects, below: str | None, layer: RootLayer) -> Path:
     key = digest(canonical([below, layer, users.first_on_disk("uid"), users.first_on_disk("gid")]))
     return tree_cache.fetch_layer(
-        objects, key, lambda folder: overlay.write(objects, folder, below, layer, users.FIRST)
+        objects, key, lambda folder: overlay.write(objects, folder, below, layer, users.MACHINE_ROOT)
     )
 
 

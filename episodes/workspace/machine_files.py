@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from sandbox import users
 from sandbox.machine import root as roots
 from versions.files import tree
-from versions.files.capture import opened
+from versions.files.capture import open_folder
 from versions.files.objects import Objects
 from versions.files.unpack import Unpacker
 from versions.model.manifest import RootLayer
@@ -31,14 +31,14 @@ class Folder:
         return root_layers.folder_in(self.objects, root_layers.root_of(self.layers), self.path) or tree.EMPTY
 
     @functools.cached_property
-    def attributes(self) -> root_layers.Listed:
+    def attributes(self) -> root_layers.AttributesByPath:
         """By paths within it."""
         return self._within(root_layers.attributes_in(self.objects, self.layers))
 
-    def last_written(self) -> root_layers.Listed:
+    def last_written(self) -> root_layers.AttributesByPath:
         return self._within(root_layers.written_by(self.objects, self.layers[-1]))
 
-    def _within(self, listed: root_layers.Listed) -> root_layers.Listed:
+    def _within(self, listed: root_layers.AttributesByPath) -> root_layers.AttributesByPath:
         prefix = os.fsencode(self.path.strip("/")) + b"/"
         return {path.removeprefix(prefix): each for path, each in listed.items() if path.startswith(prefix)}
 
@@ -55,7 +55,7 @@ def furnish(objects: Objects, root: roots.Root, files: str) -> None:
                     _replace(objects, fd, key, entry)
 
     if files != tree.EMPTY:
-        root.scratch.seal(tree.root(objects, files).size + _FOR_FURNITURE)
+        root.scratch.set_disk_limit(tree.root(objects, files).size + _FOR_FURNITURE)
         lay("", files)
 
 
@@ -69,7 +69,7 @@ def change(
     objects, settled = like.objects, set(also)
     if before == after and not settled:
         return
-    root.scratch.seal(tree.root(objects, after).size + _FOR_FURNITURE)
+    root.scratch.set_disk_limit(tree.root(objects, after).size + _FOR_FURNITURE)
     with root.folder(path) as fd:
         settled.update(_write(objects, fd, b"", before, after))
         was, now = tree.finder(objects, like.tree), tree.finder(objects, after)
@@ -104,7 +104,7 @@ def _write(objects: Objects, parent: int, prefix: bytes, before: str | None, aft
 
 def _replace(objects: Objects, parent: int, name: bytes, entry: tree.Entry) -> None:
     roots.remove(parent, name)
-    Unpacker(objects, users.FIRST, time=None).make(parent, name, entry)
+    Unpacker(objects, users.MACHINE_ROOT, time=None).make(parent, name, entry)
 
 
 def _settle(folder: int, path: bytes, attributes: root_layers.Attributes) -> None:
@@ -112,6 +112,6 @@ def _settle(folder: int, path: bytes, attributes: root_layers.Attributes) -> Non
     *above, name = path.split(b"/")
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         for each in above:
-            folder = stack.enter_context(opened(each, folder))
+            folder = stack.enter_context(open_folder(each, folder))
         stack.callback(os.close, fd := os.open(name, os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder))
-        overlay.give(fd, attributes, users.FIRST)
+        overlay.set_attributes(fd, attributes, users.MACHINE_ROOT)

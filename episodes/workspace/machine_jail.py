@@ -30,7 +30,7 @@ class MachineJail(Jail):
 
     def __init__(self, objects: Objects, place: Place, machine: Machine) -> None:
         super().__init__(objects, place)
-        self._unpacker = Unpacker(objects, users.FIRST)
+        self._unpacker = Unpacker(objects, users.MACHINE_ROOT)
         self.machine = machine
         self._home_folder = traits_of(place).home
         self._follows_others = bool(self.machine.layers)
@@ -43,7 +43,7 @@ class MachineJail(Jail):
     def __enter__(self) -> Self:
         users.require()
         with ExitStack() as stack:
-            self._set_up(stack.enter_context(Scratch(users.FIRST)))
+            self._set_up(stack.enter_context(Scratch(users.MACHINE_ROOT)))
             if self._follows_others:
                 self.machine.make_ready()
             self._give_git_an_identity()
@@ -158,7 +158,7 @@ class _BootJail(MachineJail):
         return self.machine.shelf.beside(lambda ready: self.machine.live.run(spec, output, ready), None)
 
 
-def _stamps(written: root_layers.Listed) -> Stamp:
+def _stamps(written: root_layers.AttributesByPath) -> Stamp:
     """Returns the modes and times of what was written in the workdir, as any other run keeps them."""
     root = Stamp()
     for path, attributes in written.items():

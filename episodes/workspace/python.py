@@ -19,7 +19,7 @@ def settings_for_pip(workdir: str) -> dict[str, str]:
 def home_files(objects: Objects, start: str, workdir: str) -> dict[str, str]:
     """Returns the files of a home that put what `setup` installed on Python's path, if there is any."""
     releases = tree.read(objects, tree.subtree(tree.find(objects, start, f"{USER_BASE}/lib".encode())))
-    sites = [f"lib/{name}/site-packages" for name in map(tree.shown, releases)]
+    sites = [f"lib/{name}/site-packages" for name in map(tree.path_text, releases)]
     return {
         f".local/{site}/setup.pth": f"import site; site.addsitedir({f'{workdir}/{USER_BASE}/{site}'!r})\n"
         for site in sites

@@ -96,5 +96,5 @@ def _print_differences(objects: "Objects", found: list["Difference"], patches: b
         terminal.table((), [(d.change, d.path, d.detail) for d in found])
     for difference in found if patches else ():
         terminal.table((), [(difference.change, difference.path, difference.detail)])
-        if lines := differences.patch(objects, difference):
+        if lines := differences.patch(objects, difference, alone=True):
             terminal.indented("\n".join(lines))

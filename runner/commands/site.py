@@ -13,8 +13,8 @@ from versions import units
 from versions.errors import InputError
 
 if TYPE_CHECKING:
-    from viewer.static_site.audit import Audited
-    from viewer.static_site.export import Contents
+    from viewer.static_site.audit import AuditResult
+    from viewer.static_site.export import ExportSummary
 
 _MAX_EPISODES = 20  # whose scores an audit prints
 
@@ -69,7 +69,7 @@ def export(
     from episodes.exchange.publish.origins import INCLUDABLE
     from viewer.static_site import export as exporting
 
-    def announce(contents: "Contents") -> None:
+    def announce(contents: "ExportSummary") -> None:
         if not as_json:
             _print_contents(contents)
         for warning in contents["warnings"]:
@@ -79,7 +79,7 @@ def export(
         raise InputError(f"--include can't be `{min(unknown)}`; choose from {', '.join(INCLUDABLE)}")
     store, audience = open_store(store_dir), Audience(frozenset(include or []))
     if dry_run:
-        announce(contents := exporting.rehearse(store, folder, audience))
+        announce(contents := exporting.dry_run(store, folder, audience))
         return terminal.emit(contents) if as_json else terminal.out("Nothing was written.")
     written = exporting.export(store, folder, audience, sign, announce)
     if as_json:
@@ -92,7 +92,7 @@ def export(
     return terminal.out(f"Keep its head somewhere else too: {written['head']}")
 
 
-def _print_contents(contents: "Contents") -> None:
+def _print_contents(contents: "ExportSummary") -> None:
     rows: list[tuple[str, str, str]] = [
         ("published", f"{contents['objects']:,}", "objects, and the whole ledger")
     ]
@@ -132,7 +132,7 @@ def audit(
         max_bytes = units.size(max_size)
     except ValueError as error:
         raise InputError(f"--max-size: {error}") from None
-    asked = auditing.Asked(signer, None if head is None else Head.parse(head), replay, max_bytes)
+    asked = auditing.AuditOptions(signer, None if head is None else Head.parse(head), replay, max_bytes)
     found = auditing.audit(site, asked, terminal.note)
     if as_json:
         terminal.emit(found)
@@ -141,7 +141,7 @@ def audit(
     raise Exit(0 if found["ok"] else 1)
 
 
-def _print_audit(found: "Audited", knows_the_signer: bool) -> None:
+def _print_audit(found: "AuditResult", knows_the_signer: bool) -> None:
     results = [each for each in found["scores"] if each["purpose"] not in ("validate", "rehearsal")]
     rows = [
         (

@@ -44,7 +44,7 @@ class Failure(NamedTuple):
 
 
 @dataclass
-class Precedents:
+class AcceptedRequests:
     """What the provider has accepted in this attempt. An error on anything new is likely the agent's."""
 
     routes: set[tuple[str, ...]] = field(default_factory=set)
@@ -75,23 +75,23 @@ class _Error:
     from_api: bool  # shaped like a model API's error, not a router's or a proxy's
 
 
-def of_status(
-    status: int, body: bytes, request: Request, planned: tuple[str, str], seen: Precedents
+def classify_status(
+    status: int, body: bytes, request: Request, planned: tuple[str, str], seen: AcceptedRequests
 ) -> Failure:
     """Classifies a response whose status is not 200. `planned` is the plan's model and effort, as written."""
     if document := next(iter(dialects.events(body)), None):
-        return of_error(document, request, planned, seen, status)
+        return classify_error(document, request, planned, seen, status)
     text = body[:4096].decode(errors="replace").strip()
     if text.startswith("<") and status != 401:
         headers = sum(map(len, request.headers.values()))
         provoked = status in (413, 414, 431) or headers > _MAX_HEADER_BYTES
         provoked |= status in (404, 405) and seen.is_new_route(request)
         return Failure(meter.REJECTED if provoked else meter.PROVIDER, "an HTML page, as a proxy sends")
-    return of_error({"message": text}, request, planned, seen, status)
+    return classify_error({"message": text}, request, planned, seen, status)
 
 
-def of_error(
-    document: Json, request: Request, planned: tuple[str, str], seen: Precedents, status: int = 200
+def classify_error(
+    document: Json, request: Request, planned: tuple[str, str], seen: AcceptedRequests, status: int = 200
 ) -> Failure:
     """Classifies a JSON error, which may have come inside a 200 response."""
     inner = table(document.get("error")) or document
@@ -126,7 +126,7 @@ def _codes(document: Json) -> Iterator[str]:
                 yield label.casefold()
 
 
-def _fault(error: _Error, request: Request, planned: tuple[str, str], seen: Precedents) -> str:
+def _fault(error: _Error, request: Request, planned: tuple[str, str], seen: AcceptedRequests) -> str:
     def says(words: str) -> bool:
         return error.status < 500 and error_messages.says(error.message, words, request)
 
@@ -168,7 +168,7 @@ def _asks_as_planned(request: Request, model: str, effort: str) -> bool:
     return value in spellings and (is_budget or bool(request.effort))
 
 
-def _is_agents_fault(error: _Error, request: Request, seen: Precedents) -> bool:
+def _is_agents_fault(error: _Error, request: Request, seen: AcceptedRequests) -> bool:
     if error.status in (404, 405):  # before any success, the provider's `url` is wrong
         return seen.is_new_route(request) or (request.model in seen.models and error.from_api)
     if error.status in (407, 408, 429):

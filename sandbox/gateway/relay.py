@@ -48,7 +48,7 @@ class Relay:
     started: float = field(default_factory=time.monotonic)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
     _response_ids: set[bytes] = field(default_factory=set)
-    _precedents: failures.Precedents = field(default_factory=failures.Precedents)
+    _precedents: failures.AcceptedRequests = field(default_factory=failures.AcceptedRequests)
     _held_bytes: int = 0
 
     def _now(self) -> int:
@@ -172,10 +172,10 @@ class Relay:
         if reply.error and (
             transfer.hung_up_at is None or dialect.read(dialects.events(body[: transfer.hung_up_at])).error
         ):
-            fault, words = failures.of_error(reply.error, *context)
+            fault, words = failures.classify_error(reply.error, *context)
             exchange |= {"fault": fault, "reason": f"ended its reply with an error: {words}"}
         elif status is not None and status != 200 and transfer.answered:
-            fault, words = failures.of_status(status, body, *context)
+            fault, words = failures.classify_status(status, body, *context)
             exchange |= {"fault": fault, "reason": f"answered {status}: {words}".rstrip(": ")}
         elif reply.complete and not reply.error:
             exchange["fault"] = None

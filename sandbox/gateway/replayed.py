@@ -23,7 +23,7 @@ _MIN_SHARED_TRAITS = 5  # how many leading traits a request must share with an u
 _SLACK_S = 5  # how much slower than the original a replay may be
 
 
-def steady(text: str) -> str:
+def without_numbers(text: str) -> str:
     """Returns text without the numbers and ids that differ from one run to the next."""
     return re.sub(r"[0-9a-f-]*\d[0-9a-f.-]*", "0", text)
 
@@ -40,7 +40,7 @@ def _traits(
         compacting,
         bool(thread),
         len(replies),
-        steady(opening),
+        without_numbers(opening),
         opening,
         replies[-1:],
         [s.call for s in said if s.call][-1:],

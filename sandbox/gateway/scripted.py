@@ -12,7 +12,7 @@ import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from sandbox.gateway import dialects
-from sandbox.gateway.dialects.shapes import Call, Json, Reply, Said, Tokens
+from sandbox.gateway.dialects.shapes import Call, HistoryItem, Json, Reply, Tokens
 from sandbox.gateway.request import Request
 from sandbox.gateway.secrecy import Secrets
 from sandbox.gateway.upstream import ConnectionLost, Response, one_chunk
@@ -161,7 +161,7 @@ class Scripted:
         return min((position for position in due if position[0] == due[-1][0]), default=None)
 
 
-def _searched(entry: Json, said: Said) -> str:
+def _searched(entry: Json, said: HistoryItem) -> str:
     """Returns the text in which `when` is looked for. Codex sends a sub-agent's prompt in a part of its own kind."""
     return said.text + str(entry.get("content"))
 

@@ -51,7 +51,7 @@ class Machine:
 
         Raises BrokenMachine if the state of the machine keeps the command from starting.
         """
-        self.root.scratch.seal(spec.limits.disk_bytes)
+        self.root.scratch.set_disk_limit(spec.limits.disk_bytes)
         with cores.claimed(spec.limits.cpus) as own_cores:
             with self.root.view(spec.mounts, spec.network) as view:
                 shared = self.root.scratch.mounts

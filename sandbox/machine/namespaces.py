@@ -75,7 +75,7 @@ class Namespaces:
             stack.enter_context(self._socket)
             self._await_step()
             for kind in ("uid", "gid"):
-                Path(f"/proc/{parent}/{kind}_map").write_text(f"0 {users.FIRST} {users.COUNT}")
+                Path(f"/proc/{parent}/{kind}_map").write_text(f"0 {users.MACHINE_ROOT} {users.COUNT}")
             self._socket.send(b"\n\n")  # one for the parent, and one that init sends back once it is `cat`
             init = self._await_step()
             stack.callback(os.close, pidfd := os.pidfd_open(init))

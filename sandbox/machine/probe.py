@@ -27,7 +27,7 @@ def _layer() -> Path:
         if source.is_symlink():
             (layer / source.name).symlink_to(source.readlink())
     for path in (layer, *layer.iterdir()):
-        os.chown(path, users.FIRST, users.FIRST, follow_symlinks=False)
+        os.chown(path, users.MACHINE_ROOT, users.MACHINE_ROOT, follow_symlinks=False)
     return layer
 
 
@@ -84,7 +84,7 @@ def _fresh() -> bool:
 def _checks_are_private() -> bool:
     """Says whether a process that the agent left is alive during a check, yet can't read its files."""
     spy = "read go </ask; cat /hidden/file /proc/[0-9]*/root/hidden/file >/seen 2>/dev/null; echo >/told"
-    with _machine() as attempt, Scratch(users.FIRST) as check:
+    with _machine() as attempt, Scratch(users.MACHINE_ROOT) as check:
         (check.folder("/hidden") / "file").write_text("secret")
         attempt(f"mkfifo /ask /told; ({spy}) &")
         return attempt("echo >/ask; read done </told; cat /hidden/file /seen", check)[1] == "secret"

@@ -31,7 +31,7 @@ class Root:
         if len(self._layers) > MAX_LAYERS:
             raise SandboxError(f"a machine can have at most {MAX_LAYERS} layers", "squash the image")
         with contextlib.ExitStack() as stack:
-            self.scratch = stack.enter_context(Scratch(users.FIRST))
+            self.scratch = stack.enter_context(Scratch(users.MACHINE_ROOT))
             self.upper, self.path, work = map(self.scratch.make, ("upper", "root", "work"))
             self._view, self._next = map(self.scratch.make, ("view", "next"))
             self.shared_memory = self.scratch.make("shm")
@@ -47,7 +47,7 @@ class Root:
         self._cleanup.close()
 
     def _mount(self, work: Path) -> None:
-        lower = ":".join(str(mount_namespace.reachable(layer)) for layer in reversed(self._layers))
+        lower = ":".join(str(mount_namespace.bind_for_jail(layer)) for layer in reversed(self._layers))
         try:
             options = f"lowerdir={lower},upperdir={self.upper},workdir={work},{overlay_options(work)}"
             # No `nodev`, which nsjail could not keep. No layer holds a device, and nothing inside can make one.
@@ -138,7 +138,7 @@ def _as_broken_machine() -> Iterator[None]:
     try:
         yield
     except (OSError, RecursionError) as error:
-        raise BrokenMachine(f"the machine can't be furnished: {getattr(error, 'strerror', error)}") from None
+        raise BrokenMachine(f"the machine can't be set up: {getattr(error, 'strerror', error)}") from None
 
 
 @contextlib.contextmanager
@@ -155,7 +155,7 @@ def open_or_make(parent: int, name: str | bytes) -> int:
         return os.open(name, _FOLDER, dir_fd=parent)
     remove(parent, name)
     os.mkdir(name, dir_fd=parent)
-    os.chown(name, users.FIRST, users.FIRST, dir_fd=parent, follow_symlinks=False)
+    os.chown(name, users.MACHINE_ROOT, users.MACHINE_ROOT, dir_fd=parent, follow_symlinks=False)
     return os.open(name, _FOLDER, dir_fd=parent)
 
 

@@ -25,7 +25,7 @@ def test_a_throttled_runner_has_no_idle_cores(tmp_path, monkeypatch):
     monkeypatch.setattr(capacity, "_enclosing", lambda _: (tmp_path / "own", tmp_path))
     monkeypatch.setattr(capacity, "_ticks", lambda: next(ticks))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)))
-    idleness = capacity.Idleness()
+    idleness = capacity.IdleMeter()
     assert (capacity.cores(), idleness.share()) == (2, 1)
     write(tmp_path, {"cpu.stat": "nr_throttled 5"})
     assert (idleness.share(), idleness.share()) == (0, 1)

@@ -30,7 +30,7 @@ def test_only_what_others_took_is_made_up(tmp_path, threads, share, state, cpus,
         counts = f"{round(second * share * 1e9)} {round(second * (1 - share) * 1e9)} 1\n"
         for thread in range(threads):
             write(tmp_path / f"1/task/{thread}", {"schedstat": counts, "stat": f"1 (a) R (b) {state} 0"})
-        contention.look(second * 1000)
+        contention.sample(second * 1000)
     assert (contention.time_limit_ms, contention.shortages(10_000)) == (limit_s * 1000, flags)
 
 
@@ -41,7 +41,7 @@ def test_the_largest_crowd_that_the_runner_makes_by_itself_is_made_up_for(tmp_pa
     for second in range(1, needs_s * jails + 1):
         counts = f"{round(second / jails * 1e9)} {round(second * (1 - 1 / jails) * 1e9)} 1\n"
         write(tmp_path / "1/task/1", {"schedstat": counts, "stat": "1 (a) R 0"})
-        contention.look(second * 1000)
+        contention.sample(second * 1000)
     assert (contention.time_limit_ms > needs_s * jails * 1000) == ends_in_time
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from versions.choices import suggest
 from versions.config import toml_tables
-from versions.config.values import Inside
+from versions.config.values import RelativePath
 from versions.errors import InputError
 from versions.files.objects import Json
 from versions.model.manifest import FrozenCheck
@@ -42,9 +42,9 @@ class CheckKeys(toml_tables.Table):
 class JailedKeys(CheckKeys):
     """The keys of every check that gets a copy of the workspace in a jail."""
 
-    protect: list[Inside] = []
-    restore: list[Inside] = []
-    leave: list[Inside] = []
+    protect: list[RelativePath] = []
+    restore: list[RelativePath] = []
+    leave: list[RelativePath] = []
 
 
 def read(table: Json, path: Path, index: int, kinds: Mapping[str, type[CheckKeys]]) -> CheckKeys:

@@ -21,7 +21,7 @@ from versions.model.manifest import FrozenCheck
 _BODY = re.compile(r"^[ \t]*\[\[ *checks *\]\].*\n((?:.*\n)*?)(?=(?:[ \t]*(?:#.*)?\n)*(?:[ \t]*\[|\Z))", re.M)
 
 
-def one_to_a_line(items: list[str]) -> Array:
+def multiline_array(items: list[str]) -> Array:
     return Array([tomlkit.string(item) for item in items], Trivia(), multiline=True)
 
 
@@ -63,7 +63,7 @@ def _set(table: Json, lists: Mapping[str, list[str]]) -> None:
                 table[key].remove(stale)
             table[key].extend((Counter(items) - Counter(table[key])).elements())
         elif table.get(key, []) != items:
-            table[key] = one_to_a_line(items)
+            table[key] = multiline_array(items)
 
 
 def _index_of(tables: list[Json], names: list[str], name: str) -> int:

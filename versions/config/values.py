@@ -30,7 +30,7 @@ def _argv(value: object) -> object:
     return argv
 
 
-def inside(path: str) -> str:
+def checked_relative_path(path: str) -> str:
     parts = [part for part in path.split("/") if part not in ("", ".")]
     if path.startswith("/") or ".." in parts or not parts:
         raise ValueError(f"{path!r} should be a relative path that stays inside its folder")
@@ -57,7 +57,7 @@ def _size(text: object) -> int:
 
 Name = Annotated[str, AfterValidator(checked_name)]
 Argv = Annotated[list[str], BeforeValidator(_argv)]
-Inside = Annotated[str, AfterValidator(inside)]
+RelativePath = Annotated[str, AfterValidator(checked_relative_path)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Milliseconds = Annotated[int, BeforeValidator(_milliseconds)]
 Size = Annotated[int, BeforeValidator(_size)]

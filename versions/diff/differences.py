@@ -1,17 +1,18 @@
 """What differs between two versions."""
 
-import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
+from versions import units
+from versions.diff import long_diff
 from versions.files import tree
-from versions.files.objects import Objects, is_veiled
+from versions.files.objects import Objects, is_withheld
 
-MAX_TEXT_BYTES = 256 << 10
-MAX_TEXT_LINES = 5000  # difflib is quadratic at worst
+MAX_COMPARED_BYTES = 16 << 20
+MAX_LISTED_BYTES = 512 << 10  # a larger file is compared only by itself
 _KINDS = {
     tree.FILE: "a file",
     tree.EXECUTABLE: "an executable file",
@@ -55,7 +56,7 @@ def of_change(change: tree.Change, prefix: str = "") -> Difference:
     path, old, new = change
     detail = f"was {_KINDS[old.kind]}, is {_KINDS[new.kind]}" if old and new and old.kind != new.kind else ""
     return Difference(
-        prefix + tree.shown(path), _change(old, new), detail, old and old.hash, new and new.hash
+        prefix + tree.path_text(path), _change(old, new), detail, old and old.hash, new and new.hash
     )
 
 
@@ -80,7 +81,7 @@ def _values(objects: Objects, path: str, before: Any, after: Any) -> Iterator[Di
         yield Difference(path, _change(before, after))
     elif path.endswith("/toolchain/steps"):
         yield Difference(path, _change(before, after), "its files, or their owners, modes or times")
-    elif path.endswith(("_tree", "_blob", "_doc")) and (is_veiled(before) or is_veiled(after)):
+    elif path.endswith(("_tree", "_blob", "_doc")) and (is_withheld(before) or is_withheld(after)):
         yield Difference(path.rpartition("_")[0], _change(before, after), "withheld")
     elif path.endswith("_doc"):
         yield Difference(path.removesuffix("_doc"), _change(before, after), "", before, after)
@@ -96,17 +97,16 @@ def _values(objects: Objects, path: str, before: Any, after: Any) -> Iterator[Di
         yield Difference(path, "changed", f"{orjson.dumps(before).decode()} → {orjson.dumps(after).decode()}")
 
 
-def patch(objects: Objects, difference: Difference) -> list[str]:
-    """Returns the lines of a unified diff, or one line that says why there is none."""
-    sides = []
-    for name in (difference.before, difference.after):
-        small = not name or objects.size(name) <= MAX_TEXT_BYTES
-        data = objects.get(name) if name and small else b""
-        if not small or data.count(b"\n") > MAX_TEXT_LINES:
-            return ["(too large to compare line by line)"]
-        if b"\0" in data:
-            return ["(binary)"]
-        sides.append(data.decode(errors="backslashreplace").splitlines())
-    lines = list(difflib.unified_diff(sides[0], sides[1], lineterm=""))[2:]
-    both = difference.before and difference.after and difference.before != difference.after
-    return lines or (["(only line endings differ)"] if both else [])
+def patch(objects: Objects, difference: Difference, alone: bool = False) -> list[str]:
+    """Returns the lines of a unified diff, or one line in brackets that says why there is none."""
+    if difference.before == difference.after:
+        return []
+    names = (difference.before, difference.after)
+    if any(name and "\0" in objects.text(name, 8000) for name in names):
+        return ["(binary)"]
+    size = max(objects.size(name) for name in names if name)
+    if size > (MAX_COMPARED_BYTES if alone else MAX_LISTED_BYTES):
+        return [f"({units.show_size(size)}: too large to compare {'line by line' if alone else 'in a list'})"]
+    old, new = (objects.get(name).decode(errors="backslashreplace") if name else "" for name in names)
+    lines = list(long_diff.unified(old.splitlines(), new.splitlines()))
+    return lines or (["(only line endings differ)"] if all(names) else [])

@@ -14,7 +14,7 @@ _MIN_SIMILARITY = 0.5
 type Files = dict[bytes, tree.Entry]
 
 
-def among(objects: Objects, changes: list[tree.Change]) -> dict[bytes, tree.Change]:
+def find_renames(objects: Objects, changes: list[tree.Change]) -> dict[bytes, tree.Change]:
     """Maps each renamed file's new path to its removal. A rename keeps at least half of the lines."""
     removed = {path: old for path, old, new in changes if old and not new and old.is_file}
     added = {path: new for path, old, new in changes if new and not old and new.is_file}

@@ -31,7 +31,7 @@ type Substitute = Callable[[bytes, list[bytes]], dict[bytes, Entry | None]]
 
 
 @contextmanager
-def opened(path: bytes | str | Path, parent: int | None = None) -> Iterator[int]:
+def open_folder(path: bytes | str | Path, parent: int | None = None) -> Iterator[int]:
     fd = os.open(path, os.O_DIRECTORY | (os.O_RDONLY if parent is None else _OPEN), dir_fd=parent)
     try:
         yield fd
@@ -73,7 +73,7 @@ class Capture:
     _xattr_prefix: str = ""
 
     def folder(self, path: Path) -> Entry:
-        with opened(path) as fd:
+        with open_folder(path) as fd:
             self.stamps = Stamp(Stamp.from_stat(os.fstat(fd)).mode)
             return self._folder(fd, b"", self._lower, self.stamps.inside)
 
@@ -145,7 +145,7 @@ class Capture:
         elif prefix.count(b"/") >= tree.MAX_DEPTH:
             self.skip(prefix + name, f"nested deeper than {tree.MAX_DEPTH} folders")
         else:
-            with opened(name, parent) as fd:
+            with open_folder(name, parent) as fd:
                 stamps[name] = Stamp.from_stat(status)
                 return self._folder(
                     fd, prefix + name + b"/", self._below(fd, name, lower), stamps[name].inside
@@ -169,10 +169,10 @@ class _StrictCapture(Capture):
     origin: Path
 
     def skip(self, path: bytes, reason: str) -> None:
-        raise InputError(f"{self.origin / tree.shown(path)} can't be frozen: it is {reason}")
+        raise InputError(f"{self.origin / tree.path_text(path)} can't be frozen: it is {reason}")
 
 
-def whole(objects: Objects, path: Path, substitute: Substitute | None = None) -> Entry:
+def store_folder(objects: Objects, path: Path, substitute: Substitute | None = None) -> Entry:
     """Stores all of a folder, or raises InputError at the first thing that can't be kept."""
     capture = _StrictCapture(objects, MAX_FROZEN_BYTES, MAX_FROZEN_ENTRIES, substitute)
     capture.origin = path

@@ -31,12 +31,12 @@ def canonical(document: Any) -> bytes:
     return orjson.dumps(document, option=orjson.OPT_SORT_KEYS)
 
 
-def veil(name: str) -> str:
+def withheld_name(name: str) -> str:
     """Returns a placeholder for an object that a reader may not see. Different objects get different ones."""
     return f"withheld {name[:16]}"
 
 
-def is_veiled(name: object) -> bool:
+def is_withheld(name: object) -> bool:
     return isinstance(name, str) and name.startswith("withheld ")
 
 
@@ -166,7 +166,7 @@ class Objects:
         for name in [name for name in self._pending if os.access(self.place(name) + TOMBSTONE, os.F_OK)]:
             os.unlink(self._pending.pop(name))
 
-    def bury(self, name: str, successor: str) -> None:
+    def write_tombstone(self, name: str, successor: str) -> None:
         """Atomically records that a redaction replaced an object. It applies once the object is deleted."""
         os.makedirs(os.path.dirname(self.place(name)), exist_ok=True)
         Path(path := self.temporary()).write_text(f"{successor}\n")

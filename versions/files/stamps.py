@@ -12,7 +12,7 @@ from pathlib import Path
 
 from versions.errors import Damaged
 from versions.files import tree
-from versions.files.capture import Stamp, opened
+from versions.files.capture import Stamp, open_folder
 from versions.files.objects import Objects
 from versions.files.unpack import FROZEN_AT
 
@@ -70,7 +70,7 @@ def with_own_mode(root: Stamp, prefix: bytes = b"") -> Iterator[bytes]:
         yield from with_own_mode(stamp, prefix + name + b"/")
 
 
-def bring_before(root: Stamp, limit_ns: int) -> None:
+def clamp_times(root: Stamp, limit_ns: int) -> None:
     """Moves each time at or after `limit_ns` to just before it, keeping their order."""
     moved = {}
     for time_ns in sorted({stamp.time_ns for stamp in each(root) if stamp.time_ns}, reverse=True):
@@ -87,7 +87,7 @@ def apply(objects: Objects, folder: Path, name: str, root: Stamp, tame: bool = F
     `tame` is for the user's own disk: the owner keeps access, and nothing is set-user-ID or writable by
     others.
     """
-    with opened(folder) as fd:
+    with open_folder(folder) as fd:
         _apply(objects, fd, name, root, tame)
 
 

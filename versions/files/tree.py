@@ -153,6 +153,6 @@ def edit(objects: Objects, tree: str | None, edits: Mapping[bytes, Entry | None]
     return write(objects, entries)
 
 
-def shown(path: bytes) -> str:
+def path_text(path: bytes) -> str:
     """Returns a path as text. Bytes that are not UTF-8 appear as escapes."""
     return path.decode(errors="backslashreplace")

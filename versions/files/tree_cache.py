@@ -18,7 +18,7 @@ from blake3 import blake3
 
 from versions.errors import Damaged
 from versions.files import tree
-from versions.files.capture import opened
+from versions.files.capture import open_folder
 from versions.files.objects import HASH, Objects, digest, hash_file, sync
 from versions.files.watch import Watch
 
@@ -56,7 +56,7 @@ def _fetch(
     if _verified_trees(os.getpid()).matches_seal(place):
         return place
     place.parent.mkdir(0o700, parents=True, exist_ok=True)
-    with opened(place.parent) as lock:
+    with open_folder(place.parent) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         found = _fingerprint(place)  # before the bytes are read, so that a change meanwhile breaks the seal
         if found and found == _read_seal(place):
@@ -143,7 +143,7 @@ def _fingerprint(place: Path, entering: Callable[[bytes], object] | None = None)
         for folder in folders:
             if entering:
                 entering(folder)
-            with opened(folder) as fd:
+            with open_folder(folder) as fd:
                 rows = []
                 for name in (".", *sorted(os.listdir(fd))):
                     s = os.lstat(name, dir_fd=fd)

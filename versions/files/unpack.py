@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from versions.files import tree, tree_cache
-from versions.files.capture import opened
+from versions.files.capture import open_folder
 from versions.files.objects import Objects, write_all
 
 # Trees hold no times. Fixed ones keep attempts alike, and a later one for changed files keeps make and
@@ -24,7 +24,7 @@ class Unpacker:
     def apply(self, path: Path, before: str | None, after: str | None) -> None:
         """Turns a folder that holds `before` into one that holds `after`."""
         if (before or tree.EMPTY) != (after or tree.EMPTY):
-            with opened(path) as fd:
+            with open_folder(path) as fd:
                 self._apply(fd, before, after)
 
     def _apply(self, parent: int, before: str | None, after: str | None) -> None:
@@ -42,7 +42,7 @@ class Unpacker:
                 below = tree.subtree(old.get(name))
                 if not below:
                     os.mkdir(name, dir_fd=parent)
-                with opened(name, parent) as fd:
+                with open_folder(name, parent) as fd:
                     self._apply(fd, below, entry.hash)
                     self._set_attributes(fd, 0o755)
             else:
@@ -74,7 +74,7 @@ class Unpacker:
         """Returns the path of the tree in the store's cache, unpacking it if needed. Never write to it."""
 
         def unpack(folder: Path) -> None:
-            with opened(folder) as fd:
+            with open_folder(folder) as fd:
                 self._apply(fd, None, name)
                 self._set_attributes(fd, 0o755)
 

@@ -138,7 +138,9 @@ class _Freezer:
             return None
         if self.objects.store.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{path} contains the store", "choose a --store outside the benchmark")
-        return capture.whole(self.objects, path, git.scrubber(self.objects, path) if scrub else None).hash
+        return capture.store_folder(
+            self.objects, path, git.scrubber(self.objects, path) if scrub else None
+        ).hash
 
     def _visible(self, path: Path, key: str) -> str:
         """Freezes a folder that agents will see, and refuses one that holds a task's hidden files or solution."""

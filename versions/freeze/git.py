@@ -73,7 +73,7 @@ def history_only(objects: Objects, source: Path, bare: bool = False) -> Entry:
                 )
             if not bare:
                 git(target, "read-tree", "HEAD")
-        return capture.whole(objects, target)
+        return capture.store_folder(objects, target)
 
 
 def commit_in(objects: Objects, checkout: str) -> str:

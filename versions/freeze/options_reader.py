@@ -59,7 +59,7 @@ class OptionsReader:
                 target = posixpath.join(posixpath.dirname(name), self.objects.get(entry.hash))
                 if posixpath.normpath(target).split(b"/")[0] in (b"", b".."):
                     raise InputError(
-                        f"{self._where(key)}: {tree.shown(name)} is a link that leads out of the folder",
+                        f"{self._where(key)}: {tree.path_text(name)} is a link that leads out of the folder",
                         "put a copy in its place",
                     )
         return home
@@ -85,4 +85,4 @@ class OptionsReader:
         for path, entry in tree.walk(self.objects, home):
             content = self.objects.get(entry.hash) if entry.is_file else b""
             readable = "" if b"\0" in content else content.decode(errors="replace")
-            yield f"{tree.shown(path)} in `home`", f"{tree.shown(path)}\n{readable}"
+            yield f"{tree.path_text(path)} in `home`", f"{tree.path_text(path)}\n{readable}"

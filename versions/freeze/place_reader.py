@@ -58,7 +58,9 @@ class PlaceReader:
         workdir = task.workdir
         if "image" in toolchain and "workdir" not in task.model_fields_set:
             workdir = (toolchain["image"]["workdir"] or "").rstrip("/") or workdir
-        real = "/" + tree.shown(root_layers.resolved(self.objects, toolchain["root_tree"], workdir.encode()))
+        real = "/" + tree.path_text(
+            root_layers.resolved(self.objects, toolchain["root_tree"], workdir.encode())
+        )
         if not re.fullmatch(benchmark_spec.FOLDER, real) or task_spec.is_reserved(task, real):
             raise InputError(
                 f"{folder / 'task.toml'}: {real} can't be the workdir", "give another as `workdir`"

@@ -12,7 +12,7 @@ import tomlkit
 from versions import text
 from versions.config import task_spec
 from versions.config.kinds import Kinds
-from versions.config.task_edit import one_to_a_line
+from versions.config.task_edit import multiline_array
 from versions.errors import InputError
 from versions.files.objects import Json
 from versions.importers import folders
@@ -126,4 +126,4 @@ def _readable(value: Any) -> Any:
     if not isinstance(value, list):
         return value
     is_long = len(str(value)) > 80 and all(isinstance(item, str) for item in value)
-    return one_to_a_line(value) if is_long else [_readable(item) for item in value]
+    return multiline_array(value) if is_long else [_readable(item) for item in value]

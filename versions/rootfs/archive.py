@@ -32,7 +32,7 @@ def read_layer(objects: Objects, layers: Sequence[RootLayer], path: Path) -> Roo
                 _write(objects, draft, member, devices, path)
             except Unreachable:
                 raise InputError(
-                    f"{path} holds {tree.shown(member.path)!r}, which would be written through a file, "
+                    f"{path} holds {tree.path_text(member.path)!r}, which would be written through a file, "
                     "through a loop of links, or too deep"
                 ) from None
     made = draft.finish()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from versions.files import tree
-from versions.files.capture import Capture, opened
+from versions.files.capture import Capture, open_folder
 from versions.files.objects import CHUNK, Objects, write_all
 from versions.files.tree import Entry
 from versions.model.manifest import RootLayer
@@ -40,12 +40,12 @@ def _shifted(xattr: str, value: bytes, by: int) -> bytes:
 
 def write(objects: Objects, folder: Path, below: str | None, layer: RootLayer, first_user: int) -> None:
     """Fills an empty folder with the overlayfs layer that turns the tree `below` into `layer`'s tree."""
-    with opened(folder) as fd:
+    with open_folder(folder) as fd:
         writer = _Writer(objects, root_layers.written_by(objects, layer), first_user, fd)
         writer.folder(fd, b"", below, tree.root(objects, layer["root_tree"]))
 
 
-def give(fd: int, given: Attributes, first_user: int) -> None:
+def set_attributes(fd: int, given: Attributes, first_user: int) -> None:
     """Sets an open file's owner, mode and extended attributes."""
     os.fchown(fd, first_user + given.uid, first_user + given.gid)  # first, as it clears set-user-ID
     for name in filter(_is_kept, os.listxattr(fd)):
@@ -59,7 +59,7 @@ def give(fd: int, given: Attributes, first_user: int) -> None:
 @dataclass(frozen=True)
 class _Writer:
     objects: Objects
-    written: root_layers.Listed
+    written: root_layers.AttributesByPath
     first_user: int
     top: int
     # The first path of each file that has hard links.
@@ -82,7 +82,7 @@ class _Writer:
         given = self._attributes(path, entry)
         if entry.kind == tree.FOLDER:
             os.mkdir(name, dir_fd=parent)
-            with opened(name, parent) as fd:
+            with open_folder(name, parent) as fd:
                 self.folder(fd, path, below, entry)
         elif entry.kind == tree.LINK:
             os.symlink(self.objects.get(entry.hash), name, dir_fd=parent)
@@ -106,7 +106,7 @@ class _Writer:
         return self.first_user + given.uid, self.first_user + given.gid
 
     def _set_attributes(self, fd: int, given: Attributes) -> None:
-        give(fd, given, self.first_user)
+        set_attributes(fd, given, self.first_user)
         os.utime(fd, ns=(given.time_ns, given.time_ns))
 
 
@@ -119,12 +119,12 @@ class Reader(Capture):
     _linked: dict[tuple[int, int], tuple[bytes, Entry]] = field(default_factory=dict)  # by device and inode
 
     def whole(self, root: Path) -> RootLayer:
-        with opened(root) as fd:
+        with open_folder(root) as fd:
             return self._layer(self._read_folder(fd, None, b"", None))
 
     def changes(self, root: Path, upper: Path, below: str | None) -> RootLayer:
         """Reads only those entries of a mounted overlay that are in its upper folder."""
-        with opened(root) as fd, opened(upper) as changed:
+        with open_folder(root) as fd, open_folder(upper) as changed:
             return self._layer(self._read_folder(fd, changed, b"", below))
 
     def _layer(self, root: Entry) -> RootLayer:
@@ -170,7 +170,7 @@ class Reader(Capture):
         elif path.count(b"/") >= tree.MAX_DEPTH:
             self.skip(path, f"nested deeper than {tree.MAX_DEPTH} folders")
         else:
-            with opened(name, parent) as fd, _changes_in(upper, name) as changed:
+            with open_folder(name, parent) as fd, _changes_in(upper, name) as changed:
                 return self._read_folder(fd, changed, path, None if changed is None else below)
         return None
 
@@ -230,5 +230,5 @@ def _changes_in(upper: int | None, name: bytes) -> Iterator[int | None]:
     if upper is None:
         yield None
         return
-    with opened(name, upper) as fd:
+    with open_folder(name, upper) as fd:
         yield None if "trusted.overlay.redirect" in os.listxattr(fd) else fd

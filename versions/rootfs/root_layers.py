@@ -50,10 +50,10 @@ class Attributes(NamedTuple):
         return self._replace(mode=self.mode & ~0o111 | may_run)
 
 
-type Listed = Mapping[bytes, Attributes]  # by path, with no slash in front
+type AttributesByPath = Mapping[bytes, Attributes]  # by path, with no slash in front
 
 
-def store_layer(objects: Objects, root: str, written: Listed) -> RootLayer:
+def store_layer(objects: Objects, root: str, written: AttributesByPath) -> RootLayer:
     rows = (
         b"%o %d %d %d %s %s\0"
         % (a.mode, a.uid, a.gid, a.time_ns, urlencode(a.xattrs, encoding="latin-1").encode() or b"-", path)
@@ -86,7 +86,7 @@ def folder_in(objects: Objects, root: str | None, path: str) -> str | None:
 
 
 def layer_to(
-    objects: Objects, layers: Sequence[RootLayer], root: str, given: Listed | None = None
+    objects: Objects, layers: Sequence[RootLayer], root: str, given: AttributesByPath | None = None
 ) -> RootLayer:
     """Returns the layer that turns `layers` into the tree `root`. `given` has some paths' attributes.
 

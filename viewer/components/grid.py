@@ -13,7 +13,7 @@ from episodes.records import labels
 from episodes.records.kinds import Episode
 from episodes.store import runs
 from versions.choices import picked
-from viewer.page_context import link, number, site
+from viewer.page_context import link, query_number, site
 
 MAX_MARKS = 12  # in a cell; the rest are behind a link
 _MARKS_PER_PAGE = 2400
@@ -140,7 +140,7 @@ def build_grid(
     shown = sorted(filter(_FILTERS[show], rows), key=_sort_key(sort, len(columns)))
     widest = max((len(each.marks) + each.waiting for row in rows for each in row.cells), default=1)
     per_page = max(1, min(200, _MARKS_PER_PAGE // (len(columns) * min(max(widest, 1), MAX_MARKS))))
-    page = number("page")
+    page = query_number("page")
     return Grid(
         shown[(page - 1) * per_page : page * per_page],
         show,

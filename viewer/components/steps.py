@@ -12,7 +12,7 @@ from episodes.records.run import Run
 from episodes.transcript import outline, read
 from episodes.transcript.events import Event
 from viewer.components import timeline
-from viewer.page_context import link, number, site
+from viewer.page_context import link, query_number, site
 
 PER_PAGE = 100
 MAX_COUNT = 2000  # steps in one answer
@@ -107,7 +107,7 @@ def from_query(run: Run) -> Steps:
     whole = outline.build_outline(transcript, query)
     chosen = whole.find(request.args.get("step", "").strip())
     start = _first_index(whole, chosen, live)
-    numbers = whole.matches[start : start + min(number("count", PER_PAGE), MAX_COUNT)]
+    numbers = whole.matches[start : start + min(query_number("count", PER_PAGE), MAX_COUNT)]
     wanted, upto = set(numbers), islice(transcript.events(), max(numbers, default=0))
     shown = [(step, event) for step, event in enumerate(upto, 1) if step in wanted]
     return Steps(run, live, whole, query, start, shown, chosen)
@@ -121,4 +121,4 @@ def _first_index(whole: outline.Outline, chosen: int | None, live: bool) -> int:
         return bisect_left(whole.matches, chosen) // PER_PAGE * PER_PAGE
     if page == "last" or (live and not page):
         return max(len(whole.matches) - PER_PAGE, 0)
-    return (number("page") - 1) * PER_PAGE
+    return (query_number("page") - 1) * PER_PAGE

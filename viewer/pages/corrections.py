@@ -18,9 +18,9 @@ from viewer.page_context import (
     form_field,
     http_status,
     link,
-    number,
     page,
     pages,
+    query_number,
     site,
     visible,
     without_store_path,
@@ -32,7 +32,7 @@ _MAX_SUGGESTION_ENTRIES = 200  # workspace entries to scan; few, as every run's 
 
 @page("/corrections", "corrections.html")
 def all_corrections() -> Page:
-    store, current = site().store, number("page")
+    store, current = site().store, query_number("page")
     found = amendments.newest_revisions(store, PER_PAGE + 1, (current - 1) * PER_PAGE)
     rows = [(revision, find.run(store, revision["run"])) for revision in found[:PER_PAGE]]
     return Page(

@@ -11,7 +11,7 @@ from episodes.store import find, runs, status
 from episodes.store.runs import Effort
 from episodes.views import published
 from viewer.components import grid, plots
-from viewer.page_context import Page, number, page, plan_of, site, visible
+from viewer.page_context import Page, page, plan_of, query_number, site, visible
 from viewer.pages import reports
 
 ORDER_PER_PAGE = 200
@@ -91,7 +91,7 @@ def episode(reference: str) -> Page:
 
 @page("/episodes/<reference>/order", "order.html")
 def order(reference: str) -> Page:
-    store, current = site().store, number("page")
+    store, current = site().store, query_number("page")
     found = find.episode(store, reference)
     plan, first = plan_of(found), (current - 1) * ORDER_PER_PAGE
     slots = [Slot(*slot) for slot in plan["order"][first : first + ORDER_PER_PAGE]]

@@ -7,14 +7,14 @@ from markupsafe import Markup
 
 from episodes.store import catalog, runs, status
 from versions.model.protocol import KNOWN
-from viewer.page_context import Page, number, page, site
+from viewer.page_context import Page, page, query_number, site
 
 PER_PAGE = 15
 
 
 @page("/", "home.html")
 def home() -> Page:
-    store, current = site().store, number("page")
+    store, current = site().store, query_number("page")
     history = catalog.history(store)
     current_versions = {catalog.current(store, name)["version"] for name in catalog.benchmarks(store)}
     benchmarks = [

@@ -10,7 +10,16 @@ from episodes.store.listing import FILTERS, OUTCOME_CHOICES, SORTS, Selection
 from episodes.views import published, run_table, search
 from versions.choices import suggest
 from versions.errors import InputError
-from viewer.page_context import Page, http_status, number, page, pages, site, visible, without_store_path
+from viewer.page_context import (
+    Page,
+    http_status,
+    page,
+    pages,
+    query_number,
+    site,
+    visible,
+    without_store_path,
+)
 
 PER_PAGE = 50
 
@@ -33,7 +42,7 @@ def _ignored_parameters(chosen: dict[str, str]) -> list[str]:
     problems = []
     if (sort := chosen.get("sort", "started").lstrip("-")) not in SORTS:
         problems.append(f"runs can't be sorted by `{sort}`; {suggest(sort, SORTS)}")
-    if request.args.get("page") and not number("page", 0):
+    if request.args.get("page") and not query_number("page", 0):
         problems.append(f"`{request.args['page']}` is no number of a page")
     known = ("q", *FILTERS, "sort", "page")
     return problems + [
@@ -43,7 +52,7 @@ def _ignored_parameters(chosen: dict[str, str]) -> list[str]:
 
 @page("/runs", "runs.html")
 def runs() -> Page | Response:
-    store, chosen, current = site().store, _query_filters(), number("page")
+    store, chosen, current = site().store, _query_filters(), query_number("page")
     form: dict[str, object] = {"chosen": chosen, "choices": OUTCOME_CHOICES}
     try:
         selection, unread = _selection(chosen, timeout_s=0)

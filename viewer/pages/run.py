@@ -11,7 +11,7 @@ from episodes.store import amendments, find
 from episodes.transcript import requests
 from episodes.views import published
 from viewer.components import changed_files, check_results, steps
-from viewer.page_context import Page, manifest_of, number, page, pages, site, visible
+from viewer.page_context import Page, manifest_of, page, pages, query_number, site, visible
 
 MAX_BARS = 1000  # on the run's own page
 REQUESTS_PER_PAGE, REQUESTS_ON_RUN_PAGE = 20, 4  # groups of similar requests
@@ -91,7 +91,7 @@ def _run_page(shown: Run) -> Page:
 def sent_requests(reference: str) -> Page:
     if not site().audience.sees_requests:
         abort(403, "Only the store's owner sees what a model was sent.")
-    shown, current = find_run(reference), number("page")
+    shown, current = find_run(reference), query_number("page")
     sent = requests.sent_requests(site().store.objects, shown)
     context = {
         "run": shown,

@@ -9,13 +9,14 @@ from urllib.parse import unquote_to_bytes
 from flask import Response, abort, request, send_file
 
 from episodes.records.run import Run
+from episodes.views import run_changes
 from episodes.workspace import system_changes
 from versions.diff import differences
 from versions.files import tree, unpack
 from versions.files.objects import Objects
 from viewer import preview
 from viewer.components import changed_files, markup, pictures
-from viewer.page_context import Page, number, page, pages, site
+from viewer.page_context import Page, page, pages, query_number, site
 from viewer.pages.run import find_run, raw_response
 
 MAX_SHOWN = 512 << 10
@@ -31,7 +32,7 @@ def query_path() -> bytes:
 
 
 def file_context(objects: Objects, path: bytes, entry: tree.Entry, alone: bool = True) -> dict[str, object]:
-    name, text = tree.shown(path), objects.text(entry.hash, MAX_SHOWN)
+    name, text = tree.path_text(path), objects.text(entry.hash, MAX_SHOWN)
     return {
         "name": name,
         "entry": entry,
@@ -52,7 +53,7 @@ def browse(root: str, path: bytes) -> Page:
         "path": path,
         "entry": entry,
         "crumbs": [
-            (tree.shown(part) or "the machine", b"/".join(parts[: n + 1]) or b"/")
+            (tree.path_text(part) or "the machine", b"/".join(parts[: n + 1]) or b"/")
             for n, part in enumerate(parts)
         ],
     }
@@ -62,11 +63,11 @@ def browse(root: str, path: bytes) -> Page:
             tree.read(objects, entry.hash).items(), key=lambda item: item[1].kind != tree.FOLDER
         )
         context["children"] = listed = [
-            (tree.shown(name), b"/".join([*parts, name]), child) for name, child in children[:2000]
+            (tree.path_text(name), b"/".join([*parts, name]), child) for name, child in children[:2000]
         ]
         context["unlisted"] = max(len(children) - 2000, 0)
     elif entry.kind == tree.LINK:
-        context["target"] = tree.shown(objects.get(entry.hash))
+        context["target"] = tree.path_text(objects.get(entry.hash))
     else:
         context["file"] = file_context(objects, path, entry)
     listing = [{"name": name, **child._asdict()} for name, _, child in listed]
@@ -105,22 +106,22 @@ def raw_file(reference: str) -> Response:
 @page("/runs/<reference>/diff", "diff.html")
 def run_diff(reference: str) -> Page:
     """Compares a run's files with its start, or with those of the run `against`. A `path` picks one file."""
-    run, objects, current = find_run(reference), site().store.objects, number("page")
+    run, objects, current = find_run(reference), site().store.objects, query_number("page")
     other = find_run(name) if (name := request.args.get("against")) else None
     after = _workspace(run)
     changed, left_out = (
         changed_files.changed(objects, _workspace(other), after)
         if other
-        else changed_files.changed_by(objects, run)
+        else run_changes.of_run(objects, run, changed_files.changed)
     )
     context: dict[str, object] = {"run": run, "other": other, "page": current}
     if path := query_path():
         file = next((f for f in changed if f.raw == path), None) or abort(404, "That file did not change.")
-        lines = changed_files.patch(objects, file, alone=True)
+        lines = differences.patch(objects, file, alone=True)
         context |= {"file": file, "lines": lines, "per_page": LINES_PER_PAGE}
         return Page(lambda: _json_rows(file, lines), context)
     listed = changed[(current - 1) * changed_files.PER_PAGE : current * changed_files.PER_PAGE]
-    patches = [(file, changed_files.patch(objects, file)) for file in listed]
+    patches = [(file, differences.patch(objects, file)) for file in listed]
     context |= {
         "patches": patches,
         "count": len(changed),
@@ -130,7 +131,7 @@ def run_diff(reference: str) -> Page:
     return Page(lambda: [row for file, lines in patches for row in _json_rows(file, lines)], context)
 
 
-def _json_rows(file: changed_files.ChangedFile, lines: list[str]) -> list[dict[str, object]]:
+def _json_rows(file: run_changes.ChangedFile, lines: list[str]) -> list[dict[str, object]]:
     """Returns a changed file's rows for the JSON route, where a rename is a removal and an addition."""
     if file.renamed_from is None:
         return [{**{key: value for key, value in vars(file).items() if key != "raw"}, "patch": lines}]
@@ -140,8 +141,7 @@ def _json_rows(file: changed_files.ChangedFile, lines: list[str]) -> list[dict[s
     )
     objects = site().store.objects
     return [
-        vars(half) | {"renamed_from": old, "patch": changed_files.patch(objects, half)}
-        for half, old in halves
+        vars(half) | {"renamed_from": old, "patch": differences.patch(objects, half)} for half, old in halves
     ]
 
 

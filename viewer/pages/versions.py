@@ -30,7 +30,7 @@ def version_differences(before: str, after: str) -> tuple[changed_files.Patches,
     found = differences.of_manifests(
         objects, *(site().audience.manifest(manifest_of(name)) for name in (before, after))
     )
-    patches = [(d, changed_files.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]
+    patches = [(d, differences.patch(objects, d)) for d in found[:MAX_DIFFERENCES]]
     return patches, len(found) - len(patches)
 
 

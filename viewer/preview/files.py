@@ -44,7 +44,7 @@ def is_web_file(path: bytes) -> bool:
 
 def address(page: bytes) -> str:
     """Returns the URL path that the page sees as its own. Its folder is the site's root."""
-    name = tree.shown(posixpath.basename(page))
+    name = tree.path_text(posixpath.basename(page))
     return "/" if name == "index.html" else f"/{name}"
 
 
@@ -63,13 +63,13 @@ def gather(objects: Objects, workspace: str, page: bytes, withheld: Withheld) ->
         if is_web_file(neighbour):
             collector.add_with_references(neighbour)
     return {
-        tree.shown(name): {"type": _mime_type(name), "base64": base64.b64encode(data).decode()}
+        tree.path_text(name): {"type": _mime_type(name), "base64": base64.b64encode(data).decode()}
         for name, data in collector.taken.items()
     }
 
 
 def _mime_type(name: bytes) -> str:
-    return mimetypes.guess_type(tree.shown(name))[0] or "application/octet-stream"
+    return mimetypes.guess_type(tree.path_text(name))[0] or "application/octet-stream"
 
 
 class _Collector:

@@ -24,6 +24,7 @@ from episodes.store.ledger import verify
 from episodes.store.ledger.chain import Head
 from versions.errors import Damaged, InputError, Missing
 from versions.files.objects import digest
+from versions.model import protocol
 from versions.units import plural
 from viewer.static_site import static_pages
 from viewer.static_site.static_pages import Pages, file_of
@@ -42,14 +43,14 @@ _MALFORMED_SITE_ERRORS = (
 
 
 @dataclass(frozen=True)
-class Asked:
+class AuditOptions:
     signer: Path | None = None
     earlier_head: Head | None = None
     replays: int = 0
     most_bytes: int = 4 << 30
 
 
-class Audited(TypedDict):
+class AuditResult(TypedDict):
     ok: bool
     problems: list[str]
     unchecked: list[str]
@@ -64,13 +65,13 @@ class Audited(TypedDict):
     replayed: list[replay.Replayed]
 
 
-def audit(address: str, options: Asked, progress: Callable[[str], None]) -> Audited:
+def audit(address: str, options: AuditOptions, progress: Callable[[str], None]) -> AuditResult:
     signers = signing.public_keys(options.signer) if options.signer else None
     remote = Remote(address, options.most_bytes)
     with tempfile.TemporaryDirectory(prefix="coldbench-audit-", ignore_cleanup_errors=True) as folder:
         progress("Reading the site")
         mirror = mirroring.download(remote, Path(folder), signers)
-        found: Audited = {
+        found: AuditResult = {
             "ok": False,
             "problems": mirror.problems,
             "unchecked": mirror.unchecked,
@@ -104,7 +105,7 @@ def audit(address: str, options: Asked, progress: Callable[[str], None]) -> Audi
         return found | {"ok": not mirror.problems}
 
 
-def _verify_ledger(mirror: Mirror, head: Head, earlier: Head | None, found: Audited) -> bool:
+def _verify_ledger(mirror: Mirror, head: Head, earlier: Head | None, found: AuditResult) -> bool:
     verdict = verify.verify(mirror.store, head)
     problems = verdict.problems
     if not problems and verdict.head != head:
@@ -213,7 +214,7 @@ def _replay(
         try:
             replay.require_objects(store, run)
             progress(f"Replaying run {run['run']}")
-            again = replay.replay(store, run)
+            again = replay.replay(store, run, progress)
         except Missing:
             refusal = "the site withholds what they need"
             continue
@@ -221,7 +222,12 @@ def _replay(
             refusal = str(error)[:300]
             continue
         replayed.append(again)
-        if not again["same_checks"]:
+        if not again["same_checks"] and again["protocol"] in protocol.LAST_RELEASE:
+            mirror.unchecked.append(
+                f"why run {run['run']} gave another verdict when replayed: the rules have changed since protocol"
+                f" {again['protocol']}, so audit it with Coldbench {protocol.LAST_RELEASE[again['protocol']]}"
+            )
+        elif not again["same_checks"]:
             host = "" if run.get("pinned") else " (it ran on its host's own /usr, which may explain that)"
             mirror.fault(
                 f"run {run['run']} gave another verdict when replayed{host}: {again['differences'][-1]}"

@@ -21,7 +21,7 @@ from viewer.static_site import page_files, static_pages
 from viewer.static_site.static_pages import Pages
 
 
-class Contents(TypedDict):
+class ExportSummary(TypedDict):
     """What an export holds. `verify` gives the same three counts."""
 
     objects: int
@@ -33,12 +33,12 @@ class Contents(TypedDict):
     head: str
 
 
-class Exported(Contents):
+class ExportResult(ExportSummary):
     pages: int
     signer: str | None  # the key's fingerprint
 
 
-def rehearse(store: Store, target: Path, audience: Audience) -> Contents:
+def dry_run(store: Store, target: Path, audience: Audience) -> ExportSummary:
     """Returns what an export would publish, and writes nothing."""
     _require_a_ledger(store)
     refuse_if_used(target)
@@ -49,8 +49,12 @@ def rehearse(store: Store, target: Path, audience: Audience) -> Contents:
 
 
 def export(
-    store: Store, target: Path, audience: Audience, key: Path | None, announce: Callable[[Contents], None]
-) -> Exported:
+    store: Store,
+    target: Path,
+    audience: Audience,
+    key: Path | None,
+    announce: Callable[[ExportSummary], None],
+) -> ExportResult:
     """Writes the site to `target`, calling `announce` before it writes any object or page."""
     _require_a_ledger(store)
     if key:
@@ -88,7 +92,7 @@ def _require_a_ledger(store: Store) -> None:
 
 def _contents(
     store: Store, records: list[Line], chosen: Selection, audience: Audience, head: str
-) -> Contents:
+) -> ExportSummary:
     return {
         "objects": len(chosen.published),
         "withheld": len(chosen.withheld),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from episodes.build import jailed
-from episodes.workspace.environment import create_environment
+from episodes.workspace.environment_factory import create_environment
 from episodes.workspace.jail import Jail
 from versions.errors import HostError, InputError
 from versions.files import capture, tree
@@ -82,8 +82,8 @@ class FetchJail:
     def fetched(self) -> dict[str, tree.Entry]:
         """Stores the files that were put in FETCHED, and returns them by name."""
         objects = self.jail.objects
-        entries = tree.read(objects, capture.whole(objects, self._fetched).hash)
-        return {tree.shown(name): entry for name, entry in entries.items() if entry.is_file}
+        entries = tree.read(objects, capture.store_folder(objects, self._fetched).hash)
+        return {tree.path_text(name): entry for name, entry in entries.items() if entry.is_file}
 
 
 def sha256_of(objects: Objects, name: str) -> str:

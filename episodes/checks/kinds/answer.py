@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from episodes.checks.case import Case, result
 from episodes.records.check_result import CheckResult
 from versions.config.check_spec import CheckKeys
-from versions.config.values import Inside, Words
+from versions.config.values import RelativePath, Words
 from versions.files import tree
 from versions.model.manifest import FrozenCheck
 
@@ -22,7 +22,7 @@ _FENCED = re.compile(r"```(?:json)?\n(.*?)```", re.DOTALL)
 class Keys(CheckKeys):
     NEEDS_ONE_OF = ("equals", "contains", "matches", "json")
 
-    file: Inside | None = None
+    file: RelativePath | None = None
     equals: str | None = None
     contains: Words = []
     matches: str | None = None

@@ -12,7 +12,7 @@ from episodes.checks.case import Case
 from episodes.checks.testrun.report import FAILED, PASSED, QUIET, Report, Test
 from episodes.records.check_result import CheckResult, ListedTest
 from versions.config.check_spec import JailedKeys
-from versions.config.values import Argv, Count, Inside
+from versions.config.values import Argv, Count, RelativePath
 from versions.files.objects import Objects
 from versions.model.manifest import FrozenCheck
 from versions.units import plural
@@ -27,7 +27,7 @@ class Keys(JailedKeys):
 
     run: Argv | None = None
     min_tests: Count = 1
-    report: Inside | None = None
+    report: RelativePath | None = None
     fail_to_pass: list[TestId] = []
     pass_to_pass: list[TestId] = []
 

@@ -18,7 +18,7 @@ def stamped(
     """Returns the stamps for the tree `checked`, which was made from the tree that the agent `left`."""
     now_ns = time.time_ns() - _TICK_NS
     root = stamps.read(objects, blob)
-    stamps.bring_before(root, now_ns)  # or a build dated tomorrow would outlast every hidden file
+    stamps.clamp_times(root, now_ns)  # or a build dated tomorrow would outlast every hidden file
     guarded = Patterns([*check.get("protect", ()), *check.get("restore", ())])
     _Dating(objects, guarded, now_ns).folder(root, [], left, checked, hidden)
     _unlock(root, 0o700)

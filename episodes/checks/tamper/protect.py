@@ -53,7 +53,7 @@ def restored(
             edited.set(undo.path, undo.entry)
             tampered |= undo.flag
             if undo.flag and len(undone) < _MAX_NAMED:
-                undone[tree.shown(undo.path)] = None
+                undone[tree.path_text(undo.path)] = None
         elif drops_bytecode and b"__pycache__" in parts:
             edited.set(change.path, change.before)
     workspace = edited.written()

@@ -9,7 +9,7 @@ from episodes.exchange.publish.origins import Origin, Table
 from episodes.records.check_result import CheckResult
 from episodes.records.run import Run, grader_of
 from episodes.store.ledger import references
-from versions.files.objects import Objects, veil
+from versions.files.objects import Objects, withheld_name
 from versions.model.manifest import Manifest
 from versions.model.roster import Agent
 
@@ -62,23 +62,29 @@ class Audience:
         """Returns a manifest in which each object that may not be seen is veiled: told apart, but not readable."""
         if self == OWNER:
             return manifest
-        shown: Manifest = self._filtered(manifest, {}, veil, skipped=("harnesses", "conditions", "tasks"))
-        shown["conditions"] = self._filtered(manifest["conditions"], origins.OPTIONS, veil)
+        shown: Manifest = self._filtered(
+            manifest, {}, withheld_name, skipped=("harnesses", "conditions", "tasks")
+        )
+        shown["conditions"] = self._filtered(manifest["conditions"], origins.OPTIONS, withheld_name)
         shown["harnesses"] = {
-            name: self._filtered(harness, origins.of_harness(harness), veil)
+            name: self._filtered(harness, origins.of_harness(harness), withheld_name)
             for name, harness in manifest["harnesses"].items()
         }
         shown["tasks"] = {}
         for name, task in manifest["tasks"].items():
-            shown["tasks"][name] = self._filtered(task, origins.TASK, veil, skipped=("toolchain", "shelf"))
+            shown["tasks"][name] = self._filtered(
+                task, origins.TASK, withheld_name, skipped=("toolchain", "shelf")
+            )
             if "shelf" in task:
-                shown["tasks"][name]["shelf"] = self._filtered(task["shelf"], origins.SHELF, veil)
+                shown["tasks"][name]["shelf"] = self._filtered(task["shelf"], origins.SHELF, withheld_name)
             if task.get("toolchain"):
-                shown["tasks"][name]["toolchain"] = self._filtered(task["toolchain"], origins.TOOLCHAIN, veil)
+                shown["tasks"][name]["toolchain"] = self._filtered(
+                    task["toolchain"], origins.TOOLCHAIN, withheld_name
+                )
         return shown
 
     def agent(self, agent: Agent) -> Agent:
-        shown: Agent = self._filtered(agent, origins.OPTIONS, veil)
+        shown: Agent = self._filtered(agent, origins.OPTIONS, withheld_name)
         return shown
 
     def _filtered(

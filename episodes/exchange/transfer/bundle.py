@@ -231,7 +231,7 @@ def _record(store: Store, records: list[Line], contents: Contents) -> Unpacked:
     )
     for pair in contents["replaced"]:
         if not objects.has(pair["was"]):
-            objects.bury(pair["was"], pair["now_blob"])
+            objects.write_tombstone(pair["was"], pair["now_blob"])
     return {
         "version": (episode or versions[0])["version"],
         "episode": episode["episode"] if episode else None,

@@ -146,7 +146,7 @@ def carry_out(store: Store, run: Run, act: Act, removal: Removal, is_alone: bool
     if revisions := _revisions(store, run, act, removal.effect, replaced):
         store.append(*(("revision", revision) for revision in revisions))
     for name, new in replaced.items():
-        objects.bury(name, new)
+        objects.write_tombstone(name, new)
     sync(store.root, whole_file_system=True)
     for name in replaced:
         os.unlink(objects.place(name))

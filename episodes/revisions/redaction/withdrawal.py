@@ -168,7 +168,7 @@ def _without_stamps(objects: Objects, run: Run, what: str) -> dict[str, Iterable
 def _stays(store: Store, chosen: list[Reference], kept: set[str], going: dict[str, str]) -> list[str]:
     objects = store.objects
     paths = [
-        tree.shown(path)
+        tree.path_text(path)
         for folder in chosen
         if folder.key == "_tree"
         for path, entry in tree.walk(objects, folder.hash)
@@ -201,7 +201,7 @@ def candidates(store: Store, run: Run, but: Iterable[str] = (), most_entries: in
         if name.startswith("capture:") and objects.successor(parts[0].hash) not in gone
     ]
     entries = islice(_outside_in(objects, run.get("workspace_tree"), gone), most_entries)
-    paths = (tree.shown(path) for path, entry in entries if _is_opaque(objects, path, entry))
+    paths = (tree.path_text(path) for path, entry in entries if _is_opaque(objects, path, entry))
     found += islice(paths, _MOST_CANDIDATES + 1)
     return found if len(found) <= _MOST_CANDIDATES else [*found[:_MOST_CANDIDATES], "..."]
 

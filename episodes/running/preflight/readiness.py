@@ -8,7 +8,7 @@ from episodes.records.plan import Plan
 from episodes.running.preflight import passed_trials, trial
 from episodes.store import Store, amendments
 from episodes.store.ledger import references
-from episodes.workspace.environment import single_jail
+from episodes.workspace.environment_factory import single_jail
 from episodes.workspace.traits import traits_of
 from sandbox import cgroups, remedies
 from sandbox.config import Limits

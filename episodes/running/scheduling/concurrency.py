@@ -5,7 +5,7 @@ It is told what the host has to spare, and never looks for itself.
 
 from dataclasses import dataclass
 
-from sandbox.contention import MOST_ON_A_CORE
+from sandbox.contention import MAX_JAILS_PER_CORE
 
 EVERY_S = 0.5
 _MOST = 64
@@ -15,7 +15,7 @@ _LEAST_PEAK = 256 << 20  # an attempt is taken to need this much more, until one
 
 def ceiling(least: int, cores: int) -> int:
     """Should they all turn to computing at once, the time that each loses is still made up."""
-    return max(least, min(MOST_ON_A_CORE * cores, _MOST))
+    return max(least, min(MAX_JAILS_PER_CORE * cores, _MOST))
 
 
 @dataclass

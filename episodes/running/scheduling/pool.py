@@ -40,7 +40,7 @@ class Local(Workers):
         least = jobs or host.default_jobs(memory_bytes)
         most = concurrency.ceiling(least, capacity.cores()) if may_grow else least
         self._throng = concurrency.AdaptiveConcurrency(least, most, memory_bytes)
-        self._idleness, self._adjusted_at = capacity.Idleness(), time.monotonic()
+        self._idleness, self._adjusted_at = capacity.IdleMeter(), time.monotonic()
         return least
 
     def ended(self, run: Run) -> None:

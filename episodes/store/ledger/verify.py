@@ -53,7 +53,7 @@ def verify(store: Path, expected: Head | None = None, chain_only: bool = False) 
 
 def _unpacked_trees(store: Path, verdict: Verification) -> None:
     for path in tree_cache.altered(Objects(store)):
-        shown = tree.shown(bytes(path.relative_to(store)))
+        shown = tree.path_text(bytes(path.relative_to(store)))
         verdict.fault(f"{shown!r} is not as it was unpacked; `runner gc` mends that, and loses nothing")
 
 

@@ -125,7 +125,10 @@ def _npm_files(objects: Objects, shelf: FrozenShelf, root: str | None) -> dict[s
 def _apt_files(objects: Objects, repository: str, root: str | None) -> dict[str, str]:
     """The toolchain's sources become comments. A source that the agent adds, such as a local one, is still read."""
     parts = tree.read(objects, tree.subtree(tree.find(objects, root, b"etc/apt/sources.list.d")))
-    sources = ["/etc/apt/sources.list", *(f"/etc/apt/sources.list.d/{tree.shown(name)}" for name in parts)]
+    sources = [
+        "/etc/apt/sources.list",
+        *(f"/etc/apt/sources.list.d/{tree.path_text(name)}" for name in parts),
+    ]
     files = {
         path: re.sub(r"(?m)^(?=.)(?!#)", "# ", text)
         for path in sources

@@ -8,7 +8,7 @@ import orjson
 
 from sandbox.gateway.dialects import anthropic, chat, gemini, responses
 from sandbox.gateway.dialects.api import Api
-from sandbox.gateway.dialects.shapes import END_OF_STREAM, Json, Reply, Said, tables
+from sandbox.gateway.dialects.shapes import END_OF_STREAM, HistoryItem, Json, Reply, tables
 
 
 class Dialect(Protocol):
@@ -25,7 +25,7 @@ class Dialect(Protocol):
     def effort(self, body: Json) -> str:
         """Returns the effort that a request asks for, in lower case, or "" if it names none."""
 
-    def said(self, entry: Json) -> Iterator[Said]: ...
+    def said(self, entry: Json) -> Iterator[HistoryItem]: ...
 
     def has_content(self, event: Json) -> bool:
         """Says whether an event shows the model at work, unlike a keep-alive or the opening of a stream."""

@@ -8,9 +8,9 @@ import orjson
 from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import (
     Call,
+    HistoryItem,
     Json,
     Reply,
-    Said,
     Tokens,
     arguments,
     charged,
@@ -83,21 +83,21 @@ def has_content(event: Json) -> bool:
     return False
 
 
-def said(entry: Json) -> Iterator[Said]:
+def said(entry: Json) -> Iterator[HistoryItem]:
     role, content = string(entry.get("role")), entry.get("content")
     if role == "assistant" or isinstance(content, str):
-        yield Said(role, text_of(content))
+        yield HistoryItem(role, text_of(content))
         return
     for block in tables(content):
         if block.get("type") == "tool_result":
-            yield Said(
+            yield HistoryItem(
                 "tool",
                 text_of(block.get("content")),
                 string(block.get("tool_use_id")),
                 bool(block.get("is_error")),
             )
         else:
-            yield Said(role, text_of(block))
+            yield HistoryItem(role, text_of(block))
 
 
 def read(events: list[Json]) -> Reply:

@@ -10,9 +10,9 @@ from sandbox.gateway.dialects.responses import read_usage, write_usage
 from sandbox.gateway.dialects.shapes import (
     END_OF_STREAM,
     Call,
+    HistoryItem,
     Json,
     Reply,
-    Said,
     Tokens,
     arguments,
     charged,
@@ -66,9 +66,9 @@ def _message(choice: Json) -> Json:
     return delta if delta.get("content") or "message" not in choice else table(choice["message"])
 
 
-def said(entry: Json) -> Iterator[Said]:
+def said(entry: Json) -> Iterator[HistoryItem]:
     role = string(entry.get("role"))
-    yield Said(
+    yield HistoryItem(
         "system" if role == "developer" else role,
         text_of(entry.get("content")),
         string(entry.get("tool_call_id")),

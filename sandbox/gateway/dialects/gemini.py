@@ -8,9 +8,9 @@ import orjson
 from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import (
     Call,
+    HistoryItem,
     Json,
     Reply,
-    Said,
     Tokens,
     halves,
     nested,
@@ -83,18 +83,20 @@ def has_content(event: Json) -> bool:
     )
 
 
-def said(entry: Json) -> Iterator[Said]:
+def said(entry: Json) -> Iterator[HistoryItem]:
     parts = tables(entry.get("parts"))
     if entry.get("role") == "model":
-        yield Said("assistant", "".join(string(part.get("text")) for part in parts))
+        yield HistoryItem("assistant", "".join(string(part.get("text")) for part in parts))
         return
     for part in parts:
         if result := table(part.get("functionResponse") or part.get("function_response")):
             response = table(result.get("response"))
             text = string(response.get("output") or response.get("error")) or orjson.dumps(response).decode()
-            yield Said("tool", text, string(result.get("id") or result.get("name")), "error" in response)
+            yield HistoryItem(
+                "tool", text, string(result.get("id") or result.get("name")), "error" in response
+            )
         elif "text" in part:
-            yield Said("user", string(part["text"]))
+            yield HistoryItem("user", string(part["text"]))
 
 
 def read(events: list[Json]) -> Reply:

@@ -8,9 +8,9 @@ import orjson
 from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import (
     Call,
+    HistoryItem,
     Json,
     Reply,
-    Said,
     Tokens,
     arguments,
     charged,
@@ -104,12 +104,12 @@ def has_content(event: Json) -> bool:
     return "output" in event or kind.startswith("response.")
 
 
-def said(entry: Json) -> Iterator[Said]:
+def said(entry: Json) -> Iterator[HistoryItem]:
     if string(entry.get("type")).endswith("_output"):
-        yield Said("tool", text_of(entry.get("output")), string(entry.get("call_id")))
+        yield HistoryItem("tool", text_of(entry.get("output")), string(entry.get("call_id")))
     elif "content" in entry and entry.get("type") != "reasoning":
         role = string(entry.get("role")) or "user"
-        yield Said("system" if role == "developer" else role, text_of(entry["content"]))
+        yield HistoryItem("system" if role == "developer" else role, text_of(entry["content"]))
 
 
 def read(events: list[Json]) -> Reply:

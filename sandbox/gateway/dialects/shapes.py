@@ -58,7 +58,7 @@ class Reply:
 END_OF_STREAM: Json = {"data": "[DONE]"}  # stands for that line among a stream's events
 
 
-class Said(NamedTuple):
+class HistoryItem(NamedTuple):
     """One message or tool result in a request's history."""
 
     role: str  # user, assistant, system, or tool for a call's result

@@ -28,11 +28,11 @@ def error(message="", **more):
 
 
 def fault(status, body, request=None, after=(), effort="high"):
-    seen = failures.Precedents()
+    seen = failures.AcceptedRequests()
     for earlier in after:
         seen.add(earlier)
     data = body.encode() if isinstance(body, str) else json.dumps(body).encode()
-    return failures.of_status(status, data, request or asked(), ("m", effort), seen).fault
+    return failures.classify_status(status, data, request or asked(), ("m", effort), seen).fault
 
 
 @pytest.mark.parametrize(
@@ -253,7 +253,10 @@ def test_a_prompt_that_mentions_an_error_does_not_hide_the_real_one(prompt, mess
 )
 def test_an_error_inside_a_200_is_read_like_any_other(dialect, event, expected):
     reply = dialects.DIALECTS[dialect].read(dialects.events(f"data: {json.dumps(event)}\n\n".encode()))
-    assert failures.of_error(reply.error, asked(), ("m", "high"), failures.Precedents()).fault == expected
+    assert (
+        failures.classify_error(reply.error, asked(), ("m", "high"), failures.AcceptedRequests()).fault
+        == expected
+    )
 
 
 KEYS = st.sampled_from(["error", "message", "code", "type", "details", "violations", "param", "detail"])

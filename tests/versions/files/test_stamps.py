@@ -22,7 +22,7 @@ def test_what_is_written_is_read(store, root):
 @given(st.lists(st.integers(1, 10**7), max_size=20))
 def test_times_are_brought_before_a_limit_in_their_order(times):
     root = Stamp(inside={b"%d" % number: Stamp(None, time) for number, time in enumerate(times)})
-    stamps.bring_before(root, 5 * 10**6)
+    stamps.clamp_times(root, 5 * 10**6)
     moved = [stamp.time_ns for stamp in root.inside.values()]
     assert all(time < 5 * 10**6 for time in moved)
     assert [sorted(moved).index(time) for time in moved] == [sorted(times).index(time) for time in times]

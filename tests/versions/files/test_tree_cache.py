@@ -37,7 +37,9 @@ def listing(root):
 def test_damage_is_found_and_never_handed_out(store, tmp_path, monkeypatch, kind, watched):
     if not watched:
         monkeypatch.setattr(watch.Watch, "add", lambda *_: False)
-    name = capture.whole(store.objects, write(tmp_path, {"d/f": "two", "id": f"{kind} {watched}"})).hash
+    name = capture.store_folder(
+        store.objects, write(tmp_path, {"d/f": "two", "id": f"{kind} {watched}"})
+    ).hash
     unpacker = Unpacker(store.objects)
     sound = listing(place := unpacker.cached(name))
     inode = place.stat().st_ino
@@ -49,7 +51,7 @@ def test_damage_is_found_and_never_handed_out(store, tmp_path, monkeypatch, kind
 
 
 def test_a_sound_tree_with_no_seal_is_kept(store, tmp_path):
-    name = capture.whole(store.objects, write(tmp_path, {"f": "of the first release"})).hash
+    name = capture.store_folder(store.objects, write(tmp_path, {"f": "of the first release"})).hash
     inode = (place := Unpacker(store.objects).cached(name)).stat().st_ino
     Path(f"{place}.seal").unlink()
     assert Unpacker(store.objects).cached(name).stat().st_ino == inode

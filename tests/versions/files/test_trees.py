@@ -34,9 +34,9 @@ def test_a_folder_can_be_changed_into_any_other_and_read_back(store, one, other)
     before, after = stored(store.objects, one), stored(store.objects, other)
     with tempfile.TemporaryDirectory() as folder:
         Unpacker(store.objects).apply(Path(folder), None, before)
-        assert capture.whole(store.objects, Path(folder)).hash == before
+        assert capture.store_folder(store.objects, Path(folder)).hash == before
         Unpacker(store.objects).apply(Path(folder), before, after)
-        assert capture.whole(store.objects, Path(folder)).hash == after
+        assert capture.store_folder(store.objects, Path(folder)).hash == after
 
 
 @given(folders, folders)

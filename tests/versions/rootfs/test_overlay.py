@@ -40,7 +40,7 @@ def act(root, kind, path, mode, owner):
     makers = {"folder": os.mkdir, "fifo": os.mkfifo, "link": lambda at: os.symlink("/nowhere", at)}
     makers.get(kind, lambda _: None)(place)
     if os.path.lexists(place):
-        os.lchown(place, users.FIRST + owner, users.FIRST + owner // 2)
+        os.lchown(place, users.MACHINE_ROOT + owner, users.MACHINE_ROOT + owner // 2)
         if not os.path.islink(place):
             os.chmod(place, mode)
         if kind == "attributes" and not os.path.islink(place) and not stat.S_ISFIFO(os.lstat(place).st_mode):
@@ -67,10 +67,10 @@ def each_step_brings_back_its_root(objects, folder, rounds):
             for action in actions:
                 act(root.path, *action)
             last, below = state(root.path), root_layers.root_of(steps)
-            reader = overlay.Reader(objects, 1 << 20, 1000, first_user=users.FIRST)
+            reader = overlay.Reader(objects, 1 << 20, 1000, first_user=users.MACHINE_ROOT)
             steps.append(reader.changes(root.path, root.upper, below))
         (written := folder / str(number)).mkdir()
-        overlay.write(objects, written, below, steps[-1], users.FIRST)
+        overlay.write(objects, written, below, steps[-1], users.MACHINE_ROOT)
         folders.append(written)
     objects.discard()
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tomlkit
 
-from versions.config.task_edit import one_to_a_line
+from versions.config.task_edit import multiline_array
 from versions.errors import InputError
 from versions.importers import folders
 from versions.importers.commits import history, prompt
@@ -20,7 +20,7 @@ MAX_FILES = 50
 _COPY = "cp -R --remove-destination {}/. ."
 
 
-def why_not(commit: Commit, was_named: bool) -> str | None:
+def skip_reason(commit: Commit, was_named: bool) -> str | None:
     """Returns the reason why a commit can't be a task, if its changes alone show one."""
     if not commit.parent:
         return "it has no parent to start from; if the clone is shallow, run `git fetch --unshallow`"
@@ -133,4 +133,4 @@ def _readable(value: object) -> Any:
         return {key: _readable(inner) for key, inner in value.items() if inner != []}
     if isinstance(value, list) and isinstance(value[0], dict):
         return [_readable(inner) for inner in value]
-    return one_to_a_line(value) if isinstance(value, list) and len(str(value)) > 80 else value
+    return multiline_array(value) if isinstance(value, list) and len(str(value)) > 80 else value

@@ -11,8 +11,8 @@ from versions.files.objects import Json
 from versions.importers import source
 from versions.importers.harbor import (
     compose,
-    confinement,
     layouts,
+    machine_choice,
     network,
     programs,
     shell,
@@ -110,7 +110,7 @@ class Conversion:
             return "it mounts a folder"
         solution = "" if self._solution.typed else self._solution.script
         tests = scripts | self._verifier.python
-        return confinement.needs_machine(self._stage, self._workdir, self._layout.prompt, solution, tests)
+        return machine_choice.needs_machine(self._stage, self._workdir, self._layout.prompt, solution, tests)
 
     def _ordinary(self, moved: Preinstalls, scripts: dict[str, str], commands: list[str]) -> Json:
         workdir = self._workdir

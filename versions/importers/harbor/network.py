@@ -8,6 +8,7 @@ from versions.importers.harbor.shell import Command
 
 _ADDRESS = re.compile(r"(?:\b(?:https?|ftp|git|s3)://(?:[^/@\s]*@)?|\bgit@)([\w-]+(?:\.[\w-]+)+)")
 _LOCAL = re.compile(r"(127|10|0|192\.168)\.[\d.]+|.*\.(local|localhost|test|internal)")
+_DEBIAN_SOURCES = "Debian's source packages"
 _REGISTRIES = ("deb.debian.org", "pypi.org", "files.pythonhosted.org", "registry.npmjs.org")
 _FETCHERS = ("curl", "wget", "aria2c", "yt-dlp", "svn", "hg")
 _OTHER_REGISTRIES = {
@@ -19,7 +20,7 @@ _OTHER_REGISTRIES = {
     r"cpanm? ": "CPAN",
     r"(apk add|(yum|dnf|microdnf) (-\S+ )*install)\b": "another distribution's packages",
     r"add-apt-repository .*ppa:": "Launchpad",
-    r"apt(-get)? (-\S+ )*(source|build-dep)\b": "Debian's source packages",
+    r"apt(-get)? (-\S+ )*(source|build-dep)\b": _DEBIAN_SOURCES,
     r"(playwright|puppeteer) install": "a browser's vendor",
     r"(huggingface-cli|hf) download": "a model hub",
 }
@@ -62,7 +63,7 @@ def fetched_by_build(scripts: list[str], programs: list[str], python: str) -> li
     wanted = [int(minor) for text in programs for minor in _LEAST_PYTHON.findall(text)]
     if python and max(wanted, default=0) > int(python.partition(".")[2]):
         places.add("github.com")  # where uv gets a newer one
-    return sorted(places - {*_REGISTRIES, "Debian's source packages"})
+    return sorted(places - {*_REGISTRIES, _DEBIAN_SOURCES})
 
 
 def fetched_by_python(script: str) -> list[str]:

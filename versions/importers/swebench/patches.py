@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from versions.config.values import inside
+from versions.config.values import checked_relative_path
 from versions.errors import InputError
 
 _HEADER = re.compile(r"^diff --git (.*?)\r?\n((?:(?!diff --git |@@ ).*\n){0,6})", re.MULTILINE)
@@ -26,7 +26,7 @@ def changes(patch: str, field: str) -> list[Changed]:
                 before, after = map(_unquoted, moved)
             else:  # the header has one name twice, which may hold spaces
                 before = after = _unquoted(names[: len(names) // 2]).removeprefix("a/")
-            found.append(Changed(inside(before), inside(after)))
+            found.append(Changed(checked_relative_path(before), checked_relative_path(after)))
         except ValueError:
             raise InputError(f"its `{field}` names a file outside the repository, or not in UTF-8") from None
     if not found:

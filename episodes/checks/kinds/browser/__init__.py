@@ -12,12 +12,12 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from episodes.checks.case import Case, result
 from episodes.records.check_result import CheckResult, Screenshot
-from episodes.workspace.environment import single_jail
+from episodes.workspace.environment_factory import single_jail
 from episodes.workspace.jail import RUNNER, Jail, limits_of
 from sandbox.output import Tail
 from sandbox.scratch import read_back
 from versions.config.check_spec import JailedKeys
-from versions.config.values import Argv, Inside, Milliseconds, inside
+from versions.config.values import Argv, Milliseconds, RelativePath, checked_relative_path
 from versions.errors import HostError
 from versions.files import tree
 from versions.files.objects import Json, Objects
@@ -45,7 +45,7 @@ class Keys(JailedKeys):
     serve_time: Milliseconds | None = None
     page: str = "index.html"
     expect: list[Expectation] = []
-    script: Inside | None = None
+    script: RelativePath | None = None
     min_fps: int = Field(20, ge=1, le=60)
 
     def hidden_files(self) -> dict[str, str]:
@@ -55,7 +55,7 @@ class Keys(JailedKeys):
     @classmethod
     def _file_or_address(cls, page: str, info: ValidationInfo) -> str:
         if not info.data.get("serve"):
-            return inside(page)
+            return checked_relative_path(page)
         if "://" in page.partition("?")[0]:
             raise ValueError('should be a path on the server, such as "/login"')
         return f"/{page.removeprefix('/')}"

@@ -19,7 +19,7 @@ from tests.driver import PROJECT, Runner, agents
 from versions.errors import InputError
 from versions.files import tree
 from viewer.static_site import export
-from viewer.static_site.audit import Asked, audit
+from viewer.static_site.audit import AuditOptions, audit
 
 TASK = '[[checks]]\nrun = "cmp /hidden/expected out"\n'
 
@@ -68,7 +68,9 @@ def site(published, tmp_path):
 
 
 def problems(published, site, **asked):
-    found = audit(str(site), Asked(**{"signer": published[0].folder / "key.pub"} | asked), lambda _: None)
+    found = audit(
+        str(site), AuditOptions(**{"signer": published[0].folder / "key.pub"} | asked), lambda _: None
+    )
     assert found["ok"] == (not found["problems"])
     return " | ".join(found["problems"])
 
@@ -155,7 +157,7 @@ def test_the_list_and_its_signature_must_be_whole(published, site):
     assert "site.json.sig is missing" in problems(published, site)
     edit(site / "site.json", '"signed":true', '"signed":false')
     assert "unsigned" in problems(published, site)
-    found = audit(str(site), Asked(), lambda _: None)
+    found = audit(str(site), AuditOptions(), lambda _: None)
     assert any("the site is unsigned" in what for what in found["unchecked"])
 
 
@@ -203,7 +205,7 @@ def test_a_result_changes_only_by_a_revision_that_says_so(published, tmp_path):
 def test_a_senseless_ledger_or_an_endless_folder_is_a_problem_and_no_crash(published, site):
     def appended(kind, fields):
         (site / "head.txt").write_text(str(store.append((kind, fields))))
-        return audit(str(site), Asked(), lambda _: None)["problems"][0]
+        return audit(str(site), AuditOptions(), lambda _: None)["problems"][0]
 
     (site / "site.json").unlink()
     started = tables.fields(published[0].records("started")[0])
@@ -242,13 +244,13 @@ def test_an_export_of_the_first_release_is_audited_as_far_as_it_can_be(tmp_path)
     with tarfile.open(PROJECT / "tests/golden/format-1-export.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     with serving(tmp_path) as (url, _):
-        found = audit(url, Asked(), lambda _: None)
+        found = audit(url, AuditOptions(), lambda _: None)
         assert (
             found["problems"] == [] and found["objects"] and any("no list" in w for w in found["unchecked"])
         )
         page = next(tmp_path.glob("episodes/*.json"))
         page.write_text(json.dumps(json.loads(page.read_text()) | {"runs": []}))
-        assert "other runs on its page" in audit(url, Asked(), lambda _: None)["problems"][0]
+        assert "other runs on its page" in audit(url, AuditOptions(), lambda _: None)["problems"][0]
 
 
 def test_a_site_that_several_processes_wrote_is_the_same_as_one_alone_writes(runner):
