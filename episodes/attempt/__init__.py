@@ -1,1 +1,1 @@
-"""Turns one assignment into one result, on any host. It never touches the ledger."""
+"""Runs an agent on one task and grades its work, on any host. Nothing here writes to the ledger."""

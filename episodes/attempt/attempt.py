@@ -1,4 +1,4 @@
-"""The life of an attempt. It runs in a worker, on any host, and never touches the ledger."""
+"""One attempt from start to finish: set up the jail, run the agent, store its work and grade it."""
 
 from episodes.attempt import execute, grade
 from episodes.attempt.host import Host
@@ -10,7 +10,7 @@ from versions.files.objects import Objects
 
 
 def attempt(objects: Objects, run: str, assignment: Assignment) -> Grading:
-    """Reports the `executed` record, waits until it is on disk, and returns the `graded` one."""
+    """Runs and grades an attempt, in a worker. The `executed` record is on disk before grading starts."""
     with create_environment(objects, assignment) as environment:
         with environment.jail() as jail:
             launch = execute.prepare(jail, assignment)
@@ -25,7 +25,7 @@ def attempt(objects: Objects, run: str, assignment: Assignment) -> Grading:
 
 
 def judge(objects: Objects, assignment: Assignment, execution: Execution) -> Grading:
-    """Grades stored work, so it also serves a resumed episode and a regrade."""
+    """Grades stored work without running the agent again, for a resumed episode or a regrade."""
     grading = grade.grade(objects, assignment, execution)
     objects.commit()
     return grading
@@ -34,10 +34,7 @@ def judge(objects: Objects, assignment: Assignment, execution: Execution) -> Gra
 def unrecorded(
     workers: Host, objects: Objects, run: str, assignment: Assignment
 ) -> tuple[Execution, Grading]:
-    """Runs an attempt that won't be recorded, such as a trial or a replay.
-
-    Returns its execution and grading.
-    """
+    """Runs and grades an attempt that won't be recorded, such as a preflight trial or a replay."""
     reports: list[tuple[str, Execution]] = []
     grading = workers.call(attempt, objects, run, assignment, on_report=reports.append)
     return dict(reports)["executed"], grading

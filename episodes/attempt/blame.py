@@ -32,64 +32,80 @@ _FATAL = {  # what the provider did, and what to do about it
 
 class Fault(NamedTuple):
     what: str  # follows "the provider `NAME`"
-    remedy: str | None = None  # only for a fault that would meet every attempt, and so stops the episode
+    remedy: str | None = None  # set only if every attempt would fail the same way, which stops the episode
 
 
 def providers_fault(
     ended: str, wall_ms: int, exchanges: list[Exchange], key_env: str | None = None
 ) -> Fault | None:
-    """Returns the provider's fault, or None if the attempt is to be scored. `key_env` holds its key."""
-    asked = [exchange for exchange in exchanges if "dialect" in exchange and not exchange["free"]]
-    if fatal := next((exchange for exchange in asked if exchange["fault"] in meter.FATAL), None):
+    """Returns the provider's fault, or None if the attempt is to be scored.
+    `key_env` names the variable that holds the API key."""
+    requests = [exchange for exchange in exchanges if "dialect" in exchange and not exchange["free"]]
+    if fatal := next((exchange for exchange in requests if exchange["fault"] in meter.FATAL), None):
         what, remedy = _FATAL[fatal["fault"] or ""]
         what = what.format(variable=f" in ${key_env}" if key_env else "")
         return Fault(f"{what}: it {fatal['reason']}", remedy)
-    counts = [exchange for exchange in exchanges if exchange.get("free") and _got_no_count(exchange)]
+    token_counts = [
+        exchange for exchange in exchanges if exchange.get("free") and _token_count_failed(exchange)
+    ]
     if ended == "time_limit":
-        return _used_up_the_time(asked, counts, wall_ms)
+        return _fault_for_timeout(requests, token_counts, wall_ms)
     if ended == "exited":
-        return _made_it_give_up(asked, counts, wall_ms)
+        return _fault_for_exit(requests, token_counts, wall_ms)
     return None
 
 
-def _used_up_the_time(asked: list[Exchange], counts: list[Exchange], wall_ms: int) -> Fault | None:
-    """A time-out is the provider's when it lost the agent over half of the limit."""
-    failed = [exchange for exchange in asked if exchange["fault"] == meter.PROVIDER]
-    silent = [exchange for exchange in asked if _is_silent(exchange) and _was_waited_for(exchange, wall_ms)]
-    counts = [exchange for exchange in counts if _was_waited_for(exchange, wall_ms)]
+def _fault_for_timeout(requests: list[Exchange], token_counts: list[Exchange], wall_ms: int) -> Fault | None:
+    """Blames the provider for a time-out if its failures and silences took over half of the time limit."""
+    failed = [exchange for exchange in requests if exchange["fault"] == meter.PROVIDER]
+    silent = [
+        exchange for exchange in requests if _is_silent(exchange) and _was_waited_for(exchange, wall_ms)
+    ]
+    token_counts = [exchange for exchange in token_counts if _was_waited_for(exchange, wall_ms)]
     # The wait after a failure ends when the agent asks again, or gets a reply to something else.
-    signs = sorted(
-        [*(e["start_ms"] for e in asked), *(e["end_ms"] for e in asked if e["fault"] is None), wall_ms]
+    progress_times = sorted(
+        [*(e["start_ms"] for e in requests), *(e["end_ms"] for e in requests if e["fault"] is None), wall_ms]
     )
     lost = [(exchange["start_ms"], exchange["hung_up_ms"]) for exchange in silent]
     for exchange in failed:
-        ended = _over_at(exchange)
-        after = max(bisect_left(signs, ended), bisect_right(signs, exchange["start_ms"]))
-        lost.append((exchange["start_ms"], min(signs[min(after, len(signs) - 1)], ended + LONGEST_WAIT_MS)))
-    for exchange in counts:  # harnesses do without a count, so it holds one up only until it goes on
-        went_on = signs[min(bisect_right(signs, exchange["start_ms"]), len(signs) - 1)]
-        lost.append((exchange["start_ms"], min(_over_at(exchange), went_on)))
+        ended = _finished_at(exchange)
+        after = max(bisect_left(progress_times, ended), bisect_right(progress_times, exchange["start_ms"]))
+        lost.append(
+            (
+                exchange["start_ms"],
+                min(progress_times[min(after, len(progress_times) - 1)], ended + LONGEST_WAIT_MS),
+            )
+        )
+    for (
+        exchange
+    ) in token_counts:  # a token count is optional, so it delays a harness only until the next request
+        went_on = progress_times[
+            min(bisect_right(progress_times, exchange["start_ms"]), len(progress_times) - 1)
+        ]
+        lost.append((exchange["start_ms"], min(_finished_at(exchange), went_on)))
     if covered(lost, wall_ms) <= wall_ms / 2:
         return None
-    last = max([*failed, *silent] or counts, key=_over_at)
+    last = max([*failed, *silent] or token_counts, key=_finished_at)
     return Fault(f"took up over half of the time limit: it {_describe(last)}")
 
 
-def _made_it_give_up(asked: list[Exchange], counts: list[Exchange], wall_ms: int) -> Fault | None:
-    """An exit is the provider's when it follows a failure that the agent never got over."""
-    bad = [e for e in asked if e["fault"] == meter.PROVIDER or (_is_silent(e) and _waited(e) >= PATIENCE_MS)]
-    latest = max((exchange["end_ms"] for exchange in asked), default=0)
-    bad += [e for e in counts if _waited(e) >= PATIENCE_MS and e["start_ms"] >= latest]
-    if not bad or wall_ms - _over_at(last := max(bad, key=_over_at)) > LONGEST_WAIT_MS:
+def _fault_for_exit(requests: list[Exchange], token_counts: list[Exchange], wall_ms: int) -> Fault | None:
+    """Blames the provider for an exit that follows a failure from which the agent never recovered."""
+    bad = [
+        e for e in requests if e["fault"] == meter.PROVIDER or (_is_silent(e) and _waited(e) >= PATIENCE_MS)
+    ]
+    latest = max((exchange["end_ms"] for exchange in requests), default=0)
+    bad += [e for e in token_counts if _waited(e) >= PATIENCE_MS and e["start_ms"] >= latest]
+    if not bad or wall_ms - _finished_at(last := max(bad, key=_finished_at)) > LONGEST_WAIT_MS:
         return None
     numbers = {exchange["number"] for exchange in bad}
-    for other in (exchange for exchange in asked if exchange["number"] not in numbers):
+    for other in (exchange for exchange in requests if exchange["number"] not in numbers):
         if _is_silent(last):
             went_on = other["number"] > last["number"]
         else:
-            answered_later = other["fault"] != meter.DROPPED and other["end_ms"] > _over_at(last)
+            answered_later = other["fault"] != meter.DROPPED and other["end_ms"] > _finished_at(last)
             went_on = answered_later or (
-                other["number"] > last["number"] and other["start_ms"] >= _over_at(last)
+                other["number"] > last["number"] and other["start_ms"] >= _finished_at(last)
             )
         if went_on:
             return None
@@ -105,20 +121,20 @@ def _is_silent(exchange: Exchange) -> bool:
     )
 
 
-def _got_no_count(exchange: Exchange) -> bool:
+def _token_count_failed(exchange: Exchange) -> bool:
     return _is_silent(exchange) or exchange["status"] is None or exchange["status"] >= 500
 
 
 def _was_waited_for(exchange: Exchange, wall_ms: int) -> bool:
-    return _waited(exchange) >= PATIENCE_MS or _over_at(exchange) >= wall_ms
+    return _waited(exchange) >= PATIENCE_MS or _finished_at(exchange) >= wall_ms
 
 
-def _over_at(exchange: Exchange) -> int:
+def _finished_at(exchange: Exchange) -> int:
     return exchange.get("hung_up_ms", exchange["end_ms"])
 
 
 def _waited(exchange: Exchange) -> int:
-    return _over_at(exchange) - exchange["start_ms"]
+    return _finished_at(exchange) - exchange["start_ms"]
 
 
 def _describe(exchange: Exchange) -> str:

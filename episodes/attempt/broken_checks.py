@@ -31,7 +31,7 @@ def _excused(check: FrozenCheck, case: Case, result: CheckResult) -> CheckResult
             return {}
         return {(one["name"], one["passed"]): _signs(solved, one) for one in _graded(check, solved)}
 
-    theirs = baseline_cache.remembered(case, ("signs", check["name"]), for_the_solution)
+    theirs = baseline_cache.get_or_compute(case, ("signs", check["name"]), for_the_solution)
     shared = [sign for sign in signs if sign in theirs.get((result["name"], result["passed"]), ())]
     # A check that passes may have got over the fault. It hasn't if the task then passes with no work done.
     if not shared or (result["passed"] and not _passes_untouched(case)):
@@ -72,7 +72,7 @@ def _passes_untouched(case: Case) -> bool:
         blockers = (check for check in case.assignment["checks"] if check["blocker"])
         return all(result["passed"] for check in blockers for result in _graded(check, case.untouched()))
 
-    return baseline_cache.remembered(case, ("passes untouched",), passes)
+    return baseline_cache.get_or_compute(case, ("passes untouched",), passes)
 
 
 def _flagged(check: FrozenCheck, case: Case, result: CheckResult) -> CheckResult:

@@ -1,4 +1,4 @@
-"""The steps of an attempt in which the agent is at work."""
+"""The agent's part of an attempt: prepares the jail, runs the harness, and stores its output and files."""
 
 import importlib
 import os
@@ -24,8 +24,8 @@ from versions.files.objects import Objects
 from versions.model.roster import Agent
 
 
-def load_for(agents: Iterable[Agent]) -> None:
-    """Loads what attempts with a model need, so that workers which are forked afterwards share it."""
+def preload(agents: Iterable[Agent]) -> None:
+    """Preloads the modules and prices that these agents need, so that workers forked later share them."""
     for agent in agents:
         if provider := agent["provider"]:
             for module in (
@@ -153,22 +153,23 @@ def collect(
     live = live_folder(objects.store, run)
     written = os.listdir(live) if os.path.isdir(live) else []
 
-    def kept(name: str) -> str:
+    def store_file(name: str) -> str:
         return objects.adopt(live / name) if name in written else objects.put(b"")
 
     execution = execution | {
-        "stdout_blob": kept("stdout"),
-        "stderr_blob": kept("stderr"),
-        "times_blob": kept("times"),
+        "stdout_blob": store_file("stdout"),
+        "stderr_blob": store_file("stderr"),
+        "times_blob": store_file("times"),
     }
     if "traffic" not in written:
         return execution | {"answer_blob": execution["stdout_blob"]}
-    execution |= {"traffic_blob": kept("traffic"), "answer_blob": execution["stdout_blob"]}
+    execution |= {"traffic_blob": store_file("traffic"), "answer_blob": execution["stdout_blob"]}
     return execution | _conversation(objects, harness_kind, execution, model)
 
 
 def forget(objects: Objects, run: str) -> None:
-    """Removes an attempt's live folder. Call it once `executed` is on disk: a cut-off attempt is published from there."""
+    """Removes an attempt's live folder.
+    Call it only once `executed` is on disk, since an interrupted attempt is recovered from there."""
     shutil.rmtree(live_folder(objects.store, run), ignore_errors=True)
 
 

@@ -1,4 +1,4 @@
-"""Which files a tool call read and edited, told from its arguments. For shell commands it is an estimate. Pure."""
+"""Works out which files a tool call read and edited, from its arguments. Shell commands are estimated."""
 
 import posixpath
 import re
@@ -24,14 +24,14 @@ class FileAccess:
 
 
 def files_accessed(call: Event, workdir: str) -> FileAccess:
-    """Paths are relative to the workspace. Those outside it are left out."""
+    """Returns the paths that a call read and edited, relative to the workspace. Others are left out."""
     found, text = FileAccess(), call.brief_arguments[:200_000]
     given = call.arguments if isinstance(call.arguments, dict) else {}
     named = {str(given[key]) for key in ("file_path", "filePath", "path", "notebook_path") if key in given}
     found.read |= named if call.name.lower() in _READING_TOOLS else set()
     found.edited |= named if call.name.lower() in _EDITING_TOOLS else set(_PATCHED.findall(text))
     for command in [text] if call.command else _commands_in(text):
-        _shell(command, found)
+        _scan_shell(command, found)
 
     def inside(paths: set[str]) -> set[str]:
         whole = (posixpath.normpath(posixpath.join(workdir, path.strip())) for path in paths)
@@ -47,7 +47,7 @@ def _commands_in(code: str) -> list[str]:
         return []
 
 
-def _shell(command: str, found: FileAccess) -> None:
+def _scan_shell(command: str, found: FileAccess) -> None:
     lexer = shlex.shlex(
         _HERE_DOCUMENT.sub(r"\2", command).replace("\n", " ; "), posix=True, punctuation_chars=True
     )
@@ -59,7 +59,7 @@ def _shell(command: str, found: FileAccess) -> None:
                 if (target := next(tokens, "")).strip(";&|") and token in (">", ">>", "&>"):
                     found.edited.add(target)
             elif token and not token.strip(";&|()"):
-                _simple(words, found)
+                _scan_simple_command(words, found)
                 words = []
             else:
                 words.append(token)
@@ -67,15 +67,12 @@ def _shell(command: str, found: FileAccess) -> None:
         return
 
 
-def _simple(words: list[str], found: FileAccess) -> None:
-    program, operands = (
-        "".join(words[:1]),
-        [word for word in words[1:] if not word.startswith(("-", "+")) and not word.isdigit()],
-    )
+def _scan_simple_command(words: list[str], found: FileAccess) -> None:
+    program = "".join(words[:1])
+    operands = [word for word in words[1:] if not word.startswith(("-", "+")) and not word.isdigit()]
     if program == "sed":
-        (found.edited if any(word.startswith(("-i", "--in-place")) for word in words) else found.read).update(
-            operands[1:]
-        )
+        in_place = any(word.startswith(("-i", "--in-place")) for word in words)
+        (found.edited if in_place else found.read).update(operands[1:])
     elif program in _READERS:
         found.read.update(operands)
     elif program in ("tee", "touch", "cp", "mv"):

@@ -53,7 +53,7 @@ def _results(check: FrozenCheck, case: Case, timed_out: bool) -> list[CheckResul
     try:
         results = kinds.KINDS[check["kind"]].grade(check, case)
     except (BrokenMachine, HostError):
-        if not (case.environment and case.environment.agents_start()):
+        if not (case.environment and case.environment.agents_start_tree()):
             raise
         kinds.KINDS[check["kind"]].grade(check, case.untouched())  # it raises too if the fault is the host's
         return [result(check, False, "the machine was left in a state in which the check can't start")]
@@ -76,7 +76,7 @@ def _changed_anything(case: Case, execution: Execution) -> bool:
         left: MachineLeft = objects.get_json(execution["machine_doc"])
         made, _ = system_changes.list_changes(objects, left, case.assignment["workdir"])
         return bool(made) or left["processes"] != left["given_processes"] or "skipped_doc" in execution
-    is_cache = changes.cache_test(objects, start, case.workspace)
+    is_cache = changes.cache_matcher(objects, start, case.workspace)
     return not all(map(is_cache, stamps.with_own_mode(stamps.read(objects, case.stamps_blob))))
 
 

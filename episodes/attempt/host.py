@@ -1,4 +1,4 @@
-"""What a run records about the machine that it ran on, and how much that machine can take."""
+"""Describes the host for a run's record (name, kernel, software), and picks a default number of jobs."""
 
 import contextlib
 import functools
@@ -47,7 +47,7 @@ def describe(assignment: Assignment) -> Execution:
 
 
 def fingerprint() -> str:
-    """Changes when the host's packages or programs do. It reads names and sizes, so it is a hint, not a hash."""
+    """Returns an id that changes with the host's software. It is only a hint: it reads names and sizes."""
     watched = [*_PACKAGE_DATABASES, *_folders()]
     return _fingerprint(tuple((path, os.stat(path).st_mtime_ns) for path in watched if os.path.exists(path)))
 

@@ -1,4 +1,4 @@
-"""A person's command in the agent's jail or a check's. It runs in a worker, and nothing of it is kept."""
+"""Runs a user's command in the agent's jail or a check's, for `runner shell`. Nothing is recorded."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -28,7 +28,7 @@ class InteractiveCommand:
     left: Execution | None  # the work to start from
 
 
-class _Reported:
+class _ReportingOutput:
     def write(self, stream: int, at_ms: int, data: bytes) -> None:
         report(("output", (stream, at_ms, data)))
 
@@ -36,7 +36,8 @@ class _Reported:
 def run_command(
     objects: Objects, command: InteractiveCommand, argv: list[str], term: str | None
 ) -> JailResult:
-    """Reports `ready` with the pid of the jail's init, and then its `output`. `term` asks for a terminal."""
+    """Runs a command, reporting `ready` with the pid of the jail's init, and then its `output`.
+    `term` asks for a terminal."""
     limits = replace(limits_of(command.assignment["limits"]), time_ms=_NO_LIMIT, output_bytes=_NO_LIMIT)
     with (
         _checks_jail(objects, command, command.check)
@@ -48,7 +49,7 @@ def run_command(
         return jail.run(
             argv,
             limits,
-            _Reported(),
+            _ReportingOutput(),
             on_ready=lambda init: report(("ready", console.pid_of(init))),
             stdin="terminal" if term else "pipe",
         )

@@ -1,4 +1,4 @@
-"""An attempt's side of the gateway: which provider stands behind it, and what its exchanges mean for the run."""
+"""Sets up an attempt's gateway to its model provider, and adds what the gateway saw to the run."""
 
 import os
 from pathlib import Path
@@ -96,7 +96,7 @@ def amend(execution: Execution, opened: Gateway, provider: Provider) -> Executio
         execution["flags"] = [*execution["flags"], "scripted_model"]
     if opened.stopped_for == "budget" and execution["ended"] in ("stopped", "exited"):
         execution["ended"] = "budget"
-    if isinstance(opened.relay.upstream, Recorded):  # the attempt was scored, whatever failures it met
+    if isinstance(opened.relay.upstream, Recorded):  # the replayed run was scored, despite any failures
         return execution
     ended, wall_ms = execution["ended"] or "", execution["wall_ms"] or 0
     if fault := blame.providers_fault(ended, wall_ms, exchanges, provider["key_env"]):

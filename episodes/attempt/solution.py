@@ -25,7 +25,7 @@ class _Answer(Tail):
 
 @contextmanager
 def applied(objects: Objects, assignment: Assignment) -> Iterator[Case | None]:
-    """Yields None unless the task has a solution, and it ends by itself with exit code 0."""
+    """Yields the solved task, or None if there is no solution or it doesn't exit with code 0."""
     if assignment["solution_tree"] is None:
         yield None
         return

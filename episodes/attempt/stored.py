@@ -1,4 +1,4 @@
-"""An agent's work as a case for the checks: on the machine that it left, or made again from the store."""
+"""Builds the `Case` that checks grade from an agent's stored work, restoring its machine if needed."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,4 +1,4 @@
-"""How an agent went about its work. The formulas are in docs/experiments.md."""
+"""Measures how an agent worked, such as its rework and backtracking. docs/experiments.md has the formulas."""
 
 import re
 from collections.abc import Iterator
@@ -50,10 +50,7 @@ def _own_files(objects: Objects, workspace: str) -> Iterator[tuple[bytes, tree.E
 
 
 def _around_first_edit(events: list[Event], first_edit_ms: int | None) -> Process:
-    """Splits a run's tokens into those before and after its first edit.
-
-    The reply that makes the first edit counts as after it.
-    """
+    """Splits a run's tokens at its first edit. The reply that makes the edit counts as after it."""
     counted = [
         (event.end_ms, event.tokens["input"] + event.tokens["output"]) for event in events if event.tokens
     ]

@@ -1,1 +1,1 @@
-"""The parts of freezing that need a network or a jail. `freezing.freeze` is the place to start reading."""
+"""Builds and downloads what a benchmark needs when it is frozen. Start reading at `freezing.freeze`."""

@@ -1,4 +1,4 @@
-"""Records each result under the hash of its recipe, so that the same recipe gives the same version again."""
+"""The build cache: records each result under its recipe's hash, so a recipe gives the same version again."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -16,9 +16,8 @@ class Builder:
     store: Store
     say: Callable[[str], None]
     refresh: bool = False
-    clones: dict[str, tempfile.TemporaryDirectory[str]] = field(
-        default_factory=dict
-    )  # by address, while it lives
+    # Cloned repositories by address. They last as long as the builder.
+    clones: dict[str, tempfile.TemporaryDirectory[str]] = field(default_factory=dict)
     _built: set[str] = field(default_factory=set)
 
     def once[T](self, recipe: Mapping[str, object], make: Callable[[], T]) -> T:

@@ -1,4 +1,4 @@
-"""Runs a condition's script on a task's start, as intent-bench calls its treatments."""
+"""Runs an A/B condition's script on a task's starting files, with intent-bench's calling convention."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

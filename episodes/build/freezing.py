@@ -1,4 +1,4 @@
-"""Freezes a folder into a store, with this release's harnesses, checks and APIs."""
+"""Freezes a benchmark folder into a stored version, building its harnesses and toolchains as needed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ def stored_version(store: Store, target: str) -> Version | None:
 
 @dataclass
 class _Builds:
-    """Most benchmarks need none of this work, so each module is imported when it is needed."""
+    """The builds that freezing can ask for. Most benchmarks need none, so each is imported on use."""
 
     builder: Builder
 

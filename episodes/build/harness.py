@@ -1,4 +1,4 @@
-"""Fetches a harness's release, or takes a local build, and stores it with its runtime."""
+"""Installs an agent harness from npm, PyPI or a local build, and stores it with its Node.js or Python."""
 
 import os
 import re
@@ -45,11 +45,9 @@ def build(builder: Builder, label: str, recipe: FrozenHarness, restricted: str |
 
 
 def _check_arguments_arrive(builder: Builder, label: str, recipe: FrozenHarness) -> None:
-    """Refuses a `run` that is a shell command, if the harness could then never get its prompt.
-
-    A built-in harness's arguments follow `run`, and `sh -c` hands on only those that the command names, from `$0`.
-    A command that does without some may be meant so, and gets a warning: rewriting it would move its hash.
-    """
+    """Refuses a `run` that is a shell command, if the harness could then never get its prompt. `sh -c` passes
+    on only the arguments that the command names, counting from `$0`. Dropping some may be deliberate, so that
+    only warns: rewriting the command would change its hash."""
     run = recipe["run"] or []
     if len(run) < 3 or os.path.basename(run[0]) not in _SHELLS or not re.fullmatch(r"-[a-z]*c[a-z]*", run[1]):
         return

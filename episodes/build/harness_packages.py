@@ -18,7 +18,7 @@ from versions.files import capture, tree
 from versions.model.manifest import FrozenHarness
 
 _PYTHON, _NODE = f"{RUNTIME}/bin/harness-python", f"{RUNTIME}/bin/harness-node"
-_OF_THE_TASK = re.compile(r"(python|pip)[\d.]*|node|npm|npx")  # never hidden by a launcher
+_TASK_PROGRAMS = re.compile(r"(python|pip)[\d.]*|node|npm|npx")  # the task's own, so they get no launcher
 
 type Programs = dict[str, list[str]]  # the command that starts each, by its name
 
@@ -48,7 +48,7 @@ def _make(builder: Builder, pip: list[str], npm: list[str]) -> FrozenHarness:
                 programs, installed = install(wanted, runtime)
                 lines += installed
                 for name, command in programs.items():
-                    if not _OF_THE_TASK.fullmatch(name):
+                    if not _TASK_PROGRAMS.fullmatch(name):
                         (runtime / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
                         (runtime / "bin" / name).chmod(0o755)
         return {
@@ -77,7 +77,7 @@ def _pip(wanted: list[str], runtime: Path) -> tuple[Programs, list[str]]:
         )
         for program in {name, *(entry.name for entry in entries if entry.group == "console_scripts")}:
             if program and (script := site / "bin" / program).is_file():
-                programs[program] = _started(script, runtime, b"python", _PYTHON)
+                programs[program] = _launch_command(script, runtime, b"python", _PYTHON)
     return programs, [*(f"pip {package}" for package in installed), version]
 
 
@@ -91,11 +91,11 @@ def _npm(wanted: list[str], runtime: Path) -> tuple[Programs, list[str]]:
             listed = json.loads((package / "package.json").read_bytes()).get("bin") or {}
             for program in map(os.path.basename, listed) if isinstance(listed, dict) else [package.name]:
                 if (script := runtime / "node_modules/.bin" / program).is_file():
-                    programs[program] = _started(script, runtime, b"node", _NODE)
+                    programs[program] = _launch_command(script, runtime, b"node", _NODE)
     return programs, [*(f"npm {package}" for package in installed), version]
 
 
-def _started(script: Path, runtime: Path, language: bytes, interpreter: str) -> list[str]:
+def _launch_command(script: Path, runtime: Path, language: bytes, interpreter: str) -> list[str]:
     """Returns the command for an installed program, whose first line would pick the task's interpreter."""
     with open(script, "rb") as file:
         first = file.readline(200)

@@ -1,4 +1,4 @@
-"""Runs a step of a build in the jail, showing that it is alive, and its log if it fails."""
+"""Runs build commands in a jail, with progress lines while they run and their log if they fail."""
 
 import os
 import time
@@ -14,7 +14,7 @@ from sandbox.output import Tail
 from versions.errors import InputError
 
 CERTIFICATES = "certificates.pem"
-_TRUST = (
+_CERTIFICATE_VARIABLES = (
     "SSL_CERT_FILE",
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
@@ -22,7 +22,7 @@ _TRUST = (
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
 )
-_ROUTES = (
+_NETWORK_VARIABLES = (
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "NO_PROXY",
@@ -37,7 +37,7 @@ LIMITS = Limits(
 
 
 class Log(Tail):
-    """Passes on the latest line every few seconds."""
+    """Keeps the end of a command's output, and reports its latest line every few seconds."""
 
     def __init__(self, say: Callable[[str], None] = workers.report) -> None:
         super().__init__(keep=6000)
@@ -51,10 +51,7 @@ class Log(Tail):
 
 
 def in_worker[T](builder: Builder, function: Callable[..., T], *args: Any) -> T:
-    """Calls a function in a worker, where it can open jails.
-
-    `function` gets the objects first, and must commit those that it wants kept.
-    """
+    """Calls `function(objects, *args)` in a worker, where it can open jails. It must commit its objects."""
     builder.store.objects.commit()
     with workers.Workers() as pool:
         return pool.call(function, builder.store.objects, *args, on_report=builder.say)
@@ -74,7 +71,7 @@ def run_command(jail: Jail, argv: Sequence[str], label: str, network: bool = Fal
 def certificates() -> bytes:
     """Returns the authorities that this host trusts, which may include a company's own."""
     bundles = [
-        *map(os.environ.get, _TRUST),
+        *map(os.environ.get, _CERTIFICATE_VARIABLES),
         "/etc/ssl/certs/ca-certificates.crt",
         "/etc/pki/tls/certs/ca-bundle.crt",
     ]
@@ -84,9 +81,9 @@ def certificates() -> bytes:
 
 
 def network_settings() -> dict[str, str]:
-    """This host's proxies and registries, and nothing else of its environment."""
-    passed = {name: value for name, value in os.environ.items() if name.upper() in _ROUTES}
-    return passed | dict.fromkeys(_TRUST, f"{RUNNER}/{CERTIFICATES}")
+    """Returns the variables for this host's proxies, registries and certificates, and no others."""
+    passed = {name: value for name, value in os.environ.items() if name.upper() in _NETWORK_VARIABLES}
+    return passed | dict.fromkeys(_CERTIFICATE_VARIABLES, f"{RUNNER}/{CERTIFICATES}")
 
 
 def keep_workspace(jail: Jail, label: str) -> str:

@@ -1,4 +1,4 @@
-"""Refuses, at freeze, the options that an arm's harness can't honour."""
+"""Refuses to freeze a benchmark in which an agent has options that its harness doesn't support."""
 
 from pathlib import Path
 

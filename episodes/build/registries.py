@@ -1,4 +1,4 @@
-"""npm and PyPI, through their usual clients and settings. No package's own code runs here."""
+"""Installs packages from npm and PyPI through npm and uv. No package's own code runs."""
 
 import json
 import os
@@ -64,9 +64,7 @@ def is_exact(release: str) -> bool:
 
 def npm_install(packages: list[str], folder: Path, without: Sequence[str] = ()) -> list[str]:
     """Installs into `folder`/node_modules, and returns every package with its version.
-
-    Each copy of a package in `without` gives way to a link to the workspace.
-    """
+    Each copy of a package in `without` is replaced by a link to the workspace."""
     (folder / "package.json").write_text("{}")
     quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
     run(["npm", "install", *quiet, "--prefix", str(folder), *packages], f"npm install {' '.join(packages)}")
@@ -77,11 +75,8 @@ def npm_install(packages: list[str], folder: Path, without: Sequence[str] = ()) 
         if (folder / place).is_dir():
             shutil.rmtree(folder / place)
             (folder / place).symlink_to("/workspace")
-    for path in (
-        lock,
-        folder / "package.json",
-        folder / "package-lock.json",
-    ):  # they name this host's registry
+    # These name this host's registry.
+    for path in (lock, folder / "package.json", folder / "package-lock.json"):
         path.unlink(missing_ok=True)
     return sorted(
         f"{path.rpartition('node_modules/')[2]} {entry.get('version')}" for path, entry in installed.items()
@@ -92,16 +87,8 @@ def pip_install(
     packages: list[str], folder: Path, python_version: str, without: Sequence[str] = ()
 ) -> list[str]:
     """Installs wheels into `folder`, and returns every package with its version."""
-    wheels = [
-        "--only-binary",
-        ":all:",
-        "--link-mode",
-        "copy",
-        "--python",
-        sys.executable,
-        "--python-version",
-        python_version,
-    ]
+    wheels = ["--only-binary", ":all:", "--link-mode", "copy"]
+    wheels += ["--python", sys.executable, "--python-version", python_version]
     with tempfile.NamedTemporaryFile("w") as overrides:
         overrides.write("".join(f"{name}; sys_platform == 'never'\n" for name in without if "@" not in name))
         overrides.flush()

@@ -1,4 +1,4 @@
-"""Checks out one commit of a repository, with its past and none of its future."""
+"""Checks out a git commit as a task's starting files, with its earlier history and no later commits."""
 
 import re
 import tempfile
@@ -34,7 +34,7 @@ def history(builder: Builder, label: str, source: str) -> Path:
 
 
 def _clone(source: str, folder: Path, how: str, label: str) -> None:
-    """With the user's own git settings, for credentials. Nothing is checked out, so no filter or hook runs."""
+    """Clones with the user's git settings, for credentials. With no checkout, no filter or hook runs."""
     command = ["git", "-c", "protocol.ext.allow=never", "clone", "--quiet", how, "--template="]
     registries.run([*command, "--", source, str(folder)], f"cloning {label}")
 

@@ -13,7 +13,7 @@ _DROPPED = b"dev proc sys tmp run home/agent etc/hostname etc/machine-id root/.c
 _MOUNTED_OVER = (*config.GENERATED, "resolv.conf")
 
 
-def tidied(objects: Objects, root: str, label: str) -> str:
+def clean_for_jail(objects: Objects, root: str, label: str) -> str:
     top = tree.read(objects, root)
     if not any(tree.find(objects, root, path) for path in (b"bin/sh", b"usr/bin/sh")) or b"bin" not in top:
         raise InputError(f"{label} has no /bin/sh, which the jail needs")
@@ -23,14 +23,12 @@ def tidied(objects: Objects, root: str, label: str) -> str:
         for path in (b"etc/passwd", b"etc/group")
         if (entry := tree.find(objects, root, path)) and entry.is_file
     }
-    return restamped(objects, tree.edit(objects, root, dict.fromkeys(_DROPPED) | blank | kept).hash)
+    return redate_bytecode(objects, tree.edit(objects, root, dict.fromkeys(_DROPPED) | blank | kept).hash)
 
 
-def restamped(objects: Objects, root: str) -> str:
-    """Returns the tree with its bytecode dated to match its unpacked sources.
-
-    Python's bytecode names its source's time, which a tree doesn't keep. Stale, it would slow every start.
-    """
+def redate_bytecode(objects: Objects, root: str) -> str:
+    """Returns the tree with its .pyc files dated to match their unpacked sources.
+    A tree keeps no times, and stale bytecode would slow every start."""
     edits = {}
     for path, entry in tree.walk(objects, root):
         if (

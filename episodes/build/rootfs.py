@@ -18,7 +18,7 @@ from versions.rootfs import archive, overlay, root_layers
 from versions.rootfs.root_layers import Attributes
 
 _EMPTIED = (b"dev", b"proc", b"sys")
-_OF_THE_HOST = (b"etc/hostname", b"etc/resolv.conf")  # mmdebstrap copies them, with their modes
+_HOST_FILES = (b"etc/hostname", b"etc/resolv.conf")  # mmdebstrap copies them, with their modes
 _FOLDERS = {b"etc": 0o755, b"run": 0o755, b"root": 0o700, b"tmp": 0o1777}
 # As in Debian's own images: installing a package doesn't start its service, and apt keeps no downloads.
 _AS_IN_AN_IMAGE = {
@@ -51,14 +51,14 @@ def from_debian(
             path: tree.file(objects, text, text.startswith(b"#!")) for path, text in _AS_IN_AN_IMAGE.items()
         }
         root = tree.edit(
-            objects, root_cleanup.restamped(objects, plain["root_tree"]), files if with_apt else {}
+            objects, root_cleanup.redate_bytecode(objects, plain["root_tree"]), files if with_apt else {}
         ).hash
         dated = {
-            path: attributes._replace(time_ns=root_layers.FROZEN_NS)  # as `restamped` takes for granted
+            path: attributes._replace(time_ns=root_layers.FROZEN_NS)  # as `redate_bytecode` takes for granted
             for path, attributes in root_layers.written_by(objects, plain).items()
-            if path not in _OF_THE_HOST
+            if path not in _HOST_FILES
         }
-        return root_layers.layer_to(objects, [], _with_the_jails_own(objects, root), dated)
+        return root_layers.layer_to(objects, [], _with_jail_files(objects, root), dated)
 
     key = "debian_step" if with_apt else "debian_without_apt"
     return [builder.once({key: [packages, suite], "machine": os.uname().machine}, make)]
@@ -95,11 +95,11 @@ def fit_for_a_machine(objects: Objects, layers: list[RootLayer], label: str) -> 
     top = tree.read(objects, root)
     missing = {name: Attributes(stat.S_IFDIR | mode) for name, mode in _FOLDERS.items() if name not in top}
     root = tree.edit(objects, root, dict.fromkeys(missing, tree.write(objects, {}))).hash
-    return with_root(objects, layers, _with_the_jails_own(objects, root), missing)
+    return with_root(objects, layers, _with_jail_files(objects, root), missing)
 
 
-def _with_the_jails_own(objects: Objects, root: str) -> str:
-    """An image's own may name the host that it was built on."""
+def _with_jail_files(objects: Objects, root: str) -> str:
+    """Returns the root with the jail's /etc/hosts and the like, as an image's may name its build host."""
     texts = {"hosts": config.GENERATED["hosts"], "hostname": f"{HOSTNAME}\n", "resolv.conf": ""}
     for name, text in {"passwd": "root:x:0:0::/root:/bin/sh\n", "group": "root:x:0:\n"}.items():
         if not tree.find(objects, root, f"etc/{name}".encode()):
@@ -119,7 +119,7 @@ def with_root(
 
 
 def with_files(objects: Objects, layers: list[RootLayer], files: str) -> list[RootLayer]:
-    """Lays a tree over the root. A folder of it goes where a link of that name leads, as /bin does to /usr/bin."""
+    """Copies a tree over the root, following links to folders, such as /bin to /usr/bin."""
     root = layers[-1]["root_tree"]
 
     def placed(name: str, prefix: bytes) -> dict[bytes, tree.Entry | None]:
@@ -142,7 +142,7 @@ def with_commands(
     label: str,
     image: FrozenImage | None,
 ) -> list[RootLayer]:
-    """Runs in a worker. The commands are root on one machine, with a network."""
+    """Adds a layer with what the commands change. Call it in a worker. They run as root, online."""
     place: Place = {
         "toolchain": {"root_tree": root_layers.root_of(layers), "layers": [], "steps": layers},
         "workdir": (image and image["workdir"]) or "/",
@@ -159,7 +159,8 @@ def with_commands(
 def run_commands(
     objects: Objects, place: Place, workspace: str | None, commands: Mapping[str, list[str]]
 ) -> list[RootLayer]:
-    """Runs commands, by their labels, and returns the place's steps with one more. No process outlives its command."""
+    """Runs labelled commands on a machine, and returns its layers plus one with their changes.
+    No process outlives its command."""
     with Machine(objects, place) as machine:
         machine.start(workspace)
         with machine.live.root.folder(place["workdir"]):

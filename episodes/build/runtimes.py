@@ -70,10 +70,7 @@ def python(runtime: Path) -> tuple[list[str], str]:
 
 
 def compile_python(folder: Path, seen_at: str) -> None:
-    """Compiles every Python file in a folder.
-
-    The jail can't write bytecode, and without it each start takes many seconds.
-    """
+    """Compiles a folder's Python files. The jail can't write bytecode, and starts slowly without it."""
     options = ["-qq", "-j0", "--invalidation-mode", "unchecked-hash", "-s", str(folder), "-p", seen_at]
     subprocess.run(
         [sys.executable, "-W", "ignore", "-m", "compileall", *options, folder], capture_output=True

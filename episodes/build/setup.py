@@ -1,4 +1,4 @@
-"""Runs a task's `setup` once, jailed but with a network. What it leaves is the frozen start."""
+"""Runs a task's `setup` command once, in a jail with a network. What it leaves is the task's start."""
 
 from episodes.build import jailed
 from episodes.build.builder import Builder

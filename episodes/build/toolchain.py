@@ -60,7 +60,7 @@ def _image(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer
 
 
 def _system(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
-    """Returns the root file system alone. An ordinary jail has one user, so it gets the root without its owners."""
+    """Builds the root file system. An ordinary jail has one user, so it gets no file owners."""
     objects, image = builder.store.objects, None
     runs_as_root = "machine" in recipe or bool(recipe["run"])
     if runs_as_root:
@@ -84,13 +84,13 @@ def _system(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenTool
     toolchain: FrozenToolchain = (
         {"root_tree": root, "layers": [], "steps": made}
         if "machine" in recipe
-        else {"root_tree": root_cleanup.tidied(objects, root, label), "layers": []}
+        else {"root_tree": root_cleanup.clean_for_jail(objects, root, label), "layers": []}
     )
     return toolchain | {"image": image} if image else toolchain
 
 
 def _place(made: FrozenToolchain) -> Place:
-    """An image's variables say where its Python is."""
+    """Returns a jail's settings for installing packages. An image's variables say where its Python is."""
     return {
         "toolchain": {"root_tree": made["root_tree"], "layers": []},
         "workdir": "/workspace",
@@ -130,9 +130,8 @@ def _compiled(objects: Objects, place: Place, files: str, label: str) -> str:
     with Jail(objects, place) as jail:
         jail.load_workspace(files)
         compiling = ["python3", "-I", "-m", "compileall", "-qq", "-d", _PIP, "."]
-        jail.run(
-            compiling, jailed.LIMITS, Tail()
-        )  # a file that doesn't compile is for Python to report when it is used
+        # A file that doesn't compile is left for Python to report when it is used.
+        jail.run(compiling, jailed.LIMITS, Tail())
         return jailed.keep_workspace(jail, label)
 
 

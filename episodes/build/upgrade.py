@@ -33,7 +33,7 @@ def read_current(store: Store, version: Version, say: Callable[[str], None]) -> 
 
 
 def record_current(store: Store, version: Version, say: Callable[[str], None]) -> Catalogued:
-    """Like `read_current`, and records the new version. It takes the old one's date, so it displaces no later one."""
+    """Like `read_current`, but records the new version, with the old date so it displaces no later one."""
     frozen = read_current(store, version, say)
     if frozen.version == version["version"]:
         return Catalogued(version, frozen.roster)

@@ -1,4 +1,4 @@
-"""What a task's checks say of its solution or its start. A worker finds it out once for all its attempts."""
+"""Caches, per worker, the results of checks on a task's solution or its untouched starting files."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,18 +6,18 @@ from typing import Any
 from episodes.checks.case import Case
 from versions.files.objects import canonical, digest
 
-_OF_THE_ATTEMPT = ("input_hash", "harness", "agent", "options", "replay_blob")
-_MAX_REMEMBERED = 256
-_found: dict[tuple[str, ...], Any] = {}
+_PER_ATTEMPT_KEYS = ("input_hash", "harness", "agent", "options", "replay_blob")
+_MAX_CACHED = 256
+_cache: dict[tuple[str, ...], Any] = {}
 
 
-def remembered[T](case: Case, question: tuple[str, ...], find: Callable[[], T]) -> T:
-    """Returns `find()`, which must not depend on the case's own work."""
-    task = {key: value for key, value in case.assignment.items() if key not in _OF_THE_ATTEMPT}
+def get_or_compute[T](case: Case, question: tuple[str, ...], find: Callable[[], T]) -> T:
+    """Returns `find()`, cached by task and `question`. It must not depend on the agent's work."""
+    task = {key: value for key, value in case.assignment.items() if key not in _PER_ATTEMPT_KEYS}
     key = (digest(canonical(task)), *question)
-    if key not in _found:
-        if len(_found) == _MAX_REMEMBERED:
-            del _found[next(iter(_found))]
-        _found[key] = find()
-    answer: T = _found[key]
+    if key not in _cache:
+        if len(_cache) == _MAX_CACHED:
+            del _cache[next(iter(_cache))]
+        _cache[key] = find()
+    answer: T = _cache[key]
     return answer

@@ -1,4 +1,4 @@
-"""What a check is given: the stored work, and fresh jails in which to look at it."""
+"""`Case`, the input to every check: the task, the agent's stored work, and fresh jails to test it in."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -23,16 +23,12 @@ if TYPE_CHECKING:
     from episodes.checks.tamper.protect import Restored
 
 _SCRIPT_BYTES = 1 << 18
-_COPIES = re.compile(
-    r"\b(cp|rsync|tar|install|ln|patch|apply)\b"
-)  # a command that may lay hidden files over the work
+# Commands that may copy hidden files over the work.
+_COPIES = re.compile(r"\b(cp|rsync|tar|install|ln|patch|apply)\b")
 
 
 def result(check: FrozenCheck, passed: bool, detail: str = "", timed_out: bool = False) -> CheckResult:
-    """Returns a check's result.
-
-    `detail` goes into the ledger, where nothing can be redacted, so it never quotes the agent.
-    """
+    """Returns a check's result. `detail` must never quote the agent: the ledger can't be redacted."""
     return {
         "name": check["name"],
         "kind": check["kind"],
@@ -62,13 +58,11 @@ class Case:
 
     @contextmanager
     def jail(self, check: FrozenCheck) -> Iterator[Jail]:
-        """Yields a jail with a new copy of the workspace, so no check sees another's leftovers.
-
-        A machine is not copied: one check after another runs on it.
-        """
+        """Yields a jail with a new copy of the workspace, so that no check sees another's leftovers.
+        A machine is not copied: the checks run on it in turn."""
         start, hidden = self.assignment["start_tree"], self.assignment["hidden_tree"]
-        agents_start = self.environment and self.environment.agents_start()
-        checked = self._checked(check, agents_start or start)
+        agents_start_tree = self.environment and self.environment.agents_start_tree()
+        checked = self._tree_to_check(check, agents_start_tree or start)
         copied = hidden if _COPIES.search(self.command(check)) else None
         stamped = file_times.stamped(self.objects, self.stamps_blob, check, self.workspace, checked, copied)
         with (
@@ -77,7 +71,7 @@ class Case:
             else single_jail(self.objects, self.assignment) as jail
         ):
             jail.load_workspace(start, checked, stamped)
-            if self._guards(check):
+            if self._needs_protection(check):
                 named = Patterns([*check.get("protect", ()), *check.get("restore", ())])
                 jail.put_back(lambda *trees: self._restored(check, *trees).workspace_tree, named.named)
             jail.mount_fresh_copy(hidden, self.assignment["hidden_at"])
@@ -85,7 +79,7 @@ class Case:
             jail.env["RUNNER_ANSWER_FILE"] = jail.add_file("answer", self.answer)
             yield jail
 
-    def _guards(self, check: FrozenCheck) -> bool:
+    def _needs_protection(self, check: FrozenCheck) -> bool:
         named = check.get("protect") or check.get("restore")
         return bool(self.assignment["hidden_tree"] or named or check["kind"] != "command")
 
@@ -94,9 +88,10 @@ class Case:
 
         return protect.restored(self.objects, self.assignment, start, workspace, check, self.command(check))
 
-    def _checked(self, check: FrozenCheck, start: str) -> str:
-        """Flags go by the stored work. On a machine, what is undone later may be an earlier check's doing."""
-        if not self._guards(check):
+    def _tree_to_check(self, check: FrozenCheck, start: str) -> str:
+        """Returns the workspace with any tampering undone, and flags the tampering.
+        The flag goes by the stored work, since later changes on a machine may be an earlier check's."""
+        if not self._needs_protection(check):
             return self.workspace
         found = self._restored(check, start, self.workspace)
         if found.tampered:
@@ -136,7 +131,7 @@ class Case:
 
     def run(self, jail: Jail, check: FrozenCheck, argv: Sequence[str]) -> CheckResult:
         """Runs a command, and returns its output with the result that its exit code alone would give."""
-        with _Merged(Path(self.objects.temporary())) as output:
+        with _MergedOutput(Path(self.objects.temporary())) as output:
             ran = jail.run(argv, limits_of(self.assignment["limits"], "check_time_ms"), output)
             printed = self.objects.adopt(output.path)
         self.flags.update(ran.shortages)
@@ -150,7 +145,7 @@ class Case:
         return found | {"exit_code": ran.exit_code, "wall_ms": ran.wall_ms, "output_blob": printed}
 
 
-class _Merged:
+class _MergedOutput:
     """Both streams in one file, as a terminal would show them."""
 
     def __init__(self, path: Path) -> None:

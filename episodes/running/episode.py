@@ -114,7 +114,7 @@ def jobs_here(limits: list[FrozenLimits]) -> int:
 
 def _pool(store: Store, pace: Pace, planned: Plan) -> Pool:
     if pace.cluster is None:
-        execute.load_for(planned["agents"])
+        execute.preload(planned["agents"])
         return Local()
     if not importlib.util.find_spec("ray"):
         raise InputError(

@@ -28,7 +28,7 @@ class Changed(NamedTuple):
 
 def between(objects: Objects, before: str, after: str) -> Changed:
     """Returns the files that differ between two trees, with renames. Tools' caches are only counted."""
-    made, left_out = changes.sorted_out(objects, before, after)
+    made, left_out = changes.split_off_caches(objects, before, after)
     moves = renames.find_renames(objects, made)
     moved = {removal.path for removal in moves.values()}
     return Changed(

@@ -1,1 +1,1 @@
-"""Furnishes a jail from the store, and reads it back."""
+"""Sets up jails and machines with a task's stored files, and stores what the agent leaves in them."""

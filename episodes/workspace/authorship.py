@@ -1,4 +1,4 @@
-"""Tells an agent's work from what its condition put into the workspace."""
+"""Tells the files that an agent wrote from those that its A/B condition put into the workspace."""
 
 import re
 from functools import cached_property
@@ -31,7 +31,7 @@ class Authorship:
         return [c for other in set(self._starts.values()) for c in tree.changes(self._objects, own, other)]
 
     @cached_property
-    def _brought(self) -> dict[bytes, tree.Entry]:
+    def _condition_files(self) -> dict[bytes, tree.Entry]:
         """The files of this run's start that some other start lacks, or has with other content."""
         return {
             path: own
@@ -40,29 +40,29 @@ class Authorship:
         }
 
     @cached_property
-    def _brought_content(self) -> set[str]:
-        return {entry.hash for entry in self._brought.values() if entry.size}
+    def _condition_hashes(self) -> set[str]:
+        return {entry.hash for entry in self._condition_files.values() if entry.size}
 
     def is_from_condition(self, path: bytes, entry: tree.Entry) -> bool:
-        """Says whether a file is one that only some conditions start with, as it was: in place, moved or copied."""
-        if path in self._brought:
-            return entry.hash in self._brought_content or entry.hash == self._brought[path].hash
+        """Says whether a file is an unedited one that only some conditions start with, even if moved."""
+        if path in self._condition_files:
+            return entry.hash in self._condition_hashes or entry.hash == self._condition_files[path].hash
         own = self._starts.get(self._run["condition"])
-        return entry.hash in self._brought_content and tree.find(self._objects, own, path) != entry
+        return entry.hash in self._condition_hashes and tree.find(self._objects, own, path) != entry
 
     def is_at_a_conditions_path(self, path: bytes) -> bool:
         """Says whether this run started with a file there, and some other condition doesn't."""
         return any(change.path == path and change.before and not change.after for change in self.differences)
 
     def tells_condition(self, path: bytes, entry: tree.Entry) -> bool:
-        """Says whether a file is from the condition, or was edited but still has words that only it brought."""
+        """Says whether a file reveals the condition: it came from it, or was edited but keeps its words."""
         if self.is_from_condition(path, entry):
             return True
-        if path not in self._brought:
+        if path not in self._condition_files:
             return False
         others = (self._phrases(change.after) for change in self.differences if change.path == path)
-        telling = self._phrases(self._brought[path]) - set.intersection(*others)
-        return not telling.isdisjoint(self._phrases(entry))
+        distinctive = self._phrases(self._condition_files[path]) - set.intersection(*others)
+        return not distinctive.isdisjoint(self._phrases(entry))
 
     def _phrases(self, entry: tree.Entry | None) -> set[str]:
         """Returns a file's lines that have a word. Tags are left out, as any two pages have many in common."""

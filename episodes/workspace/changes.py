@@ -1,4 +1,4 @@
-"""What an agent changed, leaving out what tools write merely by being run."""
+"""Lists the files that an agent changed, leaving out caches such as __pycache__ and .git."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,8 +15,8 @@ _CACHE_FOLDERS = frozenset(
 _CACHE_FILES = (b".pyc", b".tsbuildinfo")
 
 
-def cache_test(objects: Objects, start: str, workspace: str) -> Callable[[bytes], bool]:
-    """Tells whether a path is part of a cache."""
+def cache_matcher(objects: Objects, start: str, workspace: str) -> Callable[[bytes], bool]:
+    """Returns a function that says whether a path is part of a cache."""
 
     @cache
     def is_tagged(top: bytes) -> bool:
@@ -36,15 +36,15 @@ def cache_test(objects: Objects, start: str, workspace: str) -> Callable[[bytes]
 
 
 def made(objects: Objects, start: str, workspace: str) -> Iterator[tree.Change]:
-    is_cache = cache_test(objects, start, workspace)
+    is_cache = cache_matcher(objects, start, workspace)
     return (change for change in tree.changes(objects, start, workspace) if not is_cache(change.path))
 
 
-def sorted_out(
+def split_off_caches(
     objects: Objects, start: str, workspace: str, wanted: Callable[[bytes], bool] = bool
 ) -> tuple[list[tree.Change], Counter[bytes]]:
-    """Returns what `made` does, and how many changes it leaves out of each cache, by the cache's name."""
-    is_cache = cache_test(objects, start, workspace)
+    """Returns the changes outside caches, and the number of changes in each cache, by its name."""
+    is_cache = cache_matcher(objects, start, workspace)
     kept, left_out = [], Counter[bytes]()
     for change in tree.changes(objects, start, workspace):
         if not wanted(change.path):

@@ -38,6 +38,6 @@ class Environment:
         """Brings back the system that an agent left. Returns False if the run stored only a workspace."""
         return False
 
-    def agents_start(self) -> str | None:
+    def agents_start_tree(self) -> str | None:
         """Returns the workspace that the agent began with, if its work is still in place here."""
         return None

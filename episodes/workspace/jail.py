@@ -1,4 +1,5 @@
-"""A jail that is set up from the store: a toolchain, a workspace, and the files that the caller adds."""
+"""Sets up one command's sandbox from the store (toolchain, workspace, extra files), runs it and snapshots
+it."""
 
 import functools
 import os
@@ -24,8 +25,8 @@ from versions.model.manifest import FrozenLimits, FrozenShelf, FrozenToolchain, 
 
 RUNNER = "/run/runner"
 TOOLS = f"{RUNNER}/tools"
-# A ~/.gitconfig wins over it. The index must also hold in a check's copy, where only times and sizes are the same.
 GIT_EMAIL = "agent@localhost"
+# A ~/.gitconfig overrides these. Git's index must stay valid in a check's copy, which keeps only times and sizes.
 _GIT_SETTINGS = {
     ".config/git/config": f"[user]\n\tname = agent\n\temail = {GIT_EMAIL}\n[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 }
@@ -39,7 +40,7 @@ class Snapshot(NamedTuple):
 
     workspace_tree: str
     stamps_blob: str | None
-    skipped: list[tuple[bytes, str]]  # the first of what could not be kept, and why
+    skipped: list[tuple[bytes, str]]  # the first few paths that could not be stored, and why
     skipped_count: int
     machine: MachineLeft | None = None
     booted_tree: str | None = None
@@ -50,12 +51,12 @@ class Snapshot(NamedTuple):
         return cls(entry.hash, kept, capture.skipped, capture.skipped_count)
 
 
-def _large(entry: tree.Entry) -> bool:
+def _is_large(entry: tree.Entry) -> bool:
     return entry.count > _COPY_UP_TO_FILES or entry.size > _COPY_UP_TO_BYTES
 
 
 @functools.cache
-def _private(store: Path) -> tuple[Path, Path]:
+def _private_folders(store: Path) -> tuple[Path, Path]:
     return store.resolve(), Path.home()
 
 
@@ -91,14 +92,14 @@ class Jail:
         self.scratch = scratch
         self._inputs = scratch.folder(RUNNER)
         if toolchain := self._place["toolchain"]:
-            self._toolchain(toolchain)
+            self._mount_toolchain(toolchain)
         if has_workspace:
             self.workspace = scratch.folder(self._place["workdir"], writable=True)
         self.writable = {target: scratch.folder(target, writable=True) for target in self._place["writable"]}
         if "shelf" in self._place:
-            self._show_shelf(self._place["shelf"])
+            self._mount_shelf(self._place["shelf"])
 
-    def _show_shelf(self, frozen: FrozenShelf) -> None:
+    def _mount_shelf(self, frozen: FrozenShelf) -> None:
         for registry in sorted(frozen.keys() - {"npm"}):
             self.mount_tree(frozen[registry]["files_tree"], f"{shelf_settings.AT}/{registry}")
         if "pip" in frozen:
@@ -113,17 +114,17 @@ class Jail:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def _toolchain(self, toolchain: FrozenToolchain) -> None:
+    def _mount_toolchain(self, toolchain: FrozenToolchain) -> None:
         for layer in toolchain["layers"]:
             self.mount_tree(layer["files_tree"], layer["at"])
             self.put_on_path(layer["bin"])
             self.env |= dict(layer["env"])
         if "PYTHONPATH" in self.env:
-            self._name_python()
+            self._add_python_shim()
         self.add_variables({name: own for name, own in self._place["env"] if name in self.env})
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
-        """A search path that a layer of the toolchain needs is extended at its front, and not replaced."""
+        """Sets variables. A search path that the toolchain needs is prepended to, and not replaced."""
         layers = self._place["toolchain"]["layers"] if self._place["toolchain"] else []
         needed = {name for layer in layers for name, _ in layer["env"]}
         for name, value in variables.items():
@@ -131,9 +132,9 @@ class Jail:
 
     def use_installs_of_setup(self) -> None:
         self.put_on_path(f"{self._place['workdir']}/{python.USER_BASE}/bin")
-        self._name_python()
+        self._add_python_shim()
 
-    def _name_python(self) -> None:
+    def _add_python_shim(self) -> None:
         self._last_on_path = [os.path.dirname(self.add_file("last/python", python.SHIM, executable=True))]
 
     def put_on_path(self, folder: str) -> None:
@@ -143,7 +144,7 @@ class Jail:
         """Fills the workspace with `start`, and then changes it into `then`, with the modes and times given."""
         self._start = tree.root(self.objects, start)
         shared = self._shareable()
-        is_shared = _large(shared) and self.scratch.overlay(
+        is_shared = _is_large(shared) and self.scratch.overlay(
             self.workspace, lambda: self._unpacker.cached(shared.hash)
         )
         self._lower = shared.hash if is_shared else tree.EMPTY
@@ -155,10 +156,9 @@ class Jail:
             self.update_workspace(start, then, stamped)
 
     def _shareable(self) -> tree.Entry:
-        """Returns the part of the start that needs no copy.
-
-        Agents do rename the folders of a project, but leave those of packages to tools that can do without.
-        """
+        """Returns the part of the starting tree that can be an overlay's lower layer, instead of a copy.
+        Where its folders could not be renamed, that is only installed packages and .git, which agents don't
+        rename."""
         if can_rename_lower_folders():
             return self._start
         top = tree.read(self.objects, self._start.hash)
@@ -171,19 +171,19 @@ class Jail:
             stamps.apply(self.objects, self.workspace, then, stamped)
 
     def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
-        """Undoes tampering in a workspace that is already in use. This jail's is always new, so there is none."""
+        """Undoes tampering in a workspace that is already in use. A no-op here, as this one is always new."""
 
     def mount_tree(self, name: str | None, target: str) -> None:
-        """Shows a tree at `target`, read-only."""
+        """Mounts a tree at `target`, read-only."""
         if name:
-            if _large(tree.root(self.objects, name)):
+            if _is_large(tree.root(self.objects, name)):
                 self.mount_folder(Unpacker(self.objects, mount_namespace.jail_owner()).cached(name), target)
             else:
                 self._unpacker.apply(self.scratch.folder(self._mount_point(target)), None, name)
 
     def mount_program(self, name: str | None, target: str) -> None:
         """Like `mount_tree`, for files whose owners and modes matter to no task."""
-        if name and _large(tree.root(self.objects, name)):
+        if name and _is_large(tree.root(self.objects, name)):
             rest, files = large_files.split(self.objects, name)
             folder = Unpacker(self.objects, mount_namespace.jail_owner()).cached(rest)
             self.scratch.share(folder, self._mount_point(target), files)
@@ -191,7 +191,7 @@ class Jail:
             self.mount_tree(name, target)
 
     def mount_fresh_copy(self, name: str | None, target: str) -> None:
-        """Shows a tree with the present time on its files, unless it is too large to copy for each jail."""
+        """Mounts a copy of a tree whose files are dated now, unless it is too large to copy for each jail."""
         size = tree.root(self.objects, name)
         if not name or size.count > _DATE_UP_TO_FILES or size.size > _DATE_UP_TO_BYTES:
             self.mount_tree(name, target)
@@ -200,7 +200,7 @@ class Jail:
             Unpacker(self.objects, self.scratch.owner, time=None).apply(folder, None, name)
 
     def mount_folder(self, folder: Path, target: str) -> None:
-        """Shows a folder of the host at `target`, read-only."""
+        """Mounts a folder of the host at `target`, read-only."""
         self.scratch.share(folder, self._mount_point(target))
 
     def _mount_point(self, target: str) -> str:
@@ -242,7 +242,7 @@ class Jail:
                 os.chown(path, owner, owner)
 
     def overlay_home(self, name: str, files: Mapping[str, str]) -> None:
-        """Lays a tree over what the home was furnished with, and text files over that. No link in the tree is followed."""
+        """Copies a tree over the home's files, and text files over that. No link in the tree is followed."""
 
         def with_files(below: str | None, texts: Mapping[str, str]) -> str:
             entries = {path.encode(): tree.file(self.objects, text.encode()) for path, text in texts.items()}
@@ -267,7 +267,7 @@ class Jail:
         self.scratch.set_disk_limit(limits.disk_bytes)
         own = dict(self._place["env"])
         path = ":".join([*self._path[:-1], own.pop("PATH", config.PATH), *self._last_on_path])
-        masked = [*_private(self.objects.store), *map(Path, self._place.get("masked", ()))]
+        masked = [*_private_folders(self.objects.store), *map(Path, self._place.get("masked", ()))]
         env = own | self.env | {"PATH": path}
         spec = config.JailSpec(
             argv,

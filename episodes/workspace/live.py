@@ -1,4 +1,4 @@
-"""Where a running attempt's output grows until it becomes objects."""
+"""Names the folder that holds a running attempt's output until it is stored."""
 
 from pathlib import Path
 

@@ -1,4 +1,5 @@
-"""A machine made from the store: started from frozen steps, written to from trees, and read back as a step."""
+"""Runs a machine (a sandbox with a writable root) from stored layers, and stores its changes as a new
+layer."""
 
 import functools
 import os
@@ -22,7 +23,7 @@ from versions.rootfs import overlay, root_layers
 
 
 class Machine:
-    """It comes up at `start` or `restore`, and lasts as long as its block."""
+    """A machine that comes up at `start` or `restore`, and lasts until its `with` block ends."""
 
     def __init__(self, objects: Objects, place: Place) -> None:
         self.objects = objects
@@ -30,8 +31,8 @@ class Machine:
         self._cleanup = ExitStack()
         self.layers: list[RootLayer] = []
         self.needs_boot = False
-        self.given: RootLayer | None = None  # from `steps`, to the moment before the agent starts
-        self._take_back: Callable[[], None] = lambda: None
+        self.given: RootLayer | None = None  # what changed between `layers` and the agent's start
+        self._undo_put_back: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Self:
         return self
@@ -49,18 +50,18 @@ class Machine:
         ):
             layers = [*layers, _start_layer(self.objects, layers, self._place["workdir"], workspace)]
         self.needs_boot = "boot" in self._place
-        self._come_up(layers)
+        self._launch(layers)
 
     def restore(self, stored: MachineLeft) -> None:
         """Brings up the files that an agent left. Nothing is running."""
         below = root_layers.root_of(stored["steps"])
         self.given = stored["given"]
-        self._come_up(
+        self._launch(
             stored["steps"],
             lambda upper: overlay.write(self.objects, upper, below, stored["left"], users.MACHINE_ROOT),
         )
 
-    def _come_up(self, layers: list[RootLayer], fill: Callable[[Path], None] | None = None) -> None:
+    def _launch(self, layers: list[RootLayer], fill: Callable[[Path], None] | None = None) -> None:
         users.require()
         folders = [
             _cached(self.objects, root_layers.root_of(layers[:at]), layer) for at, layer in enumerate(layers)
@@ -71,34 +72,34 @@ class Machine:
 
     def workdir(self) -> str:
         """Returns where the workdir is just now."""
-        return self._unless_closed(self.live.root.resolved(self._place["workdir"]))
+        return self._allowed_workdir(self.live.root.resolved(self._place["workdir"]))
 
     def workdir_after(self, layer: RootLayer | None) -> Folder:
-        """Returns the workdir as it stood after one step from the start, or at the start."""
+        """Returns the workdir as it is with `layer` on top of the starting layers, or at the start."""
         layers = [*self.layers, layer] if layer else self.layers
         path = root_layers.resolved(
             self.objects, root_layers.root_of(layers), self._place["workdir"].encode()
         )
-        return Folder(self.objects, layers, self._unless_closed(f"/{os.fsdecode(path)}"))
+        return Folder(self.objects, layers, self._allowed_workdir(f"/{os.fsdecode(path)}"))
 
-    def _unless_closed(self, leads_to: str) -> str:
-        """An agent may make its workdir a link, but not to what only a check has."""
+    def _allowed_workdir(self, leads_to: str) -> str:
+        """Returns where the workdir leads, unless the agent linked it to a system or check-only folder."""
         hidden_at = dict(self._place).get("hidden_at", RUNNER)  # an assignment has one, and a build none
         closed = ("/dev", "/proc", "/sys", RUNNER, hidden_at)
         is_closed = leads_to == "/" or any(Path(leads_to).is_relative_to(str(folder)) for folder in closed)
         return self._place["workdir"] if is_closed else leads_to
 
-    def furnish(self, files: str) -> None:
-        machine_files.furnish(self.objects, self.live.root, files)
+    def add_tree(self, files: str) -> None:
+        machine_files.add_tree(self.objects, self.live.root, files)
 
     def change_workdir(self, before: str, after: str) -> None:
-        """A file that is replaced keeps the owner and mode with which it started."""
+        """Changes the workdir's files. One that is replaced keeps the owner and mode that it started with."""
         machine_files.change(self.live.root, self.workdir(), before, after, self.workdir_after(None))
 
     def make_ready(self) -> None:
-        """Before any command but the first: it needs a workdir, and the work as it was before `put_back`."""
-        take_back, self._take_back = self._take_back, lambda: None
-        take_back()
+        """Prepares for a later command: reverses the last `put_back`, and makes sure of a workdir."""
+        undo, self._undo_put_back = self._undo_put_back, lambda: None
+        undo()
         with self.live.root.folder(self.workdir()):
             pass
 
@@ -108,19 +109,21 @@ class Machine:
         Paths that are named also get back the owners and modes that they were given.
         """
         path, given = self.workdir(), self.workdir_after(self.given)
-        layer, _ = self.read(MAX_FROZEN_BYTES, _all_but(path))
+        layer, _ = self.read(MAX_FROZEN_BYTES, _only_folder(path))
         now = Folder(self.objects, [*self.layers, layer], path)
         checked = guarded(given.tree, now.tree)
-        regiven = [
+        rights_changed = [
             name
             for name, has in now.last_written().items()
             if is_named(name.split(b"/")) and given.attributes.get(name, has).rights != has.rights
         ]
-        machine_files.change(self.live.root, path, now.tree, checked, given, regiven)
-        self._take_back = lambda: machine_files.change(self.live.root, path, checked, now.tree, now, regiven)
+        machine_files.change(self.live.root, path, now.tree, checked, given, rights_changed)
+        self._undo_put_back = lambda: machine_files.change(
+            self.live.root, path, checked, now.tree, now, rights_changed
+        )
 
     def read(self, disk_bytes: int, leave_out: Substitute | None = None) -> tuple[RootLayer, overlay.Reader]:
-        """Returns the step from the start to the present. A folder that was renamed counts as new."""
+        """Returns the changes since the start as a layer. A folder that was renamed counts as new."""
         below = tree.root(self.objects, root_layers.root_of(self.layers))
         reader = overlay.Reader(
             self.objects,
@@ -132,8 +135,8 @@ class Machine:
         return reader.changes(self.live.root.path, self.live.root.upper, below.hash), reader
 
 
-def _all_but(folder: str) -> Substitute:
-    """Leaves out whatever is neither in a folder nor on the way to it."""
+def _only_folder(folder: str) -> Substitute:
+    """Returns a filter that leaves out everything but a folder, its contents and its ancestors."""
     wanted = os.fsencode(folder.strip("/")) + b"/"
 
     def leave_out(prefix: bytes, names: list[bytes]) -> dict[bytes, tree.Entry | None]:
@@ -152,7 +155,7 @@ def _cached(objects: Objects, below: str | None, layer: RootLayer) -> Path:
 
 
 def _start_layer(objects: Objects, layers: Sequence[RootLayer], workdir: str, workspace: str) -> RootLayer:
-    """Working it out means reading every step's list, so a worker keeps it for as long as the store does."""
+    """Returns the layer that adds the workspace. It is cached, as it takes reading every layer's list."""
     known = _start_layers(objects.store)
     key = digest(canonical([layers, workdir, workspace]))
     if key not in known or not all(map(objects.has, (known[key]["root_tree"], known[key]["entries_blob"]))):

@@ -36,6 +36,6 @@ class MachineEnvironment(Environment):
             self._machine.restore(self._objects.get_json(execution["machine_doc"]))
         return "machine_doc" in execution
 
-    def agents_start(self) -> str | None:
+    def agents_start_tree(self) -> str | None:
         given = self._machine.given
         return self._machine.workdir_after(given).tree if given else None

@@ -1,4 +1,4 @@
-"""Writes trees into a machine that is up, among files that an agent may have arranged and may still be changing."""
+"""Writes stored files into a running machine, safely even while the agent's processes change its folders."""
 
 import contextlib
 import functools
@@ -15,12 +15,12 @@ from versions.files.unpack import Unpacker
 from versions.model.manifest import RootLayer
 from versions.rootfs import overlay, root_layers
 
-_FOR_FURNITURE = 16 << 20  # room for what Coldbench itself writes, beyond the size of the files
+_SPARE_BYTES = 16 << 20  # disk space for Coldbench's own writes, beyond the size of the files
 
 
 @dataclass(frozen=True)
 class Folder:
-    """A folder of a machine, as it stood after some steps."""
+    """A folder of a machine, as a stack of layers has it."""
 
     objects: Objects
     layers: Sequence[RootLayer]
@@ -32,7 +32,7 @@ class Folder:
 
     @functools.cached_property
     def attributes(self) -> root_layers.AttributesByPath:
-        """By paths within it."""
+        """The owners, modes and times of its contents, by relative path."""
         return self._within(root_layers.attributes_in(self.objects, self.layers))
 
     def last_written(self) -> root_layers.AttributesByPath:
@@ -43,8 +43,8 @@ class Folder:
         return {path.removeprefix(prefix): each for path, each in listed.items() if path.startswith(prefix)}
 
 
-def furnish(objects: Objects, root: roots.Root, files: str) -> None:
-    """Lays a tree over the root. A folder of it goes where a link of that name leads."""
+def add_tree(objects: Objects, root: roots.Root, files: str) -> None:
+    """Copies a tree over the root, following links to folders."""
 
     def lay(path: str, name: str) -> None:
         with root.folder(root.resolved(path)) as fd:
@@ -55,7 +55,7 @@ def furnish(objects: Objects, root: roots.Root, files: str) -> None:
                     _replace(objects, fd, key, entry)
 
     if files != tree.EMPTY:
-        root.scratch.set_disk_limit(tree.root(objects, files).size + _FOR_FURNITURE)
+        root.scratch.set_disk_limit(tree.root(objects, files).size + _SPARE_BYTES)
         lay("", files)
 
 
@@ -66,14 +66,14 @@ def change(
 
     What it writes, and the paths in `also`, get the owners and modes that they have in `like`.
     """
-    objects, settled = like.objects, set(also)
-    if before == after and not settled:
+    objects, written = like.objects, set(also)
+    if before == after and not written:
         return
-    root.scratch.set_disk_limit(tree.root(objects, after).size + _FOR_FURNITURE)
+    root.scratch.set_disk_limit(tree.root(objects, after).size + _SPARE_BYTES)
     with root.folder(path) as fd:
-        settled.update(_write(objects, fd, b"", before, after))
+        written.update(_write(objects, fd, b"", before, after))
         was, now = tree.finder(objects, like.tree), tree.finder(objects, after)
-        for name in sorted(settled):
+        for name in sorted(written):
             old, new = was(name), now(name)
             if (
                 old
@@ -81,7 +81,7 @@ def change(
                 and name in like.attributes
                 and (old.kind == new.kind or (old.is_file and new.is_file))
             ):
-                _settle(fd, name, like.attributes[name].fitted_to(new))
+                _set_attributes(fd, name, like.attributes[name].fitted_to(new))
 
 
 def _write(objects: Objects, parent: int, prefix: bytes, before: str | None, after: str) -> Iterator[bytes]:
@@ -107,8 +107,8 @@ def _replace(objects: Objects, parent: int, name: bytes, entry: tree.Entry) -> N
     Unpacker(objects, users.MACHINE_ROOT, time=None).make(parent, name, entry)
 
 
-def _settle(folder: int, path: bytes, attributes: root_layers.Attributes) -> None:
-    """A link keeps its owner, and what a process has just taken away needs none."""
+def _set_attributes(folder: int, path: bytes, attributes: root_layers.Attributes) -> None:
+    """Sets a path's owner and mode. Links, and paths that a process has just removed, are skipped."""
     *above, name = path.split(b"/")
     with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
         for each in above:

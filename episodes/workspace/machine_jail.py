@@ -33,7 +33,7 @@ class MachineJail(Jail):
         self._unpacker = Unpacker(objects, users.MACHINE_ROOT)
         self.machine = machine
         self._home_folder = traits_of(place).home
-        self._follows_others = bool(self.machine.layers)
+        self._is_reused = bool(self.machine.layers)
         self._given_processes = 0
         self._added_files = tree.EMPTY  # to lay over the machine's root before the command
         self._change: tuple[str, str] | None = None  # to make in the workdir, once the machine has booted
@@ -44,16 +44,16 @@ class MachineJail(Jail):
         users.require()
         with ExitStack() as stack:
             self._set_up(stack.enter_context(Scratch(users.MACHINE_ROOT)))
-            if self._follows_others:
+            if self._is_reused:
                 self.machine.make_ready()
             self._give_git_an_identity()
-            if not self._follows_others:
+            if not self._is_reused:
                 self.add_system_files(shelf_settings.system_files(self.objects, self._place))
             self._cleanup = stack.pop_all()
         return self
 
     def load_workspace(self, start: str, then: str | None = None, stamped: Stamp | None = None) -> None:
-        """A machine that is up already has its workspace, with its modes and times."""
+        """Starts the machine with this workspace. One that is already up has it, and is left alone."""
         if not self.machine.layers:
             self.machine.start(start)
             self._change = (start, then) if then else None
@@ -62,11 +62,12 @@ class MachineJail(Jail):
         self._change = (self._change[0] if self._change else start, then)
 
     def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
-        if self._follows_others:
+        if self._is_reused:
             self.machine.put_back(guarded, is_named)
 
     def _give_git_an_identity(self) -> None:
-        """Any file of settings wins over EMAIL, and git finds a name in /etc/passwd. The index is from another disk."""
+        """Configures git through variables. Any settings file overrides EMAIL, and git takes the name from
+        /etc/passwd. Its index was written on another disk."""
         settings = {"core.checkStat": "minimal", "core.trustctime": "false"}
         variables = {"EMAIL": GIT_EMAIL, "GIT_CONFIG_COUNT": str(len(settings))}
         for number, (key, value) in enumerate(settings.items()):
@@ -100,21 +101,21 @@ class MachineJail(Jail):
         stop_fd: int | None,
     ) -> JailResult:
         machine = self.machine
-        machine.furnish(self._added_files)
+        machine.add_tree(self._added_files)
         if machine.needs_boot:
             machine.needs_boot = False
             self._boot(self._place["boot"], output)
-        if not self._follows_others:
+        if not self._is_reused:
             machine.live.root.prepare(spec.mounts)
             machine.given, _ = machine.read(spec.limits.disk_bytes)
             self._given_processes = machine.live.count_processes()
         if self._change:
             machine.change_workdir(*self._change)
-        spec = replace(spec, shielded=self._follows_others)
+        spec = replace(spec, shielded=self._is_reused)
         return machine.shelf.beside(lambda ready: machine.live.run(spec, output, ready, stop_fd), on_ready)
 
     def _boot(self, boot: Boot, output: Output) -> None:
-        """What it prints is shown only if it fails."""
+        """Runs the task's `boot` command, and shows its output only if it fails."""
         with _BootJail(self.objects, self._place, self.machine) as jail:
             ran = jail.run(boot["run"], limits_of(boot["limits"], "check_time_ms"), printed := Tail())
         if (ran.ended, ran.exit_code) != ("exited", 0):
@@ -145,7 +146,7 @@ class MachineJail(Jail):
 
 
 class _BootJail(MachineJail):
-    """The agent must be able to look into the task's services, so they aren't shielded as checks are."""
+    """The jail of the `boot` command. Unlike a check's, its processes are open to the agent."""
 
     def _launch(
         self,
@@ -154,7 +155,7 @@ class _BootJail(MachineJail):
         on_ready: Callable[[int], None] | None,
         stop_fd: int | None,
     ) -> JailResult:
-        self.machine.furnish(self._added_files)
+        self.machine.add_tree(self._added_files)
         return self.machine.shelf.beside(lambda ready: self.machine.live.run(spec, output, ready), None)
 
 

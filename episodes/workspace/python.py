@@ -8,7 +8,7 @@ SHIM = b'#!/bin/sh\nexec python3 "$@"\n'
 
 
 def settings_for_pip(workdir: str) -> dict[str, str]:
-    """The system's packages are read-only in a jail, so pip can't break them, and installs for the user."""
+    """Returns variables that make pip install into the workspace. The system's packages are read-only."""
     return {
         "PYTHONUSERBASE": f"{workdir}/{USER_BASE}",
         "PIP_BREAK_SYSTEM_PACKAGES": "1",

@@ -1,4 +1,4 @@
-"""What an agent changed on its machine, beyond what the workspace's own diff shows."""
+"""Lists what an agent changed on its machine outside the workspace, and changes to owners and modes."""
 
 import stat
 from collections import Counter
@@ -18,7 +18,7 @@ _MAX_NAMES_BYTES = 1 << 20
 
 
 class SystemChange(NamedTuple):
-    change: tree.Change  # its path is absolute; it has the same entry twice where only attributes are news
+    change: tree.Change  # with an absolute path; the two entries are equal if only attributes changed
     kind: str  # added, removed or changed
     was: str | None  # its owner, group and mode, if it had others before
     now: str | None  # the same, unless it was removed
@@ -39,18 +39,18 @@ def root_left(objects: Objects, run: Run) -> str | None:
 def list_changes(
     objects: Objects, machine: MachineLeft, workdir: str
 ) -> tuple[list[SystemChange], Counter[bytes]]:
-    """Returns every change outside the workdir, and those inside it to an owner, a mode or an access list.
-
-    Also returns how many it leaves out of each cache.
-    """
+    """Returns the changes outside the workdir and, inside it, those to owners, modes and access lists.
+    Also returns the number of changes left out of each cache."""
     before, after = machine["given"]["root_tree"], machine["left"]["root_tree"]
     inside = workdir.strip("/").encode() + b"/"
     earlier = root_layers.attributes_in(objects, [*machine["steps"], machine["given"]])
     written, describe = root_layers.written_by(objects, machine["left"]), _describer(objects, after)
-    made, left_out = changes.sorted_out(objects, before, after, lambda path: not path.startswith(inside))
+    made, left_out = changes.split_off_caches(
+        objects, before, after, lambda path: not path.startswith(inside)
+    )
     found = {change.path: change for change in made}
     old_entry, new_entry = tree.finder(objects, before), tree.finder(objects, after)
-    is_cache = changes.cache_test(objects, before, after)
+    is_cache = changes.cache_matcher(objects, before, after)
     for path, now in written.items():
         if path and path not in found and (entry := new_entry(path)) and not is_cache(path):
             usual = (old_entry(path) and earlier.get(path)) or Attributes.implied(entry)

@@ -1,4 +1,4 @@
-"""Reads an OCI image, from a registry or a file, into one step for each of its layers."""
+"""Reads an OCI (Docker) image, from a registry or a file, into stored root file system layers."""
 
 import dataclasses
 import functools
@@ -16,13 +16,13 @@ from versions.model.manifest import FrozenImage, RootLayer
 from versions.rootfs import archive, tarball
 
 
-class _Read(TypedDict):
+class _StoredImage(TypedDict):
     steps: list[RootLayer]
     image: FrozenImage
 
 
 def read(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer], FrozenImage]:
-    """`reference` is the name of an image in a registry, or the absolute path of a saved one."""
+    """Returns an image's layers and settings. `reference` is its name or a saved one's absolute path."""
     try:
         if names.is_path(reference):
             result = _from_path(builder, Path(reference))
@@ -35,8 +35,8 @@ def read(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer],
     return result["steps"], result["image"]
 
 
-def _from_registry(builder: Builder, name: names.Name) -> _Read:
-    def pull() -> _Read:
+def _from_registry(builder: Builder, name: names.Name) -> _StoredImage:
+    def pull() -> _StoredImage:
         builder.say(f"Pulling {name}")
         with builder.folder() as folder:
             return _stored(builder, registry.image(name, folder))
@@ -44,8 +44,8 @@ def _from_registry(builder: Builder, name: names.Name) -> _Read:
     return builder.once({"image": str(name), "machine": os.uname().machine}, pull)
 
 
-def _from_path(builder: Builder, path: Path) -> _Read:
-    def unpack() -> _Read:
+def _from_path(builder: Builder, path: Path) -> _StoredImage:
+    def unpack() -> _StoredImage:
         builder.say(f"Reading {path}")
         with builder.folder() as folder:
             saved.unpack(path, folder)
@@ -55,17 +55,17 @@ def _from_path(builder: Builder, path: Path) -> _Read:
         raise InputError(f"there is no file or folder {path}")
     if not os.access(path, os.R_OK):
         raise InputError(f"{path} can't be read")
-    if path.is_dir():  # its few documents are as quick to read as to recognise
+    if path.is_dir():  # not cached, since it is as quick to read as to hash
         return _stored(builder, saved.image(path, str(path)))
     return builder.once({"image_archive": hash_file(path), "machine": os.uname().machine}, unpack)
 
 
-def _stored(builder: Builder, image: Image) -> _Read:
-    """A chain of layers is named by its content, so there is nothing in it to refresh."""
-    lasting, layers = dataclasses.replace(builder, refresh=False), list[RootLayer]()
+def _stored(builder: Builder, image: Image) -> _StoredImage:
+    """Stores an image's layers. They are keyed by content, so `refresh` doesn't apply to them."""
+    no_refresh, layers = dataclasses.replace(builder, refresh=False), list[RootLayer]()
     for count in range(1, len(image.layers) + 1):
         make = functools.partial(_next_layer, builder, image, layers)
-        layers.append(lasting.once({"image_layers": image.layers[:count]}, make))
+        layers.append(no_refresh.once({"image_layers": image.layers[:count]}, make))
     return {"steps": layers, "image": image.frozen}
 
 

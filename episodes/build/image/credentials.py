@@ -60,7 +60,7 @@ def _helper_for(host: str) -> tuple[str, str] | None:
 
 
 def _ask(program: str, server: str) -> _Login | None:
-    """What a helper prints is never shown, as it may hold the secret."""
+    """Asks a credential helper for a login. Its output is never shown, as it may hold the secret."""
     try:
         done = subprocess.run([program, "get"], input=server.encode(), capture_output=True, timeout=_WAIT_S)
         if done.returncode and b"credentials not found" in done.stdout + done.stderr:

@@ -1,4 +1,4 @@
-"""The JSON documents of an image, in OCI's spelling and Docker's: an index, a manifest and a configuration."""
+"""Parses and validates a container image's JSON index, manifest and configuration (OCI or Docker)."""
 
 import hashlib
 import os
@@ -105,11 +105,11 @@ def for_this_host(listed: list[Descriptor], name: str) -> list[Descriptor]:
     if not fitting:
         others = {one.platform.shown for one in listed if one.platform} - {"unknown/unknown"}
         raise _not_for_this_host(name, ", ".join(sorted(others)) or "no platform")
-    plainest = min(map(_demands, fitting))
-    return list({one.digest: one for one in fitting if _demands(one) == plainest}.values())
+    best = min(map(_preference, fitting))
+    return list({one.digest: one for one in fitting if _preference(one) == best}.values())
 
 
-def _demands(entry: Descriptor) -> tuple[bool, str]:
+def _preference(entry: Descriptor) -> tuple[bool, str]:
     """Orders entries: those that name this platform first, and of those the one for the oldest processors."""
     return entry.platform is None, (entry.platform.variant or "") if entry.platform else ""
 

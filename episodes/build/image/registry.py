@@ -1,4 +1,4 @@
-"""Pulls an image with skopeo, which speaks the registry's protocol and needs no daemon."""
+"""Pulls a container image from a registry with skopeo, which needs no Docker daemon."""
 
 import os
 import re
@@ -39,7 +39,7 @@ def image(name: Name, folder: Path) -> Image:
 
     def layer_file(number: int) -> Path:
         if not (folder / "index.json").exists():
-            _stand_in_for(layers[:number], layers[number:], folder)
+            _write_placeholders(layers[:number], layers[number:], folder)
             skopeo.copy(digest)
         if not (path := _blob(folder, layers[number])).exists():
             raise InputError(f"layer {number + 1} of {name} is kept outside its registry")
@@ -48,8 +48,8 @@ def image(name: Name, folder: Path) -> Image:
     return documents.image(str(name), digest, configuration, len(layers), layer_file)
 
 
-def _stand_in_for(stored: list[Descriptor], needed: list[Descriptor], folder: Path) -> None:
-    """skopeo skips a blob that its destination seems to have, so an empty file of that size saves a download."""
+def _write_placeholders(stored: list[Descriptor], needed: list[Descriptor], folder: Path) -> None:
+    """Writes empty files of the right size for layers that are stored already, so skopeo skips them."""
     for layer in stored:
         if layer.digest not in {other.digest for other in needed}:
             _blob(folder, layer).parent.mkdir(parents=True, exist_ok=True)

@@ -43,7 +43,7 @@ def unpack(archive: Path, folder: Path) -> None:
 
 
 def image(folder: Path, name: str) -> Image:
-    """Docker writes both lists since release 25. The index comes first, as it has the manifest's digest."""
+    """Returns the image in a folder. Docker 25 writes both lists; the index wins, as it has the digest."""
     if (folder / "index.json").exists():
         index = documents.parse(documents.Manifest, _document(folder, "index.json", name), name)
         if index.manifests:
@@ -72,7 +72,7 @@ def _in_layout(folder: Path, listed: list[documents.Descriptor], name: str) -> I
 
 
 def _saved_by_docker(folder: Path, listed: list[_Saved], name: str) -> Image:
-    """There is no manifest here, so the digest is the configuration's, which Docker calls the image's id."""
+    """Reads the older `docker save` format. It has no manifest, so the configuration's digest is used."""
     _require_one([(one.RepoTags or [one.Config])[0] for one in listed], name)
     configuration, layers = _document(folder, listed[0].Config, name), listed[0].Layers or []
     digest = documents.digest_of(configuration)

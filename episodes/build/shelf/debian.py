@@ -1,4 +1,4 @@
-"""Shelves Debian packages as a flat apt repository. The toolchain's own apt chooses them, and installs none."""
+"""Downloads Debian packages into a flat apt repository for offline use. The toolchain's apt picks them."""
 
 import contextlib
 import hashlib
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from episodes.build import jailed
 from episodes.build.shelf import groups
-from episodes.build.shelf.fetch_jail import FETCHED, FetchJail, Stock, Unresolved, sha256_of
+from episodes.build.shelf.fetch_jail import FETCHED, FetchedPackages, FetchJail, Unresolved, sha256_of
 from episodes.workspace.jail import RUNNER
 from versions.files import tree
 from versions.files.objects import Objects
@@ -15,37 +15,37 @@ from versions.files.objects import Objects
 _DATE = "Sat, 01 Jan 2000 00:00:00 UTC"
 
 
-def stock(desk: FetchJail, entries: list[str]) -> Stock:
-    desk.require("apt-get", 'use a toolchain that has apt: add "apt" to its `debian`')
-    script = ["/bin/sh", desk.inject("apt.sh"), FETCHED, f"{RUNNER}/{jailed.CERTIFICATES}"]
+def fetch_packages(fetcher: FetchJail, entries: list[str]) -> FetchedPackages:
+    fetcher.require("apt-get", 'use a toolchain that has apt: add "apt" to its `debian`')
+    script = ["/bin/sh", fetcher.inject("apt.sh"), FETCHED, f"{RUNNER}/{jailed.CERTIFICATES}"]
 
     def download(group: Sequence[str]) -> str:
-        return desk.ask([*script, "download", *group], f"install {' '.join(group)}")
+        return fetcher.ask([*script, "download", *group], f"install {' '.join(group)}")
 
-    desk.ask([*script, "update"], "read the toolchain's apt sources")
+    fetcher.ask([*script, "update"], "read the toolchain's apt sources")
     together = groups.resolved(entries, download)
     for entry in entries:  # by itself, an entry may choose another of a dependency's alternatives
         if (entry,) not in together:
-            with contextlib.suppress(Unresolved):  # one that pins an old version may need its fellows pinned
+            with contextlib.suppress(Unresolved):  # an old version may need other entries pinned too
                 download([entry])
-    controls = desk.ask([*script, "describe"], "read the packages")
-    return _repository(desk.jail.objects, desk.fetched(), controls)
+    controls = fetcher.ask([*script, "describe"], "read the packages")
+    return _repository(fetcher.jail.objects, fetcher.fetched(), controls)
 
 
-def empty(objects: Objects) -> Stock:
+def empty(objects: Objects) -> FetchedPackages:
     return _repository(objects, {}, "")
 
 
-def install(desk: FetchJail, entries: list[str]) -> None:
+def install(fetcher: FetchJail, entries: list[str]) -> None:
     """Installs, from the machine's shelf, as many entries as go together."""
     for entry in entries:
         with contextlib.suppress(Unresolved):
             command = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-y", "--no-remove"]
-            desk.ask([*command, entry], f"install {entry}")
+            fetcher.ask([*command, entry], f"install {entry}")
 
 
-def _repository(objects: Objects, fetched: dict[str, tree.Entry], controls: str) -> Stock:
-    """`controls` has each file's name on a line, then its control fields, then a NUL."""
+def _repository(objects: Objects, fetched: dict[str, tree.Entry], controls: str) -> FetchedPackages:
+    """Builds the repository. `controls` has, for each file, a line with its name, its fields and a NUL."""
     files, stanzas, packages = {}, [], set()
     for described in sorted(controls.split("\0")[:-1]):
         name, _, control = described.partition("\n")
@@ -60,4 +60,4 @@ def _repository(objects: Objects, fetched: dict[str, tree.Entry], controls: str)
         f"Label: shelf\nDate: {_DATE}\nSHA256:\n {hashlib.sha256(index).hexdigest()} {len(index)} Packages\n"
     )
     files |= {b"Packages": tree.file(objects, index), b"Release": tree.file(objects, release.encode())}
-    return Stock(tree.write(objects, files).hash, packages)
+    return FetchedPackages(tree.write(objects, files).hash, packages)

@@ -23,7 +23,7 @@ _UNREACHABLE = re.compile(
 )
 
 
-class Stock(NamedTuple):
+class FetchedPackages(NamedTuple):
     """What one registry puts on a shelf."""
 
     files_tree: str
@@ -34,7 +34,7 @@ class Unresolved(InputError):
     """An installer refused what it was asked for, or is missing."""
 
 
-class _Answer(jailed.Log):
+class _LogWithStdout(jailed.Log):
     """A log that also keeps the whole of standard output."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class FetchJail:
 
         A registry that can't be reached is a HostError, so that it is never taken for a conflict of entries.
         """
-        result = self.jail.run(argv, jailed.LIMITS, answer := _Answer(), network=True)
+        result = self.jail.run(argv, jailed.LIMITS, answer := _LogWithStdout(), network=True)
         if result.exit_code == 0:
             return answer.stdout.decode(errors="replace")
         log = answer.text.strip() or answer.stdout[-2000:].decode(errors="replace").strip()
@@ -95,7 +95,7 @@ def sha256_of(objects: Objects, name: str) -> str:
 
 @contextmanager
 def opened(objects: Objects, place: Place, label: str) -> Iterator[FetchJail]:
-    """On a machine it starts no service and never reads the root back, where caches name this host's registries."""
+    """Yields a fetch jail. A machine isn't booted or stored, as its caches name this host's registries."""
     with create_environment(objects, place) as environment, environment.bare_jail() as jail:
         jail.add_file(jailed.CERTIFICATES, jailed.certificates())
         jail.env |= jailed.network_settings()

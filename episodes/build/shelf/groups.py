@@ -1,4 +1,4 @@
-"""Finds which of a shelf's entries can be installed together. Pure, but for the resolver that it is given."""
+"""Splits a list of package requirements into groups that can be installed together."""
 
 import itertools
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Shelves npm packages as a registry's documents and tarballs. The toolchain's own npm chooses them."""
+"""Downloads npm packages, with their registry metadata, for offline use. The toolchain's npm picks them."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import orjson
 
 from episodes.build.shelf import groups
-from episodes.build.shelf.fetch_jail import FETCHED, FetchJail, Stock, Unresolved
+from episodes.build.shelf.fetch_jail import FETCHED, FetchedPackages, FetchJail, Unresolved
 from episodes.workspace.shelf.server import DOCUMENT, tarball_path
 from versions.errors import InputError
 from versions.files import tree
@@ -31,27 +31,31 @@ _FIELDS = [
     "funding",
     "deprecated",
 ]
-_AT_ONCE = 100
+_BATCH_SIZE = 100
 
 type Release = tuple[str, str]  # a name and a version
 
 
-def stock(desk: FetchJail, entries: list[str]) -> Stock:
-    desk.require("npm", 'add "npm" to the toolchain\'s `debian`, or on a machine to `shelf.debian`')
-    script = ["/bin/sh", desk.inject("npm.sh")]
+def fetch_packages(fetcher: FetchJail, entries: list[str]) -> FetchedPackages:
+    fetcher.require("npm", 'add "npm" to the toolchain\'s `debian`, or on a machine to `shelf.debian`')
+    script = ["/bin/sh", fetcher.inject("npm.sh")]
     locked: dict[Release, Json] = {}
     tags: dict[str, dict[str, str]] = defaultdict(dict)
-    for group, lock in groups.resolved(entries, lambda group: _resolve(desk, script, group)).items():
-        locked |= _releases(desk.label, lock)
+    for group, lock in groups.resolved(entries, lambda group: _resolve(fetcher, script, group)).items():
+        locked |= _releases(fetcher.label, lock)
         for name, wanted in map(_split, group):
             if re.fullmatch(r"(?!v\d|x$)[a-z][\w-]*", wanted):
                 tags[name][wanted] = lock[f"node_modules/{name}"]["version"]
-    system = desk.ask(["node", "-p", "process.platform + ' ' + process.arch"], "start node").split()
+    system = fetcher.ask(["node", "-p", "process.platform + ' ' + process.arch"], "start node").split()
     here = sorted(release for release, fields in locked.items() if _runs_on(fields, *system))
-    files = {tarball_path(*release).encode(): entry for release, entry in _fetch(desk, script, here).items()}
+    files = {
+        tarball_path(*release).encode(): entry for release, entry in _fetch(fetcher, script, here).items()
+    }
     for name, document in _documents(locked, tags).items():
-        files[f"{name}/{DOCUMENT}".encode()] = tree.file(desk.jail.objects, canonical(document))
-    return Stock(tree.edit(desk.jail.objects, None, files).hash, {" ".join(release) for release in here})
+        files[f"{name}/{DOCUMENT}".encode()] = tree.file(fetcher.jail.objects, canonical(document))
+    return FetchedPackages(
+        tree.edit(fetcher.jail.objects, None, files).hash, {" ".join(release) for release in here}
+    )
 
 
 def _split(entry: str) -> tuple[str, str]:
@@ -60,13 +64,13 @@ def _split(entry: str) -> tuple[str, str]:
     return entry[0] + name, wanted or "latest"
 
 
-def _resolve(desk: FetchJail, script: list[str], group: Sequence[str]) -> Json:
+def _resolve(fetcher: FetchJail, script: list[str], group: Sequence[str]) -> Json:
     """Returns a lock file's packages, by their folders."""
     if len({_split(entry)[0] for entry in group}) < len(group):
         raise Unresolved("two versions of one package")  # npm would take the last, in silence
-    lock = orjson.loads(desk.ask([*script, "resolve", *group], f"install {' '.join(group)}"))
+    lock = orjson.loads(fetcher.ask([*script, "resolve", *group], f"install {' '.join(group)}"))
     if "packages" not in lock:
-        raise InputError(f"{desk.label} needs npm 7 or later in the toolchain")
+        raise InputError(f"{fetcher.label} needs npm 7 or later in the toolchain")
     packages: Json = lock["packages"]
     return packages
 
@@ -85,7 +89,7 @@ def _releases(label: str, lock: Json) -> dict[Release, Json]:
 
 
 def _runs_on(fields: Json, platform: str, processor: str) -> bool:
-    """What is for other systems is described on the shelf, for lock files, but npm never downloads it."""
+    """Says whether a package suits this platform. Others are listed, for lock files, but not fetched."""
 
     def allows(listed: str | list[str], own: str) -> bool:
         words = [listed] if isinstance(listed, str) else listed
@@ -95,18 +99,18 @@ def _runs_on(fields: Json, platform: str, processor: str) -> bool:
     return allows(fields.get("os", []), platform) and allows(fields.get("cpu", []), processor)
 
 
-def _fetch(desk: FetchJail, script: list[str], releases: list[Release]) -> dict[Release, tree.Entry]:
+def _fetch(fetcher: FetchJail, script: list[str], releases: list[Release]) -> dict[Release, tree.Entry]:
     names: dict[Release, str] = {}
-    for start in range(0, len(releases), _AT_ONCE):
-        some = releases[start : start + _AT_ONCE]
-        desk.ask([*script, "fetch", FETCHED, *map("@".join, some)], "download the packages")
+    for start in range(0, len(releases), _BATCH_SIZE):
+        some = releases[start : start + _BATCH_SIZE]
+        fetcher.ask([*script, "fetch", FETCHED, *map("@".join, some)], "download the packages")
         names |= {
             (name, version): f"{name.lstrip('@').replace('/', '-')}-{version}.tgz" for name, version in some
         }
-    fetched = desk.fetched()
+    fetched = fetcher.fetched()
     for release, name in names.items():
         if name not in fetched or list(names.values()).count(name) > 1:
-            raise InputError(f"{desk.label}: npm gave no tarball of its own for {'@'.join(release)}")
+            raise InputError(f"{fetcher.label}: npm gave no tarball of its own for {'@'.join(release)}")
     return {release: fetched[name] for release, name in names.items()}
 
 
@@ -120,10 +124,14 @@ def _documents(locked: dict[Release, Json], tags: dict[str, dict[str, str]]) -> 
             described["_hasShrinkwrap"] = True
         versions[name][version] = {"name": name, "version": version, **described}
     return {
-        name: {"name": name, "versions": each, "dist-tags": {"latest": max(each, key=_newness), **tags[name]}}
+        name: {
+            "name": name,
+            "versions": each,
+            "dist-tags": {"latest": max(each, key=_version_order), **tags[name]},
+        }
         for name, each in versions.items()
     }
 
 
-def _newness(version: str) -> tuple[bool, list[int]]:
+def _version_order(version: str) -> tuple[bool, list[int]]:
     return "-" not in version.partition("+")[0], [int(number) for number in re.findall(r"\d+", version)]

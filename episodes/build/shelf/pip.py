@@ -1,4 +1,4 @@
-"""Shelves PyPI packages as an index of files. uv chooses them, for the toolchain's own Python."""
+"""Downloads PyPI packages into a static index for offline use. uv picks them for the toolchain's Python."""
 
 import contextlib
 import html
@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 
 from episodes.build import registries
 from episodes.build.shelf import groups
-from episodes.build.shelf.fetch_jail import FETCHED, FetchJail, Stock, Unresolved, sha256_of
+from episodes.build.shelf.fetch_jail import FETCHED, FetchedPackages, FetchJail, Unresolved, sha256_of
 from versions.files import tree
 from versions.files.objects import Json, Objects, digest
 
@@ -29,16 +29,16 @@ class _File(NamedTuple):
     sha256: str | None
 
 
-def stock(desk: FetchJail, entries: list[str]) -> Stock:
-    desk.require("python3", 'add "python3" to the toolchain, or on a machine to `shelf.debian`')
-    resolver = _Resolver(desk)
+def fetch_packages(fetcher: FetchJail, entries: list[str]) -> FetchedPackages:
+    fetcher.require("python3", 'add "python3" to the toolchain, or on a machine to `shelf.debian`')
+    resolver = _Resolver(fetcher)
     named = Counter(map(_name, entries))
     together = groups.resolved(entries, resolver.resolve)
     # Beside `numpy==1.26.4`, a plain `numpy` still means the newest.
     for group in {*together, *((entry,) for entry in entries if named[_name(entry)] > 1)}:
         resolver.shelve(group)
         resolver.shelve_for_locking(group)
-    return _index(desk.jail.objects, resolver.shelved, desk.fetched())
+    return _index(fetcher.jail.objects, resolver.shelved, fetcher.fetched())
 
 
 def _name(requirement: str) -> str:
@@ -46,23 +46,23 @@ def _name(requirement: str) -> str:
 
 
 class _Resolver:
-    def __init__(self, desk: FetchJail) -> None:
+    def __init__(self, fetcher: FetchJail) -> None:
         self.shelved: set[_File] = set()
-        self._desk = desk
-        self._uv = desk.jail.add_file("uv", Path(registries.uv()).read_bytes(), executable=True)
+        self._fetcher = fetcher
+        self._uv = fetcher.jail.add_file("uv", Path(registries.uv()).read_bytes(), executable=True)
         try:
-            desk.ask([self._uv, "--version"], "start uv")
+            fetcher.ask([self._uv, "--version"], "start uv")
         except Unresolved:  # such as on a root that has musl
-            desk.require("uv", "install uv in the toolchain, since Coldbench's own needs glibc")
+            fetcher.require("uv", "install uv in the toolchain, since Coldbench's own needs glibc")
             self._uv = "uv"
-        env = desk.jail.env
+        env = fetcher.jail.env
         env |= {"UV_NO_CONFIG": "1", "UV_PYTHON_DOWNLOADS": "never", "UV_CACHE_DIR": "/tmp/shelf-uv"}
         env["UV_LEGACY_TAR_BACKEND"] = "1"  # the newer one refuses sdists that pip takes, such as for a colon
         if "PIP_INDEX_URL" in env:
             env.setdefault("UV_DEFAULT_INDEX", env["PIP_INDEX_URL"])
         asked = "import sys; print('%d.%d' % sys.version_info[:2], sys.executable)"
         self._release, self._python = (
-            desk.ask(["python3", "-Ic", asked], "start python3").strip().split(" ", 1)
+            fetcher.ask(["python3", "-Ic", asked], "start python3").strip().split(" ", 1)
         )
 
     def resolve(self, requirements: Sequence[str], *options: str) -> list[Json]:
@@ -70,8 +70,8 @@ class _Resolver:
         listed = "".join(f"{requirement}\n" for requirement in requirements).encode()
         command = [self._uv, "pip", "compile", "--python", self._python, "--no-header", *options]
         command += ["--output-file", f"/tmp/pylock.{digest(listed)}.toml"]
-        command.append(self._desk.jail.add_file("requirements.in", listed))
-        lock = tomllib.loads(self._desk.ask(command, f"install {' '.join(requirements)}"))
+        command.append(self._fetcher.jail.add_file("requirements.in", listed))
+        lock = tomllib.loads(self._fetcher.ask(command, f"install {' '.join(requirements)}"))
         packages: list[Json] = lock.get("packages", [])
         return packages
 
@@ -80,8 +80,8 @@ class _Resolver:
         new = self._fetch({_file_of(package) for package in self.resolve(requirements)})
         for sdist in sorted(file.name for file in new if not file.name.endswith(".whl")):
             command = [self._uv, "run", "--quiet", "--no-project", "--isolated", "--python", self._python]
-            command += ["--with", "build", "python", self._desk.inject("build_requirements.py"), self._uv]
-            needs = self._desk.ask([*command, f"{FETCHED}/{sdist}"], f"prepare to build {sdist}")
+            command += ["--with", "build", "python", self._fetcher.inject("build_requirements.py"), self._uv]
+            needs = self._fetcher.ask([*command, f"{FETCHED}/{sdist}"], f"prepare to build {sdist}")
             self.shelve(orjson.loads(needs.splitlines()[-1]))
 
     def shelve_for_locking(self, requirements: Sequence[str]) -> None:
@@ -102,11 +102,14 @@ class _Resolver:
                 self._fetch({_file_of(package)})
 
     def _fetch(self, files: set[_File]) -> set[_File]:
-        """Returns those that were not yet on the shelf."""
+        """Downloads the files that are not yet on the shelf, and returns those."""
         if new := files - self.shelved:
             listed = orjson.dumps([[file.name, file.address, file.sha256] for file in new])
-            program, given = self._desk.inject("fetch.py"), self._desk.jail.add_file("fetch.json", listed)
-            self._desk.ask([self._python, "-I", program, FETCHED, given], "download the packages")
+            program, given = (
+                self._fetcher.inject("fetch.py"),
+                self._fetcher.jail.add_file("fetch.json", listed),
+            )
+            self._fetcher.ask([self._python, "-I", program, FETCHED, given], "download the packages")
             self.shelved |= new
         return new
 
@@ -123,7 +126,7 @@ def _file_of(package: Json) -> _File:
     return max(files, key=lambda file: (not file.name.endswith("-any.whl"), file.name))
 
 
-def _index(objects: Objects, files: set[_File], fetched: dict[str, tree.Entry]) -> Stock:
+def _index(objects: Objects, files: set[_File], fetched: dict[str, tree.Entry]) -> FetchedPackages:
     """Lays the files out as PEP 503 says, with relative links."""
     entries, links = {}, defaultdict(list)
     for file in sorted(files):
@@ -138,4 +141,6 @@ def _index(objects: Objects, files: set[_File], fetched: dict[str, tree.Entry]) 
     for package, anchors in links.items():
         page = "\n".join(["<!DOCTYPE html>", "<html><body>", *anchors, "</body></html>\n"])
         entries[f"{package}/index.html".encode()] = tree.file(objects, page.encode())
-    return Stock(tree.edit(objects, None, entries).hash, {f"{file.package} {file.version}" for file in files})
+    return FetchedPackages(
+        tree.edit(objects, None, entries).hash, {f"{file.package} {file.version}" for file in files}
+    )

@@ -1,4 +1,4 @@
-"""The table of kinds of check. Each is a module here, with its keys in task.toml and how it grades a case."""
+"""The registry of check kinds. Each is a module here that has its task.toml `Keys` and a `grade` function."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -29,5 +29,5 @@ KINDS: dict[str, Kind] = {
     "browser": browser,
 }
 
-# Some kinds have a way to find the host's faults before an episode starts.
+# Optional tests that the host can run a kind of check, made before an episode starts.
 PREFLIGHTS: dict[str, Callable[[Objects, FrozenTask], None]] = {"browser": browser.preflight}

@@ -1,4 +1,4 @@
-"""Compares the final answer, or a file of the workspace, with what is expected."""
+"""The `answer` check: compares the agent's final answer, or a file it wrote, with what is expected."""
 
 import json
 import re
@@ -95,10 +95,7 @@ def _failed(check: AnswerCheck, text: str, seconds: float) -> list[str]:
 
 
 def _matches(pattern: str, text: str, ignore_case: bool, seconds: float) -> bool:
-    """Searches the text, and raises TimeoutError after `seconds`.
-
-    The agent chooses the text, and some patterns take for ever on some texts.
-    """
+    """Searches the text, or raises TimeoutError: an agent's text can make a pattern run for ever."""
 
     def expire(*_: object) -> None:
         raise TimeoutError
@@ -112,9 +109,8 @@ def _matches(pattern: str, text: str, ignore_case: bool, seconds: float) -> bool
 
 
 def _is_json(text: str, expected: Any) -> bool:
-    fences = (
-        _FENCED.findall(text) if text.count("```") == 2 else []
-    )  # with several, an agent could offer every answer
+    # Only a single fenced block counts, or an agent could offer every possible answer.
+    fences = _FENCED.findall(text) if text.count("```") == 2 else []
     for candidate in (text, *fences):
         try:
             return _same(json.loads(candidate), expected)

@@ -1,4 +1,4 @@
-"""Passes when a command exits with 0 or, with `reward`, when it leaves a full reward."""
+"""The `command` check: passes if a command exits with 0 or, with `reward`, if it writes a full reward."""
 
 import math
 import os

@@ -1,7 +1,5 @@
-"""Passes when the tests that it names pass.
-
-If it names none: when a test runner exits with 0, no test fails and enough tests pass.
-"""
+"""The `tests` check: runs a test suite, and passes if the tests that it names pass.
+If it names none, the runner must exit with 0, no test may fail, and enough must pass."""
 
 from collections import Counter
 from typing import Annotated
@@ -58,7 +56,7 @@ def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
     elif fault := _fault(report, check["min_tests"]):
         ran, culprits = _failed(ran, fault), []
     elif ran["passed"]:
-        if culprits := skips.dodged(check, case, tested, report):
+        if culprits := skips.caused_by_work(check, case, tested, report):
             ran = _failed(
                 ran, f"the work made the runner skip {plural(len(culprits), 'test')}, or expect a failure"
             )

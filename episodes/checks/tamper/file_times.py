@@ -1,4 +1,5 @@
-"""The modes and times that a check sees: the agent's own, except on what isn't the agent's to decide."""
+"""Sets the file modes and times that a check sees: the agent's own, except on protected and restored
+files."""
 
 import time
 from dataclasses import dataclass
@@ -20,13 +21,13 @@ def stamped(
     root = stamps.read(objects, blob)
     stamps.clamp_times(root, now_ns)  # or a build dated tomorrow would outlast every hidden file
     guarded = Patterns([*check.get("protect", ()), *check.get("restore", ())])
-    _Dating(objects, guarded, now_ns).folder(root, [], left, checked, hidden)
+    _StampAdjuster(objects, guarded, now_ns).folder(root, [], left, checked, hidden)
     _unlock(root, 0o700)
     return root
 
 
 @dataclass(frozen=True)
-class _Dating:
+class _StampAdjuster:
     objects: Objects
     guarded: Patterns
     now_ns: int
@@ -45,7 +46,7 @@ class _Dating:
             is_folder = entry.kind == tree.FOLDER
             if self.guarded.named(path) or (was_put_back and not is_folder):
                 inner.mode, inner.time_ns = None, self.now_ns
-            elif name in in_hidden or self.guarded.lead_through(path):  # checks often copy hidden files over
+            elif name in in_hidden or self.guarded.is_ancestor(path):  # checks often copy hidden files over
                 _unlock(inner, 0o700 if is_folder else 0o600)
             if is_folder:
                 below = (tree.subtree(as_left.get(name)), entry.hash, tree.subtree(in_hidden.get(name)))

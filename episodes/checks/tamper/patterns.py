@@ -1,4 +1,4 @@
-"""The patterns of `protect`, `restore` and `leave`: paths in the workspace, with `*`, `?` and `**`."""
+"""Matches workspace paths against the glob patterns of a check's `protect`, `restore` and `leave`."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -12,7 +12,7 @@ class Patterns:
         return bool(self._patterns)
 
     def named(self, parts: list[bytes], is_link: bool = False) -> bytes | None:
-        """Returns the shortest beginning of the path that a pattern names."""
+        """Returns the shortest prefix of the path that a pattern matches, or None."""
         for pattern in self._patterns:
             reached = {0}  # how much of the pattern the names so far can have used
             for length, name in enumerate(parts, 1):
@@ -30,6 +30,6 @@ class Patterns:
                 return b"/".join(parts)
         return None
 
-    def lead_through(self, parts: list[bytes]) -> bool:
-        """Says whether a folder is on the way to what a pattern names."""
+    def is_ancestor(self, parts: list[bytes]) -> bool:
+        """Says whether a folder is an ancestor of a path that a pattern matches."""
         return any(pattern[: len(parts)] == parts for pattern in self._patterns)

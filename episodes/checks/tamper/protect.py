@@ -1,4 +1,5 @@
-"""The workspace as a check sees it: without the changes that could decide the check by themselves."""
+"""Reverts an agent's changes to protected files and test-runner settings before a check sees the
+workspace."""
 
 from collections.abc import Callable
 from itertools import islice
@@ -14,7 +15,7 @@ from versions.files import links, tree
 from versions.files.objects import Objects
 from versions.model.manifest import FrozenCheck
 
-_MAX_STEPS = 500
+_MAX_LINK_HOPS = 500
 _MAX_NAMED = 20
 _BATCH_BYTES = 1 << 20
 
@@ -35,11 +36,10 @@ def restored(
     rules = steering.Rules(objects, assignment, command, before, after) if assignment["hidden_tree"] else None
     # Python would take the bytecode of a changed file for that of the one put back in the same second.
     drops_bytecode = bool(protected or put_back)
-    drops_caches = not traits_of(
-        assignment
-    ).has_writable_system  # where the agent has a thousand other places for them
-    is_cache = changes.cache_test(objects, start, workspace)
-    edited, tampered, undone = _Edited(objects, workspace), False, dict[str, None]()
+    # Dropping caches is pointless where the agent can write anywhere on the system.
+    drops_caches = not traits_of(assignment).has_writable_system
+    is_cache = changes.cache_matcher(objects, start, workspace)
+    edited, tampered, undone = _TreeEditor(objects, workspace), False, dict[str, None]()
     for change in tree.changes(objects, start, workspace):
         parts, is_link = change.path.split(b"/"), _is_link(change)
         if path := protected.named(parts, is_link):
@@ -56,7 +56,7 @@ def restored(
                 undone[tree.path_text(undo.path)] = None
         elif drops_bytecode and b"__pycache__" in parts:
             edited.set(change.path, change.before)
-    workspace = edited.written()
+    workspace = edited.flush()
     find = tree.finder(objects, workspace)
     for change in tree.changes(objects, start, workspace):
         if _is_link(change) and _leads_to_checks(objects, assignment, find, change.path):
@@ -64,14 +64,14 @@ def restored(
             tampered = True
     if report := check.get("report"):  # an honest agent leaves one too, by running the tests
         edited.set(report.encode(), None)
-    return Restored(edited.written(), tampered, list(undone))
+    return Restored(edited.flush(), tampered, list(undone))
 
 
 def _is_link(change: tree.Change) -> bool:
     return bool(change.after and change.after.kind == tree.LINK)
 
 
-class _Edited:
+class _TreeEditor:
     """A tree that is edited in batches, so that memory doesn't grow with the paths that an agent left."""
 
     def __init__(self, objects: Objects, name: str) -> None:
@@ -83,9 +83,9 @@ class _Edited:
         self._bytes += 0 if path in self._waiting else len(path)
         self._waiting[path] = entry
         if self._bytes > _BATCH_BYTES:
-            self.written()
+            self.flush()
 
-    def written(self) -> str:
+    def flush(self) -> str:
         if self._waiting:
             self._name = tree.edit(self._objects, self._name, self._waiting).hash
             self._waiting, self._bytes = {}, 0
@@ -95,10 +95,8 @@ class _Edited:
 def _leads_to_checks(
     objects: Objects, assignment: Assignment, find: Callable[[bytes], tree.Entry | None], link: bytes
 ) -> bool:
-    """Resolves a link as the jail would, in the stored tree. What can't be known is taken to lead there.
-
-    On a machine, links to the rest of the system are ordinary work, so only one that names the hidden files counts.
-    """
+    """Says whether a link leads to the hidden files or other check inputs. If in doubt, it does. On a
+    machine, links to the rest of the system are ordinary work, so only the hidden files count."""
     is_strict = not traits_of(assignment).has_writable_system
     workdir = assignment["workdir"].encode().split(b"/")[1:]
     # The last three are other ways to the same files.
@@ -109,7 +107,7 @@ def _leads_to_checks(
         entry = find(b"/".join(path[len(workdir) :])) if path[: len(workdir)] == workdir else None
         return objects.get(entry.hash) if entry and entry.kind == tree.LINK else None
 
-    for folder, name in islice(links.trace(b"/".join([*workdir, link]), read_link), _MAX_STEPS):
+    for folder, name in islice(links.trace(b"/".join([*workdir, link]), read_link), _MAX_LINK_HOPS):
         if name is None:
             return is_strict and any(place[: len(folder)] == folder for place in closed)
         if name == b".." and is_strict and folder[: len(workdir)] != workdir[: len(folder)]:

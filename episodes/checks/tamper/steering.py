@@ -1,4 +1,4 @@
-"""Which of an agent's changes steer a test runner, and so decide what it reports."""
+"""Finds and undoes changes that could control what a test runner reports, such as a new conftest.py."""
 
 import json
 import re
@@ -97,7 +97,7 @@ class Rules:
                     return back(length, True)
             if any(names.fullmatch(name) for names in self._files):
                 return back(length, True)
-        if self._starts_up(parts[-1], change) or self._shadows(parts, change):
+        if self._runs_at_startup(parts[-1], change) or self._shadows(parts, change):
             return back(len(parts), True)
         if parts[-1] in _SECTIONS or parts[-1] == "package.json":
             return self._settings(parts[-1], change)
@@ -106,7 +106,7 @@ class Rules:
     def _text(self, entry: tree.Entry | None) -> str:
         return self._objects.text(entry.hash, _MAX_BYTES) if entry and entry.is_file else ""
 
-    def _starts_up(self, name: str, change: tree.Change) -> bool:
+    def _runs_at_startup(self, name: str, change: tree.Change) -> bool:
         if name.endswith(".pyc"):
             return True
         if name.endswith(".pth"):  # PyTorch uses the same ending for weights

@@ -1,4 +1,4 @@
-"""Picks the lines of a failing test's message that say what was expected and what came. Pure."""
+"""Shortens a failing test's message to the lines that show the expected and actual values."""
 
 import re
 import textwrap
@@ -30,7 +30,7 @@ def summarize(message: str) -> str:
 
 
 def _from_tap(message: str) -> str:
-    """Returns the telling fields of the YAML under a TAP result, which opens with timings and places."""
+    """Returns the error, expected and actual fields of the YAML under a TAP result."""
     _, *parts = _TAP_FIELD.split(message)
     fields = {
         name: textwrap.dedent(value).strip() for name, value in zip(parts[::2], parts[1::2], strict=True)

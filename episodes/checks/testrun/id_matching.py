@@ -6,16 +6,15 @@ from collections.abc import Iterable
 
 from episodes.checks.testrun.report import FAILED, PASSED, SKIPPED, Test
 
-_ESCAPE = re.compile(
-    r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})"
-)  # as pytest writes accents in parameters
+# How pytest escapes accents in parameters.
+_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
 _UNITTEST = re.compile(r"(\w+) \(([\w.]+)\)")
 _CARGO_NOTES = re.compile(r" \(line \d+\)| - should panic$")  # the line moves with any edit above it
 _WORST_FIRST = (FAILED, SKIPPED, PASSED)
 
 
 def plain(test_id: str) -> str:
-    """Returns the spelling that all the usual spellings of an id have in common."""
+    """Normalizes a test id, so that its usual spellings compare equal."""
     text = unicodedata.normalize("NFC", _ESCAPE.sub(lambda code: chr(int(code[1][1:], 16)), test_id))
     if match := _UNITTEST.fullmatch(text):
         return f"{match[2].removesuffix(f'.{match[1]}')}.{match[1]}"

@@ -1,4 +1,4 @@
-"""What a test runner reported, in one shape for every parser in `reports`."""
+"""What a test runner reported, in the form that every parser in `parsers` returns."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ class Test(NamedTuple):
     name: str
     status: str
     message: str = ""
-    ids: tuple[str, ...] = ()  # what a list may call it, where the name isn't enough; the best comes first
+    ids: tuple[str, ...] = ()  # other names by which a task may list it, best first
 
     @property
     def id(self) -> str:
@@ -20,7 +20,7 @@ class Test(NamedTuple):
 
 
 class Report(NamedTuple):
-    """The counts can exceed the list: a quiet runner names only its failures."""
+    """A test run's results. The counts can exceed the list, as a quiet runner names only its failures."""
 
     passed: int
     failed: int
@@ -67,7 +67,7 @@ def summed(summaries: list[str], tests: list[Test], passed: str, failed: str, sk
 
 
 class Suites:
-    """The suites that hold the current line, in a listing that indents each one's contents."""
+    """Tracks the suites that enclose the current line of an indented test listing."""
 
     def __init__(self) -> None:
         self._open: list[tuple[int, str]] = []

@@ -1,8 +1,5 @@
-"""Start-up code for the check's jail, which notes whether a test runner reached its end.
-
-What a runner prints can be imitated by the code under test, which then only has to exit with 0.
-The scripts in injected/ write to a folder instead.
-"""
+"""Loads the scripts that record test results from inside a test runner, and parses what they write.
+Printed results aren't enough, since the code under test can imitate them and exit with 0."""
 
 import json
 from collections.abc import Iterable

@@ -1,4 +1,5 @@
-"""Runs a check's test command, and reads the results from the source that is hardest to forge."""
+"""Runs a check's test command, and reads the results from the source that is hardest to forge.
+For pytest that is the start-up hook's record, then JUnit XML, then the printed summary."""
 
 import os
 import re
@@ -37,25 +38,25 @@ _UNREADABLE = "no test results could be read from the output"
 class Tested(NamedTuple):
     ran: CheckResult  # as the exit code alone would have it
     report: Report | None
-    why: str  # there is no report
+    why: str  # why there is no report, if there is none
     skips: Sequence[tuple[str, str]] = ()  # see `runner_hooks.skips`
 
 
 def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
-    """With `by_name`, runners are made to name every test, and pytest goes on past failures."""
+    """Runs the tests. With `by_name`, runners name every test, and pytest goes on past failures."""
     command = case.command(check)
     named = {name for pattern, names in _RUNNERS.items() if re.search(pattern, command) for name in names}
     loses_variables = traits_of(case.assignment).is_root and _AS_ANOTHER_USER.search(command)
     ask_pytest = not (check["report"] or _OWN_REPORT.search(command) or loses_variables)
     with case.jail(check) as jail:
-        folder = _watch(jail, case.assignment, check, ask_pytest, by_name)
+        folder = _install_hooks(jail, case.assignment, check, ask_pytest, by_name)
         ran = case.run(jail, check, check["run"])
-        notes = _notes(folder)
-        if "early" in notes:
+        hook_files = _read_hook_files(folder)
+        if "early" in hook_files:
             return Tested(ran, None, UNFINISHED)
         skips = [
             skip
-            for name, text in notes.items()
+            for name, text in hook_files.items()
             if name.endswith(".skips")
             for skip in runner_hooks.skips(text)
         ]
@@ -64,10 +65,12 @@ def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
             return Tested(
                 ran, parsers.read(data or b""), f"{check['report']} is missing or can't be read", skips
             )
-    return Tested(ran, *_results(notes, case.output(ran, MAX_BYTES).encode(), named, ask_pytest), skips)
+    return Tested(ran, *_results(hook_files, case.output(ran, MAX_BYTES).encode(), named, ask_pytest), skips)
 
 
-def _watch(jail: Jail, assignment: Assignment, check: FrozenCheck, ask_pytest: bool, by_name: bool) -> Path:
+def _install_hooks(
+    jail: Jail, assignment: Assignment, check: FrozenCheck, ask_pytest: bool, by_name: bool
+) -> Path:
     """Asks the runners for reports through the environment, so the command stays as it was written."""
     script = runner_hooks.PYTHON + runner_hooks.FOLLOW
     python = os.path.dirname(jail.add_file("witness/sitecustomize.py", script.encode()))
@@ -92,45 +95,45 @@ def _watch(jail: Jail, assignment: Assignment, check: FrozenCheck, ask_pytest: b
 
 
 def _results(
-    notes: dict[str, str], output: bytes, named: set[str], ask_pytest: bool
+    hook_files: dict[str, str], output: bytes, named: set[str], ask_pytest: bool
 ) -> tuple[Report | None, str]:
-    """Returns the results, or None and the reason.
-
-    A runner that was to write a report is never taken at its printed word.
-    """
+    """Returns the results, or None and why. Printed output can't replace a report that was due."""
     sessions = [
         text
-        for name, text in notes.items()
-        if ask_pytest and name.endswith(".xml") and name != "nested.xml" and _followed(name) not in notes
+        for name, text in hook_files.items()
+        if ask_pytest
+        and name.endswith(".xml")
+        and name != "nested.xml"
+        and _hook_record_name(name) not in hook_files
     ]
-    runs = [text for name, text in notes.items() if name.endswith((".unittest", ".pytest"))]
+    runs = [text for name, text in hook_files.items() if name.endswith((".unittest", ".pytest"))]
     written = [*map(junit.parse, sessions), *map(runner_hooks.parse, runs)]
-    owed = {"pytest"} if ask_pytest and "pytest" in named else set()
-    if "python" in notes:
-        owed |= {"unittest"}
-    if None in written or (not written and owed & named):
+    due = {"pytest"} if ask_pytest and "pytest" in named else set()
+    if "python" in hook_files:
+        due |= {"unittest"}
+    if None in written or (not written and due & named):
         return None, UNFINISHED
     if written:
         others = named - {"pytest", "unittest"}
         return total([*written, parsers.read(output, others) if others else None]), ""
-    if report := parsers.read(output, (named or set(parsers.PARSERS)) - owed):
+    if report := parsers.read(output, (named or set(parsers.PARSERS)) - due):
         return report, ""
     return None, _UNREADABLE + ("; `go test` needs -v or -json" if "go" in named else "")
 
 
-def _followed(xml: str) -> str:
-    """Returns the name of the note that replaces a process's JUnit report, and has its tests' ids too."""
+def _hook_record_name(xml: str) -> str:
+    """Returns the name of the hook's record that supersedes a JUnit report, and has the test ids too."""
     return xml.removesuffix(".xml") + ".pytest"
 
 
-def _notes(folder: Path) -> dict[str, str]:
-    notes, bytes_left = {}, MAX_BYTES
+def _read_hook_files(folder: Path) -> dict[str, str]:
+    hook_files, bytes_left = {}, MAX_BYTES
     os.chmod(folder, 0o700)  # the jail may have locked it
     names = set(os.listdir(folder))
     if len(names) > MAX_FILES:
         return {"early": ""}
     for name in sorted(names):
-        is_replaced = name.endswith(".xml") and _followed(name) in names
+        is_replaced = name.endswith(".xml") and _hook_record_name(name) in names
         data = b"" if is_replaced else read_back(folder, name, bytes_left) or b""
-        notes[name], bytes_left = data.decode(errors="replace"), bytes_left - len(data)
-    return notes
+        hook_files[name], bytes_left = data.decode(errors="replace"), bytes_left - len(data)
+    return hook_files

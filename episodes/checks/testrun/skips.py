@@ -1,4 +1,4 @@
-"""Finds the skips and expected failures that the work under test brought about."""
+"""Finds tests that were skipped, or expected to fail, only because of the agent's changes."""
 
 import re
 
@@ -13,31 +13,37 @@ from versions.model.manifest import FrozenCheck
 _WHOLE = re.compile(r"^unittest\.loader\.ModuleSkipped\.|\.setUp(Class|Module)$")
 
 
-def dodged(check: FrozenCheck, case: Case, tested: runners.Tested, report: Report) -> list[Test]:
+def caused_by_work(check: FrozenCheck, case: Case, tested: runners.Tested, report: Report) -> list[Test]:
     """Returns the skipped tests that run without the work: with the task's solution, or else at its start."""
     skipped = [test for test in report.tests if test.status == SKIPPED]
     if not skipped and not report.skipped:
         return []
-    is_solved, usual = baseline_cache.remembered(case, ("tests", check["name"]), lambda: _usual(check, case))
-    index = id_matching.Index(usual.tests)
-    ran = {id_matching.plain(test.id) for test in usual.tests if test.status != SKIPPED}
-    holders = {name[: dot.start()] for name in ran for dot in re.finditer(r"[. ]", name)}
-    unusual = [test for test in skipped if index.status(test.id) != SKIPPED]
+    is_solved, baseline = baseline_cache.get_or_compute(
+        case, ("tests", check["name"]), lambda: _baseline(check, case)
+    )
+    index = id_matching.Index(baseline.tests)
+    ran = {id_matching.plain(test.id) for test in baseline.tests if test.status != SKIPPED}
+    parents = {name[: dot.start()] for name in ran for dot in re.finditer(r"[. ]", name)}
+    newly_skipped = [test for test in skipped if index.status(test.id) != SKIPPED]
     if found := [
         test
-        for test in unusual
-        if index.find(test.id) or _WHOLE.sub("", id_matching.plain(test.id)) in holders
+        for test in newly_skipped
+        if index.find(test.id) or _WHOLE.sub("", id_matching.plain(test.id)) in parents
     ]:
         return found
     # A quiet runner names no skip, and a skip may have an id of its own. Fewer tests have run then.
-    if (unusual or report.skipped > usual.skipped) and report.passed < usual.passed + usual.failed:
-        return unusual or [Test("(not named)", SKIPPED, "More tests were skipped than without the work.")]
-    # At the start, the tests often can't even be loaded. Then it tells which file raised the skip.
+    if (
+        newly_skipped or report.skipped > baseline.skipped
+    ) and report.passed < baseline.passed + baseline.failed:
+        return newly_skipped or [
+            Test("(not named)", SKIPPED, "More tests were skipped than without the work.")
+        ]
+    # On the starting files the tests often can't even load, so go by which file raised the skip.
     raised = any(_is_work(case, raiser) and not _is_work(case, test) for test, raiser in tested.skips)
-    return unusual if raised and not is_solved else []
+    return newly_skipped if raised and not is_solved else []
 
 
-def _usual(check: FrozenCheck, case: Case) -> tuple[bool, Report]:
+def _baseline(check: FrozenCheck, case: Case) -> tuple[bool, Report]:
     solved = case.solved()
     report = runners.run(check, solved or case.untouched()).report or counted([])
     return solved is not None, report._replace(tests=[test._replace(message="") for test in report.tests])

@@ -1,4 +1,4 @@
-"""A task's shelf in a jail: what points the stock installers at it, and a server for what needs one."""
+"""Makes a task's shelf (its frozen pip, npm and apt packages) available to the installers in a jail."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ type Launch = Callable[[OnReady], jail.JailResult]
 
 class Server(Protocol):
     def beside(self, launch: Launch, on_ready: OnReady) -> jail.JailResult:
-        """Starts a jail, and serves its network from before its command starts."""
+        """Calls `launch`, and serves the shelf on the jail's network before its command starts."""
 
 
 class NoServer:
@@ -24,7 +24,7 @@ class NoServer:
 
 @contextmanager
 def served(objects: Objects, place: Place) -> Iterator[Server]:
-    """Few tasks have a shelf, so the server's code is loaded late. One that is still being filled has no server."""
+    """Yields the shelf's server, or a stand-in if there is no shelf or it is still being built."""
     if "npm" not in place.get("shelf", {}):
         yield NoServer()
         return

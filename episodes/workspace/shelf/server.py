@@ -1,4 +1,5 @@
-"""Serves a jail from threads of its worker: npm reads no registry from files, and uv must be told what is missing."""
+"""Serves frozen packages over HTTP inside a jail.
+npm can't read a registry from files, and uv needs a server to tell it what is missing."""
 
 import contextlib
 import socket
@@ -11,7 +12,7 @@ from urllib.parse import unquote
 
 import orjson
 
-from episodes.workspace.shelf.settings import LACKING, PORT, URL
+from episodes.workspace.shelf.settings import MISSING_INDEX, PORT, URL
 from sandbox import jail
 from sandbox.errors import SandboxError
 from sandbox.listening import listen_inside
@@ -34,7 +35,7 @@ def _not_there(name: str) -> str:
 
 
 class ShelfServer:
-    """It serves the network of the latest jail, until its block ends."""
+    """Serves the shelf on the latest jail's network, from threads, until its `with` block ends."""
 
     def __init__(self, objects: Objects, shelf: FrozenShelf) -> None:
         self._objects, self._shelf = objects, shelf
@@ -54,7 +55,7 @@ class ShelfServer:
         launch: Callable[[Callable[[int], None]], jail.JailResult],
         on_ready: Callable[[int], None] | None,
     ) -> jail.JailResult:
-        """Raises SandboxError if the store could not be read, since the jail's work must then not be scored."""
+        """Launches a jail and serves it. Raises SandboxError if the store failed, so it isn't scored."""
 
         def ready(jail_pidfd: int) -> None:
             self._open(jail_pidfd)
@@ -136,15 +137,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         path = unquote(self.path.partition("?")[0]).strip("/")
-        if path.startswith(LACKING):
-            self._answer_uv(path.removeprefix(LACKING))
+        if path.startswith(MISSING_INDEX):
+            self._answer_uv(path.removeprefix(MISSING_INDEX))
         elif (content := self._shelf.for_npm(path)) is None:
             self._refuse(_not_there(path))
         else:
             self._send(200, "application/octet-stream" if "/-/" in path else "application/json", content)
 
     def _answer_uv(self, name: str) -> None:
-        """uv passes over a 404 in silence, and stops at a 410 with its reason."""
+        """Answers 410 for a missing package: uv ignores a 404, but stops at a 410 and shows its reason."""
         if self._shelf.read("pip", f"{name}/index.html"):
             self._refuse("it is in the other index")  # asked only by an `--index-strategy` that reads all
         else:
@@ -169,4 +170,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def log_message(self, format: str, *args: object) -> None:
-        """What an agent sends must not reach the terminal."""
+        """Logs nothing, since what an agent sends must not reach the terminal."""

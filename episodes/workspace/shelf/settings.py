@@ -1,4 +1,4 @@
-"""What tells pip, uv, npm and apt to use the shelf and nothing else, and to give up at once on what it lacks."""
+"""Settings that make pip, uv, npm and apt use only the frozen packages, and fail fast on any other."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ AT = "/run/runner/shelf"
 PORT = 47081
 URL = f"http://127.0.0.1:{PORT}/"
 
-LACKING = "-/not-on-the-shelf/"  # uv's last index, which says so of whatever it is asked for
+MISSING_INDEX = "-/not-on-the-shelf/"  # uv's last index, which answers that the package is missing
 PIP_LINK = "no-network-only-this-shelf"  # pip repeats no server's reason, but it prints its index's name
 APT_HOOK = "apt-hook.sh"
 _INDEX = f"file://{AT}/{PIP_LINK}"
@@ -28,13 +28,13 @@ _PIP_INDEX = re.compile(r"^(index.url *[=:]).*", re.MULTILINE)
 # uv's index is only in a file: `uv add` would copy a variable's into pyproject.toml.
 _UV = {"UV_HTTP_RETRIES": "0"}
 _UV_SETTINGS = 'python-downloads = "never"\npip.break-system-packages = true\n'
-_UV_NO_INDEX = f'index-url = "{URL}{LACKING}"\n'  # unlike an `[[index]]`, it yields to any other file's
+_UV_NO_INDEX = f'index-url = "{URL}{MISSING_INDEX}"\n'  # unlike an `[[index]]`, it yields to any other file's
 _UV_INDEXES = f"""
 [[index]]
 url = "file://{AT}/pip"
 
 [[index]]
-url = "{URL}{LACKING}"
+url = "{URL}{MISSING_INDEX}"
 default = true
 """
 _NPM = {
@@ -59,29 +59,30 @@ def _ini(values: dict[str, str]) -> str:
     return "".join(f"{key} = {value}\n" for key, value in values.items())
 
 
-def _is_stocked(shelf: FrozenShelf, registry: Registry) -> bool:
-    """An installer with nothing on the shelf gets only defaults, since the task may be about its own index."""
+def _has_packages(shelf: FrozenShelf, registry: Registry) -> bool:
+    """Says whether a registry has packages.
+    If not, its installer gets only defaults, since the task may be about its own index."""
     return registry in shelf and shelf[registry]["files_tree"] != tree.EMPTY
 
 
 def _uv_file(shelf: FrozenShelf) -> str:
-    return _UV_SETTINGS + (_UV_INDEXES if _is_stocked(shelf, "pip") else _UV_NO_INDEX)
+    return _UV_SETTINGS + (_UV_INDEXES if _has_packages(shelf, "pip") else _UV_NO_INDEX)
 
 
 def variables(shelf: FrozenShelf, on_a_machine: bool) -> dict[str, str]:
-    """Variables win over a project's own settings, which may name a registry that can't be reached."""
+    """Returns the installers' variables. They override a project's own, unreachable, registry."""
     env: dict[str, str] = {}
-    if _is_stocked(shelf, "pip"):
+    if _has_packages(shelf, "pip"):
         env |= {f"PIP_{key.upper().replace('-', '_')}": value for key, value in _PIP.items()} | _UV
         if not on_a_machine:
             env["UV_LINK_MODE"] = "copy"  # its cache and the workspace are two mounts
-    if _is_stocked(shelf, "npm"):
+    if _has_packages(shelf, "npm"):
         env |= {f"npm_config_{key.replace('-', '_')}": value for key, value in _NPM.items()}
     return env
 
 
 def home_files(shelf: FrozenShelf) -> dict[str, str]:
-    """For a jail that is no machine. Its system is read-only, so what would be installed in it goes to ~/.local."""
+    """Returns settings files for an ordinary jail. Its system is read-only, so installs go to ~/.local."""
     home: dict[str, str] = {}
     if "pip" in shelf:  # of a user's two files, pip reads this one first
         home |= {".pip/pip.conf": f"[global]\n{_ini(_PIP)}", ".config/uv/uv.toml": _uv_file(shelf)}
@@ -91,7 +92,7 @@ def home_files(shelf: FrozenShelf) -> dict[str, str]:
 
 
 def system_files(objects: Objects, place: Place) -> dict[str, str]:
-    """For a machine. `sudo` and `su -` drop the variables, so the system's own files say the same."""
+    """Returns system-wide settings files for a machine, since `sudo` and `su -` drop the variables."""
     shelf, root = place.get("shelf", {}), place["toolchain"]["root_tree"] if place["toolchain"] else None
     system: dict[str, str] = {}
     if "debian" in shelf:
@@ -105,7 +106,7 @@ def system_files(objects: Objects, place: Place) -> dict[str, str]:
 
 def _pip_files(objects: Objects, shelf: FrozenShelf, root: str | None) -> dict[str, str]:
     files = {"/etc/xdg/pip/pip.conf": f"[global]\n{_ini(_PIP)}", "/etc/uv/uv.toml": _uv_file(shelf)}
-    if not _is_stocked(shelf, "pip"):
+    if not _has_packages(shelf, "pip"):
         return {path: text for path, text in files.items() if not _text(objects, root, path)}
     for path in _LATER_PIP_FILES:
         if (own := _text(objects, root, path)) != (text := _PIP_INDEX.sub(rf"\1 {_INDEX}", own)):
@@ -114,16 +115,16 @@ def _pip_files(objects: Objects, shelf: FrozenShelf, root: str | None) -> dict[s
 
 
 def _npm_files(objects: Objects, shelf: FrozenShelf, root: str | None) -> dict[str, str]:
-    """A later line wins, and the user's file wins over the system's."""
+    """Returns the npmrc files. A later line wins, and the user's file wins over the system's."""
     files = dict.fromkeys((*_SYSTEM_NPM_FILES, _ROOTS_NPM_FILE), _ini(_NPM))
-    if _is_stocked(shelf, "npm"):
+    if _has_packages(shelf, "npm"):
         return {path: f"{_text(objects, root, path)}\n{text}".lstrip() for path, text in files.items()}
     files[_ROOTS_NPM_FILE] = _ini({key: value for key, value in _NPM.items() if key != "registry"})
     return {path: text + _text(objects, root, path) for path, text in files.items()}
 
 
 def _apt_files(objects: Objects, repository: str, root: str | None) -> dict[str, str]:
-    """The toolchain's sources become comments. A source that the agent adds, such as a local one, is still read."""
+    """Returns apt's files, with the toolchain's sources commented out. Sources added later still work."""
     parts = tree.read(objects, tree.subtree(tree.find(objects, root, b"etc/apt/sources.list.d")))
     sources = [
         "/etc/apt/sources.list",

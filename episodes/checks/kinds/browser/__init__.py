@@ -1,4 +1,5 @@
-"""Opens the build in Chromium, inside the jail. `probe.mjs` looks; this module furnishes and reports."""
+"""The `browser` check: opens the agent's page in Chromium, inside the jail.
+`probe.mjs` takes the measurements; this module starts it and turns its signed verdict into results."""
 
 import hmac
 import json
@@ -25,11 +26,13 @@ from versions.model.manifest import FrozenCheck, FrozenTask
 
 CHROMIUM = "/usr/lib/chromium/chromium"  # the wrapper in /usr/bin wants /etc/chromium.d, which jails lack
 _PLAYWRIGHT, _VERDICT = f"{RUNNER}/playwright", "/run/verdict"
-_LARGEST = 32 << 20
+_MAX_FILE_BYTES = 32 << 20
 _SERVE_TIME_MS = 60_000
-_SERVING = "Chromium is up. Starting the server."  # unlike a file, what was printed can't be taken back
+_SERVING = "Chromium is up. Starting the server."  # printed, as the server could delete a file
 _INSTALL = "run `apt-get install chromium libatomic1`, or, if the task has its own root file system, add both to its `debian` packages"
-_ROOM = "give the task at least 1GiB of `memory`, 256 `processes`, 64MiB of `disk` and 30s of `check_time`"
+_RAISE_LIMITS = (
+    "give the task at least 1GiB of `memory`, 256 `processes`, 64MiB of `disk` and 30s of `check_time`"
+)
 
 
 Expectation = Literal[
@@ -107,7 +110,7 @@ def grade(check: BrowserCheck, case: Case) -> list[CheckResult]:
             "announcement": _SERVING,
         }
     with case.jail(check) as jail:
-        probe = _furnish(jail, job | {"root": case.assignment["workdir"]})
+        probe = _install_probe(jail, job | {"root": case.assignment["workdir"]})
         ran = case.run(jail, check, probe.argv)
         verdict, printed = probe.verdict(), case.objects.text(ran["output_blob"] or "", 1500)
         # The probe reports before it touches the page or starts the server.
@@ -150,10 +153,10 @@ def _result(check: BrowserCheck, case: Case, name: str, verdict: Json, ran: Chec
 
 
 def preflight(objects: Objects, task: FrozenTask) -> None:
-    """Draws an empty page under the task's own limits, so that too little room is not blamed on an agent."""
+    """Renders an empty page under the task's limits, so that too low a limit isn't blamed on an agent."""
     with single_jail(objects, task) as jail:
         jail.load_workspace(tree.EMPTY)
-        probe = _furnish(jail, {"trial": True})
+        probe = _install_probe(jail, {"trial": True})
         ran = jail.run(probe.argv, limits_of(task["limits"], "check_time_ms"), output := Tail(1500))
         if (ran.ended, ran.exit_code) != ("exited", 0) or ran.usage.oom_kills or not probe.verdict():
             raise _wont_start(f"it ended as {ran.ended} with code {ran.exit_code}", output.text)
@@ -162,11 +165,11 @@ def preflight(objects: Objects, task: FrozenTask) -> None:
 def _wont_start(how: str, output: str) -> HostError:
     if f"{CHROMIUM} is missing" in output:
         return HostError(f"a `browser` check needs Chromium, and the jail has no {CHROMIUM}", _INSTALL)
-    fix = _INSTALL if "error while loading shared libraries" in output else _ROOM
+    fix = _INSTALL if "error while loading shared libraries" in output else _RAISE_LIMITS
     return HostError(f"Chromium could not start in the jail; {how}:\n{output.strip()}".rstrip(":\n"), fix)
 
 
-def _furnish(jail: Jail, job: Mapping[str, object]) -> _Probe:
+def _install_probe(jail: Jail, job: Mapping[str, object]) -> _Probe:
     spec = find_spec("playwright")
     driver = Path(spec.origin).parent / "driver" if spec and spec.origin else None
     if not (driver and (driver / "node").is_file()):
@@ -182,7 +185,7 @@ def _furnish(jail: Jail, job: Mapping[str, object]) -> _Probe:
 
 
 def _read(path: Path) -> bytes:
-    return read_back(path.parent, path.name, _LARGEST) or b""
+    return read_back(path.parent, path.name, _MAX_FILE_BYTES) or b""
 
 
 def _screenshots(objects: Objects, folder: Path) -> list[Screenshot]:

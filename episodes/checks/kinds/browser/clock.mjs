@@ -1,4 +1,4 @@
-// Processor time, which unlike the wall clock says the same on a busy host as on an idle one.
+// Measures the browser's CPU time, which unlike wall time is the same on a busy host as on an idle one.
 import { readFileSync, readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -23,7 +23,7 @@ let isBrowser = () => true;
  * From now on, only the sessions that exist already count as the browser.
  * Returns a function that tells whether any other process is alive.
  */
-export function setNewcomersApart() {
+export function markBrowserProcesses() {
   const sessions = new Set(others().map(sessionOf));
   isBrowser = (pid) => sessions.has(sessionOf(pid));
   return () => others().some((pid) => !isBrowser(pid) && statusAt(`/proc/${pid}`)[0] !== "Z");
@@ -47,8 +47,8 @@ export function stopwatch() {
   return () => Math.max(0, ...[...threads()].map(([tid, ms]) => ms - (start.get(tid) ?? 0)));
 }
 
-/** Waits for one step that a live page takes in a moment. */
-export async function patiently(step) {
+/** Awaits a step that should be quick, and throws `Stuck` if it takes too much CPU or wall time. */
+export async function unlessStuck(step) {
   const since = performance.now(), pending = Symbol();
   let worked;
   for (;;) {

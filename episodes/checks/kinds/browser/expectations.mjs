@@ -6,7 +6,7 @@ import { changed, edges } from "./pixels.mjs";
 export const pass = (detail = "") => ({ passed: true, detail });
 export const fail = (detail, output) => ({ passed: false, detail, output });
 
-// Waiting is counted in looks, not seconds, so a busy host gets more time and never less evidence.
+// Waits are counted in screenshots, not seconds, so a busy host gets more time and as much evidence.
 const GAP_MS = 150;
 
 export async function showsSomething(tab) {
@@ -17,7 +17,7 @@ export async function showsSomething(tab) {
   return false;
 }
 
-/** Three changes in turn, each larger than a blinking caret. One would be only a late paint. */
+/** Whether the page animates: three changes, each larger than a blinking caret. One could be a late paint. */
 export async function moves(tab, except) {
   let before = await tab.picture();
   for (let changes = 0, idle = 0; changes < 3; ) {
@@ -29,7 +29,7 @@ export async function moves(tab, except) {
   return true;
 }
 
-/** Far stricter than "doesn't move", so that slow drift is not taken for rest. A fade may finish first. */
+/** Whether the page stops moving. Stricter than `!moves`, to catch slow drift. A fade may finish first. */
 async function comesToRest(tab, except) {
   let before = await tab.picture();
   for (let changes = 0, idle = 0; idle < 3; ) {
@@ -42,6 +42,7 @@ async function comesToRest(tab, except) {
   return true;
 }
 
+// Divides frames by the busiest thread's CPU time, so that a busy host doesn't lower the rate.
 export async function frameRate(tab, least) {
   let best = 0;
   // The best of three, as the first may include start-up work.

@@ -1,4 +1,4 @@
-// What a capture shows. Pixels are the one account of a page that its own code can't rewrite.
+// Decodes and compares screenshots. Unlike the DOM, pixels can't be misreported by the page's own code.
 import { inflateSync } from "node:zlib";
 
 /** Reads the PNGs that Chromium writes: 8 bits, RGB or RGBA, not interlaced. */

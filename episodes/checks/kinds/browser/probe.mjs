@@ -1,4 +1,5 @@
-// Runs in the jail, on Playwright's own node. Its one argument is the job, as JSON.
+// The browser check's main program. It runs in the jail, on Playwright's node, with the job as a JSON
+// argument.
 import { createHmac } from "node:crypto";
 import { existsSync, readFileSync, readdirSync, renameSync, statSync, unlinkSync, writeFileSync, writeSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -22,7 +23,7 @@ const key = readFileSync(`${job.out}/key`);
 unlinkSync(`${job.out}/key`);
 process.on("SIGUSR1", () => {});
 
-/** Whole or not at all, since a limit can end the jail at any moment. */
+/** Writes a file atomically, since a limit can end the jail at any moment. */
 function keep(name, content) {
   writeFileSync(`${job.out}/partial`, content);
   renameSync(`${job.out}/partial`, `${job.out}/${name}`);
@@ -71,9 +72,9 @@ async function runScript(browser) {
   } catch (error) {
     return { ...fail("the check is broken: its script could not be loaded", String(error?.stack ?? error)), broken: true };
   }
-  // With notes of its own: what a script provokes on purpose is not held against the page.
-  const unheard = { parts: new Notes(), requests: new Notes(), errors: new Notes() };
-  const tab = await new Tab(job, unheard).open(browser, DESKTOP);
+  // Separate notes, so that errors which the script provokes on purpose don't count against the page.
+  const ignored = { parts: new Notes(), requests: new Notes(), errors: new Notes() };
+  const tab = await new Tab(job, ignored).open(browser, DESKTOP);
   tab.page.setDefaultTimeout(10_000);
   const pulse = async () => {
     for (;;) {
@@ -107,7 +108,7 @@ async function examine(browser) {
   const moving = (wants("animates") || wants("toggle")) && (await moves(desktop));
   await decide("animates", () => (moving ? pass() : fail("the picture doesn't keep changing by itself")));
   await decide("toggle", () => toggle(desktop, moving));
-  // However few the expectations, a page has a second in which to make its mistakes.
+  // However few the expectations, the page runs for a second, so that late errors are seen.
   await desktop.inspect(() => new Promise((next) => setTimeout(next, 1000 - performance.now())));
   await desktop.close();
 

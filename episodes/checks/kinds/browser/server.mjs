@@ -1,15 +1,15 @@
-// The project's own server. It runs beside the browser, in a session of its own, and ends with the jail.
+// Starts the project's own server and waits for it. It has its own process session, and ends with the jail.
 import { spawn } from "node:child_process";
 import { get } from "node:http";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import { setNewcomersApart } from "./clock.mjs";
+import { markBrowserProcesses } from "./clock.mjs";
 
 const KEPT_BYTES = 20_000;
 const NOT_YET = [502, 503, 504]; // what a proxy or a server that is still starting answers
 
 /** Asks for the page. Returns "ready", "listening" or "closed". */
-function knock(host, url, withinMs) {
+function requestPage(host, url, withinMs) {
   return new Promise((answer) => {
     const options = { hostname: host, headers: { host: url.host, accept: "text/html" }, agent: false };
     const request = get(url, { ...options, signal: AbortSignal.timeout(Math.ceil(withinMs)) });
@@ -29,7 +29,7 @@ export class Server {
 
   constructor({ argv, port, within_ms }) {
     this.withinMs = within_ms;
-    this.isAlive = setNewcomersApart();
+    this.isAlive = markBrowserProcesses();
     // Through a shell, so that a missing program is reported as it is for any other check.
     const child = spawn("/bin/sh", ["-c", 'exec "$@"', "sh", ...argv], {
       detached: true,
@@ -53,10 +53,10 @@ export class Server {
       // A command that ends well may have left the server in the background.
       const ended = this.#exitCode !== null && (this.#exitCode !== 0 || !this.isAlive());
       const left = Math.max(deadline - performance.now(), 1000);
-      let state = await knock("127.0.0.1", url, left);
-      if (state === "closed") state = await knock("::1", url, left);
+      let state = await requestPage("127.0.0.1", url, left);
+      if (state === "closed") state = await requestPage("::1", url, left);
       if (state === "ready") return null;
-      await sleep(100); // in which its last words arrive
+      await sleep(100); // lets its last output arrive
       if (ended) {
         const detail = `the server exited with code ${this.#exitCode} before it answered on port ${url.port}`;
         return { detail, exit_code: this.#exitCode };

@@ -1,7 +1,8 @@
-// One visit to the page: it comes from the workspace or the project's server, and all that it asks for or throws is noted.
+// A browser tab that loads the page from the workspace or the project's server, and logs its requests and
+// errors.
 import { realpathSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Stuck, patiently } from "./clock.mjs";
+import { Stuck, unlessStuck } from "./clock.mjs";
 import { decode } from "./pixels.mjs";
 
 // A secure context, yet not https, under which plain requests would be dropped before they could be counted.
@@ -42,7 +43,7 @@ function isIcon(request) {
   return request.resourceType() === "other" && request.method() === "GET" && ICON.test(new URL(request.url()).pathname);
 }
 
-/** What the page did. Bounded, since it can do so in a loop. */
+/** A log of the page's requests or errors. It is bounded, since a page can make them in a loop. */
 export class Notes {
   count = 0;
   lines = new Set();
@@ -69,7 +70,7 @@ export class Tab {
 
   async open(browser, viewport) {
     const { seen } = this;
-    this.context = await patiently(browser.newContext({
+    this.context = await unlessStuck(browser.newContext({
       viewport, serviceWorkers: "block", acceptDownloads: false, locale: "en-US", timezoneId: "UTC",
     }));
     await this.context.route(() => true, (route) => (this.job.server ? this.#pass(route) : this.#serve(route)).catch(() => {}));
@@ -85,13 +86,13 @@ export class Tab {
       const blocked = !message.args().length && /net::ERR_/.test(message.text());
       if (message.type() === "error" && !blocked) seen.errors.add(message.text());
     });
-    this.page = await patiently(this.context.newPage());
+    this.page = await unlessStuck(this.context.newPage());
     // Calls to a page that has gone are never answered.
     this.gone = new Promise((_, reject) => {
       for (const event of ["crash", "close"]) this.page.on(event, () => reject(new Error(`page event: ${event}`)));
     });
     this.gone.catch(() => {});
-    this.cdp = await patiently(this.context.newCDPSession(this.page));
+    this.cdp = await unlessStuck(this.context.newCDPSession(this.page));
     this.cdp.on("Network.webTransportCreated", ({ url }) => seen.requests.add(`WebTransport ${url}`));
     await this.send("Network.enable");
     await this.#wait(this.#go());
@@ -162,7 +163,7 @@ export class Tab {
   }
 
   #wait(step) {
-    return patiently(Promise.race([step, this.gone]));
+    return unlessStuck(Promise.race([step, this.gone]));
   }
 
   send(method, parameters) {
@@ -219,6 +220,6 @@ export class Tab {
   }
 
   close() {
-    return patiently(this.context.close());
+    return unlessStuck(this.context.close());
   }
 }
