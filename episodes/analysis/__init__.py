@@ -1,1 +1,1 @@
-"""What runs add up to. The statistics are pure; `report` feeds them from a store."""
+"""Turns runs into pass rates, comparisons, reports, gates and leaderboards."""

@@ -1,4 +1,4 @@
-"""An episode against an earlier one, of any version, over the tasks that are the same in both and graded alike."""
+"""Compares an episode with an earlier one (`--against`), on the tasks that are the same and graded alike."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,9 @@ from versions.errors import InputError
 from versions.model.manifest import read_manifest
 from versions.units import plural, show_share
 
-_APART = "These runs were made at different times, so the host or provider may have changed between them."
+_DIFFERENT_TIMES = (
+    "These runs were made at different times, so the host or provider may have changed between them."
+)
 
 
 @dataclass
@@ -99,7 +101,7 @@ def two_arms(store: Store, baseline: tuple[Episode, ArmKey], other: tuple[Episod
     tasks, left_out = _common_tasks(before, after)
     if first == second:
         name = labels.told_apart(*first, after.plan["agents"], after.plan["conditions"])
-        found = report.narrowed(compare_episodes(store, episode, earlier), f"{name} (before)", name)
+        found = report.only_pair(compare_episodes(store, episode, earlier), f"{name} (before)", name)
     else:
         names = [
             f"{labels.arm_name(*arm, e['purpose'] == 'by_hand')} · {e['episode'][:6]}"
@@ -119,7 +121,7 @@ def _common_tasks(before: Side, after: Side) -> tuple[list[str], list[LeftOut]]:
         raise NotComparable("a rehearsal says nothing of a real episode, so the two can't be compared")
     graders = [_graders(side) for side in (before, after)]
     reasons = {
-        task: _obstacle(task, before, after, graders[0].get(task), graders[1].get(task))
+        task: _why_not_comparable(task, before, after, graders[0].get(task), graders[1].get(task))
         for task in sorted(graders[0].keys() | graders[1].keys())
     }
     left_out = [LeftOut(task=task, reason=reason) for task, reason in reasons.items() if reason]
@@ -141,7 +143,9 @@ def _graders(side: Side) -> dict[str, set[str]]:
     return found
 
 
-def _obstacle(task: str, before: Side, after: Side, old: set[str] | None, new: set[str] | None) -> str | None:
+def _why_not_comparable(
+    task: str, before: Side, after: Side, old: set[str] | None, new: set[str] | None
+) -> str | None:
     objects = after.store.objects
 
     def hashes(*versions: str) -> set[str]:
@@ -160,7 +164,7 @@ def _obstacle(task: str, before: Side, after: Side, old: set[str] | None, new: s
 
 
 def _pair(baseline: str, arm: str, before: list[Run], after: list[Run], tasks: Sequence[str]) -> _Pair:
-    """Pairs runs task by task. No run is tested against itself, unless both sides have nothing else."""
+    """Pairs runs task by task. A run that both sides reuse counts on one, unless they have nothing else."""
     pair, by_task = _Pair(baseline, arm), [_by_task(runs) for runs in (before, after)]
     for task in tasks:
         old, new = (runs.get(task, []) for runs in by_task)
@@ -190,7 +194,7 @@ def _by_task(runs: list[Run]) -> dict[str, list[Run]]:
 def _findings(sides: tuple[Side, Side], pairs: list[_Pair]) -> Findings:
     arms = {name: runs for p in pairs for name, runs in ((p.baseline, p.before), (p.arm, p.after))}
     runs = list({run["run"]: run for side in sides for run in side.runs}.values())
-    warnings = [_APART, *cautions.of_runs(sides[0].store, [side.episode for side in sides], runs)]
+    warnings = [_DIFFERENT_TIMES, *cautions.of_runs(sides[0].store, [side.episode for side in sides], runs)]
     if overlap := sum(pair.overlap for pair in pairs):
         warnings.append(f"Reused runs that are in both episodes, and count in only one here: {overlap}.")
     return report.between(
@@ -248,7 +252,8 @@ def _verdict(pair: _Pair, row: Comparison, flips: list[Flip], earlier: Episode) 
 
 
 def _with_voids(verdict: Verdict, before: list[Run], after: list[Run]) -> Verdict:
-    """Voiding the runs that got worse must be no way through a gate."""
+    """Names voided failures in a verdict, and leaves it unjudged if voiding emptied a task.
+    Otherwise voiding the runs that got worse would pass a gate."""
     scored_before, scored_now = ({run["task"] for run in runs if run["scored"]} for runs in (before, after))
     voided = [
         run

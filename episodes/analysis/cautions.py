@@ -1,4 +1,4 @@
-"""What a reader should know before trusting the figures on some runs."""
+"""The warnings that go with a report, such as for an unfinished episode or reused or regraded runs."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

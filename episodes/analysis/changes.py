@@ -1,4 +1,4 @@
-"""In what an arm, or a task, differs from its earlier self."""
+"""Lists what changed in an arm's setup, or in a task, between two episodes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from versions.model.manifest import Manifest, read_manifest
 from versions.model.roster import Agent
 
 _MOST_CHANGES = 30  # for each arm
-_PARTS = {  # of a task, where the key says it badly
+_PARTS = {  # readable names for a task's keys
     "prompt_blob": "prompt",
     "hidden_tree": "hidden files",
     "files_tree": "files",
@@ -26,7 +26,7 @@ _PARTS = {  # of a task, where the key says it badly
 
 
 class Reader(Protocol):
-    """Whoever a comparison is for. Each method veils the objects that they may not see."""
+    """The reader of a comparison. Each method hides the objects that they may not see."""
 
     def manifest(self, manifest: Manifest) -> Manifest: ...
     def agent(self, agent: Agent) -> Agent: ...

@@ -1,4 +1,4 @@
-"""Judges the claims and red lines that a plan saved before its first attempt. Pure."""
+"""Judges an episode's claims (ratios between arms) and red lines (limits on any run or arm)."""
 
 import statistics
 from collections import Counter
@@ -157,7 +157,7 @@ def _red_line(line: RedLine, plan: Plan, runs: list[Run], finished: bool) -> Ver
 
 
 def _floor(line: RedLine, plan: Plan, scored: list[Run], voided: list[Run], finished: bool) -> Verdict:
-    """Judges a floor under each arm's pass rate, in which every task weighs the same."""
+    """Judges a minimum on each arm's pass rate, in which every task weighs the same."""
     floor, tasks = Fraction(str(line["at_least"])), [t for t in plan["tasks"] if line["task"] in (None, t)]
     where = f"in {line['task']}" if line["task"] else "over all tasks"
     text = f"pass_rate at least {100 * line['at_least']:g}% {where}"

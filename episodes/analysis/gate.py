@@ -1,4 +1,4 @@
-"""Claims and red lines, for one episode and across a benchmark's history."""
+"""`runner gate`: passes or fails an episode on its claims and red lines, with JUnit output and history."""
 
 import re
 from collections import Counter
@@ -37,9 +37,7 @@ class VersionGates(TypedDict):
 
 def verdicts(store: Store, episode: Episode) -> Gate:
     """Judges an episode's claims and red lines.
-
-    What can't be judged doesn't pass, or stopping an episode or voiding a run would be a way through.
-    """
+    What can't be judged fails, or stopping an episode or voiding a run would pass the gate."""
     state, plan = status.episode_status(store, episode), read_plan(store.objects, episode["plan_doc"])
     passed_over = runs.among(store, plan.get("passed_over", []))
     chosen = _reinstated([run["run"] for run in passed_over if run["scored"]])
@@ -57,7 +55,8 @@ def verdicts(store: Store, episode: Episode) -> Gate:
 
 
 def _reinstated(left_out: list[str]) -> list[Verdict]:
-    """Runs that were void just while an episode chose what to reuse would be a way to pick its results."""
+    """Fails the gate if a run that `--reuse` left out as void has been reinstated, since that would let
+    someone choose the results."""
     if not left_out:
         return []
     detail = "runs that were void when it was planned have been reinstated; run it again with --reuse"

@@ -1,4 +1,4 @@
-"""Every arm that a benchmark has had, ranked on the tasks of one version, with its history."""
+"""Ranks every arm that a benchmark has had on the tasks of one version, with each arm's history."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import TypedDict
 
 from episodes.analysis import cautions, standings
-from episodes.analysis.standings import Cell, Score, Showing
+from episodes.analysis.standings import ArmResult, Cell, Score
 from episodes.analysis.stats import multiple_testing, paired
 from episodes.analysis.stats.paired import Counts
 from episodes.records import labels
@@ -31,7 +31,7 @@ class Point(Score):
     at: str
     label: str
     task_set: str  # equal where two points are of the same tasks
-    build: int  # 0 is the one that stands for the arm, 1 the first of its `history`, and so on
+    build: int  # 0 is the arm's current build, 1 the first of its `history`, and so on
 
 
 class Entry(Build):
@@ -57,56 +57,56 @@ class Leaderboard(TypedDict):
 
 
 @dataclass
-class _Pool:
-    """The showings of one build, newest first."""
+class _BuildResults:
+    """One build's results in each episode, newest first."""
 
-    showings: list[Showing]
+    arm_results: list[ArmResult]
     starts: dict[str, str]
-    kin: list["_Pool"]  # with itself: the builds that differ only in what their condition adds to some tasks
+    siblings: list["_BuildResults"]  # it, and builds that differ only in some tasks' starts
 
     @functools.cached_property
     def cells(self) -> dict[str, Cell]:
-        """On the other tasks, its kin were given just what it was, and `--reuse` takes their runs too."""
+        """Its totals by task. As `--reuse` does, it takes its siblings' runs where their starts match."""
         borrowed = (
             {
                 task: cell
-                for task, cell in showing.own.items()
+                for task, cell in result.own.items()
                 if pool.starts.get(task) == self.starts.get(task)
             }
-            for pool in self.kin
+            for pool in self.siblings
             if pool is not self
-            for showing in pool.showings
+            for result in pool.arm_results
         )
-        return standings.pooled([*(showing.own for showing in self.showings), *borrowed])
+        return standings.pooled([*(result.own for result in self.arm_results), *borrowed])
 
-    def takes(self, showing: Showing) -> bool:
-        """A condition may add other files to each task, so a build is known by those too."""
-        return showing.starts.items() <= self.starts.items() or all(
-            self.starts.get(task, start) == start for task, start in showing.starts.items()
+    def accepts(self, result: ArmResult) -> bool:
+        """Says whether a result is of this build, going by what its condition adds to each task."""
+        return result.starts.items() <= self.starts.items() or all(
+            self.starts.get(task, start) == start for task, start in result.starts.items()
         )
 
 
 def build_leaderboard(store: Store, version: Version) -> Leaderboard:
-    """The result is shared between callers, and must only be read."""
+    """Returns a version's leaderboard. It is cached and shared, so don't change it."""
     episodes = status.of_benchmark(store, version["name"])
     results = tuple((e["episode"], changed) for e, changed in episodes if e["purpose"] in POOLED)
-    return _of(store, version["version"], results)
+    return _cached_leaderboard(store, version["version"], results)
 
 
 @functools.lru_cache(16)
-def _of(store: Store, version: str, episodes: tuple[tuple[str, int], ...]) -> Leaderboard:
+def _cached_leaderboard(store: Store, version: str, episodes: tuple[tuple[str, int], ...]) -> Leaderboard:
     chosen, tasks = find.version(store, version), version_facts.task_hashes(store.objects, version)
     named = {each["version"]: find.label(each) for each in catalog.versions_of(store, chosen["name"])}
-    showings: dict[tuple[str, str], list[Showing]] = {}
+    arm_results: dict[tuple[str, str], list[ArmResult]] = {}
     wanted = frozenset(tasks.values())
     for episode, changed in episodes:
-        for arm, showing in standings.of_episode(store, episode, changed, wanted).items():
-            showings.setdefault(arm, []).append(showing)
-    agents, conditions = ({arm[part] for arm in showings} for part in (0, 1))
-    entries, standing = list[Entry](), dict[str, _Pool]()
-    for (agent, condition), found in sorted(showings.items()):
+        for arm, result in standings.of_episode(store, episode, changed, wanted).items():
+            arm_results.setdefault(arm, []).append(result)
+    agents, conditions = ({arm[part] for arm in arm_results} for part in (0, 1))
+    entries, current_builds = list[Entry](), dict[str, _BuildResults]()
+    for (agent, condition), found in sorted(arm_results.items()):
         name, pools = labels.told_apart(agent, condition, agents, conditions), _builds(found)
-        standing[name] = pools[0]
+        current_builds[name] = pools[0]
         entries.append(
             {
                 "arm": name,
@@ -122,7 +122,7 @@ def _of(store: Store, version: str, episodes: tuple[tuple[str, int], ...]) -> Le
             }
         )
     ranked = sorted((e for e in entries if not e["missing_tasks"]), key=lambda e: -(e["task_rate"] or 0))
-    warnings = _rank(ranked, standing)
+    warnings = _rank(ranked, current_builds)
     return {
         "benchmark": chosen["name"],
         "version": version,
@@ -130,37 +130,39 @@ def _of(store: Store, version: str, episodes: tuple[tuple[str, int], ...]) -> Le
         "tasks": len(tasks),
         "arms": ranked,
         "unranked": [entry for entry in entries if entry["missing_tasks"]],
-        "warnings": warnings + _warnings(standing),
+        "warnings": warnings + _warnings(current_builds),
     }
 
 
-def _builds(showings: Sequence[Showing]) -> list[_Pool]:
-    """Sorts an arm's showings into builds, the one that ran last first."""
-    pools, by_hash = list[_Pool](), dict[str, list[_Pool]]()
-    for showing in reversed(showings):
-        alike = by_hash.setdefault(showing.build, [])
-        if not (pool := next((pool for pool in alike if pool.takes(showing)), None)):
-            alike.append(pool := _Pool([], {}, alike))
+def _builds(arm_results: Sequence[ArmResult]) -> list[_BuildResults]:
+    """Groups an arm's results into builds, the one that ran last first."""
+    pools, by_hash = list[_BuildResults](), dict[str, list[_BuildResults]]()
+    for result in reversed(arm_results):
+        alike = by_hash.setdefault(result.build, [])
+        if not (pool := next((pool for pool in alike if pool.accepts(result)), None)):
+            alike.append(pool := _BuildResults([], {}, alike))
             pools.append(pool)
-        pool.showings.append(showing)
-        pool.starts.update(showing.starts)
+        pool.arm_results.append(result)
+        pool.starts.update(result.starts)
     return pools
 
 
-def _build(pool: _Pool, named: Mapping[str, str]) -> Build:
-    newest = pool.showings[0]
-    is_one_episode = len(pool.showings) == 1 and newest.own == newest.counted and len(pool.kin) == 1
+def _build(pool: _BuildResults, named: Mapping[str, str]) -> Build:
+    newest = pool.arm_results[0]
+    is_one_episode = len(pool.arm_results) == 1 and newest.own == newest.counted and len(pool.siblings) == 1
     return {
         **(newest.score if is_one_episode else standings.score(pool.cells)),
         "build": newest.build,
-        "episodes": [showing.episode for showing in pool.showings],
+        "episodes": [result.episode for result in pool.arm_results],
         "label": named[newest.version],
         "last_at": newest.at,
     }
 
 
-def _trend(showings: Sequence[Showing], pools: Sequence[_Pool], named: Mapping[str, str]) -> list[Point]:
-    builds = {showing.episode: number for number, pool in enumerate(pools) for showing in pool.showings}
+def _trend(
+    arm_results: Sequence[ArmResult], pools: Sequence[_BuildResults], named: Mapping[str, str]
+) -> list[Point]:
+    builds = {result.episode: number for number, pool in enumerate(pools) for result in pool.arm_results}
     return [
         {
             **s.score,
@@ -170,21 +172,19 @@ def _trend(showings: Sequence[Showing], pools: Sequence[_Pool], named: Mapping[s
             "task_set": s.task_set,
             "build": builds[s.episode],
         }
-        for s in showings
+        for s in arm_results
         if s.counted
     ]
 
 
-def _rank(ranked: Sequence[Entry], standing: Mapping[str, _Pool]) -> list[str]:
-    """Fills in ranks and ties, from a paired test of every two arms. Returns a warning if none could find anything.
-
-    It sets aside what a report spends on single tasks and on tokens, so it parts no arms that a report wouldn't.
-    """
-    cells, tests = {entry["arm"]: standing[entry["arm"]].cells for entry in ranked}, []
+def _rank(ranked: Sequence[Entry], current_builds: Mapping[str, _BuildResults]) -> list[str]:
+    """Fills in ranks and ties from paired tests, and returns a warning if there are too few tasks.
+    It reserves the share of the 5% that a report spends on other tests, so it finds no more than a report."""
+    cells, tests = {entry["arm"]: current_builds[entry["arm"]].cells for entry in ranked}, []
     well_tried = sum(
         any(c.runs >= multiple_testing.ENOUGH_RUNS for c in by_task.values()) for by_task in cells.values()
     )
-    with_a_model = sum(standing[arm].showings[0].has_a_model for arm in cells)
+    with_a_model = sum(current_builds[arm].arm_results[0].has_a_model for arm in cells)
     for better, worse in combinations(ranked, 2):
         theirs = cells[worse["arm"]]
         counts = [
@@ -210,14 +210,14 @@ def _rank(ranked: Sequence[Entry], standing: Mapping[str, _Pool]) -> list[str]:
     return []
 
 
-def _warnings(standing: Mapping[str, _Pool]) -> list[str]:
-    showings = [showing for pool in standing.values() for showing in pool.showings if showing.own]
-    warnings = cautions.of_fingerprints({seen for showing in showings for seen in showing.fingerprints})
-    if len({showing.episode for showing in showings}) > 1:
+def _warnings(current_builds: Mapping[str, _BuildResults]) -> list[str]:
+    arm_results = [result for pool in current_builds.values() for result in pool.arm_results if result.own]
+    warnings = cautions.of_fingerprints({seen for result in arm_results for seen in result.fingerprints})
+    if len({result.episode for result in arm_results}) > 1:
         warnings.append(
             "These runs are from several episodes, so they weren't shuffled together,"
             " and the host or provider may have changed between them."
         )
-    if scripted := [arm for arm, pool in standing.items() if pool.showings[0].is_scripted]:
+    if scripted := [arm for arm, pool in current_builds.items() if pool.arm_results[0].is_scripted]:
         warnings.append(f"These arms have a scripted model: {', '.join(scripted)}.")
     return warnings

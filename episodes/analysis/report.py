@@ -1,4 +1,4 @@
-"""The report on an episode, or on all the episodes of one version."""
+"""Builds the report on an episode, or on all of a version's: pass rates, comparisons and warnings."""
 
 import statistics
 from collections import Counter
@@ -30,10 +30,8 @@ def build_report(
     focus: tuple[ArmKey, ArmKey] | None = None,
     intervals: bool = True,
 ) -> Report:
-    """With `focus`, only that baseline and arm are reported, but with the verdict that the whole report gives.
-
-    The intervals of comparisons take most of the time, and no verdict needs them.
-    """
+    """Returns a report. `focus` keeps only one baseline and arm, with the whole report's verdict on them.
+    `intervals=False` skips the confidence intervals, which are slow and which no verdict needs."""
     version = find.version(store, target["version"])
     everything = status.episodes_of(store, target["version"])
     episodes = [target] if "episode" in target else [e for e in everything if e["purpose"] in POOLED]
@@ -50,7 +48,7 @@ def build_report(
     if focus:
         first, second = (_name_of(key, arms) for key in focus)
         others = [pair for pair in pairs if set(pair) != {first, second}]
-        found = narrowed(between(store, arms, [(first, second), *others], warnings), first, second)
+        found = only_pair(between(store, arms, [(first, second), *others], warnings), first, second)
     else:
         found = between(store, arms, pairs, warnings, intervals)
     _count_late_passes(store, found["arms"], arms)
@@ -72,7 +70,7 @@ def _name_of(key: ArmKey, arms: dict[str, list[Run]]) -> str:
     raise cautions.NotComparable(f"{labels.arm_name(*key, by_hand=False)} has no graded run yet")
 
 
-def narrowed(found: Findings, baseline: str, arm: str) -> Findings:
+def only_pair(found: Findings, baseline: str, arm: str) -> Findings:
     """Returns only what was found about two arms."""
     totals = {each["arm"]: each for each in found["arms"]}
     return {
@@ -129,7 +127,7 @@ def between(
 def _arms(
     plans: list[Plan], runs: list[Run], baseline: str | None
 ) -> tuple[dict[str, list[Run]], list[tuple[str, str]]]:
-    """Arms are named by what tells them apart, and compared when they differ in one thing only."""
+    """Returns the runs of each arm by name, and the pairs to compare: those that differ in one thing."""
     setups = {(run["agent"], _setup(run)) for run in runs}
     # An episode has one build for each name, though a run that it reused may know the harness by another.
     doubled = {name for name, count in Counter(s[0] for s in setups).items() if count > 1 and len(plans) > 1}

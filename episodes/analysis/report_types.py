@@ -1,4 +1,4 @@
-"""What a report holds. docs/experiments.md has the method behind each figure."""
+"""The types of a report's contents. docs/experiments.md has the method behind each figure."""
 
 from typing import Literal, NotRequired, TypedDict
 

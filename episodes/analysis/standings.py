@@ -1,4 +1,4 @@
-"""What each episode of a benchmark says of each arm, on the tasks of one version. The leaderboard is made of these."""
+"""Sums each arm's passes, cost and time by task within one episode, as input to the leaderboard."""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -37,8 +37,8 @@ class Score(TaskRate):
 
 
 @dataclass
-class Showing:
-    """One arm in one episode."""
+class ArmResult:
+    """One arm's results in one episode."""
 
     episode: str
     version: str
@@ -90,19 +90,17 @@ def score(by_task: Mapping[str, Cell]) -> Score:
 @functools.lru_cache(4096)
 def of_episode(
     store: Store, name: str, changed: int, wanted: frozenset[str]
-) -> Mapping[tuple[str, str], Showing]:
-    """Returns each arm that has scored runs, by agent and condition.
-
-    `wanted` has the hashes of the tasks that count. `changed` only keeps the cache true.
-    """
+) -> Mapping[tuple[str, str], ArmResult]:
+    """Returns the results of each arm that has scored runs, by agent and condition.
+    `wanted` has the hashes of the tasks that count. `changed` only invalidates the cache."""
     objects, episode = store.objects, find.episode(store, name)
     manifest, plan = read_manifest(objects, episode["version"]), read_plan(objects, episode["plan_doc"])
     agents = {agent["name"]: agent for agent in plan["agents"]}
-    found: dict[tuple[str, str], Showing] = {}
+    found: dict[tuple[str, str], ArmResult] = {}
     for tally in runs.tallies(store, name):
-        if not (showing := found.get(tally[:2])):
+        if not (result := found.get(tally[:2])):
             agent = agents[tally.agent]
-            showing = found[tally[:2]] = Showing(
+            result = found[tally[:2]] = ArmResult(
                 name,
                 episode["version"],
                 episode["at"],
@@ -114,9 +112,9 @@ def of_episode(
                 bool(agent["provider"] and agent["provider"]["script_blob"]),
             )
         if version_facts.task_hashes(objects, tally.grader)[tally.task] in wanted:
-            showing.fingerprints.add(tally.fingerprint)
+            result.fingerprints.add(tally.fingerprint)
             cell = Cell._make(tally[6:])
-            for cells in [showing.counted] if tally.reused else [showing.counted, showing.own]:
+            for cells in [result.counted] if tally.reused else [result.counted, result.own]:
                 cells[tally.task] = _sum([cells[tally.task], cell]) if tally.task in cells else cell
     return found
 

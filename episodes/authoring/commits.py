@@ -1,4 +1,4 @@
-"""Makes tasks of a repository's commits, and keeps those that prove in the jail to be tasks."""
+"""Turns a repository's commits into tasks, keeping those whose tests fail before and pass after them."""
 
 import os
 import re
@@ -41,30 +41,30 @@ class ImportOptions:
     jobs: int | None = None
 
 
-def convert(store: Store, wish: ImportOptions, target: Path, say: Callable[[str], None]) -> Imported:
+def convert(store: Store, options: ImportOptions, target: Path, say: Callable[[str], None]) -> Imported:
     folders.refuse_if_used(target)
-    is_local = Path(wish.source).exists()
-    if not is_local and ":" not in wish.source:
-        raise InputError(f"there is no {wish.source}", "name a repository's folder or address")
-    wish = replace(wish, source=str(Path(wish.source).resolve())) if is_local else wish
+    is_local = Path(options.source).exists()
+    if not is_local and ":" not in options.source:
+        raise InputError(f"there is no {options.source}", "name a repository's folder or address")
+    options = replace(options, source=str(Path(options.source).resolve())) if is_local else options
     with store.writing(), Workers() as workers, folders.new_folder(target) as folder:
-        # Builds speak of each task's folder, which here is a passing one, and quote their logs.
+        # Hide build lines that name a temporary folder or quote a log.
         builder = Builder(
             store,
             lambda line: None if str(store.root) in line or line.startswith(" ") else say(f"  {line[:200]}"),
         )
-        repository = repo.history(builder, "REPO", wish.source)
-        search = _Search(builder, workers, wish, folder, say)
-        search.go_through(
-            history.named(repository, wish.commits) if wish.commits else history.newest(repository)
+        repository = repo.history(builder, "REPO", options.source)
+        search = _Search(builder, workers, options, folder, say)
+        search.try_commits(
+            history.named(repository, options.commits) if options.commits else history.newest(repository)
         )
         if not search.tasks:
-            telling = search.tried or search.skipped
-            reasons = "".join(f"\n  {entry['task']}: {entry['reason']}" for entry in telling[:20])
+            relevant = search.tried or search.skipped
+            reasons = "".join(f"\n  {entry['task']}: {entry['reason']}" for entry in relevant[:20])
             raise InputError(
                 f"no commit makes a task:{reasons}", "--setup and --test say how the project is tested"
             )
-        address = os.path.relpath(wish.source, target.resolve()) if is_local else wish.source
+        address = os.path.relpath(options.source, target.resolve()) if is_local else options.source
         tasks = {task: keys | {"repo": address} for task, keys in search.tasks.items()}
         draft.write_settings(folder, re.sub(r"[^\w.+-]+", "-", target.resolve().name)[:60], tasks)
     return {"imported": len(tasks), "skipped": search.skipped, "notes": search.notes}
@@ -74,7 +74,7 @@ def convert(store: Store, wish: ImportOptions, target: Path, say: Callable[[str]
 class _Search:
     builder: Builder
     workers: Workers
-    wish: ImportOptions
+    options: ImportOptions
     folder: Path
     say: Callable[[str], None]
     tasks: dict[str, TaskKeys] = field(default_factory=dict)  # the keys of each task.toml
@@ -85,11 +85,11 @@ class _Search:
     _metadata: dict[tuple[str, ...], str] = field(default_factory=dict)
     _suite_is_quick: bool | None = None
 
-    def go_through(self, commits: Iterable[Commit]) -> None:
-        wanted, misses = self.wish.last or len(self.wish.commits), 0
+    def try_commits(self, commits: Iterable[Commit]) -> None:
+        wanted, misses = self.options.last or len(self.options.commits), 0
         for commit in commits:
             task = draft.name_of(commit)
-            if reason := draft.skip_reason(commit, was_named=bool(self.wish.commits)):
+            if reason := draft.skip_reason(commit, was_named=bool(self.options.commits)):
                 self.skipped.append({"task": task, "commit": commit.id, "reason": reason})
                 continue
             self.say(
@@ -103,9 +103,9 @@ class _Search:
                 self.skipped.append(self.tried[-1])
                 self.say(f"  passed over: {reason}")
                 misses += 1
-            if len(self.tasks) == wanted or (misses == _MAX_MISSES and not self.wish.commits):
+            if len(self.tasks) == wanted or (misses == _MAX_MISSES and not self.options.commits):
                 break
-        if self.wish.last and 0 < len(self.tasks) < wanted:
+        if self.options.last and 0 < len(self.tasks) < wanted:
             why = (
                 f"{misses} commits in a row made no task"
                 if misses == _MAX_MISSES
@@ -122,70 +122,64 @@ class _Search:
             raise InputError(
                 f"its package.json or pyproject.toml has a value of the wrong type: {error}"
             ) from None
-        keys: TaskKeys = {"repo": self.wish.source, "commit": commit.parent.id, **environment.keys}
+        keys: TaskKeys = {"repo": self.options.source, "commit": commit.parent.id, **environment.keys}
         own = draft.own_tests(commit, environment)
         with self.builder.folder() as trial:
             draft.write_files(commit, trial / "tasks" / task)
 
-            def lesson(command: str, repeats: int, limits: dict[str, str] | None = None) -> LearnedTests:
+            def learn_tests(command: str, repeats: int, limits: dict[str, str] | None = None) -> LearnedTests:
                 more: TaskKeys = {"checks": [draft.check(commit, command)], "limits": limits or {}}
                 manifest = self._frozen(trial, task, keys | more)
-                jobs = self.wish.jobs or host.default_jobs(manifest["tasks"][task]["limits"]["memory_bytes"])
-                [found] = learn.lessons(
+                jobs = self.options.jobs or host.default_jobs(
+                    manifest["tasks"][task]["limits"]["memory_bytes"]
+                )
+                [found] = learn.learn_checks(
                     self.builder.store.objects, self.workers, manifest, [task], repeats, jobs
                 )
                 return found
 
-            _require(
-                lesson(own or environment.whole_suite, 1)
-            )  # most commits that fail do so here, and quickly
+            # Most unusable commits fail here, and quickly.
+            _require(learn_tests(own or environment.whole_suite, 1))
             if own and self._suite_is_quick is None:
-                self._suite_is_quick = not lesson(environment.whole_suite, 1, {"check_time": _QUICK_SUITE})[
-                    "problem"
-                ]
+                timed = learn_tests(environment.whole_suite, 1, {"check_time": _QUICK_SUITE})
+                self._suite_is_quick = not timed["problem"]
             command = environment.whole_suite if self._suite_is_quick or not own else own
-            found = _require(lesson(command, _REPEATS))
+            found = _require(learn_tests(command, _REPEATS))
             shutil.copytree(trial / "tasks" / task, self.folder / "tasks" / task, symlinks=True)
         self.say(f"  kept: {learn.summary(found)}")
         if command == own:
-            self.notes.append(
-                {
-                    "task": task,
-                    "note": f"it runs only the commit's test files, as the whole suite doesn't finish in {_QUICK_SUITE}",
-                }
+            note = (
+                f"it runs only the commit's test files, as the whole suite doesn't finish in {_QUICK_SUITE}"
             )
+            self.notes.append({"task": task, "note": note})
         if not found["pass_to_pass"]:
             note = "no test passes at the start, so they may load a new name that the prompt must give"
             self.notes.append({"task": task, "note": note})
         if found["flaky"]:
-            self.notes.append(
-                {
-                    "task": task,
-                    "note": f"{plural(len(found['flaky']), 'flaky test')} left out, such as {found['flaky'][0]}",
-                }
-            )
+            note = f"{plural(len(found['flaky']), 'flaky test')} left out, such as {found['flaky'][0]}"
+            self.notes.append({"task": task, "note": note})
         lists = {"fail_to_pass": found["fail_to_pass"], "pass_to_pass": found["pass_to_pass"]}
         return keys | {"checks": [draft.check(commit, command) | lists]}
 
     def _environment(self, commit: Commit, parent: Commit) -> Environment:
         in_python = any(change.path.endswith(".py") for change in commit.changes if change.is_test)
         is_npm = not in_python and npm.is_project(commit)
-        if not (is_npm or python.is_project(commit) or self.wish.test):
+        if not (is_npm or python.is_project(commit) or self.options.test):
             raise InputError("it is neither a Python project nor an npm one; give --setup and --test")
-        if self.wish.test:
-            found = Environment(self.wish.test, None)
+        if self.options.test:
+            found = Environment(self.options.test, None)
         else:
             found = npm.commands(commit) if is_npm else python.PYTEST
         keys: TaskKeys = {}
-        if self.wish.setup:
-            keys = {"setup": self.wish.setup}
+        if self.options.setup:
+            keys = {"setup": self.options.setup}
             if is_npm:
                 keys["env"] = {"PATH": f"/workspace/node_modules/.bin:{config.PATH}"}
             elif python.is_project(commit):
                 keys["toolchain"] = {"pip": ["pip"]}
         elif is_npm:
             keys = self._npm.toolchain(commit, parent)
-        elif python.is_project(commit) and (in_python or not self.wish.test):
+        elif python.is_project(commit) and (in_python or not self.options.test):
             keys = python.keys(commit, parent, self._built_metadata)
         return replace(found, keys=keys)
 
@@ -194,7 +188,7 @@ class _Search:
         inputs = tuple(blob for path, blob in commit.files.items() if python.PACKAGING.fullmatch(path))
         if inputs not in self._metadata:
             keys: TaskKeys = {
-                "repo": self.wish.source,
+                "repo": self.options.source,
                 "commit": commit.id,
                 "setup": python.INSTALL,
                 "toolchain": {"pip": ["pip"]},
@@ -218,10 +212,10 @@ class _Search:
         return manifest
 
 
-def _require(lesson: LearnedTests) -> LearnedTests:
-    if lesson["problem"]:
-        raise InputError(lesson["problem"])
-    return lesson
+def _require(found: LearnedTests) -> LearnedTests:
+    if found["problem"]:
+        raise InputError(found["problem"])
+    return found
 
 
 def _briefly(message: str) -> str:

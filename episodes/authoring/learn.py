@@ -34,7 +34,7 @@ from versions.text import without_colours
 
 
 class LearnedTests(TypedDict):
-    """What was learnt of one `tests` check. Tests that the solution skips are in none of the lists."""
+    """One `tests` check's tests, grouped by result. Those that the solution skips are in no list."""
 
     task: str
     check: str
@@ -58,7 +58,7 @@ class TestResults(NamedTuple):
 def learn_test_lists(
     store: Store, folder: Path, only: list[str], attempts: int, jobs: int | None, say: Callable[[str], None]
 ) -> list[LearnedTests]:
-    """Writes what is learnt into each task.toml of a benchmark folder."""
+    """Finds each task's `fail_to_pass` and `pass_to_pass` tests, and writes them into its task.toml."""
     folder = benchmark_toml(folder).parent
     with store.writing(), Workers() as workers:
         frozen = freezing.read(Builder(store, say), folder)
@@ -67,7 +67,7 @@ def learn_test_lists(
         readiness.check(store, workers, manifest, planned, say)
         memory = max(task["limits"]["memory_bytes"] for task in manifest["tasks"].values())
         learnt = []
-        for found in lessons(
+        for found in learn_checks(
             store.objects, workers, manifest, planned["tasks"], attempts, jobs or host.default_jobs(memory)
         ):
             learnt.append(found)
@@ -89,10 +89,10 @@ def summary(found: LearnedTests) -> str:
     return f"“{found['check']}” has {len(found['fail_to_pass'])} fail_to_pass and {len(found['pass_to_pass'])} pass_to_pass"
 
 
-def lessons(
+def learn_checks(
     objects: Objects, workers: Workers, manifest: Manifest, tasks: Sequence[str], attempts: int, jobs: int
 ) -> Iterator[LearnedTests]:
-    """Yields the lesson of each `tests` check, as soon as its task is done."""
+    """Runs each `tests` check with and without the solution, and yields the results as tasks finish."""
     waiting = deque(
         (task, condition, solved)
         for task in tasks
@@ -100,7 +100,7 @@ def lessons(
         for condition in _one_condition_per_start(manifest["tasks"][task])
         for solved in (True, False) * attempts
     )
-    owed = Counter(task for task, _, _ in waiting)
+    remaining = Counter(task for task, _, _ in waiting)
     running: dict[str, tuple[str, bool]] = {}
     seen: dict[tuple[str, bool], list[dict[str, TestResults]]] = {}
     while waiting or running:
@@ -108,33 +108,35 @@ def lessons(
             task, condition, solved = waiting.popleft()
             running[job := str(len(waiting))] = task, solved
             workers.start(
-                job, _observe, objects, assign("", manifest, task, condition, built_in("reference")), solved
+                job, _run_tests, objects, assign("", manifest, task, condition, built_in("reference")), solved
             )
         for event in workers.events(60):
             if event.kind == "failed":
                 raise event.value
             task, solved = running.pop(event.job)
             seen.setdefault((task, solved), []).append(event.value)
-            owed[task] -= 1
-            if not owed[task]:
+            remaining[task] -= 1
+            if not remaining[task]:
                 before, after = seen.pop((task, False)), seen.pop((task, True))
                 for check in after[0]:
-                    yield lesson(task, check, [run[check] for run in before], [run[check] for run in after])
+                    yield classify_tests(
+                        task, check, [run[check] for run in before], [run[check] for run in after]
+                    )
 
 
 def _one_condition_per_start(task: FrozenTask) -> list[str]:
     return list({start["start_tree"]: name for name, start in task["starts"].items()}.values())
 
 
-def _observe(objects: Objects, assignment: Assignment, solved: bool) -> dict[str, TestResults]:
+def _run_tests(objects: Objects, assignment: Assignment, solved: bool) -> dict[str, TestResults]:
     """Runs a task's `tests` checks, on its solution or its start."""
     checks = [check for check in assignment["checks"] if check["kind"] == "tests"]
     start = Case(objects, assignment, assignment["start_tree"], objects.put(b""))
     with solution.applied(objects, assignment) if solved else nullcontext(start) as case:
-        return _sightings(assignment, checks, case)
+        return _run_checks(assignment, checks, case)
 
 
-def _sightings(
+def _run_checks(
     assignment: Assignment, checks: list[FrozenCheck], case: Case | None
 ) -> dict[str, TestResults]:
     if not case:
@@ -147,7 +149,7 @@ def _sightings(
         if "limit" in ran:
             why = f"the check {ran['detail']}"
         elif not (report and report.passed):
-            why = f"no test passes with the solution: {_last_words(case, ran, report) or why}"
+            why = f"no test passes with the solution: {_error_line(case, ran, report) or why}"
         else:
             why = QUIET if report.is_quiet else ""
         found[check["name"]] = TestResults(tests, why, _own_tests(check, case, tests))
@@ -164,9 +166,8 @@ def _own_tests(check: FrozenCheck, case: Case, tests: list[Test]) -> frozenset[s
         for change in changes.made(objects, assignment["start_tree"], case.workspace)
         if posixpath.basename(change.path) not in hidden and not put_back.named(change.path.split(b"/"))
     ]
-    modules = tuple(
-        f"{id_matching.plain(path)}." for path in written if path.endswith(".py")
-    )  # doc tests too
+    # This covers doctests too.
+    modules = tuple(f"{id_matching.plain(path)}." for path in written if path.endswith(".py"))
     own = {test.id for test in tests if id_matching.plain(test.id).startswith(modules)}
     # Other runners' ids don't name a file, so see which tests go when the work's test files do.
     if files := [glob.escape(path) for path in written if tests_pattern(path) and not path.endswith(".py")]:
@@ -178,7 +179,7 @@ def _own_tests(check: FrozenCheck, case: Case, tests: list[Test]) -> frozenset[s
     return frozenset(own)
 
 
-def _last_words(case: Case, ran: CheckResult, report: Report | None) -> str:
+def _error_line(case: Case, ran: CheckResult, report: Report | None) -> str:
     """Returns the line that most likely says why nothing passed."""
     said = next((test.message for test in report.tests if test.message), "") if report else ""
     lines = without_colours(said or case.output(ran, 4000)).strip().splitlines()
@@ -186,8 +187,10 @@ def _last_words(case: Case, ran: CheckResult, report: Report | None) -> str:
     return (errors or lines or [""])[-1].removeprefix("E ").strip()[:200]
 
 
-def lesson(task: str, check: str, before: list[TestResults], after: list[TestResults]) -> LearnedTests:
-    """Sorts the tests by how they did at the start and with the solution. Pure."""
+def classify_tests(
+    task: str, check: str, before: list[TestResults], after: list[TestResults]
+) -> LearnedTests:
+    """Groups the tests by their results before and after the solution."""
     found: LearnedTests = {
         "task": task,
         "check": check,

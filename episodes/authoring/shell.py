@@ -1,4 +1,4 @@
-"""Finds the jail that a person asks for, and runs their command in it."""
+"""`runner shell`: opens an agent's or a check's jail, and runs a user's command in it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from versions.model.roster import BUILT_IN_AGENTS, Agent, built_in
 @dataclass(frozen=True)
 class ShellOptions:
     bench: str | None = None
-    run: str | None = None  # to start from; it stands in for whatever else isn't named
+    run: str | None = None  # a run to start from, which also supplies the defaults
     task: str | None = None
     agent: str | None = None
     condition: str | None = None
@@ -39,7 +39,7 @@ class Terminal(Output, Protocol):
 
 
 def arrange(store: Store, options: ShellOptions, say: Callable[[str], None]) -> InteractiveCommand:
-    """Call it inside `store.writing()`, and stay there until the visit is over."""
+    """Resolves the options into a jail to open. Hold `store.writing()` from here until the command ends."""
     run = None if options.run is None else _run_with_files(store, options.run, options.task)
     if options.bench is not None:
         source, masked = draft.read(store, options.bench, say), draft.masked(options.bench)

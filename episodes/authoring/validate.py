@@ -1,4 +1,5 @@
-"""Reads an episode of `reference` and `noop` for tasks that can't pass, can't fail, or do so by chance."""
+"""`runner validate`: finds tasks that can't pass, can't fail or are flaky, from `reference` and `noop`
+runs."""
 
 from typing import TypedDict
 
@@ -19,7 +20,7 @@ class Flaw(TypedDict):
     run: str  # one that shows it
     detail: str
     tests: list[str]  # the first of those that failed for `reference`
-    leave: list[str]  # what the solution changed, and a failed check put back lest it steer a runner
+    leave: list[str]  # paths that the solution changed and a failed check reverted as tampering
 
 
 class Suggestion(TypedDict):
@@ -45,7 +46,9 @@ def findings(objects: Objects, manifest: Manifest, runs: list[Run]) -> Validatio
     for (task, _), group in sorted(groups.items()):
         reference = [run for run in group if run["agent"] == "reference"]
         problems += _problems(objects, manifest["tasks"][task], reference, group)
-        suggestions += [s for s in _floors(task, manifest["tasks"][task], reference) if s not in suggestions]
+        suggestions += [
+            s for s in _suggest_min_tests(task, manifest["tasks"][task], reference) if s not in suggestions
+        ]
     return {
         "ok": not problems,
         "tasks": len({task for task, _ in groups}),
@@ -119,12 +122,12 @@ def _failing(objects: Objects, check: CheckResult) -> list[str]:
     return [test["name"] for test in listed if test["status"] == "failed"]
 
 
-def _floors(name: str, task: FrozenTask, reference: list[Run]) -> list[Suggestion]:
-    floors: list[Suggestion] = []
+def _suggest_min_tests(name: str, task: FrozenTask, reference: list[Run]) -> list[Suggestion]:
+    suggested: list[Suggestion] = []
     for check in task["checks"]:
         results = [one for run in reference for one in run["checks"] if one["name"] == check["name"]]
         if check["kind"] != "tests" or names_its_tests(check) or not all(one["passed"] for one in results):
             continue
         if (fewest := min((one.get("tests_passed") or 0 for one in results), default=0)) > check["min_tests"]:
-            floors.append({"task": name, "check": check["name"], "min_tests": fewest})
-    return floors
+            suggested.append({"task": name, "check": check["name"], "min_tests": fewest})
+    return suggested

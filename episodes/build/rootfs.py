@@ -41,7 +41,7 @@ def _require_users(objects: Objects) -> None:
 def from_debian(
     builder: Builder, label: str, packages: list[str], suite: str, with_apt: bool
 ) -> list[RootLayer]:
-    """The base is recorded apart, as many tasks may share it and differ in the rest."""
+    """Returns a Debian base layer. It is cached by itself, as many toolchains may share it."""
     objects = builder.store.objects
 
     def make() -> RootLayer:

@@ -1,4 +1,4 @@
-"""All that one attempt needs, beside the objects that it names. It is sent to a worker, and never stored."""
+"""`Assignment`: the task, arm and settings of one attempt. It is sent to a worker, and never stored."""
 
 from typing import Any, NotRequired
 
@@ -17,11 +17,11 @@ class Assignment(TaskRules):
     agent: Agent
     options: NotRequired[list[Options]]  # the agent's and then the condition's; absent if neither has any
     replay_blob: NotRequired[str]  # recorded traffic to serve in place of the provider
-    trial: NotRequired[bool]  # it only tries the harness, before an episode
+    trial: NotRequired[bool]  # a preflight trial of the harness
 
 
 def options_for(manifest: Manifest, condition: str, agent: Agent) -> list[Options]:
-    """Returns what an arm adds to its harness. `reference` and `noop` have none to add to."""
+    """Returns the agent's and the condition's harness options. `reference` and `noop` have none."""
     owners = (agent, manifest["conditions"][condition]) if agent["harness"] else ()
     return [options for owner in owners if (options := options_of(owner))]
 

@@ -1,4 +1,4 @@
-"""What a check found."""
+"""`CheckResult`: the stored result of one check on an agent's work."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -24,14 +24,11 @@ class CheckResult(TypedDict):
     timed_out: bool
     detail: str  # Coldbench's own words: it stands in the ledger, where nothing can be redacted
 
-    broken: NotRequired[
-        bool
-    ]  # it can't start for the task's solution either, so it says nothing of the agent
+    # It can't start on the task's solution either, so it says nothing about the agent.
+    broken: NotRequired[bool]
 
     # Of a check that ran in a jail.
-    undone_doc: NotRequired[
-        str
-    ]  # a list of the first changed paths that were put back lest they steer a runner
+    undone_doc: NotRequired[str]  # a list of the first paths that were reverted as tampering
     exit_code: NotRequired[int | None]
     wall_ms: NotRequired[int]
     output_blob: NotRequired[str | None]

@@ -1,4 +1,4 @@
-"""What makes a task, or an arm, the same one in two versions. Pure."""
+"""Hashes that identify a task or an arm across versions, so that their runs can be compared or pooled."""
 
 from collections.abc import Mapping
 
@@ -44,7 +44,7 @@ def build_of(manifest: Manifest, agent: Agent, condition: str) -> Mapping[str, o
     What the condition adds to one task is in that task's `starts`.
     """
     frozen, provider = manifest["conditions"][condition], agent["provider"]
-    starred = [part["redacted"] for part in (agent, frozen) if "redacted" in part]
+    redacted = [part["redacted"] for part in (agent, frozen) if "redacted" in part]
     return {
         "harness": manifest["harnesses"][agent["harness"]] if agent["harness"] else {},
         "model": agent["model"],
@@ -53,12 +53,12 @@ def build_of(manifest: Manifest, agent: Agent, condition: str) -> Mapping[str, o
         "provider": {key: value for key, value in (provider or {}).items() if key != "name"},
         **options_of(agent),
         "condition": {"script_blob": frozen.get("script_blob"), **options_of(frozen)},
-        **({"redacted": starred} if starred else {}),
+        **({"redacted": redacted} if redacted else {}),
     }
 
 
-def keep_apart_in_manifest(before: Manifest, after: Manifest) -> None:
-    """Gives each part that a redaction changed the identity that it had. See `versions.model.redaction_marks`."""
+def mark_redacted_in_manifest(before: Manifest, after: Manifest) -> None:
+    """Marks each part that a redaction changed with its former hash. See `versions.model.redaction_marks`."""
     for name, task in after["tasks"].items():
         if task != before["tasks"][name]:
             task["redacted"] = task_hash(before, name)
@@ -70,7 +70,7 @@ def keep_apart_in_manifest(before: Manifest, after: Manifest) -> None:
             condition.setdefault("redacted", digest(canonical(before["conditions"][name])))
 
 
-def keep_apart_in_roster(before: Roster, after: Roster) -> None:
+def mark_redacted_in_roster(before: Roster, after: Roster) -> None:
     for was, agent in zip(before["agents"], after["agents"], strict=True):
         if agent != was:
             agent.setdefault("redacted", digest(canonical(was)))

@@ -26,7 +26,7 @@ class BuildRecord(TypedDict):
 
 
 class Replacement(TypedDict):
-    """An object that a redaction removed, and the one that stands for it."""
+    """An object that a redaction removed, and the one that replaces it."""
 
     was: str
     now_blob: str
@@ -167,7 +167,7 @@ class ProgressEvent(Stamp):
 
 @final
 class Episode(EpisodeRecord, Stamp):
-    """It has no `reused`, which may be long: see `runs.counted_in`."""
+    """An episode as the index returns it. It omits `reused`, which may be long: see `runs.counted_in`."""
 
     progress: list[ProgressEvent]
     reused_runs: int

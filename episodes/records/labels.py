@@ -1,4 +1,4 @@
-"""The short words that commands and pages put on runs and revisions."""
+"""Short labels for arms, runs and revisions, shared by the command line and the viewer."""
 
 from collections.abc import Sized
 
@@ -13,7 +13,7 @@ def arm_name(agent: str, condition: str, by_hand: bool) -> str:
 
 
 def told_apart(agent: str, condition: str, agents: Sized, conditions: Sized) -> str:
-    """Returns an arm's name in a report, which is only what tells it from the other arms."""
+    """Returns an arm's name in a report: its agent, its condition or both, whichever vary."""
     return agent if len(conditions) == 1 else condition if len(agents) == 1 else f"{agent}/{condition}"
 
 
@@ -22,7 +22,7 @@ def arm(run: Run) -> str:
 
 
 def marks(run: Run, episode: str | None = None) -> list[str]:
-    """Returns a word for each thing that a reader of a list, perhaps of one episode, should know about a run."""
+    """Returns the tags to show beside a run in a list, which may be the list of one episode."""
     applies = {
         "reused": episode not in (None, run["episode"]),
         "voided": run["voided"],

@@ -1,4 +1,4 @@
-"""What a run on a machine keeps of it, beside the workspace."""
+"""What a run records about the machine (a sandbox with a writable root) that its agent worked on."""
 
 from typing import TypedDict
 
@@ -6,9 +6,8 @@ from episodes.records.run import Execution
 from versions.model.manifest import RootLayer
 
 MACHINE = "machine"  # the flag of each such run: its agent could alter the programs that checked it
-LEFT_RUNNING = (
-    "left_running"  # processes outlived the agent, so its stored files are not all that was checked
-)
+# Processes outlived the agent, so the checks saw more than the stored files.
+LEFT_RUNNING = "left_running"
 REBUILT = "machine_rebuilt"  # the checks ran on the stored files, and not on the machine itself
 LOST = "machine_lost"  # its runner stopped before the checks, and the machine can't be made again
 

@@ -1,10 +1,10 @@
-"""What is worked out from a transcript. docs/agents.md and docs/experiments.md define each figure."""
+"""The types of the metrics derived from a transcript. docs/agents.md and docs/experiments.md define them."""
 
 from typing import TypedDict
 
 
 class Activity(TypedDict, total=False):
-    """An imported run has only the first two."""
+    """Counts of an agent's activity. An imported run has only the first two."""
 
     turns: int | None
     tool_calls: int | None

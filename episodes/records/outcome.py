@@ -1,4 +1,4 @@
-"""From how an attempt ended and what its checks said, to its outcome. Pure."""
+"""Decides and explains a run's outcome, such as pass or timeout, from how it ended and its checks."""
 
 from collections.abc import Iterable
 
@@ -55,7 +55,7 @@ def decide(execution: Execution, checks: list[CheckResult], fake_pass: bool = Fa
 
 
 def _made_progress(blockers: list[CheckResult]) -> bool:
-    """Where a task names the tests that must come to pass, what passed from the start is no progress."""
+    """Says whether the work earns `partial`. With `fail_to_pass`, only those tests count."""
     if any("tests_fixed" in check for check in blockers):
         return any(check.get("tests_fixed") for check in blockers)
     return any(check["passed"] or check.get("tests_passed") for check in blockers)
@@ -98,5 +98,5 @@ def was_checked(run: Run) -> bool:
 
 
 def fills_its_slot(run: Run) -> bool:
-    """Says whether a run needs no retry. Another attempt would meet the same broken check."""
+    """Says whether a run needs no retry. That includes one with a broken check, which would break again."""
     return was_checked(run) and not run.get("redone")

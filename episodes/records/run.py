@@ -45,7 +45,7 @@ def started_elsewhere(run: str, episode: str, version: str, slot: Slot) -> Start
 
 
 class Execution(TypedDict, total=False):
-    """What the agent did. The steps of an attempt each add their keys, so one that was cut off has fewer."""
+    """What the agent did. Each stage of an attempt adds keys, so an interrupted one has fewer."""
 
     ended: str | None  # one of `outcome.ENDINGS`; None for an imported run
     flags: list[str]
@@ -54,7 +54,7 @@ class Execution(TypedDict, total=False):
     cpu_ms: int | None  # this and the memory are of the whole process tree
     peak_memory_bytes: int | None
     fault: str  # what the host or provider did wrong
-    fatal: bool  # that fault would meet every attempt, so the episode stops
+    fatal: bool  # every attempt would fail the same way, so the episode stops
     remedy: str  # for a fatal fault
 
     host: str

@@ -180,9 +180,9 @@ def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifes
         old, new = first["tasks"][name], manifest["tasks"].get(name)
         seen = {key: value for key, value in old.items() if key not in _UNSEEN}
         seen["starts"] = old["starts"][condition]
-        if readiness.lost_bytes(store, seen) or ("redacted" in old and STARS in str(seen)):
+        if readiness.has_redacted_objects(store, seen) or ("redacted" in old and STARS in str(seen)):
             return "part of what it was given was redacted or withdrawn"
-        if new and ("redacted" in new or readiness.lost_bytes(store, {**new, "starts": None})):
+        if new and ("redacted" in new or readiness.has_redacted_objects(store, {**new, "starts": None})):
             return "this version of its task has something that was redacted or withdrawn"
         return None
 
@@ -194,9 +194,9 @@ def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifes
             "_blob": run.get("stamps_blob"),
             "_doc": run.get("machine_doc"),
         }
-        if readiness.lost_bytes(store, files):
+        if readiness.has_redacted_objects(store, files):
             return "part of its files was redacted or withdrawn"
-        if readiness.lost_bytes(store, {"_blob": run["answer_blob"]}):
+        if readiness.has_redacted_objects(store, {"_blob": run["answer_blob"]}):
             return "its answer was redacted or withdrawn"
         return None
 

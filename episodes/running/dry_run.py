@@ -1,4 +1,5 @@
-"""What starting or resuming an episode would attempt. No version, episode or run is recorded."""
+"""Previews an episode for `--dry-run`: its attempts, cost and time.
+No version, episode or run is recorded."""
 
 from collections.abc import Callable
 from typing import TypedDict
@@ -37,7 +38,9 @@ def start(
         version, manifest, roster = draft.read(store, target, say)
         planned = plan.make(version, manifest, roster, choice)
         if purpose == "rehearsal":
-            planned["agents"] = [readiness.rehearsing(store.objects, agent) for agent in planned["agents"]]
+            planned["agents"] = [
+                readiness.with_scripted_model(store.objects, agent) for agent in planned["agents"]
+            ]
         elif choice.reuse:
             planned = reuse.narrowed(store, manifest, planned, [fingerprint()])
         return _forecast(store, manifest, planned, list(map(Slot._make, planned["order"])), pace, purpose)
@@ -62,7 +65,9 @@ def _forecast(
     store: Store, manifest: Manifest, planned: Plan, slots: list[Slot], pace: Pace, purpose: str
 ) -> Forecast:
     estimates = estimate.estimate_arms(store, manifest, planned, slots, purpose)
-    jobs = pace.jobs or episode.jobs_here([manifest["tasks"][task]["limits"] for task in planned["tasks"]])
+    jobs = pace.jobs or episode.default_jobs_for(
+        [manifest["tasks"][task]["limits"] for task in planned["tasks"]]
+    )
     return {
         "version": planned["version"],
         "seed": planned["seed"],

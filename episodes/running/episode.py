@@ -1,4 +1,4 @@
-"""Starts and resumes episodes."""
+"""Starts and resumes episodes: freezes the benchmark, plans, checks the hosts, and runs the scheduler."""
 
 import contextlib
 import importlib.util
@@ -23,7 +23,7 @@ from versions.units import plural
 
 @dataclass(frozen=True)
 class Pace:
-    """How an episode is run this time. Unlike the plan, it may differ on resuming."""
+    """The options that, unlike the plan, may change when an episode is resumed."""
 
     jobs: int | None = None
     max_cost: float | None = None  # for the whole episode, with what it has spent before
@@ -46,7 +46,9 @@ def start(
         manifest = read_manifest(store.objects, version["version"])
         planned = plan.make(version["version"], manifest, roster, choice)
         if purpose == "rehearsal":
-            planned["agents"] = [readiness.rehearsing(store.objects, agent) for agent in planned["agents"]]
+            planned["agents"] = [
+                readiness.with_scripted_model(store.objects, agent) for agent in planned["agents"]
+            ]
         episode: EpisodeHead = {"episode": new_id(), "version": version["version"], "purpose": purpose}
         if masked := draft.masked(target):
             episode["masked"] = masked
@@ -67,7 +69,7 @@ def resume(store: Store, reference: str, pace: Pace, watcher: Watcher, redo_void
 
 
 def resumable(store: Store, reference: str, pace: Pace) -> tuple[Episode, Pace]:
-    """Returns an episode, and the pace at which it would go on."""
+    """Returns an episode and the options to resume it with, or raises if it can't be resumed."""
     episode = find.episode(store, reference)
     if episode["purpose"] not in ("benchmark", "validate", "rehearsal"):
         raise InputError(f"episode {episode['episode']} was not run by Coldbench, so it can't be resumed")
@@ -87,28 +89,26 @@ def _saved_jobs(episode: Episode) -> int | None:
     return (resumed[-1] if resumed else episode).get("asked_jobs")
 
 
-def _open(workers: Pool, pace: Pace, limits: list[FrozenLimits]) -> int:
-    """Makes room for attempts and returns how many at first.
-
-    By default, jails with a limit on CPUs share no core. More than one a core are risked only where no
-    limit on cost could cut them all off.
-    """
-    jobs, (memory, cpus) = pace.jobs, _greatest(limits)
+def _size_pool(workers: Pool, pace: Pace, limits: list[FrozenLimits]) -> int:
+    """Sizes the pool, and returns how many attempts run at once at first. By default, jails with a CPU limit
+    share no core. The number may grow past one per core only if there is no cost limit, which could cut them
+    all off."""
+    jobs, (memory, cpus) = pace.jobs, _largest_limits(limits)
     owns_cores = any("cpus" in each for each in limits)
     may_grow = not (jobs or owns_cores) and pace.max_cost is None
     if not jobs and cpus > 1:
-        jobs = min(host.call(jobs_here, limits) for host in workers.hosts())
+        jobs = min(host.call(default_jobs_for, limits) for host in workers.hosts())
     return workers.open(jobs, memory, may_grow)
 
 
-def _greatest(limits: list[FrozenLimits]) -> tuple[int, int]:
+def _largest_limits(limits: list[FrozenLimits]) -> tuple[int, int]:
     """Returns the most memory and CPUs that any task may take."""
     return max(each["memory_bytes"] for each in limits), max(each.get("cpus", 1) for each in limits)
 
 
-def jobs_here(limits: list[FrozenLimits]) -> int:
+def default_jobs_for(limits: list[FrozenLimits]) -> int:
     """Returns how many attempts this host takes at once by default."""
-    memory_bytes, cpus = _greatest(limits)
+    memory_bytes, cpus = _largest_limits(limits)
     return max(1, min(default_jobs(memory_bytes), capacity.cores() // cpus))
 
 
@@ -157,7 +157,7 @@ def _run(
                 watcher.say,
                 priced=pace.max_cost is not None,
             )
-        jobs = _open(workers, pace, limits)
+        jobs = _size_pool(workers, pace, limits)
         if new:
             saved = store.objects.put_json(planned)
             record = EpisodeRecord(
@@ -170,7 +170,7 @@ def _run(
             resumed = ProgressRecord(
                 episode=episode["episode"], event="resumed", jobs=jobs, asked_jobs=pace.jobs
             )
-            with store.ledger.locked():  # so that no run is reinstated between the look and the record
+            with store.ledger.locked():  # so that no run is reinstated between the query and the record
                 store.index.sync()
                 if voided:
                     resumed["redo"] = redo.voided_runs(store, episode["episode"])

@@ -54,11 +54,11 @@ def _assignment(store: Store, run: Run) -> Assignment:
 def require_objects(store: Store, run: Run) -> None:
     """Raises Missing unless the store has all that a replay needs. Only `reference` needs the solution."""
     assignment = _assignment(store, run)
-    for _, name in references.Walk(store.objects)(_with_what_there_is(store, assignment)):
+    for _, name in references.Walk(store.objects)(_without_withheld_solution(store, assignment)):
         store.objects.size(name)
 
 
-def _with_what_there_is(store: Store, assignment: Assignment) -> Assignment:
+def _without_withheld_solution(store: Store, assignment: Assignment) -> Assignment:
     solution = assignment["solution_tree"]
     is_withheld = solution and not store.objects.has(store.objects.successor(solution))
     needs_it = assignment["harness"]["kind"] == "reference"
@@ -66,7 +66,7 @@ def _with_what_there_is(store: Store, assignment: Assignment) -> Assignment:
 
 
 def replay(store: Store, run: Run, say: Callable[[str], None]) -> Replayed:
-    objects, assignment = store.objects, _with_what_there_is(store, _assignment(store, run))
+    objects, assignment = store.objects, _without_withheld_solution(store, _assignment(store, run))
     if (followed := read_manifest(objects, run["version"])["protocol"] or 0) != protocol.CURRENT:
         say(protocol.upgrade_note(f"run {run['run'][:8]}", followed))
     with store.writing(), Workers() as workers:
@@ -90,7 +90,9 @@ def _compared(objects: Objects, run: Run, followed: int, again: Execution, gradi
     ]
     changed = islice(differences.of_trees(objects, run["workspace_tree"], again["workspace_tree"]), 20)
     files = [f"{difference.path} was {difference.change} in the replay" for difference in changed]
-    found = [*islice(_steps(objects, run, again), 1), *files, *checks] if files or checks else []
+    found = (
+        [*islice(_differing_tool_calls(objects, run, again), 1), *files, *checks] if files or checks else []
+    )
     return {
         "run": run["run"],
         "protocol": followed,
@@ -105,7 +107,7 @@ def _compared(objects: Objects, run: Run, followed: int, again: Execution, gradi
     }
 
 
-def _steps(objects: Objects, run: Run, again: Execution) -> Iterator[str]:
+def _differing_tool_calls(objects: Objects, run: Run, again: Execution) -> Iterator[str]:
     """Describes the tool calls whose results differ in more than their numbers, which hold times and process ids."""
     if not run.get("traffic_blob"):
         return

@@ -1,4 +1,4 @@
-"""A store: the ledger and objects, which are the truth, and the caches and locks beside them."""
+"""The results store: a ledger and content-addressed objects, with their caches and locks."""
 
 import errno
 import fcntl
@@ -41,7 +41,7 @@ class Store:
         self.objects = Objects(self.root)
         self.ledger = Ledger(self.root / "ledger.jsonl")
         self.index = Index(self.ledger, self.root / "cache")
-        self._running: frozenset[str] | None = None  # while it is held still
+        self._running: frozenset[str] | None = None  # set by `pin_running`
 
     def append(self, *records: Record) -> Head:
         self.objects.commit()  # objects are durable before the line that names them
@@ -53,7 +53,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Keeps `gc` away. Hold it while making or relying on objects that no record names yet."""
+        """Blocks `gc`. Hold it while making or relying on objects that no record names yet."""
         with ExitStack() as stack:
             try:
                 self.root.mkdir(0o700, parents=True, exist_ok=True)  # it holds hidden files
@@ -73,7 +73,7 @@ class Store:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Keeps `gc` away, and needs no right to write. Hold it while copying objects out."""
+        """Blocks `gc`, without needing write access. Hold it while copying objects out."""
         with ExitStack() as stack:
             with suppress(OSError):  # a read-only copy may have no lock, and has no `gc` either
                 (self.root / "locks").mkdir(exist_ok=True)
@@ -97,10 +97,8 @@ class Store:
 
     @contextmanager
     def running(self, episode: str) -> Iterator[None]:
-        """Holds the lock that allows an episode one runner.
-
-        Unlike flock, it can be looked at without taking it.
-        """
+        """Holds the lock that gives an episode one runner.
+        Unlike flock, it can be tested without taking it."""
         with open(self.root / "locks" / episode, "a") as lock:
             try:
                 fcntl.fcntl(lock, fcntl.F_OFD_SETLK, _WHOLE_FILE)

@@ -1,4 +1,4 @@
-"""The frozen versions in a store, their rosters, and what was built for them."""
+"""Records and looks up a store's benchmark versions, their rosters of agents, and cached builds."""
 
 from typing import NamedTuple, TypedDict
 

@@ -1,4 +1,4 @@
-"""Removes caches, and objects that no record names."""
+"""`runner gc`: removes caches, and objects that no record names."""
 
 import contextlib
 import os
@@ -18,10 +18,7 @@ class Collected(TypedDict):
 
 
 def collect(store: Store) -> Collected:
-    """Removes what the store doesn't need.
-
-    While anything writes to the store it may rely on an object that no record names yet, so nothing goes.
-    """
+    """Removes what the store doesn't need, unless a writer is active and may rely on unrecorded objects."""
     verdict = verify.verify(store.root, chain_only=True)
     if verdict.problems:  # a damaged ledger may have lost the record that names an object
         raise Damaged(f"nothing was removed, because {verdict.problems[0]}")
@@ -32,7 +29,7 @@ def collect(store: Store) -> Collected:
 
 
 def sweep(store: Store) -> Collected:
-    """Does the removing. Call it inside `store.alone()`, on a sound ledger."""
+    """Removes the garbage. Call it inside `store.alone()`, on a verified ledger."""
     named, cut_off = _in_use(store)
     unnamed = [Path(store.objects.place(name)) for name in store.objects.names() if name not in named]
     files = [*unnamed, *store.root.glob("cache/search*"), *store.root.glob("cache/trials/*")]
@@ -54,10 +51,7 @@ def sweep(store: Store) -> Collected:
 def _size(path: Path) -> int:
     try:
         return path.lstat().st_size
-    except (
-        FileNotFoundError,
-        PermissionError,
-    ):  # a search's journal comes and goes; a damaged tree may be closed
+    except (FileNotFoundError, PermissionError):  # a search's journal comes and goes; a tree may be locked
         return 0
 
 
@@ -77,7 +71,7 @@ def _remove(folder: Path) -> None:
 
 
 def _remove_layers(folder: Path) -> None:
-    """A machine's layers belong to its users, over whom an ordinary user has rights only in a worker."""
+    """Removes a machine's layers in a worker, the only place where an ordinary user has rights to them."""
     from sandbox.workers import Workers
 
     with Workers() as workers:
@@ -85,7 +79,7 @@ def _remove_layers(folder: Path) -> None:
 
 
 def _in_use(store: Store) -> tuple[set[str], set[str]]:
-    """Returns the objects that records name, and the attempts whose output waits to be published on resuming."""
+    """Returns the objects that records name, and the interrupted attempts whose output is not yet stored."""
     walk, named, cut_off = references.Walk(store.objects), set[str](), set[str]()
     for record in store.records():
         for reference in walk(record):

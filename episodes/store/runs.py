@@ -1,4 +1,4 @@
-"""Queries for runs."""
+"""Queries the store's index for runs and their totals, by episode or by benchmark."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -37,8 +37,8 @@ def graders(store: Store, episode: str) -> list[tuple[str, str]]:
     return store.index.rows(f"SELECT DISTINCT task, grader FROM runs WHERE {_COUNTED} AND scored", episode)
 
 
-class Offer(NamedTuple):
-    """A run as one that might be reused."""
+class ReuseCandidate(NamedTuple):
+    """A run that `--reuse` might take."""
 
     id: str
     task: str
@@ -49,10 +49,10 @@ class Offer(NamedTuple):
     voided: bool
 
 
-def offers(store: Store, episode: str) -> list[Offer]:
+def reuse_candidates(store: Store, episode: str) -> list[ReuseCandidate]:
     """Returns an episode's own runs that are scored or were voided."""
-    sql = f"SELECT {', '.join(Offer._fields)} FROM runs WHERE episode = ? AND (scored OR voided) ORDER BY seq"
-    return [Offer(*row) for row in store.index.rows(sql, episode)]
+    sql = f"SELECT {', '.join(ReuseCandidate._fields)} FROM runs WHERE episode = ? AND (scored OR voided) ORDER BY seq"
+    return [ReuseCandidate(*row) for row in store.index.rows(sql, episode)]
 
 
 class Tally(NamedTuple):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from episodes.records.run import Run
 from episodes.store import Store, runs
 
-_TURN_S = 3  # for which one search may keep the others waiting
-_PAUSE_S = 0.12  # between turns: longer than a waiting SQLite sleeps
+_TURN_S = 3  # how long one search may hold the write lock
+_PAUSE_S = 0.12  # between batches: longer than a waiting SQLite sleeps
 _SCHEMA = """
 CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(public, private, content='');
 CREATE TABLE IF NOT EXISTS known (seq INTEGER PRIMARY KEY, id TEXT);
@@ -59,7 +59,7 @@ def _search(
 def _fill(
     store: Store, db: sqlite3.Connection, finished: dict[int, str], text_of: Callable[[Run], Text]
 ) -> int:
-    """Indexes the newest unread runs for one turn. Returns how many are left."""
+    """Indexes one batch of the newest unindexed runs. Returns how many are left."""
     db.execute("BEGIN IMMEDIATE")
     known = dict(db.execute("SELECT seq, id FROM known"))
     if any(finished.get(seq, run) != run for seq, run in known.items()):

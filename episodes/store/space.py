@@ -1,4 +1,4 @@
-"""What takes a store's space on disk. It only reads."""
+"""Measures a store's disk usage, by kind of content, by version and by episode."""
 
 import contextlib
 import os
@@ -25,12 +25,12 @@ PARTS = {
     "indexes": "they rebuild themselves",
     "other": "running attempts, locks and the folders themselves",
 }
-_OF_A_RECORD = {
+_PART_BY_RECORD_KIND = {
     **dict.fromkeys(("version", "roster", "build"), "benchmarks"),
     **dict.fromkeys(("graded", "regrade"), "checks"),
     "executed": "output",
 }
-_OF_A_KEY = {
+_PART_BY_KEY = {
     **dict.fromkeys(("workspace_tree", "stamps_blob", "machine_doc"), "workspaces"),
     "traffic_blob": "traffic",
 }
@@ -51,7 +51,7 @@ class Space(TypedDict):
 
 
 def measure(store: Store) -> Space:
-    """An object that several records name counts once, for the first of them."""
+    """Returns a store's disk usage. An object that several records name counts for the first of them."""
     parts, unclaimed = Counter[str](), dict[str, int]()
     for path, size in _files(store.root):
         if (part := _part_by_place(path)) == "unnamed":
@@ -98,7 +98,7 @@ def _claims(
 ) -> Iterator[tuple[str, int]]:
     """Takes the objects that a record names out of `unclaimed`, and yields the part and size of each."""
     for key, name in references.direct(record):
-        part = _OF_A_KEY.get(key) or _OF_A_RECORD.get(record["kind"], "records")
+        part = _PART_BY_KEY.get(key) or _PART_BY_RECORD_KIND.get(record["kind"], "records")
         for _, below in walk({key: name}):
             if size := unclaimed.pop(below, 0) or unclaimed.pop(objects.successor(below), 0):
                 yield part, size

@@ -1,4 +1,4 @@
-"""The episodes in a store, and how far each has come."""
+"""Lists a store's episodes, with the status, progress and cost of each."""
 
 from typing import TypedDict
 
@@ -29,9 +29,8 @@ class Status(TypedDict):
 
 def episode_status(store: Store, episode: Episode) -> Status:
     running = store.is_running(episode["episode"])
-    if not running and all(
-        event["event"] == "resumed" for event in episode["progress"][-1:]
-    ):  # it may have finished since the index was read
+    # It may have finished since the index was read.
+    if not running and all(event["event"] == "resumed" for event in episode["progress"][-1:]):
         store.index.sync()
         episode = find.episode(store, episode["episode"])
     last = episode["progress"][-1]["event"] if episode["progress"] else None
@@ -64,7 +63,7 @@ def episode_status(store: Store, episode: Episode) -> Status:
 
 
 def cost_in_words(state: Status) -> str | None:
-    """Returns None for an episode in which no model has taken part."""
+    """Formats an episode's cost, or returns None if no model has taken part."""
     cost, unknown = state["cost_usd"], state["runs_of_unknown_cost"]
     if state["purpose"] == "rehearsal":
         return "nothing (rehearsed)"
@@ -84,10 +83,7 @@ def episodes_of(store: Store, version: str) -> list[Episode]:
 
 
 def of_benchmark(store: Store, benchmark: str) -> list[tuple[Episode, int]]:
-    """Returns the episodes of all a benchmark's versions, oldest first.
-
-    Each comes with a number that moves whenever its results may have.
-    """
+    """Returns a benchmark's episodes, oldest first, each with a number that changes with its results."""
     sql = "SELECT episodes.doc, changed FROM episodes JOIN versions ON versions.id = version WHERE name = ?"
     found: list[tuple[Episode, int]] = [(orjson.loads(doc), n) for doc, n in store.index.rows(sql, benchmark)]
     return sorted(found, key=lambda pair: (pair[0]["at"], pair[0]["seq"]))  # a bundle may bring older ones

@@ -1,4 +1,4 @@
-"""What is worked out from a stored version. A version never changes, so each is worked out once."""
+"""Cached task hashes of stored versions, which tell whether two runs are of the same task."""
 
 import functools
 from collections.abc import Mapping
@@ -16,8 +16,5 @@ def task_hashes(objects: Objects, version: str) -> Mapping[str, str]:
 
 
 def graded_as(objects: Objects, run: Run) -> str:
-    """Returns the hash of a run's task in the version whose checks gave its verdict.
-
-    A regrade needs all that the agent saw to be the same, so runs may be pooled just where this is equal.
-    """
+    """Returns the hash of a run's task in the version that graded it. Runs pool only if this is equal."""
     return task_hashes(objects, grader_of(run))[run["task"]]

@@ -1,4 +1,4 @@
-"""Tests of one arm against another. Pure, and the same for the same runs in any order."""
+"""Significance tests and intervals for one arm against another, on pass rates and on tokens."""
 
 import functools
 import warnings
@@ -103,7 +103,7 @@ def _sign_flip(differences: list[float]) -> float | None:
 
 
 def over_tasks(pairs: list[tuple[Sample, Sample]], intervals: bool = True) -> _Tested:
-    """Runs of one task are alike, so the task is the unit. The pooled tests are given, but never make a claim."""
+    """Compares two arms with the task as the unit, as its runs are correlated. Pooled tests only inform."""
     pairs = [(base, arm) for base, arm in pairs if base.scored and arm.scored]
     pooled = [
         Sample(
@@ -161,11 +161,8 @@ def compare(
     intervals: bool = True,
     is_for_a_gate: bool = False,
 ) -> list[Comparison]:
-    """Compares each pair of arms on each task and over all. `samples` is by arm, then by task.
-
-    A gate asks only about pass rates over tasks. So if there are enough tasks, those tests get the whole 5%, and
-    the others claim nothing.
-    """
+    """Compares each pair of arms on each task and over all. `samples` is by arm, then by task. With enough
+    tasks, a gate gives the whole 5% to pass rates over all tasks, and claims nothing else."""
     tasks = sorted({task for by_task in samples.values() for task in by_task})
     found: dict[tuple[str, str, str | None], _Tested] = {}
     for baseline, arm in pairs:

@@ -1,4 +1,4 @@
-"""Knowledge entropy, from 0 to 10 with 10 the worst. Pure."""
+"""Computes a run's "knowledge entropy": a score of wasted and disorderly work, from 0 (best) to 10."""
 
 from episodes.records.measures import Process
 from episodes.records.run import Run

@@ -1,7 +1,5 @@
-"""From p-values to verdicts: the correction for many tests, and what is said of each comparison. Pure.
-
-Reports, gates, pages and the leaderboard all get their verdicts here.
-"""
+"""Corrects p-values for multiple comparisons (Holm), and turns them into conclusions.
+Reports, gates, pages and the leaderboard all get their verdicts here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +23,7 @@ class Test:
     p: float | None
     tasks: int | None  # None for a test of one task's runs
     runs: tuple[int, int]
-    could_find: bool  # whether any way to deal these results to the arms would give a small p
+    could_find: bool  # whether any permutation of these results between the arms would give a small p
     one_way: int = 0  # the tasks on which the arms differ, if the same arm is ahead on them all
     corrected: float | None = None  # None if it was left out of the correction
     needed: int | None = None  # tasks, or runs an arm, where there were too few to find anything

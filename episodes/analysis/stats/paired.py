@@ -1,4 +1,4 @@
-"""The paired test of pass rates, in which the task is the unit. It is exact, and needs only NumPy."""
+"""An exact paired test of two arms' pass rates with the task as the unit, and Holm's correction."""
 
 import math
 from collections import Counter
@@ -30,7 +30,7 @@ def p_value(tasks: Sequence[Counts]) -> float | None:
 
     If the arms don't differ, each difference was as likely to have the other sign. That holds only where both
     have equally many runs: one run beats the mean of ten on most easy tasks. So with unequal runs, a finding must
-    also stand when each task's runs are dealt to the arms anew.
+    also hold under a permutation test of each task's runs between the arms.
     """
     if len(tasks) < 2:
         return None
@@ -38,7 +38,7 @@ def p_value(tasks: Sequence[Counts]) -> float | None:
     scale = min(exact, max(1, _STEPS // len(tasks)))
     p = sign_flip([round(task.difference * scale) for task in tasks])
     if p <= ALPHA and any(task.runs != task.base_runs for task in tasks):
-        return max(p, _dealt_anew(tasks, min(scale, max(8, _STEPS // 8 // len(tasks)))))
+        return max(p, _permutation_p_value(tasks, min(scale, max(8, _STEPS // 8 // len(tasks)))))
     return p
 
 
@@ -55,7 +55,7 @@ def sign_flip(differences: Sequence[int]) -> float:
     return _rounded(2 * np.fft.irfft(spectrum, length)[observed : length // 2].sum())
 
 
-def _dealt_anew(tasks: Sequence[Counts], scale: int) -> float:
+def _permutation_p_value(tasks: Sequence[Counts], scale: int) -> float:
     length = _length(scale * len(tasks))
     spectrum: NDArray[np.complex128] = np.ones(length // 2 + 1, complex)
     margins = Counter((task.base_passes + task.passes, task.base_runs, task.runs) for task in tasks)

@@ -1,4 +1,4 @@
-"""What difference in pass rate a plan could detect, by a seeded simulation of its paired test. Pure."""
+"""Power analysis: finds the smallest difference in pass rate that a plan could detect, by simulation."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -20,9 +20,8 @@ class Detectable(TypedDict):
     """The smallest differences that are found with this power. None means that not even the largest is."""
 
     power: float
-    difference: (
-        float | None
-    )  # if whole tasks go from always failing to always passing, and the rest are toss-ups
+    # If whole tasks go from always failing to always passing, and the rest are toss-ups.
+    difference: float | None
     even_difference: float | None  # if every task is a toss-up that gains the same
     tasks: int
     tasks_needed: int  # to find anything at all
@@ -32,7 +31,7 @@ type _Rates = Callable[[NDArray[np.float64], float], tuple[NDArray[np.float64], 
 
 
 def of_plan(plan: Plan) -> Detectable:
-    """A plan with one arm is taken to be compared with another episode like it."""
+    """Returns what a plan could detect. One with a single arm is compared with another episode like it."""
     pairs = max(1, len(compared([agent["name"] for agent in plan["agents"]], plan["conditions"])))
     has_tokens = any(agent["provider"] for agent in plan["agents"])
     shares = 2 if plan["attempts"] >= multiple_testing.ENOUGH_RUNS else 1
@@ -40,7 +39,7 @@ def of_plan(plan: Plan) -> Detectable:
 
 
 def detectable(tasks: int, attempts: int, tests: int) -> Detectable:
-    """`tests` is how many share the 5%."""
+    """Returns the smallest detectable differences. `tests` is how many tests share the 5%."""
     needed, simulated = multiple_testing.tasks_needed(tests), min(tasks, _MOST_STEPS // 4)
     runs = min(attempts, _MOST_STEPS // simulated)
 

@@ -1,4 +1,4 @@
-"""Pass rates. Nothing here is slow to import, so every page can show them."""
+"""Pass rates, Wilson intervals and pass@k. Nothing here is slow to import, so every page can use it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from episodes.records import labels, outcome
 from episodes.store import Store, amendments, runs
 
 _Z = 1.959963984540054  # 95%
-_ALL_OR_NOTHING = 2  # imagined tasks; with so many, simulations cover near 95% from 5 tasks up
+_ALL_OR_NOTHING = 2  # prior weight, in tasks; with it, simulated coverage is near 95% from 5 tasks up
 
 
 def wilson(passes: float, total: float) -> list[float] | None:

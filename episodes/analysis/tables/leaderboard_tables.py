@@ -1,4 +1,4 @@
-"""A leaderboard as tables of text. Pure."""
+"""Formats a leaderboard as tables of text."""
 
 from episodes.analysis.leaderboard import Build, Entry, Leaderboard
 from episodes.analysis.standings import Score

@@ -1,4 +1,4 @@
-"""A report as Markdown, and whether a copy that was pasted into a file still holds. Pure."""
+"""Writes a report as Markdown, and checks whether a copy pasted into a file is still up to date."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A report as tables of text, which the terminal, Markdown and the viewer all show. Pure."""
+"""Formats a report as the tables of text that the terminal, Markdown and the viewer all show."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,4 +1,4 @@
-"""A table of text, which the terminal, Markdown and the viewer all show. Pure."""
+"""`Table`, a titled table of text, and its conversion to and from Markdown."""
 
 import re
 from collections.abc import Sequence

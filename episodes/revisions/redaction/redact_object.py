@@ -83,9 +83,9 @@ class ObjectRedactor:
     def document(self, document: Any, key: str) -> Any:
         starred = self._value(document, key, ())
         if key == "manifest_doc":
-            identity.keep_apart_in_manifest(document, starred)
+            identity.mark_redacted_in_manifest(document, starred)
         elif key in _DOCUMENTS:
-            identity.keep_apart_in_roster(document, starred)
+            identity.mark_redacted_in_roster(document, starred)
         return starred
 
     def _value(self, value: Any, kind: str, place: _Place) -> Any:

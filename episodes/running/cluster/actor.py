@@ -1,4 +1,4 @@
-"""The actor on a host that runs one attempt at a time. It keeps objects, and no ledger."""
+"""The Ray actor that runs one attempt at a time on a cluster host. It stores objects, but has no ledger."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,7 +18,7 @@ def _failures() -> list[str]:
 
 class AttemptActor:
     def __init__(self) -> None:
-        # Apart from that host's own store, whose `gc` knows nothing of these objects.
+        # Kept apart from the host's own store, whose `gc` would delete these objects.
         self._objects = Objects(locate(None) / "worker")
         self._objects.store.mkdir(0o700, parents=True, exist_ok=True)
         for folder in ("objects", "tmp"):

@@ -1,4 +1,4 @@
-"""One host of the cluster, as the coordinator sees it: its seats, and the objects that pass to and from it."""
+"""The coordinator's handle on one cluster host: starts its actors, and copies objects to and from it."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -15,13 +15,13 @@ from versions.errors import Damaged, HostError
 from versions.files.objects import Objects
 
 _BATCH_BYTES = 32 << 20
-_PATIENCE_S = 300
+_TIMEOUT_S = 300
 # Ray may run a plain task twice. An actor with these settings runs a call at most once.
 _Actor: Any = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0)(AttemptActor)
 
 
 def answer(reference: Any) -> Any:
-    return ray.get(reference, timeout=_PATIENCE_S)
+    return ray.get(reference, timeout=_TIMEOUT_S)
 
 
 class Node:
@@ -30,22 +30,22 @@ class Node:
         self._sent, self._received = references.Walk(objects), references.Walk(objects)
         self.id = self.name = node_id
         self.arms: Counter[tuple[str, str]] = Counter()
-        self.seats: list[Any] = []
+        self.actors: list[Any] = []
         self.free: list[Any] = []
-        self.seat(1)
+        self.add_actors(1)
 
-    def seat(self, count: int) -> None:
-        while len(self.seats) < count:
-            self.seats.append(
+    def add_actors(self, count: int) -> None:
+        while len(self.actors) < count:
+            self.actors.append(
                 _Actor.options(
                     scheduling_strategy=NodeAffinitySchedulingStrategy(self.id, soft=False)
                 ).remote()
             )
-            self.free.append(self.seats[-1])
+            self.free.append(self.actors[-1])
 
     def examine(self) -> None:
         try:
-            self.name, release, failures = answer(self.seats[0].examine.remote())
+            self.name, release, failures = answer(self.actors[0].examine.remote())
         except RayError as error:
             raise HostError(
                 f"node {self.id[:8]} can't run Coldbench: {str(error).strip().splitlines()[-1]}",
@@ -61,48 +61,48 @@ class Node:
                 f"the host {self.name} fails `doctor`: {failures[0]}", "runner doctor, on that host"
             )
 
-    def begin(self, seat: Any, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    def begin(self, actor: Any, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         """Sends the objects that the host lacks, each once, and starts the job."""
         names = list({reference.hash for reference in self._sent(list(args))})
         batch, size = [], 0
-        for name in answer(seat.lacks.remote(names)) if names else ():
+        for name in answer(actor.lacks.remote(names)) if names else ():
             batch.append(self._objects.get(name))
             if (size := size + len(batch[-1])) > _BATCH_BYTES:
-                answer(seat.keep.remote(batch))
+                answer(actor.keep.remote(batch))
                 batch, size = [], 0
         if batch:
-            answer(seat.keep.remote(batch))
-        return seat.begin.remote(function, args)
+            answer(actor.keep.remote(batch))
+        return actor.begin.remote(function, args)
 
-    def take(self, seat: Any, value: Any) -> None:
+    def take(self, actor: Any, value: Any) -> None:
         """Fetches every object that a result names, and checks each against its name."""
         for reference in self._received(list(value) if isinstance(value, tuple) else value):
             if (
                 not self._objects.has(reference.hash)
-                and self._objects.put(answer(seat.fetch.remote(reference.hash))) != reference.hash
+                and self._objects.put(answer(actor.fetch.remote(reference.hash))) != reference.hash
             ):
                 raise Damaged(f"the host {self.name} sent other bytes for object {reference.hash}", None)
 
     def call[T](
         self, function: Callable[..., T], *args: Any, on_report: Callable[[Any], None] | None = None
     ) -> T:
-        seat = self.seats[0]
+        actor = self.actors[0]
         try:
-            pending = self.begin(seat, function, args)
+            pending = self.begin(actor, function, args)
             while True:
                 kind, value = answer(pending)
                 if kind == "failed":
                     raise HostError(f"on the host {self.name}: {value}", getattr(value, "fix", None))
-                self.take(seat, value)
+                self.take(actor, value)
                 if kind == "done":
                     return value  # type: ignore[no-any-return]
                 if on_report:
                     on_report(value)
-                pending = seat.proceed.remote()
+                pending = actor.proceed.remote()
         except RayError:
             raise HostError(f"the host {self.name} was lost") from None
 
     def dismiss(self) -> None:
-        for seat in self.seats:
-            ray.kill(seat)  # its worker, and so its jail, ends with it
-        self.seats, self.free = [], []
+        for actor in self.actors:
+            ray.kill(actor)  # its worker, and so its jail, ends with it
+        self.actors, self.free = [], []

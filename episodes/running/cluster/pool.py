@@ -1,4 +1,4 @@
-"""The coordinator's side: spreads attempts over hosts, and turns a lost host into lost attempts."""
+"""A worker pool over a Ray cluster: spreads attempts over hosts, and reports those lost with a host."""
 
 import logging
 import os
@@ -23,9 +23,8 @@ class Cluster:
     def __init__(self, objects: Objects, address: str) -> None:
         _connect(address)
         self._nodes = [Node(objects, node["NodeID"]) for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
-        self._pending: dict[
-            Any, tuple[Any, Node, Any]
-        ] = {}  # by Ray's reference: the job, its host and its seat
+        # The job, its host and its actor, by Ray's reference.
+        self._pending: dict[Any, tuple[Any, Node, Any]] = {}
         self._lost: list[Event] = []
         for node in self._nodes:
             node.examine()
@@ -38,23 +37,21 @@ class Cluster:
         return list(self._nodes)
 
     def ended(self, run: Run) -> None:
-        """The number of seats stays as it is."""
+        """Does nothing, as a cluster's concurrency is fixed."""
 
     def open(self, jobs: int | None, memory_bytes: int, may_grow: bool) -> int:
         for node in self._nodes:
-            node.seat(jobs or answer(node.seats[0].jobs.remote(memory_bytes)))
-        return sum(len(node.seats) for node in self._nodes)
+            node.add_actors(jobs or answer(node.actors[0].jobs.remote(memory_bytes)))
+        return sum(len(node.actors) for node in self._nodes)
 
     def reserve(self, arm: tuple[str, str]) -> str | None:
-        """Chooses the host for an arm's next attempt.
-
-        No host gets more than one attempt a seat ahead of another with any arm, even if that leaves it idle.
-        """
-        if not (alive := [node for node in self._nodes if node.seats]):
+        """Chooses the host for an arm's next attempt, or None if it must wait.
+        Each arm is spread evenly: no host gets over one attempt per actor ahead, even if that idles it."""
+        if not (alive := [node for node in self._nodes if node.actors]):
             raise HostError("every host of the cluster was lost")
 
         def share(node: Node) -> float:
-            return node.arms[arm] / len(node.seats)
+            return node.arms[arm] / len(node.actors)
 
         chosen = min((node for node in alive if node.free), key=share, default=None)
         if chosen is None or share(chosen) - min(map(share, alive)) >= 1:
@@ -65,9 +62,9 @@ class Cluster:
 
     def start(self, job: Any, function: Callable[..., Any], *args: Any) -> None:
         node = self._reserved
-        seat = node.free.pop()
+        actor = node.free.pop()
         try:
-            self._pending[node.begin(seat, function, args)] = job, node, seat
+            self._pending[node.begin(actor, function, args)] = job, node, actor
         except RayError:
             self._lose(node, job)
 
@@ -75,26 +72,24 @@ class Cluster:
         if not self._pending and not self._lost:
             time.sleep(timeout_s)
         for ready in ray.wait(list(self._pending), timeout=timeout_s)[0] if self._pending else ():
-            job, node, seat = self._pending.pop(ready)
+            job, node, actor = self._pending.pop(ready)
             try:
                 kind, value = ray.get(ready)
-                node.take(seat, value)
+                node.take(actor, value)
             except (RayError, Damaged):
                 self._lose(node, job)
                 continue
             if kind != "report":
-                node.free.append(seat)
+                node.free.append(actor)
             yield Event(job, kind, value)
             if kind == "report":
-                self._pending[seat.proceed.remote()] = job, node, seat
+                self._pending[actor.proceed.remote()] = job, node, actor
         while self._lost:
             yield self._lost.pop()
 
     def _lose(self, node: Node, job: Any) -> None:
-        """Gives up a host, and reports its attempts as lost.
-
-        Whatever its other seats may still return is never read, so no attempt can be scored twice.
-        """
+        """Drops a host, and reports its attempts as lost.
+        Anything that its actors still return is ignored, so no attempt is scored twice."""
         others = [
             self._pending.pop(reference)[0]
             for reference, (_, on, _) in list(self._pending.items())

@@ -1,4 +1,4 @@
-"""Reads a benchmark for a command that only looks, and so gives it no version number."""
+"""Reads a benchmark without recording a version, for commands such as a dry run or `shell`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,14 +10,14 @@ from versions.freeze.benchmark_reader import Frozen
 
 
 def read(store: Store, target: str, say: Callable[[str], None]) -> Frozen:
-    """`target` is a folder or a version. Call it inside `store.writing()`."""
+    """Freezes a folder, or reads a stored version. Call it inside `store.writing()`."""
     if stored := freezing.stored_version(store, target):
         return upgrade.read_current(store, stored, say)
     return freezing.read(Builder(store, say), Path(target))
 
 
 def masked(target: str) -> list[str]:
-    """Returns the benchmark's folder, if it lies in the /usr that jails borrow."""
+    """Returns the benchmark's folder if jails must hide it, as it lies in the /usr that they mount."""
     folder = Path(target).resolve()
     if folder.is_relative_to("/usr") and folder.exists():
         return [str(folder if folder.is_dir() else folder.parent)]

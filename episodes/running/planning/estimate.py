@@ -1,4 +1,4 @@
-"""What attempts are likely to take, going by earlier runs of the same agent on the same task."""
+"""Estimates the time and cost of planned attempts from earlier runs of the same agent on the same task."""
 
 from collections import Counter, deque
 from math import ceil
@@ -19,7 +19,7 @@ type Basis = Literal["same_input", "same_names"]
 
 
 class Estimate(TypedDict):
-    """Of one arm on one task. The figures are for all its attempts together."""
+    """The estimate for all the attempts of one arm on one task."""
 
     task: str
     agent: str
@@ -47,8 +47,8 @@ class _History:
                 for key in ((scripted, run["input_hash"]), (scripted, *names, run.get("options_hash"))):
                     self._spent.setdefault(key, deque(maxlen=NEWEST)).append(_spent_by(run))
 
-    def like(self, task: str, assignment: Assignment) -> tuple[Basis | None, list[_Spent]]:
-        """A scripted model says nothing of a real one, nor the reverse."""
+    def similar_runs(self, task: str, assignment: Assignment) -> tuple[Basis | None, list[_Spent]]:
+        """Returns the most similar earlier runs. Scripted and real models are never mixed."""
         agent = assignment["agent"]
         scripted = bool(agent["provider"] and agent["provider"]["script_blob"])
         if same := self._spent.get((scripted, assignment["input_hash"])):
@@ -70,7 +70,9 @@ def estimate_arms(
     agents = {agent["name"]: agent for agent in plan["agents"]}
     found: list[Estimate] = []
     for (task, agent, condition), count in sorted(Counter(slot[:3] for slot in slots).items()):
-        basis, earlier = history.like(task, assign(plan["version"], manifest, task, condition, agents[agent]))
+        basis, earlier = history.similar_runs(
+            task, assign(plan["version"], manifest, task, condition, agents[agent])
+        )
         costs = [spent.cost_usd for spent in earlier if spent.cost_usd is not None]
         if not agents[agent]["provider"]:  # it can reach no model
             costs = [0.0]

@@ -1,4 +1,4 @@
-"""Makes an episode's plan from a roster and the command line's choices."""
+"""Makes an episode's plan: which agents attempt which tasks, how often and in what order."""
 
 import os
 from dataclasses import dataclass, field
@@ -59,12 +59,9 @@ def make(version: str, manifest: Manifest, roster: Roster, choice: Choice) -> Pl
 def shuffled(
     tasks: list[str], agents: list[str], conditions: list[str], attempts: int, seed: int
 ) -> list[Slot]:
-    """Returns every planned attempt, in blocks.
-
-    A block holds every arm on every task once, with a task's arms side by side, so drift hits all alike.
-
-    Sorting by hash, rather than a library's shuffle, gives one order for a seed in every release.
-    """
+    """Returns every planned attempt, in shuffled blocks that each hold every arm on every task once. A task's
+    arms are adjacent, so drift hits all alike. Sorting by hash gives one order for a seed in every release,
+    which a library's shuffle would not."""
 
     def draw(*parts: object) -> str:
         return digest(canonical([str(seed), *parts]))

@@ -1,4 +1,4 @@
-"""Which voided runs of an episode can be attempted again."""
+"""Finds the voided runs of an episode that can be attempted again when it is resumed."""
 
 from episodes.records import outcome
 from episodes.store import Store, runs

@@ -1,4 +1,4 @@
-"""Finds the earlier runs that already answer part of a plan. It takes them all, so none is ever chosen."""
+"""Finds earlier runs that can stand in for planned attempts (`--reuse`). It takes all, so none is picked."""
 
 import functools
 from collections import Counter
@@ -7,14 +7,16 @@ from collections.abc import Collection, Iterator
 from episodes.records import identity
 from episodes.records.plan import Plan, read_plan
 from episodes.store import Store, runs, status, version_facts
-from episodes.store.runs import Offer
+from episodes.store.runs import ReuseCandidate
 from versions.model.manifest import Manifest, read_manifest
 from versions.model.roster import Agent
 
 
 def narrowed(store: Store, manifest: Manifest, plan: Plan, fingerprints: Collection[str]) -> Plan:
     """Returns the plan with only the attempts that are missing. `fingerprints` are of the hosts that will run it."""
-    matching = [run for run in _alike(store, manifest, plan) if run.fingerprint in (None, *fingerprints)]
+    matching = [
+        run for run in _matching_runs(store, manifest, plan) if run.fingerprint in (None, *fingerprints)
+    ]
     reused = [run for run in matching if not run.voided]
     made = Counter((run.task, run.agent, run.condition) for run in reused)
     plan = plan | {"order": [slot for slot in plan["order"] if slot[3] > made[slot[:3]]]}
@@ -25,8 +27,8 @@ def narrowed(store: Store, manifest: Manifest, plan: Plan, fingerprints: Collect
     return plan
 
 
-def _alike(store: Store, manifest: Manifest, plan: Plan) -> Iterator[Offer]:
-    """Yields the runs of this benchmark that were given what the plan would give, and graded as it would."""
+def _matching_runs(store: Store, manifest: Manifest, plan: Plan) -> Iterator[ReuseCandidate]:
+    """Yields this benchmark's runs that had the same inputs and checks as the plan would give."""
     objects, tasks = store.objects, set(plan["tasks"])
     agents = {agent["name"]: agent for agent in plan["agents"]}
     hashes = version_facts.task_hashes(objects, plan["version"])
@@ -43,7 +45,7 @@ def _alike(store: Store, manifest: Manifest, plan: Plan) -> Iterator[Offer]:
             and identity.build_of(theirs, agent, condition)
             == identity.build_of(manifest, agents[agent["name"]], condition)
         }
-        for run in runs.offers(store, episode["episode"]) if arms else ():
+        for run in runs.reuse_candidates(store, episode["episode"]) if arms else ():
             if run.task not in tasks or not (agent := arms.get((run.agent, run.condition))):
                 continue
             task = manifest["tasks"][run.task]
@@ -56,7 +58,7 @@ def _alike(store: Store, manifest: Manifest, plan: Plan) -> Iterator[Offer]:
 
 
 def _prices(agent: Agent) -> object:
-    """Under a limit on cost, prices decide how far an agent gets."""
+    """Returns an agent's prices, which under a cost limit decide how far it gets."""
     return agent["price"], agent.get("other_models")
 
 

@@ -1,4 +1,4 @@
-"""Examines a host: the jail's promises, and the programs that some features need."""
+"""`runner doctor`: tests that this host can run jails and has the programs that some features need."""
 
 import shutil
 from collections.abc import Callable

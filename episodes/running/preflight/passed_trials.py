@@ -1,4 +1,4 @@
-"""Remembers the free trials that have passed, in the store's cache, so that each is made once."""
+"""Caches which harness trials have passed on which host, so that each is run only once."""
 
 import functools
 import os
@@ -10,21 +10,14 @@ from episodes.attempt.host import Host
 from episodes.records.assignment import Assignment
 from versions.files.objects import Objects, canonical, digest, hash_file
 
-# A trial has its own of these, or no use for them.
-_NO_PART = (
-    "input_hash",
-    "start_tree",
-    "prompt_blob",
-    "checks",
-    "hidden_tree",
-    "solution_tree",
-    "must_change",
-)
+# Keys that a trial replaces or ignores.
+_IGNORED_KEYS = {"input_hash", "start_tree", "prompt_blob"}
+_IGNORED_KEYS |= {"checks", "hidden_tree", "solution_tree", "must_change"}
 
 
 def mark(objects: Objects, workers: Host, assignment: Assignment) -> Path:
-    """Returns the file that is there if the trial has passed for all the same inputs, on the same host."""
-    inputs = {key: value for key, value in assignment.items() if key not in _NO_PART}
+    """Returns the path of the marker file that exists if this trial has passed on this host."""
+    inputs = {key: value for key, value in assignment.items() if key not in _IGNORED_KEYS}
     return objects.store / "cache/trials" / digest(canonical([inputs, workers.call(_this_host)]))
 
 
@@ -39,5 +32,5 @@ def _this_host() -> list[object]:
 
 @functools.cache
 def _adapters() -> list[str]:
-    """They can change within a release, in a checkout."""
+    """Returns the hashes of the harness adapters, which in a checkout can change within a release."""
     return [hash_file(path) for path in sorted(Path(harnesses.__file__).parent.glob("*.py"))]

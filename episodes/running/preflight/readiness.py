@@ -1,4 +1,4 @@
-"""Finds the host's faults before an episode starts, when they cost nothing and count against no one."""
+"""Checks keys, prices, jails and harnesses before an episode starts, so that a fault costs nothing."""
 
 from collections.abc import Callable
 
@@ -43,7 +43,7 @@ def try_out(
     say: Callable[[str], None],
     priced: bool = False,
 ) -> None:
-    """Like `check`, for a caller that has seen to it that nothing which it will use was redacted."""
+    """Like `check`, for a caller that has already made sure that nothing it needs was redacted."""
     tasks = [manifest["tasks"][name] for name in plan["tasks"]]
     store.objects.commit()
     priced = priced or any(task["limits"]["cost_usd"] is not None for task in tasks)
@@ -72,18 +72,16 @@ def try_out(
 
 
 def refuse_redacted(store: Store, needed: object) -> None:
-    """Raises if an object that `needed` names was redacted.
-
-    Other bytes must never run under a version's hash.
-    """
-    if lost_bytes(store, needed):
+    """Raises if an object that `needed` names was redacted: other bytes must never run under a version's
+    hash."""
+    if has_redacted_objects(store, needed):
         raise InputError(
             "part of what this needs was redacted or withdrawn, so it can't be run again",
             "freeze the benchmark without the secret",
         )
 
 
-def lost_bytes(store: Store, needed: object) -> bool:
+def has_redacted_objects(store: Store, needed: object) -> bool:
     """Says whether an object that `needed` names was redacted or withdrawn."""
     return amendments.any_redaction(store) and any(
         store.objects.successor(reference.hash) != reference.hash
@@ -116,7 +114,7 @@ def _provider_is_usable(objects: Objects, agent: Agent, provider: Provider, pric
             raise InputError(f"a limit on cost needs the price of {name}, which is not known", fix)
 
 
-def rehearsing(objects: Objects, agent: Agent) -> Agent:
+def with_scripted_model(objects: Objects, agent: Agent) -> Agent:
     """Returns the agent with a scripted model in place of a real one. It runs one command and stops."""
     if not agent["provider"] or agent["provider"]["script_blob"]:
         return agent

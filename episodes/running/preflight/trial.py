@@ -32,21 +32,21 @@ _NO_SUCH_EFFORT = "nonesuch"
 _BUDGETS = ("budget_tokens", "thinkingBudget", "thinking_budget")
 
 
-class Sent(NamedTuple):
+class SentRequest(NamedTuple):
     """What one request of the agent asked for."""
 
     model: str
     effort: str
-    budget: int | None  # of tokens to think with
+    budget: int | None  # thinking tokens
 
 
 @dataclass(frozen=True)
 class _Result:
-    sent: list[Sent]
+    sent: list[SentRequest]
     refused_models: list[str]  # the gateway's reason for each
     failure: str | None  # how it ended and what it printed last, unless it did the work
     unsent: list[str]  # the prompts that the agent's first request lacks
-    has_no_shell: bool  # it offered the model none, and ended well
+    has_no_shell: bool  # it offered the model no shell tool, and exited with 0
     unread: str  # a file in `home` that the harness skipped
 
 
@@ -125,7 +125,7 @@ def check(objects: Objects, workers: Host, arm: str, assignment: Assignment) -> 
     for sent in dict.fromkeys(result.sent if effort else ()):
         if sent.effort == (effort or "").lower():
             continue
-        # A budget stands for the effort only if a word that means nothing doesn't get the same one.
+        # A thinking budget counts as the effort only if a made-up effort gets a different budget.
         if sent.effort or sent.budget is None or sent in tried(_NO_SUCH_EFFORT).sent:
             raise InputError(
                 f"{who} would not run as planned: for the effort `{effort}`, {kind} sends {_describe(sent)}",
@@ -141,7 +141,7 @@ def _other_model(result: _Result, agent: Agent) -> str | None:
     return next((f"{model}, not {agent['model']}" for model in others), None)
 
 
-def _describe(sent: Sent) -> str:
+def _describe(sent: SentRequest) -> str:
     if sent.effort:
         return f"`{sent.effort}`"
     if sent.budget is None:
@@ -186,9 +186,9 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
     }
     unread = tree.find(objects, execution["workspace_tree"], UNREAD.encode())
     return _Result(
-        # Those without tools are a helper's, such as for a title.
+        # Requests without tools are side requests, such as for a title.
         [
-            Sent(model, d.effort(body), _budget(body, d.HISTORY))
+            SentRequest(model, d.effort(body), _budget(body, d.HISTORY))
             for model, d, body in requests
             if d.tools(body)
         ],

@@ -1,4 +1,4 @@
-"""The attempts that wait for their turn, in the plan's order except where their provider is paused."""
+"""The queue of attempts still to run. It keeps the plan's order, except while a provider is paused."""
 
 import itertools
 import time
@@ -25,9 +25,8 @@ class Backlog:
             agent["name"]: agent["provider"]["name"] for agent in plan["agents"] if agent["provider"]
         }
         self._health = {name: Health(name) for name in self._providers.values()}
-        self._queues: dict[
-            str | None, deque[tuple[int, Job]]
-        ] = {}  # by provider; each job has its place among all
+        # By provider. Each job has its position in the overall order.
+        self._queues: dict[str | None, deque[tuple[int, Job]]] = {}
         self._places = itertools.count()
         self._faults: Counter[Slot] = Counter()
 
@@ -38,7 +37,7 @@ class Backlog:
         self._queues.setdefault(self._provider(job), deque()).append((next(self._places), job))
 
     def again(self, job: Job) -> None:
-        """Puts a job at the back, unless its slot has used up its `retries` since the runner started."""
+        """Requeues a job, unless its slot has used up its `retries` since the runner started."""
         self._faults[job.slot] += 1
         if self._faults[job.slot] <= self._retries:
             self.add(job)

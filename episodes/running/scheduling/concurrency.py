@@ -1,7 +1,4 @@
-"""How many attempts run at once when no one has said: more while they leave the host idle, fewer when they don't.
-
-It is told what the host has to spare, and never looks for itself.
-"""
+"""Adapts how many attempts run at once to the host's idle CPU and free memory, when --jobs is not given."""
 
 from dataclasses import dataclass
 
@@ -10,11 +7,12 @@ from sandbox.contention import MAX_JAILS_PER_CORE
 EVERY_S = 0.5
 _MOST = 64
 _IDLE_TO_GROW, _IDLE_TO_STAY = 0.5, 0.2
-_LEAST_PEAK = 256 << 20  # an attempt is taken to need this much more, until one has been seen to take more
+_LEAST_PEAK = 256 << 20  # the least memory that each attempt is assumed to need
 
 
 def ceiling(least: int, cores: int) -> int:
-    """Should they all turn to computing at once, the time that each loses is still made up."""
+    """Returns the most attempts to run at once.
+    Above it, a time limit could not be extended enough to make up for waiting."""
     return max(least, min(MAX_JAILS_PER_CORE * cores, _MOST))
 
 
@@ -29,7 +27,8 @@ class AdaptiveConcurrency:
         self.allowed = self.least
 
     def adjust(self, running: int, idle_share: float, available_memory: int) -> None:
-        """Keeps enough memory for one attempt to take its whole limit, and every other to grow by the greatest peak."""
+        """Moves the limit by one.
+        It keeps memory for one attempt's full limit, and for each to reach the peak."""
         has_memory = available_memory >= self.memory_limit + running * self._peak
         if idle_share < _IDLE_TO_STAY or not has_memory:
             self.allowed = max(self.least, min(self.allowed, running) - 1)

@@ -1,4 +1,4 @@
-"""Where attempts run: this host's workers, or a cluster's."""
+"""The interface of a pool of workers that run attempts, and the pool of this host's own processes."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -14,15 +14,15 @@ from sandbox.workers import Event, Workers
 
 
 class Pool(Protocol):
-    """`start` and `events` are those of `sandbox.workers.Workers`."""
+    """A pool of workers. `start` and `events` are those of `sandbox.workers.Workers`."""
 
     def hosts(self) -> list[Host]: ...
 
     def open(self, jobs: int | None, memory_bytes: int, may_grow: bool) -> int:
-        """Makes room for `jobs` attempts on each host, or for what it can take. Returns how many in all, at first."""
+        """Allows `jobs` attempts on each host, or what it can take. Returns the total to begin with."""
 
     def ended(self, run: Run) -> None:
-        """Hears what an attempt used."""
+        """Notes the resources that a finished attempt used."""
 
     def reserve(self, arm: tuple[str, str]) -> str | None:
         """Returns the name of the host that the next `start` will use, or None if that arm has to wait."""
@@ -33,22 +33,24 @@ class Pool(Protocol):
 
 
 class Local(Workers):
+    """Workers are processes: each needs its own mount namespace, and its death costs only one attempt."""
+
     def hosts(self) -> list[Host]:
         return [self]
 
     def open(self, jobs: int | None, memory_bytes: int, may_grow: bool) -> int:
         least = jobs or host.default_jobs(memory_bytes)
         most = concurrency.ceiling(least, capacity.cores()) if may_grow else least
-        self._throng = concurrency.AdaptiveConcurrency(least, most, memory_bytes)
-        self._idleness, self._adjusted_at = capacity.IdleMeter(), time.monotonic()
+        self._concurrency = concurrency.AdaptiveConcurrency(least, most, memory_bytes)
+        self._idle_meter, self._adjusted_at = capacity.IdleMeter(), time.monotonic()
         return least
 
     def ended(self, run: Run) -> None:
         was_starved = run["ended"] == "sandbox_fault" or not set(run["flags"]).isdisjoint(SHORTAGES)
-        self._throng.ended(run["peak_memory_bytes"], was_starved)
+        self._concurrency.ended(run["peak_memory_bytes"], was_starved)
 
     def reserve(self, arm: tuple[str, str]) -> str | None:
         if time.monotonic() - self._adjusted_at >= concurrency.EVERY_S:
             self._adjusted_at = time.monotonic()
-            self._throng.adjust(self.busy, self._idleness.share(), capacity.available_memory())
-        return host.name() if self.busy < self._throng.allowed else None
+            self._concurrency.adjust(self.busy, self._idle_meter.share(), capacity.available_memory())
+        return host.name() if self.busy < self._concurrency.allowed else None

@@ -1,7 +1,5 @@
-"""When a provider may be given another attempt: not during an outage, and fewer at once while it throttles.
-
-It is told the time, and never reads a clock. Methods return what there is to tell the user, if anything.
-"""
+"""Backs off from a model provider: pauses its attempts in an outage, and runs fewer at once on 429s.
+The caller passes the time in. Methods return a message for the user, if there is one."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -20,10 +18,10 @@ STEADY_FOR_S = 10  # between changes to that number
 @dataclass
 class Health:
     name: str
-    given_up: str | None = None  # the fault that would not end
+    given_up: str | None = None  # the persistent fault that stopped its attempts
     _running: dict[str, float] = field(default_factory=dict)  # when each attempt was launched
     _paused_until: float = 0
-    _asked_until: float = 0  # by Retry-After
+    _retry_after_until: float = 0  # by Retry-After
     _down_since: float | None = None
     _rounds: int = 0  # of failures in this outage
     _round_began: float = 0
@@ -33,7 +31,7 @@ class Health:
     _most_at_once: int = 0
 
     def may_launch(self, now: float, last_try: bool) -> bool:
-        """During an outage, one attempt at a time finds out whether it is over."""
+        """Says whether another attempt may start. In an outage, one at a time probes for its end."""
         if self.given_up or now < self._opens_at(last_try):
             return False
         if self._down_since is not None and any(at >= self._round_began for at in self._running.values()):
@@ -46,7 +44,7 @@ class Health:
             if self._down_since is not None and last_try and self._rounds > 1
             else 0
         )
-        return max(self._paused_until, self._asked_until, held)
+        return max(self._paused_until, self._retry_after_until, held)
 
     def state(self, now: float, last_try: bool) -> str:
         """Returns a few words for the progress display, or nothing while all is well."""
@@ -59,12 +57,11 @@ class Health:
         self._most_at_once = max(self._most_at_once, len(self._running))
 
     def heard(self, news: Notification, now: float) -> str | None:
-        self._asked_until = max(self._asked_until, now + news.retry_after_s)
+        self._retry_after_until = max(self._retry_after_until, now + news.retry_after_s)
         self._throttles.extend([now] * min(news.throttled, THROTTLES))
         if news.served:
-            self._asked_until = min(
-                self._asked_until, now + PAUSES_S[-1]
-            )  # a long wait was not meant for all
+            # A reply shows that a long Retry-After did not apply to every request.
+            self._retry_after_until = min(self._retry_after_until, now + PAUSES_S[-1])
             if self._down_since is not None:
                 return self._recover()
         return self._adjust_limit(now) if news.throttled or news.served else None
@@ -80,18 +77,16 @@ class Health:
                 f"The provider `{self.name}` keeps answering 429, so it gets at most {self._limit} at a time."
             )
         if self._limit and now - self._throttles[-1] > THROTTLES_WITHIN_S:
-            self._limit, self._limit_changed = (
-                (self._limit + 1 if self._limit + 1 < self._most_at_once else None),
-                now,
-            )
+            self._limit = self._limit + 1 if self._limit + 1 < self._most_at_once else None
+            self._limit_changed = now
         return None
 
     def ended(self, run: str, fault: str | None, now: float) -> str | None:
-        """`fault` is the provider's, if it had one."""
+        """Notes that an attempt has ended. `fault` is the provider's, if there was one."""
         message = self._note_ending(self._running.pop(run, None), fault, now)
-        # However the last attempt ended, no reply can now come and show that a long wait was not meant for all.
-        if not self._running and not self.given_up and self._asked_until - now > LONGEST_RETRY_AFTER_S:
-            wait = show_time((self._asked_until - now) * 1000)
+        # With no attempt running, no reply can come and shorten a long Retry-After.
+        if not self._running and not self.given_up and self._retry_after_until - now > LONGEST_RETRY_AFTER_S:
+            wait = show_time((self._retry_after_until - now) * 1000)
             return self._give_up(f"the provider `{self.name}` asks for a wait of {wait}")
         return message
 

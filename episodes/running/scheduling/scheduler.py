@@ -51,9 +51,8 @@ class Scheduler:
     last_fault: str | None = None  # of the host or a provider
     most_at_once: int = 0
     _open: dict[str, Run] = field(default_factory=dict)  # runs that have started and are not graded
-    _heard: dict[str, Notification] = field(
-        default_factory=dict
-    )  # all the news of each run that is executing
+    # The summed gateway notifications of each run that is executing.
+    _notifications: dict[str, Notification] = field(default_factory=dict)
     _served: dict[str, set[str]] = field(default_factory=dict)  # the models that each arm has been served
     _filled: int = 0
 
@@ -62,14 +61,14 @@ class Scheduler:
 
     def run(self, workers: Pool) -> int:
         """Returns how many planned attempts are still without a scored run."""
-        self._take_stock()
+        self._load_progress()
         planned = len(self.plan["order"])
         try:
             with _interrupts() as interrupted:
                 while self._backlog or self._open:
                     if interrupted.is_set():
                         raise Stop("interrupted")
-                    self._fill(workers)
+                    self._launch_ready_jobs(workers)
                     self.watcher.progress(self._filled, planned, len(self._open), self._backlog.states())
                     for event in workers.events(0.1):
                         self._handle(event, workers)
@@ -79,7 +78,7 @@ class Scheduler:
         self.last_fault = self._backlog.given_up() or self.last_fault
         return planned - self._filled
 
-    def _fill(self, workers: Pool) -> None:
+    def _launch_ready_jobs(self, workers: Pool) -> None:
         affordable = self.max_cost is None or self._spent < self.max_cost
         while (job := self._backlog.next()) and (affordable or job.executed):
             if not (host := workers.reserve((job.slot.agent, job.slot.condition))):
@@ -90,12 +89,12 @@ class Scheduler:
             raise Stop("max_cost")
 
     def cut_off(self) -> None:
-        """Publishes the attempts that were under way. Work that was executed waits to be graded."""
+        """Records the attempts that were under way as interrupted. Executed ones wait to be graded."""
         for run in list(self._open.values()):
             if "ended" not in run:
                 self._interrupt(run)
 
-    def _take_stock(self) -> None:
+    def _load_progress(self) -> None:
         self.store.index.sync()
         earlier = runs.of_episode(self.store, self.episode["episode"])
         last = {Slot.from_run(run): run for run in earlier}
@@ -113,12 +112,12 @@ class Scheduler:
                 self._backlog.add(Job(slot, retry_of=run["run"]))
             else:
                 self._filled += 1
-                self._watch_the_model(run)
+                self._warn_if_model_changed(run)
         self._spend(sum(cost_of(run) or 0 for run in earlier))
 
     def _spend(self, usd: float) -> None:
         self._spent += usd
-        if self.episode["purpose"] != "rehearsal":  # whose scripted model has a real one's name, and price
+        if self.episode["purpose"] != "rehearsal":  # a scripted model has a real one's price, but is free
             self.watcher.spent(self._spent)
 
     def _launch(self, workers: Pool, job: Job, host: str) -> None:
@@ -162,13 +161,13 @@ class Scheduler:
     def _handle(self, event: Event, workers: Pool) -> None:
         run = self._open[event.job]
         if event.kind == "report" and event.value[0] == "news":
-            self._hear(run, event.value[1])
+            self._on_notification(run, event.value[1])
         elif event.kind == "report":
             self._record_execution(run, verify_worker.execution(run, event.value[1]))
         elif event.kind == "done":
             self._record_grading(run, verify_worker.grading(run, event.value))
             workers.ended(run)
-            self._settle(run)
+            self._count_or_retry(run)
         elif not isinstance(event.value, WorkerLost):
             raise event.value
         elif "ended" in run:
@@ -178,12 +177,12 @@ class Scheduler:
             self._interrupt(run)
             self._backlog.again(Job(Slot.from_run(run), retry_of=run["run"]))
 
-    def _hear(self, run: Run, news: Notification) -> None:
+    def _on_notification(self, run: Run, news: Notification) -> None:
         if (health := self._backlog.health_of(run["agent"])) and (
             message := health.heard(news, time.monotonic())
         ):
             self.watcher.say(message)
-        self._heard[run["run"]] = self._heard.get(run["run"], Notification()) + news
+        self._notifications[run["run"]] = self._notifications.get(run["run"], Notification()) + news
         self._spend(news.spent_usd)
         if self.max_cost is not None and self._spent > self.max_cost:
             raise Stop("max_cost")
@@ -191,14 +190,14 @@ class Scheduler:
     def _record_execution(self, run: Run, execution: Execution) -> None:
         self.store.append(("executed", ExecutedRecord(run=run["run"], **execution)))
         run.update({**execution})
-        self._heard.pop(run["run"], None)
+        self._notifications.pop(run["run"], None)
         self.last_fault = run.get("fault") or self.last_fault
         if (health := self._backlog.health_of(run["agent"])) and not run.get("fatal"):
             fault = run["fault"] if run["ended"] == "provider_error" else None
             if message := health.ended(run["run"], fault, time.monotonic()):
                 self.watcher.say(message)
 
-    def _watch_the_model(self, run: Run) -> None:
+    def _warn_if_model_changed(self, run: Run) -> None:
         """Warns when the provider says that it has served an arm another model than before."""
         served = self._served.setdefault(labels.arm(run), set())
         before = len(served)
@@ -214,10 +213,10 @@ class Scheduler:
         self._open.pop(run["run"], None)
         self.watcher.finished(run)
 
-    def _settle(self, run: Run) -> None:
+    def _count_or_retry(self, run: Run) -> None:
         if outcome.fills_its_slot(run):
             self._filled += 1
-            self._watch_the_model(run)
+            self._warn_if_model_changed(run)
         elif run.get("fatal"):
             raise HostError(run["fault"], run.get("remedy"))
         else:
@@ -228,7 +227,7 @@ class Scheduler:
         execution = execute.collect(
             self.store.objects, run["run"], run["harness_kind"], cut, run.get("model")
         )
-        if "usage" not in execution and (heard := self._heard.get(run["run"])):
+        if "usage" not in execution and (heard := self._notifications.get(run["run"])):
             execution |= _usage_from(heard)
         self._record_execution(run, execution)
         execute.forget(self.store.objects, run["run"])
@@ -251,7 +250,7 @@ def _usage_from(heard: Notification) -> Execution:
 
 @contextmanager
 def _interrupts() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and SIGTERM into a flag, so that they land between steps and not inside one."""
+    """Turns Ctrl-C and SIGTERM into a flag, so that the scheduler stops only at a safe point."""
     flag = threading.Event()
     before = {
         number: signal.signal(number, lambda *_: flag.set()) for number in (signal.SIGINT, signal.SIGTERM)

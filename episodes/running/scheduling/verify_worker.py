@@ -1,4 +1,4 @@
-"""Checks what a worker, which may be on another host, says of an attempt."""
+"""Validates the results that a worker, perhaps on another host, reports before they go into the ledger."""
 
 from collections.abc import Mapping
 
@@ -15,21 +15,18 @@ def execution(run: Run, reported: Execution) -> Execution:
 
 
 def grading(run: Run, reported: Grading) -> Grading:
-    """The outcome must follow from the checks."""
+    """Returns a reported grading, or raises if its outcome doesn't follow from its checks."""
     is_lost = LOST in reported["flags"] and why_not_rebuilt(run)
     judged = run | {"flags": [LOST]} if is_lost else run
     decided = outcome.decide(judged, reported["checks"], "fake_pass" in reported["flags"])
     scored = outcome.is_scored(judged, reported["checks"])
-    follows = run["ended"] in outcome.UNSCORED or (reported["scored"], reported["outcome"]) == (
-        scored,
-        decided,
-    )
-    _refuse_unless_sound(run, reported, follows)
+    agrees = (reported["scored"], reported["outcome"]) == (scored, decided)
+    _refuse_unless_sound(run, reported, run["ended"] in outcome.UNSCORED or agrees)
     return reported
 
 
 def _refuse_unless_sound(run: Run, fields: Mapping[str, object], consistent: bool) -> None:
-    """A worker may add to a run. It may not say whose attempt it was, or change what is recorded."""
+    """Raises if a result is inconsistent, or would overwrite a field that is already recorded."""
     taken = run.keys() - {"flags"} | {"format", "kind", "seq", "prev", "seal", "at"}
     if not consistent or not taken.isdisjoint(fields):
         raise HostError(

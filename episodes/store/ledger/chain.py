@@ -1,4 +1,4 @@
-"""ledger.jsonl: one record a line, each sealed and each naming the hash of the line before."""
+"""Reads and appends to ledger.jsonl, a hash chain: each line has a checksum and the previous line's hash."""
 
 import fcntl
 import os
@@ -17,19 +17,8 @@ from versions.files.objects import digest, sync, write_all
 
 FORMAT = 1
 KINDS = frozenset(
-    (
-        "version",
-        "roster",
-        "build",
-        "episode",
-        "progress",
-        "started",
-        "executed",
-        "graded",
-        "revision",
-        "regrade",
-        "rating",
-    )
+    {"version", "roster", "build", "episode", "progress"}
+    | {"started", "executed", "graded", "revision", "regrade", "rating"}
 )
 _SEAL = len(',"seal":"0123456789abcdef"}')
 _START = re.compile(rb'\{"format":(\d{1,9}),"kind":"([^"]*)","seq":(\d{1,18}),"prev":"([0-9a-f]{64})"')
@@ -65,12 +54,12 @@ def encode(previous: Head, kind: str, fields: Mapping[str, object]) -> bytes:
 
 
 def _seal(body: bytes) -> bytes:
-    """Lets a line be checked alone: the next line's `prev` can't vouch for the last one."""
+    """Returns a line's checksum field. The last line needs one, as no later `prev` covers it."""
     return b',"seal":"%s"}' % digest(body)[:16].encode()
 
 
 def link(line: bytes, where: str) -> tuple[Head, str]:
-    """A line's own head, and the hash that it gives for the line before."""
+    """Checks a line, and returns its own head and the hash that it gives for the line before."""
     start = _START.match(line)
     if not start or line[-_SEAL:] != _seal(line[:-_SEAL]):
         raise Damaged(f"{where} has changed since it was written")
@@ -91,7 +80,7 @@ def follow(previous: Head, line: bytes) -> Head:
 
 
 def refuse_unless_torn(tail: bytes, where: str) -> None:
-    """A crash can cut a line short. It can't put other bytes where a whole line's newline was."""
+    """Raises unless an unterminated last line could be from a crash, which cuts bytes but adds none."""
     end = re.search(rb',"seal":"[0-9a-f]{16}"\}', tail)
     if end and tail[end.end() :].strip(b"\0") and end[0] == _seal(tail[: end.start()]):
         raise Damaged(f"{where} has changed since it was written: it lacks its newline")
@@ -108,7 +97,8 @@ class Ledger:
         self._fd: int | None = None
 
     def lines(self, offset: int = 0) -> Iterator[bytes]:
-        """Lines with their newlines, without a lock. The last lacks one if it is torn or being written."""
+        """Yields lines with their newlines, without a lock.
+        The last lacks one if it is torn or unfinished."""
         if self.path.exists():
             with open(self.path, "rb", buffering=1 << 20) as file:
                 file.seek(offset)
@@ -140,13 +130,13 @@ class Ledger:
 
     @contextmanager
     def held_still(self) -> Iterator[None]:
-        """Keeps writers out, and needs no right to write. Don't append inside it."""
+        """Takes a shared lock, which keeps writers out and needs no write access. Don't append inside it."""
         with open(self.path, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH)
             yield
 
     def append(self, *records: tuple[str, Mapping[str, object]]) -> Head:
-        """Returns once the records, each a kind and its fields, are on disk."""
+        """Appends records, each a kind and its fields, and returns once they are on disk."""
         with self.locked() as fd:
             head, torn = _end(fd)
             if torn:
@@ -174,7 +164,7 @@ class Ledger:
 
 
 def _end(fd: int) -> tuple[Head, bytes]:
-    """The head of the last whole line, and whatever follows that line."""
+    """Returns the head of the last whole line, and whatever follows that line."""
     size, span = os.fstat(fd).st_size, 4096
     while (
         len(parts := os.pread(fd, min(span, size), max(size - span, 0)).rsplit(b"\n", 2)) < 3 and span < size

@@ -1,4 +1,4 @@
-"""A SQLite cache of the ledger. It catches up when asked, and starts again when it doesn't match or is corrupt."""
+"""A SQLite index of the ledger. It catches up on demand, and is rebuilt if it is stale or corrupt."""
 
 import contextlib
 import fcntl
@@ -19,11 +19,11 @@ from versions.files.objects import digest
 _BATCH = 20_000  # records per transaction, so that a rebuild can be interrupted and go on
 
 
-class _Senseless(Damaged):
-    """A record doesn't fit what the index holds. It is the ledger's fault only if that is so for a new index too."""
+class _Inconsistent(Damaged):
+    """A record doesn't fit the index. The ledger is at fault only if it doesn't fit a rebuilt one either."""
 
 
-_FAULTS = (sqlite3.Error, orjson.JSONDecodeError, UnicodeDecodeError, _Senseless)
+_FAULTS = (sqlite3.Error, orjson.JSONDecodeError, UnicodeDecodeError, _Inconsistent)
 _GARBLED = ("Could not decode", "unsupported file format", "no such table", "no such column", "no such index")
 
 
@@ -47,13 +47,16 @@ class Index:
         return self._local.db  # type: ignore[no-any-return]
 
     def rows(self, sql: str, *parameters: Any) -> list[Any]:
-        return self._ask(lambda: self._db.execute(sql, parameters).fetchall())
+        return self._query_with_retry(lambda: self._db.execute(sql, parameters).fetchall())
 
     def docs(self, sql: str, *parameters: Any) -> list[Any]:
-        return self._ask(lambda: [orjson.loads(row[0]) for row in self._db.execute(sql, parameters)])
+        return self._query_with_retry(
+            lambda: [orjson.loads(row[0]) for row in self._db.execute(sql, parameters)]
+        )
 
     def each(self, sql: str, *parameters: Any) -> Iterator[Any]:
-        """Yields documents one at a time. `sql` selects `seq, doc` in order of `seq`, so that it can be taken up again."""
+        """Yields documents one by one.
+        `sql` selects `seq, doc` by rising `seq`, to resume after a rebuild."""
         last = 0
 
         def rest() -> Iterator[Any]:
@@ -66,7 +69,7 @@ class Index:
         try:
             yield from rest()
         except _FAULTS as error:
-            self._mend(error)
+            self._rebuild_if_corrupt(error)
             yield from rest()
 
     @contextmanager
@@ -83,35 +86,35 @@ class Index:
             self._local.__dict__.pop("db").close()  # it may be a stand-in in memory by now
 
     def after_fork(self) -> None:
-        """In a child that was forked within `held_still`: builds an index of its own, of that same moment."""
+        """Builds a private index of the same snapshot, in a child that was forked within `snapshot`."""
         self._parents_db = self._local.db  # SQLite must neither use it here nor close it
-        self._start_again(in_memory=True)
+        self._reopen(in_memory=True)
 
     def sync(self) -> None:
         try:
             self._catch_up(in_memory=False)
         except (*_FAULTS, OSError) as error:
             if _is_corruption(error):
-                self._mend(error)
+                self._rebuild_if_corrupt(error)
             else:  # a full or read-only disk must not keep the store from opening
-                self._start_again(in_memory=True)
+                self._reopen(in_memory=True)
 
-    def _ask[T](self, query: Callable[[], T]) -> T:
+    def _query_with_retry[T](self, query: Callable[[], T]) -> T:
         try:
             return query()
         except _FAULTS as error:
-            self._mend(error)
+            self._rebuild_if_corrupt(error)
             return query()
 
-    def _mend(self, error: Exception) -> None:
+    def _rebuild_if_corrupt(self, error: Exception) -> None:
         """Builds the index again if `error` shows it to be corrupt, and raises `error` if not."""
         if not _is_corruption(error):
             raise error
         try:
             self._remove_file()
-            self._start_again(in_memory=hasattr(self._local, "held_at"))
+            self._reopen(in_memory=hasattr(self._local, "held_at"))
         except (sqlite3.Error, OSError):
-            self._start_again(in_memory=True)
+            self._reopen(in_memory=True)
 
     def _remove_file(self) -> None:
         """Removes the file that this thread has open, unless another has put a new one there already."""
@@ -120,7 +123,7 @@ class Index:
                 for stale in self._path.parent.glob(f"{self._path.name}*"):
                     stale.unlink()
 
-    def _start_again(self, in_memory: bool) -> None:
+    def _reopen(self, in_memory: bool) -> None:
         self._local.__dict__.pop("db", None)  # not closed, as `each` may still be reading from it
         self._catch_up(in_memory)
 
@@ -148,7 +151,7 @@ class Index:
         if not hasattr(self._local, "db"):
             self._connect(in_memory or not self._ledger.path.parent.is_dir())
         db: sqlite3.Connection = self._local.db
-        while not db.in_transaction and self._behind(db):  # a caller in a transaction wants one moment
+        while not db.in_transaction and self._behind(db):  # a transaction keeps its snapshot
             db.execute("BEGIN IMMEDIATE")
             with db:
                 self._apply_batch(db)
@@ -159,7 +162,7 @@ class Index:
             case [(int(start), int(seq), str(last))] if start >= 0:
                 pass
             case _:
-                raise _Senseless("the index has lost its place in the ledger")
+                raise _Inconsistent("the index has lost its place in the ledger")
         if seq == 0:
             return 0, chain.ORIGIN
         line = next(self._ledger.lines(start), b"")
@@ -191,11 +194,11 @@ class Index:
                     sqlite3.IntegrityError,
                     sqlite3.ProgrammingError,
                 ) as error:
-                    raise _Senseless(f"record {head.seq} makes no sense: {error!r}") from None
+                    raise _Inconsistent(f"record {head.seq} makes no sense: {error!r}") from None
                 start, offset = offset, offset + len(line)
         try:
             writer.flush()
         except (KeyError, TypeError, OverflowError, sqlite3.ProgrammingError) as error:
-            raise _Senseless(f"a run before record {head.seq + 1} makes no sense: {error!r}") from None
+            raise _Inconsistent(f"a run before record {head.seq + 1} makes no sense: {error!r}") from None
         if start is not None:
             db.execute("UPDATE position SET start = ?, seq = ?, hash = ?", (start, *head))

@@ -1,8 +1,6 @@
-"""Which objects a record names.
-
-A key that ends in `_blob` names bytes, `_tree` a folder, and `_doc` a JSON document that may name more.
-Text from agents is never a key, so it can't pass for a reference.
-"""
+"""Finds the stored objects that a record refers to, directly or through trees and documents. A key that ends
+in `_blob` names bytes, `_tree` a folder, and `_doc` a JSON document that may name more. Text from agents is
+never a key, so it can't pass for a reference."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -57,10 +55,8 @@ class Walk:
         self._seen: set[tuple[str, str]] = set()
 
     def __call__(self, value: Any) -> Iterator[Reference]:
-        """Yields every object that a value names, at any depth.
-
-        Each object is yielded before it is read, so the caller may still fetch it.
-        """
+        """Yields every object that a value names, at any depth, before reading it, so a caller can fetch
+        it."""
         waiting = list(direct(value))
         while waiting:
             reference = waiting.pop()

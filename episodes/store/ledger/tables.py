@@ -1,4 +1,4 @@
-"""The index's tables, and what each kind of record does to them."""
+"""The schema of the ledger's SQLite index, and how each kind of record updates it."""
 
 import contextlib
 import sqlite3
@@ -89,7 +89,7 @@ def _judgement(source: Mapping[str, object], whole: bool = True) -> Judgement:
 
 
 class Writer:
-    """A run is its `started`, `executed` and `graded` records merged, with its revisions on top."""
+    """Applies records to the index, merging each run's `started`, `executed`, `graded` and revisions."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -105,9 +105,8 @@ class Writer:
                 self._put("versions", doc["version"], seq, doc["name"], doc["number"], doc=doc)
             case "roster":
                 sql = "SELECT max(coalesce(max(at), ''), ?) FROM rosters WHERE version = ?"
-                [(last_frozen,)] = self._db.execute(
-                    sql, (doc["at"], doc["version"])
-                )  # a bundle's may be older
+                # A bundle's roster may be older than the one here.
+                [(last_frozen,)] = self._db.execute(sql, (doc["at"], doc["version"]))
                 self._put("rosters", doc["version"], seq, last_frozen, doc=doc)
             case "build":
                 self._put("builds", doc["recipe"], doc=doc)

@@ -1,4 +1,4 @@
-"""Checks the chain, every object and the unpacked trees. It writes nothing, and doesn't trust the index."""
+"""`runner verify`: checks the ledger's chain, every object and the unpacked trees, without the index."""
 
 import os
 from collections.abc import Iterator
@@ -72,7 +72,7 @@ def _sound_lines(ledger: Ledger, expected: Head | None, verdict: Verification) -
             yield line
         except (Damaged, chain.Unknown) as error:
             verdict.fault(error.message)
-            verdict.head = _as_it_stands(previous, line)
+            verdict.head = _head_after_fault(previous, line)
         if expected and verdict.head.seq == expected.seq:
             found = verdict.head
     if expected and not found:
@@ -81,8 +81,8 @@ def _sound_lines(ledger: Ledger, expected: Head | None, verdict: Verification) -
         verdict.fault(f"record {expected.seq} is not the given head: it or an earlier record was rewritten")
 
 
-def _as_it_stands(previous: Head, line: bytes) -> Head:
-    """Returns where the chain goes on from after a fault, so that one fault is not reported for every later line."""
+def _head_after_fault(previous: Head, line: bytes) -> Head:
+    """Returns the head to continue from after a fault, so that it isn't reported for every later line."""
     try:
         return chain.link(line, "")[0]
     except (Damaged, chain.Unknown):
