@@ -1,1 +1,1 @@
-"""Plans, attempts, grades, records and analyses. docs/developing.md has a map of the rooms."""
+"""Runs benchmarks: plans, attempts, grades, records and analyses. docs/developing.md maps the folders."""

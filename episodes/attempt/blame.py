@@ -76,9 +76,8 @@ def _fault_for_timeout(requests: list[Exchange], token_counts: list[Exchange], w
                 min(progress_times[min(after, len(progress_times) - 1)], ended + LONGEST_WAIT_MS),
             )
         )
-    for (
-        exchange
-    ) in token_counts:  # a token count is optional, so it delays a harness only until the next request
+    # A token count is optional, so it delays a harness only until the next request.
+    for exchange in token_counts:
         went_on = progress_times[
             min(bisect_right(progress_times, exchange["start_ms"]), len(progress_times) - 1)
         ]

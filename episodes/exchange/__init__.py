@@ -1,1 +1,1 @@
-"""What enters and leaves a store, and who may see what."""
+"""Gets results into and out of a store: publishing a site, auditing one, bundles and imports."""

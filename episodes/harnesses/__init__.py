@@ -1,4 +1,4 @@
-"""The table of harnesses. Each is a module here that says how to start it and how to read what it prints."""
+"""The registry of agent harnesses. Each is a module here that says how to start it and read its output."""
 
 from collections.abc import Callable
 
@@ -22,9 +22,9 @@ PUBLISHED: dict[str, Published] = {
     "opencode": opencode,
     "mini-swe-agent": mini_swe_agent,
 }
-# These tell the model of a failure only in words around the output. Each reads its own frame, given the tool's
-# name, its result, and every `output` that the harness was observed to print.
-FRAMES: dict[str, Callable[[str, str, set[str]], bool]] = {
+# These report a failed call only in the text around its output. Each function takes the tool's name, its
+# result, and every `output` that the harness printed.
+FAILURE_DETECTORS: dict[str, Callable[[str, str, set[str]], bool]] = {
     "codex": codex.says_failed,
     "gemini-cli": gemini_cli.says_failed,
     "mini-swe-agent": mini_swe_agent.says_failed,

@@ -1,4 +1,4 @@
-"""Claude Code."""
+"""The adapter for Claude Code: its command line and settings, and how to read its JSON events."""
 
 import json
 from collections.abc import Iterator
@@ -46,15 +46,8 @@ _SETTINGS = ".claude/settings.json"
 
 
 def launch(setting: Setting) -> Launch:
-    argv = [
-        *setting.program,
-        "--print",
-        "--output-format",
-        "stream-json",
-        "--verbose",
-        "--model",
-        setting.model,
-    ]
+    argv = [*setting.program, "--print", "--output-format", "stream-json", "--verbose"]
+    argv += ["--model", setting.model]
     argv += ["--dangerously-skip-permissions", "--disallowedTools", "WebSearch,WebFetch"]
     settings: Json = {}
     if setting.effort:  # the variable beats the flag, and a settings file in the task could set it

@@ -1,4 +1,4 @@
-"""Codex. Its own sandbox can't start inside the jail, so it is switched off."""
+"""The adapter for OpenAI's Codex CLI. Its own sandbox can't start inside the jail, so it is switched off."""
 
 import json
 import re
@@ -20,6 +20,7 @@ PACKAGE = Package(
     subscription=Subscription("CODEX_ACCESS_TOKEN", "https://chatgpt.com/backend-api/codex"),
 )
 API = responses.API
+# Codex obeys a call that names another model for a sub-agent, so that option is hidden.
 _CONFIG = f"""
 model_provider = "gateway"
 web_search = "disabled"

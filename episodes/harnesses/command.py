@@ -1,4 +1,4 @@
-"""Any program. Its standard output is its answer."""
+"""The `command` harness: runs any program as the agent, and takes its standard output as the answer."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Which models take no level of effort, but only a budget of tokens to think with."""
+"""Tells which models take a thinking budget in tokens instead of a reasoning effort level."""
 
 import re
 

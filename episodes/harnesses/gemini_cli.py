@@ -1,4 +1,4 @@
-"""Gemini CLI."""
+"""The adapter for Gemini CLI: its command line and settings, and how to read its JSON events."""
 
 import json
 import re
@@ -32,6 +32,7 @@ _FAILED = re.compile(
 )
 
 
+# It compacts its history from half of the context window on, but only up to a later user message.
 def launch(setting: Setting) -> Launch:
     settings: Json = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
@@ -44,15 +45,8 @@ def launch(setting: Setting) -> Launch:
     }
     if setting.restricted:
         settings |= guard.hooks("BeforeTool")
-    argv = [
-        *setting.program,
-        "--output-format",
-        "stream-json",
-        "--yolo",
-        "--skip-trust",
-        "--model",
-        setting.model,
-    ]
+    argv = [*setting.program, "--output-format", "stream-json", "--yolo", "--skip-trust"]
+    argv += ["--model", setting.model]
     home = {".gemini/settings.json": json.dumps(settings)}
     if setting.system_prompt:  # it adds this file to its system instruction
         home[".gemini/GEMINI.md"] = setting.system_prompt
@@ -70,9 +64,8 @@ def _model_configs(setting: Setting) -> Json:
     """
     model = setting.model
     configs: list[Json] = [{"model": model}]
-    if (
-        setting.effort
-    ):  # tables are merged, so the default is cleared first: a budget and a level can't go together
+    # Tables are merged, so the default is cleared first: a budget and a level can't go together.
+    if setting.effort:
         configs += [
             {"generateContentConfig": {"thinkingConfig": each}} for each in (None, _thinking(setting))
         ]
@@ -108,10 +101,7 @@ def observe(event: Json) -> Iterator[Observation]:
 
 
 def says_failed(tool: str, result: str, outputs: set[str]) -> bool:
-    """Reads the last lines of a result.
-
-    They leave out an exit code of 0, so a command's own last line can stand where the code would. That is told
-    by the bare output, which the harness prints.
-    """
+    """Says whether a result's last lines report a failure. They omit an exit code of 0, so a command could
+    print a false one; `outputs`, the bare output from the harness, tells the two apart."""
     found = _FAILED.search(result) if tool == "run_shell_command" else None
     return bool(found and result[: found.end()].partition("Output: ")[2] not in outputs)

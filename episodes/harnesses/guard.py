@@ -13,9 +13,8 @@ PATH = "/run/runner/guard"
 REFUSAL = "Coldbench refused this command"
 
 _BARE = r"""[^;&|<>$`\\()'"]"""
-_SINGLE_QUOTED = (
-    r"""'([^'"\\]|\\["\\t])*'"""  # no newline, which could end a comment that hid the opening quote
-)
+# No newline, which could end a comment that hid the opening quote.
+_SINGLE_QUOTED = r"""'([^'"\\]|\\["\\t])*'"""
 _DOUBLE_QUOTED = r'\\"[^"$`\\]*\\"'
 _SCRIPT = Path(__file__).parent / "injected/guard.sh"
 

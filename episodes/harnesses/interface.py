@@ -1,4 +1,4 @@
-"""What a harness is given, and what it must provide."""
+"""The interface of a harness adapter: the task and agent it is given, and the `Launch` it returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,9 +20,8 @@ from versions.model import options
 from versions.model.options import Options
 
 FILES, RUNTIME = "/harness", "/run/runner/runtime"
-UNREAD = (
-    "RUNNER_UNREAD"  # in a trial: a file of the user's that sets this to nothing, if the harness reads it
-)
+# Detects a settings file that a harness ignores: in a trial, the file sets this variable to nothing.
+UNREAD = "RUNNER_UNREAD"
 
 
 @dataclass(frozen=True)
@@ -137,15 +136,13 @@ class Launch:
     argv: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
     home: Mapping[str, str] = field(default_factory=dict)  # text files, by their path in the agent's home
-    shown: Mapping[str, str | None] = field(
-        default_factory=dict
-    )  # read-only trees, by their path in the jail
+    # Read-only trees, by their path in the jail.
+    shown: Mapping[str, str | None] = field(default_factory=dict)
     workspace: str | None = None  # a tree to start from in place of the task's
     reserved: Reserved = Reserved()
-    given: Mapping[str, tuple[str, str]] = field(
-        default_factory=dict
-    )  # a file's name and text, by its variable
-    home_tree: str | None = None  # the user's, which lies under `home`
+    # Files to add, as a name and a text, by the variable that gets the path.
+    given: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    home_tree: str | None = None  # the user's `home` option, over which `home` is written
 
 
 class Harness(Protocol):
@@ -165,14 +162,14 @@ class Package(NamedTuple):
 class Observation(NamedTuple):
     """Something that a harness printed and the model traffic may not show."""
 
-    kind: str  # answer, notice, result (of the tool call `call`), or output (of a command, with no frame)
+    kind: str  # answer, notice, result (of the tool call `call`), or output (of a command, bare)
     text: str
     call: str = ""
     failed: bool = False
 
 
 class Published(Harness, Protocol):
-    """A harness that comes from a registry."""
+    """An adapter for a harness that is published on npm or PyPI."""
 
     PACKAGE: Package
 

@@ -1,4 +1,4 @@
-"""mini-swe-agent. It prints no events, and its trajectory holds nothing that the model traffic doesn't."""
+"""The adapter for mini-swe-agent. It prints no events, so its transcript comes from the model traffic."""
 
 import json
 import re
@@ -34,21 +34,10 @@ _FAILED = re.compile(r'(\{\s*"returncode": |<returncode>)-?[1-9]')
 
 
 def launch(setting: Setting) -> Launch:
-    argv = [
-        *setting.program,
-        "--yolo",
-        "--exit-immediately",
-        "--model",
-        f"{setting.api.name}/{setting.model}",
-    ]
-    argv += [
-        "--output",
-        f"{setting.home_folder}/trajectory.json",
-        "--config",
-        "mini.yaml",
-        "--config",
-        "agent.cost_limit=0",
-    ]
+    argv = [*setting.program, "--yolo", "--exit-immediately"]
+    argv += ["--model", f"{setting.api.name}/{setting.model}"]
+    argv += ["--output", f"{setting.home_folder}/trajectory.json"]
+    argv += ["--config", "mini.yaml", "--config", "agent.cost_limit=0"]
     argv += ["--config", f"model.model_kwargs.reasoning_effort={setting.effort}"] if setting.effort else []
     if setting.effort and setting.api is responses.API:  # or LiteLLM drops it for a model not in its table
         argv += ["--config", 'model.model_kwargs.allowed_openai_params=["reasoning_effort"]']
@@ -72,7 +61,7 @@ def launch(setting: Setting) -> Launch:
 
 
 def _system_template(setting: Setting) -> str:
-    """Returns this release's own, which can only be replaced and not added to."""
+    """Returns this release's system template, since a setting can only replace it and not add to it."""
     objects, files = setting.objects, setting.assignment["harness"]["files_tree"]
     anywhere = (entry for path, entry in tree.walk(objects, files) if path.endswith(_CONFIG))
     if entry := tree.find(objects, files, _CONFIG) or next(anywhere, None):

@@ -1,4 +1,4 @@
-"""Does nothing. A task that it passes can't fail."""
+"""The built-in `noop` agent, which does nothing. If it passes a task, that task can't fail."""
 
 from episodes.harnesses.interface import Launch, Setting
 

@@ -1,4 +1,4 @@
-"""opencode."""
+"""The adapter for opencode: its command line and settings, and how to read its JSON events."""
 
 import json
 from collections.abc import Iterator
@@ -49,21 +49,11 @@ def launch(setting: Setting) -> Launch:
     }
     if setting.restricted:
         config |= {"permission": {"*": "deny", "bash": "allow"}, "shell": guard.PATH}
-    argv = [
-        *setting.program,
-        "run",
-        "--format",
-        "json",
-        "--auto",
-        "--pure",
-        "--model",
-        model,
-        "--title",
-        "attempt",
-    ]
+    argv = [*setting.program, "run", "--format", "json", "--auto", "--pure"]
+    argv += ["--model", model, "--title", "attempt"]
     argv += ["--variant", setting.effort] if setting.effort else []
     env = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _OFF}
-    # As an argument, it would wrap the prompt in quotes and escape those within. A file ends, so it can't hang.
+    # The prompt goes on stdin, since opencode would quote and escape an argument. A file can't hang it.
     from_file = ["/bin/sh", "-c", 'exec "$@" <"$RUNNER_PROMPT_FILE"', "sh"]
     home = {}
     if setting.system_prompt:

@@ -10,7 +10,7 @@ from episodes.harnesses.interface import Launch, Setting
 from episodes.harnesses.settings_files import Key
 from versions.errors import InputError
 
-_OF_THE_JAIL = ("HOME", "PATH", "RUNNER_*")
+_JAIL_VARIABLES = ("HOME", "PATH", "RUNNER_*")
 _ASSIGNED = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=", re.MULTILINE)  # in a .env file
 _FIX = "remove it; the model, the effort and the endpoint are the agent's `model`, `effort` and `provider`"
 
@@ -19,12 +19,12 @@ def added(setting: Setting, own: Launch) -> Launch:
     """Returns the launch with the options that need no help from the harness, or raises InputError."""
     if not setting.options:
         return own
-    judge = _Judge(setting, own)
-    judge.args()
+    checker = _OptionChecker(setting, own)
+    checker.args()
     for name in setting.env:
-        judge.variable(name, "`env`")
+        checker.variable(name, "`env`")
     for path in {*own.reserved.files, *own.home}:
-        judge.file(path)
+        checker.file(path)
     home = {
         path: settings_files.joined(path, theirs, ours) if (theirs := setting.home_text(path)) else ours
         for path, ours in own.home.items()
@@ -33,7 +33,7 @@ def added(setting: Setting, own: Launch) -> Launch:
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _OptionChecker:
     setting: Setting
     own: Launch
 
@@ -56,7 +56,7 @@ class _Judge:
                     self.file(name.removeprefix(f"{self.setting.home_folder}/"))
 
     def variable(self, name: str, origin: str) -> None:
-        taken = [*_OF_THE_JAIL, *self.own.env, *self.own.reserved.variables]
+        taken = [*_JAIL_VARIABLES, *self.own.env, *self.own.reserved.variables]
         if self.setting.model:
             taken += [*self.setting.variables_for_any_sdk, f"{self.setting.api.name.upper()}_API_BASE"]
         if any(fnmatchcase(name, pattern) for pattern in taken):

@@ -1,4 +1,4 @@
-"""Runs the task's solution/solve.sh, or else lays solution/ over the workspace."""
+"""The built-in `reference` agent: runs the task's solution/solve.sh, or copies solution/ to the workspace."""
 
 from episodes.harnesses.interface import Launch, Setting
 from versions.files import tree

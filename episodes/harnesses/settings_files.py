@@ -1,4 +1,4 @@
-"""Reads, merges and writes the settings files of other programs, by the ending of their names."""
+"""Reads and merges harnesses' settings files, as JSON, TOML or YAML according to their extension."""
 
 import json
 import re

@@ -1,1 +1,1 @@
-"""What is appended on top of runs: corrections, regrades, ratings, and work done by hand."""
+"""Adds to recorded runs without rewriting them: corrections, redactions, regrades, ratings, work by hand."""

@@ -1,4 +1,4 @@
-"""Corrections are revisions appended on top of a run. They change how it is judged, never what was measured."""
+"""Corrects a run (void, reinstate, new outcome, note, redact, withdraw) by appending a revision to it."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from episodes.records import outcome
 from episodes.records.kinds import RevisionRecord
 from episodes.records.run import Judgement, Run
 from episodes.revisions.redaction import removal
-from episodes.revisions.redaction.removal import Act, Effect, Removal
+from episodes.revisions.redaction.removal import Effect, Removal, RemovalAction
 from episodes.revisions.revision import MAX_TEXT, Conflict, signed, successor
 from episodes.store import Store, amendments, find
 from versions.errors import InputError
@@ -25,9 +25,7 @@ class Correction:
 
 def correct(store: Store, run_id: str, seen_revision: int, correction: Correction) -> Effect | None:
     """Appends a revision, unless the run has had another since `seen_revision`.
-
-    Returns what a redaction or a withdrawal touched.
-    """
+    Returns what a redaction or a withdrawal affected."""
     signature, effect = signed(correction.author, correction.reason), None
     removes = correction.action in amendments.REMOVALS
     with removal.alone_if_possible(store) if removes else store.writing() as is_alone, store.ledger.locked():
@@ -78,9 +76,9 @@ def _is_a_repeat(store: Store, run: Run, seen_revision: int, correction: Correct
     )
 
 
-def _act(correction: Correction) -> Act:
+def _act(correction: Correction) -> RemovalAction:
     stars = len(correction.value) if correction.action == "redact" else None
-    return Act(correction.action, signed(correction.author, correction.reason), stars)
+    return RemovalAction(correction.action, signed(correction.author, correction.reason), stars)
 
 
 def _removal(store: Store, run: Run, correction: Correction) -> Removal:

@@ -28,17 +28,9 @@ from versions.model.manifest import Manifest, read_manifest
 from versions.model.options import options_of
 from versions.model.redaction_marks import STARS
 
-_UNSEEN = (
-    "checks",
-    "hidden_tree",
-    "hidden_at",
-    "solution_tree",
-    "must_change",
-    "files_tree",
-    "base_hash",
-    "grade_timeouts",
-    "redacted",
-)  # of a task
+# The keys of a task that its agent never sees.
+_UNSEEN = {"checks", "hidden_tree", "hidden_at", "solution_tree", "must_change"}
+_UNSEEN |= {"files_tree", "base_hash", "grade_timeouts", "redacted"}
 
 
 class Skipped(TypedDict):
@@ -66,7 +58,7 @@ def regrade(
     say: Callable[[str], None],
     checks_only: bool = False,
 ) -> Regraded:
-    """One record holds every new grading, so it is all or none. Runs that can't be graded faithfully are skipped."""
+    """Regrades an episode atomically, in one record. Runs that can't be graded faithfully are skipped."""
     objects = store.objects
     if episode["purpose"] == "imported" or status.episode_status(store, episode)["status"] != "finished":
         raise InputError(
@@ -145,21 +137,19 @@ def _resolve(store: Store, target: str, planned: Plan, runs: list[Run], say: Cal
             if "redacted" in agent
             for other in new.roster["agents"]
         ]
-        if any(after_redaction.fills_in(*pair) for pair in pairs):
+        if any(after_redaction.reveals_redacted(*pair) for pair in pairs):
             raise InputError(
                 "the benchmark's settings still have a text where one was redacted, so nothing was regraded",
                 "take the secret out of them; if that changes a harness, add --checks-only",
             )
 
-    with after_redaction.staying_removed(store):
+    with after_redaction.keep_redacted_out(store):
         return freezing.resolve(store, target, say, vet).version["version"]
 
 
 def _machines_gone(runs: list[Run]) -> dict[str, str]:
-    """Returns why, for each run of a task that has a run whose machine can't be made again.
-
-    The whole task keeps its verdicts. Were only those runs set aside, an agent could choose to be among them.
-    """
+    """Returns a reason to skip each run of any task in which some run's machine can't be rebuilt.
+    If only those runs were skipped, an agent could choose to be among them."""
     own = {run["run"]: reason for run in runs if (reason := why_not_rebuilt(run))}
     tasks = {run["task"]: run["run"] for run in runs if run["run"] in own}
     others = {
@@ -171,7 +161,7 @@ def _machines_gone(runs: list[Run]) -> dict[str, str]:
 
 
 def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifest) -> dict[str, str]:
-    """Returns why, for each run whose checks would be shown stars in place of what was there."""
+    """Returns a reason to skip each run whose checks would see redacted content."""
     if not amendments.any_redaction(store):
         return {}
 
@@ -206,7 +196,7 @@ def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifes
 def _set_aside(
     objects: Objects, run: Run, version: str, reason: str, signature: Signature
 ) -> RevisionRecord | None:
-    """Returns the revision, if one is due, by which a skipped run counts only beside runs that were graded alike."""
+    """Returns a revision that unscores a skipped run, or scores it again if its checks match the others'."""
     is_alike = (
         version_facts.graded_as(objects, run) == version_facts.task_hashes(objects, version)[run["task"]]
     )
@@ -280,10 +270,8 @@ def _grade(
         while waiting and len(runs) - len(waiting) - len(gradings) < jobs:
             run = waiting.pop()
             work = assign(version, manifest, run["task"], run["condition"], agents[run["agent"]])
-            execution, is_touched = (
-                run | {"flags": run["execution_flags"]},
-                after_redaction.was_touched(store, run),
-            )
+            execution = run | {"flags": run["execution_flags"]}
+            is_touched = after_redaction.was_touched(store, run)
             workers.start(run["run"], after_redaction.judge, store.objects, work, execution, is_touched)
         for event in workers.events(60):
             if event.kind == "failed":

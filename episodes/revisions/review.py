@@ -20,10 +20,8 @@ def visible_files(objects: Objects, run: Run) -> list[tuple[bytes, tree.Entry]]:
     if not (workspace := run.get("workspace_tree")):
         return []
     made = changes.made(objects, starts[run["condition"]]["start_tree"] if starts else tree.EMPTY, workspace)
-    authorship, files = (
-        Authorship(objects, run),
-        ((path, new) for path, _, new in made if new and new.is_file),
-    )
+    authorship = Authorship(objects, run)
+    files = ((path, new) for path, _, new in made if new and new.is_file)
     return [
         (path, new)
         for path, new in files

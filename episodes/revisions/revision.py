@@ -1,4 +1,4 @@
-"""What every revision has: an author, a reason, and the revision that it supersedes."""
+"""Builds the fields that every correction to a run has: its author, reason and revision number."""
 
 from episodes.records.kinds import Signature, Succession
 from episodes.records.run import Run

@@ -35,10 +35,7 @@ def submit(
     answer: str,
     say: Callable[[str], None],
 ) -> Run:
-    """Grades a folder as work on a task, and records it as a run.
-
-    Each submission is an episode of its own, so it is never pooled with the runs of another.
-    """
+    """Grades a folder as work on a task, and records it as an episode of its own, so it is never pooled."""
     stored, objects = catalog.runnable(store, reference), store.objects
     manifest = read_manifest(objects, stored["version"])
     try:

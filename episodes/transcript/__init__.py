@@ -1,1 +1,1 @@
-"""One account of an attempt for every harness, read from its model traffic and from what it printed."""
+"""Builds an attempt's transcript, in one format for all harnesses, from its model traffic and output."""

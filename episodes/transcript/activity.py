@@ -1,14 +1,11 @@
-"""Counts and times, defined once for every harness. Pure."""
+"""Counts a transcript's turns and tool calls, and splits its wall time by cause."""
 
 from episodes.records.measures import Activity
 from episodes.transcript.events import SIDE, Event
 
 
 def turns(events: list[Event]) -> list[Event]:
-    """Returns the turns among the events.
-
-    A turn is one complete reply to the agent or a sub-agent, however many calls it holds.
-    """
+    """Returns the complete replies to the agent or a sub-agent, each one turn whatever calls it holds."""
     return [
         event for event in events if event.kind == "model" and event.status == "ok" and event.thread != SIDE
     ]
@@ -29,10 +26,7 @@ def summary(events: list[Event], wall_ms: int | None) -> Activity:
 
 
 def split(events: list[Event], wall_ms: int) -> dict[str, int]:
-    """Splits the wall time by cause.
-
-    Every millisecond goes to the first of these that was under way, so the parts add up to the wall time.
-    """
+    """Splits the wall time by cause. Each millisecond goes to the first cause under way, so they add up."""
     requests = [
         event
         for event in events

@@ -1,7 +1,7 @@
 """Sorts recorded requests into conversations, and follows each conversation through its compactions. Pure.
 
-In a compaction a harness asks for a summary, and then starts its history anew from it. Claude Code and Codex
-mark that request. Elsewhere it is one without tools, known afterwards because the new history quotes its reply.
+In a compaction, a harness asks for a summary and restarts its history from it. Claude Code and Codex mark
+that request. In others it looks like a side request until a new history quotes its reply.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from sandbox.gateway.traffic import Traffic
 
 _HEAD = 8  # entries at the start of a history, which hold its instructions, prompt and any summary
 _INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
-_TELLING_LINE = 20  # characters; a shorter one may recur by chance
+_MIN_QUOTED_LINE = 20  # characters; a shorter one may recur by chance
 
 
 @dataclass(eq=False)
@@ -23,11 +23,11 @@ class Conversation:
     header: str  # the sub-agent that its requests name
     has_tools: bool
     model: str | None  # the first release did not record it
-    aside: bool = False  # it shows an agent's history to a model with other instructions and no tools
+    aside: bool = False  # it sends an agent's history with other instructions and no tools
 
 
 @dataclass(eq=False)
-class Placed:
+class PlacedRequest:
     exchange: Exchange
     conversation: Conversation
     summarises: bool = False  # it asks for a summary of its conversation
@@ -63,18 +63,15 @@ def said(traffic: Traffic, exchange: Exchange, skip: int = 0, most: int | None =
     return [each for entry in entries for each in DIALECTS[exchange["dialect"]].said(entry)]
 
 
-def place(traffic: Traffic) -> list[Placed]:
+def place(traffic: Traffic) -> list[PlacedRequest]:
     """Returns each request that was passed on to a model, with its conversation, in the order of arrival."""
     sorter = _Sorter(traffic)
     return [sorter.add(each) for each in traffic.exchanges if "dialect" in each and not each["free"]]
 
 
 def _head(traffic: Traffic, exchange: Exchange) -> _Head:
-    dialect, keys, first = (
-        DIALECTS[exchange["dialect"]],
-        exchange["keys"],
-        said(traffic, exchange, most=_HEAD),
-    )
+    dialect, keys = DIALECTS[exchange["dialect"]], exchange["keys"]
+    first = said(traffic, exchange, most=_HEAD)
     body = {key: traffic.parts[number] for key, number in keys.items()}
     body[dialect.HISTORY] = list(islice(traffic.history(exchange), _HEAD))
     before = list(takewhile(lambda each: each.role not in ("assistant", "tool"), first))
@@ -92,7 +89,7 @@ def _quotes(head: _Head, reply: str) -> bool:
     """Says whether a history opens with a reply, which the harness may have trimmed or wrapped."""
     texts = [each.text.strip() for each in head.said if each.role in ("user", "assistant")]
     line = max(map(str.strip, reply.splitlines()), key=len, default="")
-    if len(line) >= _TELLING_LINE:
+    if len(line) >= _MIN_QUOTED_LINE:
         return any(line in text for text in texts)
     return not line or reply.strip() in texts  # a harness goes on even from an empty summary
 
@@ -103,18 +100,18 @@ class _Sorter:
     _known: dict[tuple[object, ...], _Progress] = field(default_factory=dict)
     _by_opening: dict[str, _Progress] = field(default_factory=dict)  # those with tools
     _by_header: dict[str, _Progress] = field(default_factory=dict)  # the last with tools to send a request
-    _toolless: list[tuple[Placed, _Head]] = field(default_factory=list)  # what may turn out to be a summary
+    _toolless: list[tuple[PlacedRequest, _Head]] = field(default_factory=list)  # possible summaries
 
-    def add(self, exchange: Exchange) -> Placed:
+    def add(self, exchange: Exchange) -> PlacedRequest:
         head, length = _head(self.traffic, exchange), self.traffic.length(exchange)
         if exchange.get("compacting"):
             progress = self._known.get(_key(head)) or self._by_header.get(head.header) or self._find(head)
             progress.summarised |= not exchange["fault"]
             progress.length = max(progress.length, length)
-            return Placed(exchange, progress.conversation, summarises=True)
+            return PlacedRequest(exchange, progress.conversation, summarises=True)
         resumed = self._resumed(head, length) if head.has_tools else None
         progress = resumed or self._find(head)
-        placed = Placed(exchange, progress.conversation, resumes=bool(resumed))
+        placed = PlacedRequest(exchange, progress.conversation, resumes=bool(resumed))
         progress.head, progress.number, progress.length = head, exchange["number"], length
         if head.has_tools:
             self._known[_key(head)] = self._by_opening[head.opening] = self._by_header[head.header] = progress

@@ -1,4 +1,4 @@
-"""What a transcript is made of."""
+"""`Event`, one entry of a transcript, such as a message, a model's reply or a tool call."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -39,8 +39,8 @@ class Event:
     tokens: TokenCounts | None = None
     cost_usd: float | None = None
     commentary: str = ""  # what the model said on the way, where it marks that apart from its answer
-    # Where it came from, such as `request-12-tool1` or `stdout-4096`. Unlike its place in the order, which a
-    # slow request that began earlier can still change, this holds from the moment that it appears.
+    # A stable id, such as `request-12-tool1` or `stdout-4096`. Its position is not stable, since a slow
+    # request that began earlier can still appear before it.
     key: str = ""
 
     @property
@@ -50,18 +50,11 @@ class Event:
     @property
     def command(self) -> str | None:
         """The shell command, if this is a call that runs one."""
-        given = (
-            self.arguments.get("command", self.arguments.get("cmd"))
-            if isinstance(self.arguments, dict)
-            else None
-        )
-        return (
-            " ".join(map(str, given))
-            if isinstance(given, list)
-            else given
-            if isinstance(given, str)
-            else None
-        )
+        arguments = self.arguments if isinstance(self.arguments, dict) else {}
+        given = arguments.get("command", arguments.get("cmd"))
+        if isinstance(given, list):
+            return " ".join(map(str, given))
+        return given if isinstance(given, str) else None
 
     @property
     def brief_arguments(self) -> str:

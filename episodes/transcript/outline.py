@@ -26,10 +26,11 @@ class Outline:
             return int(step) if 1 <= int(step) <= len(self.keys) else None
         if step in self.keys:
             return self.keys.index(step) + 1
-        return {"error": self.first_error, "answer": self.answer}.get(step) or self._heir(step)
+        return {"error": self.first_error, "answer": self.answer}.get(step) or self._absorbed_into(step)
 
-    def _heir(self, key: str) -> int | None:
-        """Returns the step that took in one that is gone, as a compaction does a request for a summary."""
+    def _absorbed_into(self, key: str) -> int | None:
+        """Returns the step that absorbed a vanished one, as a compaction absorbs its request for a
+        summary."""
         if not (wanted := _KEY.fullmatch(key)):
             return None
         earlier = [

@@ -1,4 +1,4 @@
-"""What an attempt printed, with the time at which it arrived."""
+"""Reads an attempt's stdout and stderr with their arrival times, from the store or while it runs."""
 
 import codecs
 import heapq

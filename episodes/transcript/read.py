@@ -1,4 +1,4 @@
-"""Puts a run's transcript together."""
+"""Builds a run's transcript and final answer from its model traffic and what its harness printed."""
 
 import heapq
 from collections.abc import Callable, Iterator
@@ -103,9 +103,8 @@ def _read(
         call.status = _status(call, harness_kind, outputs)
         if call.duration_ms is None and (wall_ms := execution.get("wall_ms")) is not None:
             call.duration_ms = max(wall_ms - call.start_ms, 0)
-            call.status = (
-                "ok" if execution.get("exit_code") == 0 else call.status
-            )  # some stop by calling a tool
+            # Some harnesses stop by calling a tool.
+            call.status = "ok" if execution.get("exit_code") == 0 else call.status
     events.sort(key=lambda event: event.start_ms)
     return Transcript(
         events, output, not harness or not last_word(events), answer_of(events, answer) if harness else None
@@ -113,8 +112,8 @@ def _read(
 
 
 def _status(call: Event, harness_kind: str, outputs: set[str]) -> str:
-    """Adds what the harness's own frame around a result says. A command's output never decides."""
-    says_failed = harnesses.FRAMES.get(harness_kind)
+    """Returns a call's status, going by the harness's text around its result and never the output itself."""
+    says_failed = harnesses.FAILURE_DETECTORS.get(harness_kind)
     if call.status == "failed" or (says_failed and says_failed(call.name, call.text, outputs)):
         return "refused" if guard.REFUSAL in call.text[:1000] else "failed"
     return call.status

@@ -1,4 +1,4 @@
-"""What the model was sent besides the conversation: the system prompt, the tools and the settings."""
+"""Extracts the system prompts, tools and settings that a run sent to its model."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -44,23 +44,23 @@ def sent_requests(objects: Objects, run: Run) -> list[Sent]:
     passed_on = (e for e in traffic.exchanges if "keys" in e and "refusal" not in e and not e["free"])
     found: dict[bytes, Sent] = {}
     by_parts: dict[tuple[object, ...], Sent] = {}  # reading each whole history would take quadratic time
-    standing = [
+    system_parts = [
         n for n, part in enumerate(traffic.parts) if _is_system(table(part)) or "tools" in table(part)
     ]
     for number, exchange in enumerate(passed_on, 1):
-        if (parts := _parts(exchange, standing)) not in by_parts:
+        if (parts := _parts(exchange, system_parts)) not in by_parts:
             sent = _sent(traffic, exchange)
             by_parts[parts] = found.setdefault(canonical(sent | {"opening": []}), sent)
         by_parts[parts]["numbers"].append(number)
     return list(found.values())
 
 
-def _parts(exchange: Exchange, standing: list[int]) -> tuple[object, ...]:
-    """Returns what a request is made of, leaving out all of its history but the `standing` parts."""
+def _parts(exchange: Exchange, system_parts: list[int]) -> tuple[object, ...]:
+    """Returns a cheap key for a request: its parts, less all history but the system and tool entries."""
     held = (
         part
         for start, end in exchange.get("history", ())
-        for part in standing[bisect_left(standing, start) : bisect_left(standing, end)]
+        for part in system_parts[bisect_left(system_parts, start) : bisect_left(system_parts, end)]
     )
     return exchange.get("model"), exchange["dialect"], *exchange["keys"].items(), *held
 

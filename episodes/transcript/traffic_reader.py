@@ -1,11 +1,11 @@
-"""Turns recorded exchanges into events. Each request repeats its history, so only what is new in it counts."""
+"""Turns recorded model requests and replies into transcript events, reading only what each request adds."""
 
 import re
 from dataclasses import astuple, dataclass, field
 from itertools import takewhile
 
 from episodes.transcript import conversations
-from episodes.transcript.conversations import Conversation, Placed
+from episodes.transcript.conversations import Conversation, PlacedRequest
 from episodes.transcript.events import MAIN, SIDE, Event
 from sandbox.gateway import meter
 from sandbox.gateway.dialects.shapes import HistoryItem, Tokens, table
@@ -126,7 +126,7 @@ class Reader:
     def _waiting(self) -> list[Event]:
         return [call for thread in self._threads.values() for call in thread.waiting]
 
-    def _exchange(self, placed: Placed) -> None:
+    def _exchange(self, placed: PlacedRequest) -> None:
         exchange, conversation = placed.exchange, placed.conversation
         if conversation not in self._threads:
             self._threads[conversation] = self._new_thread(conversation, exchange)
@@ -136,16 +136,13 @@ class Reader:
         if placed.summarises:
             self._summary(thread, exchange)
         else:
-            (self._resume if placed.resumes else self._news)(thread, exchange)
+            (self._resume if placed.resumes else self._read_new_history)(thread, exchange)
             thread.seen, thread.compaction = self._traffic.length(exchange), None
             self._reply(thread, exchange)
         self._fault(thread, exchange)
 
-    def _news(self, thread: _Thread, exchange: Exchange) -> None:
-        """Reads what a request adds to its history.
-
-        One that didn't grow was rewritten or continued by id, and may still bring results.
-        """
+    def _read_new_history(self, thread: _Thread, exchange: Exchange) -> None:
+        """Reads what a request adds to its history. One that didn't grow may still bring tool results."""
         start, grew = exchange["start_ms"], self._traffic.length(exchange) > thread.seen
         for said in conversations.said(self._traffic, exchange, thread.seen if grew else 0):
             if said.role == "tool":
@@ -179,7 +176,7 @@ class Reader:
         for said in reversed(list(takewhile(lambda said: said.role != "assistant", reversed(history)))):
             if said.role == "tool":
                 self._result(thread, said, at_ms, grew=True)
-        for call in thread.waiting:  # their results went into the summary
+        for call in thread.waiting:  # their results went into the summary, and are lost
             settle(call, "", False, at_ms)
         thread.waiting.clear()
 
@@ -189,10 +186,8 @@ class Reader:
         self.events.append(_answered("model", thread, exchange, reply))
         for number, call in enumerate(() if exchange["fault"] else reply["calls"]):
             event = Event("tool", exchange["end_ms"], None, "", thread.name, call["name"], "unfinished")
-            event.call, event.arguments = (
-                call["id"] or f"call-{exchange['number']}-{number}",
-                call["arguments"],
-            )
+            event.call = call["id"] or f"call-{exchange['number']}-{number}"
+            event.arguments = call["arguments"]
             self.events.append(event)
             thread.waiting.append(event)
 
@@ -204,10 +199,7 @@ class Reader:
             self.events.append(Event("error", began, end - began, reason, thread.name, fault, "failed"))
 
     def _result(self, thread: _Thread, said: HistoryItem, at_ms: int, grew: bool) -> None:
-        """Gives a tool's result to the call that waits for it.
-
-        Gemini's calls have no ids, so its results are matched in order.
-        """
+        """Gives a tool's result to its call. Gemini's calls have no ids, so they are matched in order."""
         by_id = (call for call in thread.waiting if call.call == said.call)
         in_order = (call for call in thread.waiting if grew and _has_no_id(call))
         if call := next(by_id, None) or next(in_order, None):

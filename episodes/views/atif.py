@@ -1,4 +1,4 @@
-"""A transcript in Harbor's Agent Trajectory Interchange Format."""
+"""Converts a run's transcript to Harbor's Agent Trajectory Interchange Format (ATIF)."""
 
 from datetime import datetime, timedelta
 

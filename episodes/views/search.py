@@ -12,12 +12,12 @@ MAX_CHARACTERS = 2 << 20  # of each transcript
 
 
 def matching(store: Store, query: str, audience: Audience, patience_s: float) -> search_index.Matches:
-    """A visitor's search leaves out what visitors aren't shown, which it could otherwise spell out."""
+    """Searches transcripts. A visitor's search skips private text, which guesses could otherwise reveal."""
     return search_index.matching(store, query, lambda run: _text(store, run), audience == OWNER, patience_s)
 
 
 def _text(store: Store, run: Run) -> search_index.Text:
-    """A stream is put together first, since a word or a colour code may have arrived in two pieces."""
+    """Returns a run's searchable text. Streams are joined first, as a word may arrive in two pieces."""
     streams, public, private = dict[str, list[str]](), list[str](), list[str]()
     try:
         has_private = not Audience().sees_messages(store.objects, run)

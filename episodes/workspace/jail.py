@@ -26,7 +26,7 @@ from versions.model.manifest import FrozenLimits, FrozenShelf, FrozenToolchain, 
 RUNNER = "/run/runner"
 TOOLS = f"{RUNNER}/tools"
 GIT_EMAIL = "agent@localhost"
-# A ~/.gitconfig overrides these. Git's index must stay valid in a check's copy, which keeps only times and sizes.
+# A ~/.gitconfig overrides these. The index must hold in a check's copy, which keeps only times and sizes.
 _GIT_SETTINGS = {
     ".config/git/config": f"[user]\n\tname = agent\n\temail = {GIT_EMAIL}\n[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 }

@@ -1,7 +1,5 @@
-"""Holds a ledger that nobody vouches for to the rules by which Coldbench writes one.
-
-A sound chain shows that no line was changed. These rules show that no later line undoes an earlier one unseen.
-"""
+"""Checks that an untrusted ledger follows the rules by which Coldbench writes one.
+The hash chain shows that no line was changed; these rules, that no later line silently undoes one."""
 
 from collections.abc import Iterable, Iterator
 

@@ -22,7 +22,7 @@ from versions.files import tree
 from versions.files.capture import MAX_FROZEN_ENTRIES
 from versions.files.objects import HASH, TOMBSTONE, Objects, digest, hash_file
 
-_OF_THE_STORE = re.compile(
+_STORE_PATH = re.compile(
     rf"ledger\.jsonl|{re.escape(WITHHELD)}|objects/[0-9a-f]{{2}}/[0-9a-f]{{62}}(\{TOMBSTONE})?"
 )
 MOST_ENTRIES = 2 * MAX_FROZEN_ENTRIES  # a start, and all that an agent can add
@@ -49,7 +49,7 @@ class Mirror:
         """Only the ledger and objects get into the store, so that a site can't bring an index of its own."""
         return (
             self.store / path
-            if _OF_THE_STORE.fullmatch(path)
+            if _STORE_PATH.fullmatch(path)
             else self.folder / "pages" / digest(path.encode())
         )
 
@@ -144,7 +144,7 @@ def _unsigned(mirror: Mirror, signers: list[str] | None) -> None:
 
 
 def _by_its_ledger(mirror: Mirror, signers: list[str] | None) -> None:
-    """The first release wrote no list, so its objects are found as `verify` finds them."""
+    """Downloads a site of the first release, which has no list of files, by following its ledger."""
     if not mirror.fetch("ledger.jsonl", mirror.remote.most_bytes):
         raise InputError(
             "there is no Coldbench site there", "give the address of its front page, beside ledger.jsonl"
@@ -177,7 +177,7 @@ def _fetch_object(mirror: Mirror, name: str, withheld: set[str]) -> None:
 
 
 def refuse_endless_trees(mirror: Mirror, records: Iterable[Line]) -> None:
-    """A few small trees that each name the next twice unfold into more files than anyone can walk."""
+    """Raises if a tree expands to too many entries, as a few small trees that name each other can."""
     objects = Objects(mirror.store)
 
     @functools.cache

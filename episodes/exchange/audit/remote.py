@@ -1,4 +1,4 @@
-"""Reads the files of a site that nobody vouches for: within a limit on size, and never from outside its folder."""
+"""Downloads an untrusted site's files, within a size limit and never from outside its folder."""
 
 import http.client
 import os
@@ -16,8 +16,8 @@ from versions.errors import HostError, InputError
 from versions.files.objects import CHUNK
 from versions.units import show_size
 
-_PATIENCE_S = 30
-_SLOWEST = 20_000  # bytes a second, after the first _PATIENCE_S
+_TIMEOUT_S = 30
+_MIN_SPEED = 20_000  # bytes a second, after the first _TIMEOUT_S
 
 
 class Absent(Exception):
@@ -48,7 +48,7 @@ class Remote:
             )
         folder = quote(unquote(parts.path).removesuffix("/index.html").rstrip("/"))
         self._url = urlunsplit((parts.scheme, parts.netloc, f"{folder}/", "", ""))
-        self._opener = urllib.request.build_opener(_Inside(self._url))
+        self._opener = urllib.request.build_opener(_SameSiteRedirects(self._url))
 
     def refuse_over(self, size: int) -> None:
         if size > self.most_bytes:
@@ -69,7 +69,7 @@ class Remote:
                     self.refuse_over(self._read)
                     if (size := size + len(chunk)) > most_bytes:
                         raise TooLong
-                    if time.monotonic() - started > _PATIENCE_S + size / _SLOWEST:
+                    if time.monotonic() - started > _TIMEOUT_S + size / _MIN_SPEED:
                         raise TimeoutError("it answers too slowly")
                     copy.write(chunk)
         except (Absent, TooLong):
@@ -97,7 +97,7 @@ class Remote:
                 yield source
             return
         try:
-            with self._opener.open(f"{self._url}{quote(path)}", timeout=_PATIENCE_S) as response:
+            with self._opener.open(f"{self._url}{quote(path)}", timeout=_TIMEOUT_S) as response:
                 yield response
                 if response.length:
                     raise http.client.IncompleteRead(b"", response.length)
@@ -107,7 +107,7 @@ class Remote:
             raise
 
 
-class _Inside(urllib.request.HTTPRedirectHandler):
+class _SameSiteRedirects(urllib.request.HTTPRedirectHandler):
     """Follows a redirect only within the site's folder, which may move from http to https."""
 
     def __init__(self, site: str) -> None:

@@ -1,4 +1,4 @@
-"""Works a site's scores out again from its ledger, and holds its JSON pages to them. It suits a site of any release."""
+"""Recomputes a published site's scores from its ledger, and compares them with its JSON pages."""
 
 from collections.abc import Iterator
 from typing import Any, TypedDict
@@ -54,7 +54,7 @@ def check_scores(store: Store, mirror: Mirror) -> list[Scores]:
 def _against_its_plan(
     store: Store, episode: Episode, state: status.Status, attempts: list[Run]
 ) -> Iterator[str]:
-    """A publisher can write a new chain without a run, but the plan and the other runs still speak of it."""
+    """Yields signs that a run was dropped from a rewritten ledger: its plan or a retry still names it."""
     plan, ids = read_plan(store.objects, episode["plan_doc"]), {run["run"] for run in attempts}
     slots, filled = (
         set(map(Slot._make, plan["order"])),
@@ -93,9 +93,8 @@ def _against_its_page(store: Store, mirror: Mirror, episode: str, arms: list[Epi
         yield "has no page"
         return
     totals = ("arm", "passes", "scored", "rate")
-    if page.get("arms") != [] and _rows(page.get("arms"), totals) != _rows(
-        arms, totals
-    ):  # [] if graded apart
+    # A page has no arms if its runs were graded by different checks.
+    if page.get("arms") != [] and _rows(page.get("arms"), totals) != _rows(arms, totals):
         yield "has other scores on its page than the ledger gives"
     counted = [{"id": run["run"], **run} for run in runs.counted_in(store, episode)]
     if _rows(page.get("runs"), ("id", "outcome", "scored")) != _rows(counted, ("id", "outcome", "scored")):

@@ -1,4 +1,4 @@
-"""What a visitor may see, by the rule of `origins`. The shared viewer, the export and the audit all ask here."""
+"""Filters runs and manifests down to what a visitor may see, for the shared viewer, exports and audits."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -59,7 +59,7 @@ class Audience:
         return shown if shown == check else shown | {"withheld": True}
 
     def manifest(self, manifest: Manifest) -> Manifest:
-        """Returns a manifest in which each object that may not be seen is veiled: told apart, but not readable."""
+        """Returns a manifest in which each private object has an alias that can be compared but not read."""
         if self == OWNER:
             return manifest
         shown: Manifest = self._filtered(

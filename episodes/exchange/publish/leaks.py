@@ -1,4 +1,4 @@
-"""Warns of what is about to be published and probably shouldn't be. It decides nothing: that is for `origins`."""
+"""Scans an export for likely leaks, such as API keys and expected answers. It only warns."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -41,7 +41,12 @@ def keys_in(chunks: Iterable[bytes]) -> set[str]:
 
 def warnings(objects: Objects, records: list[Line], selection: Selection, audience: Audience) -> list[str]:
     keys = [*_keys(objects, records, selection), *_transcripts(objects, records, audience)]
-    kinds = (_back_again(records, selection), keys, _answers(objects, records), _copies(objects, selection))
+    kinds = (
+        _redacted_but_published(records, selection),
+        keys,
+        _answers(objects, records),
+        _copies(objects, selection),
+    )
     return [warning for kind in kinds for warning in _at_most(list(dict.fromkeys(kind)))]
 
 
@@ -74,7 +79,7 @@ def _answers(objects: Objects, records: list[Line]) -> Iterator[str]:
 
 
 def _transcripts(objects: Objects, records: list[Line], audience: Audience) -> Iterator[str]:
-    """A transcript is published though the traffic that it is made from is not, and that is compressed."""
+    """Warns of keys in transcripts, which are published even when their compressed traffic is not."""
     started = {record["run"]: record for record in records if record["kind"] == "started"}
     for record in (record for record in records if record["kind"] == "executed"):
         run: Run = tables.fields(started[record["run"]]) | tables.fields(record)
@@ -90,7 +95,7 @@ def _copies(objects: Objects, selection: Selection) -> Iterator[str]:
             yield f"A hidden file of {owner} is published, because a public file has the same bytes."
 
 
-def _back_again(records: list[Line], selection: Selection) -> Iterator[str]:
+def _redacted_but_published(records: list[Line], selection: Selection) -> Iterator[str]:
     for name in (pair["was"] for record in records for pair in record.get("replaced", ())):
         if named := selection.published.get(name):
             yield f"What was redacted or withdrawn from {named.owner} has been stored again, and is published. Remove it again first."

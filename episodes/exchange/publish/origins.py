@@ -1,8 +1,6 @@
-"""Where each object that a record names came from. What leaves a store is chosen by this, never by what it holds.
-
-An origin is a set of words. The empty set is public; any other is shown only to an audience that was given every
-word in it. A key that is in no table here is of an unknown kind, which no visitor can be given.
-"""
+"""Classifies stored objects by where they came from, such as hidden files, to decide what is published. An
+origin is a set of `--include` words, all of which an audience needs; the empty set is public. An object under
+a key that no table here lists is never shown to a visitor."""
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping
@@ -55,7 +53,7 @@ def of_harness(harness: FrozenHarness) -> Table:
 
 
 def of_agent(agent: str) -> Origin:
-    """Whatever `reference` leaves or prints, and whatever a check says of that, is the solution."""
+    """Returns the origin of an agent's work. Anything from `reference` reveals the solution."""
     return SOLUTIONS if agent == "reference" else PUBLIC
 
 
@@ -64,14 +62,14 @@ def of_work(agent: str) -> Table:
 
 
 def of_check(objects: Objects, check: CheckResult, agent: str, task: str, grader: str) -> Table:
-    """An `answer` check has no jail, and its output is the agent's own."""
+    """Returns the origins of a check's outputs. They may quote hidden files, unless it is an `answer`."""
     saw_hidden = check["kind"] != "answer" and task not in _without_hidden_files(objects, grader)
     table = _public("undone_doc") | dict.fromkeys(_FROM_A_CHECKS_JAIL, HIDDEN if saw_hidden else PUBLIC)
     return {key: origin | of_agent(agent) for key, origin in table.items()}
 
 
 def of_messages(objects: Objects, run: Run) -> Origin:
-    """What a harness writes to a model may come from its own files, or from an `env` or `home`."""
+    """Returns the origin of a harness's messages, which may quote its files, `env` or `home`."""
     harnesses, conditions = _arms(objects, run["version"])
     found = harnesses.get(run.get("harness") or "", PUBLIC) | conditions.get(run["condition"], PUBLIC)
     return found | SETTINGS if "options_hash" in run else found
@@ -123,7 +121,7 @@ def _without(value: Mapping[str, object], *keys: str) -> dict[str, object]:
 
 
 def _of_record(objects: Objects, record: Line, started: Mapping[str, Line]) -> Iterator[Named]:
-    """What stands for a redacted object has that object's origin, so `replaced` names nothing here."""
+    """Yields the objects that a record names, but not `replaced` ones, which keep the original's origin."""
     owner = f"record {record['seq']}"
     if record["kind"] == "build":  # any of these may have been built
         yield from _named(record, {"result_doc": PROGRAMS | HARNESSES}, owner)

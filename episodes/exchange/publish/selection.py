@@ -1,4 +1,4 @@
-"""Chooses and copies the ledger and objects for strangers, leaving out what would spoil the benchmark."""
+"""Chooses and copies the ledger and objects for a public export, leaving out private ones."""
 
 import os
 import shutil
@@ -53,7 +53,7 @@ def select(objects: Objects, records: list[Line], audience: Audience) -> Selecti
     why |= {
         pair["now_blob"]: frozenset(["redacted"]) for record in records for pair in record.get("replaced", ())
     }
-    # Just what `verify` will miss. A list of what lies below those would give away the hashes of hidden files.
+    # List only what `verify` will miss. Listing what lies below would give away hidden files' hashes.
     for _, name in references.Walk(objects, opens=lambda reference: reference.hash in present)(records):
         if name not in present and name != tree.EMPTY:
             selection.withheld[name] = why.get(name, origins.UNKNOWN)

@@ -46,7 +46,7 @@ class Unpacked(TypedDict):
     head: str
 
 
-def _with_lenders(store: Store, episode: str) -> set[str]:
+def _with_reused_episodes(store: Store, episode: str) -> set[str]:
     """Returns an episode, those whose runs it reused, and so on. Each goes whole, so no attempt is left out."""
     found, waiting = {episode}, [episode]
     while waiting:
@@ -77,7 +77,7 @@ def _lines(store: Store, version: str, episodes: set[str]) -> list[bytes]:
 
 def write(store: Store, target: Episode | Version, path: Path) -> Packed:
     episode = target["episode"] if "episode" in target else None
-    episodes = _with_lenders(store, episode) if episode else set()
+    episodes = _with_reused_episodes(store, episode) if episode else set()
     if running := next(filter(store.is_running, episodes), None):
         raise InputError(f"episode {running} is still running")
     if path.exists():
@@ -124,15 +124,12 @@ def _add(archive: tarfile.TarFile, name: str, content: BinaryIO, size: int) -> N
 
 
 def read(store: Store, path: Path) -> Unpacked:
-    """Imports a bundle.
-
-    Everything is checked before anything is recorded. Importing twice adds nothing.
-    """
+    """Imports a bundle, checking everything before recording anything. Importing twice adds nothing."""
     with store.writing():
         try:
             contents = _unpack(store.objects, path)
             records = [_checked(line.encode()) for line in contents["records"]]
-            _rehearse(store.objects, records, contents["replaced"])
+            _validate(store.objects, records, contents["replaced"])
         except (
             Damaged,
             chain.Unknown,
@@ -172,9 +169,8 @@ def _unpack(objects: Objects, path: Path) -> Contents:
 def _checked(line: bytes) -> Line:
     chain.link(line, "a record")
     record: Line = orjson.loads(line)
-    ids = [
-        name for name in (record.get("run"), record.get("episode")) if name is not None
-    ]  # they become names of files
+    # These become file names.
+    ids = [name for name in (record.get("run"), record.get("episode")) if name is not None]
     if record["kind"] not in ("version", "roster", *_OF_AN_EPISODE) or not all(
         re.fullmatch(r"[0-9a-f]{16}", name) for name in ids
     ):
@@ -184,11 +180,8 @@ def _checked(line: bytes) -> Line:
     return record
 
 
-def _rehearse(objects: Objects, records: list[Line], replaced: list[Replacement]) -> None:
-    """Raises ValueError unless the records could be imported whole.
-
-    A record that the index can't take would make the store unreadable, and can never be removed.
-    """
+def _validate(objects: Objects, records: list[Line], replaced: list[Replacement]) -> None:
+    """Raises ValueError unless all the records can be imported: a bad one would break the store for good."""
     tables.try_out(records)
     versions = {record["version"] for record in records if record["kind"] == "version"}
     if (

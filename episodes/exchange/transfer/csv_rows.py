@@ -13,10 +13,7 @@ MAX_BYTES = 64 << 20
 
 
 def read(path: Path, required: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yields each row with its line number.
-
-    The header is the first line with the required columns, in any separator.
-    """
+    """Yields each row with its line number. The header is the first line with the required columns."""
     content = text.read(path, MAX_BYTES)
     missing = list(required)
     try:

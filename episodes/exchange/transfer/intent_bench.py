@@ -1,4 +1,4 @@
-"""Reads intent-bench's ledger into an episode that is labelled as imported."""
+"""Imports a CSV file of results from intent-bench, another benchmark runner, as an episode."""
 
 import re
 from collections import Counter
@@ -20,22 +20,9 @@ from versions.model import roster
 
 _NAMES = ("experiment", "condition", "agent")
 _COUNTS = (
-    "input_tokens",
-    "output_tokens",
-    "turns",
-    "backtracks",
-    "tool_calls_intent",
-    "tool_calls_other",
-    "tests_passed",
-    "tests_failed",
-)
-_MORE_COUNTS = (
-    "run_number",
-    "total_tokens",
-    "tool_tokens",
-    "planning_tokens",
-    "execution_tokens",
-    "tests_total",
+    *("input_tokens", "output_tokens", "turns", "backtracks", "tool_calls_intent", "tool_calls_other"),
+    *("tests_passed", "tests_failed", "run_number", "total_tokens", "tool_tokens", "planning_tokens"),
+    *("execution_tokens", "tests_total"),
 )
 _DECIMALS = ("wall_clock_seconds", "knowledge_entropy")
 _REQUIRED = ("session_id", "outcome", *_NAMES, "input_tokens", "output_tokens")
@@ -74,7 +61,7 @@ def _parsed(cells: dict[str, str], where: str) -> Json:
         raise InputError(
             f"{where}: `outcome` is {cells['outcome']!r}, not one of {', '.join(outcome.OUTCOMES)}"
         )
-    for key in (*_COUNTS, *_MORE_COUNTS, *_DECIMALS):
+    for key in (*_COUNTS, *_DECIMALS):
         row[key] = _number(cells.get(key, ""), key in _DECIMALS, f"{where}: `{key}`")
     return row
 
@@ -110,7 +97,7 @@ class ImportedRuns(TypedDict):
 
 
 def record(store: Store, path: Path) -> ImportedRuns:
-    """Ids come from the content, so importing the same runs again adds nothing."""
+    """Imports the file's runs. Ids come from the content, so importing them again adds nothing."""
     rows, doubled = read(path)
     objects, slots = store.objects, _slots(rows, path)
     tasks, agents = sorted({slot.task for slot in slots}), sorted({slot.agent for slot in slots})

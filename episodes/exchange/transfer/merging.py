@@ -9,7 +9,7 @@ from episodes.records.run import Started
 from episodes.store.ledger import tables
 from versions.files.objects import canonical
 
-_STEPS = ("started", "executed", "graded")  # a run has one of each
+_STAGES = ("started", "executed", "graded")  # a run has one of each
 
 
 class LeftOut(TypedDict):
@@ -24,11 +24,9 @@ class LeftOut(TypedDict):
 
 
 def merge(held: Iterable[Line], offered: list[Line]) -> tuple[list[Line], list[LeftOut]]:
-    """Returns the offered records to append, and those that can't be.
-
-    Where the two stores have gone separate ways with a run, this store's account stands. Whatever the bundle has
-    built on its own account is left out too, and a regrade is all or none.
-    """
+    """Returns the offered records to append, and those that conflict. If the two stores' histories of a run
+    differ, this store's wins, and the bundle's later records of it are left out too. A regrade is all or
+    none."""
     runs = {record["run"] for record in offered if "run" in record}
     episodes = {record["episode"] for record in offered if "episode" in record}
     known, taken = set[bytes](), set[tuple[str, str | int]]()
@@ -40,15 +38,15 @@ def merge(held: Iterable[Line], offered: list[Line]) -> tuple[list[Line], list[L
             if record["kind"] == "regrade" and _content(record) not in regrades:
                 # A new attempt from there would be graded by other checks than the rest.
                 taken.update((run, "redo") for run, _ in _places(record))
-    new, left_out, parted = list[Line](), list[LeftOut](), set[str]()
+    new, left_out, diverged = list[Line](), list[LeftOut](), set[str]()
     for record in offered:
         if _content(record) in known:
             continue
         places = _places(record)
-        if any(place in taken or place[0] in parted for place in places):
-            parted.update(run for run, _ in places)
+        if any(place in taken or place[0] in diverged for place in places):
+            diverged.update(run for run, _ in places)
             left_out += [
-                _left_out(record, *place) for place in (places[:1] if record["kind"] in _STEPS else places)
+                _left_out(record, *place) for place in (places[:1] if record["kind"] in _STAGES else places)
             ]
         else:
             new.append(record)
@@ -63,15 +61,13 @@ def _content(record: Line) -> bytes:
 
 
 def _places(record: Line) -> list[tuple[str, str | int]]:
-    """Returns the places in runs' histories that a record fills: a run, and a step or a revision's number.
-
-    An attempt also fills its place in the plan, or the place after the run that it replaces.
-    """
+    """Returns the positions that a record fills in runs' histories: a run, and a stage or revision number.
+    An attempt also fills its slot in the plan, or the position after the run that it replaces."""
     if record["kind"] == "started":
         started: Started = tables.fields(record)
         slot = canonical([started["episode"], *Slot.from_run(started)]).decode()
         return [(record["run"], "started"), (started["retry_of"] or slot, "next")]
-    if record["kind"] in _STEPS:
+    if record["kind"] in _STAGES:
         return [(record["run"], record["kind"])]
     if record["kind"] == "revision":
         return [(record["run"], record["revision"])]

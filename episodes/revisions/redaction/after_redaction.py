@@ -1,4 +1,4 @@
-"""Keeps a regrade from undoing a redaction or a withdrawal, though the store doesn't know the secret."""
+"""Keeps a regrade from storing a redacted secret again, even though the store doesn't know the secret."""
 
 import os
 from collections.abc import Iterator
@@ -21,8 +21,8 @@ def was_touched(store: Store, run: Run) -> bool:
 
 
 @contextmanager
-def staying_removed(store: Store) -> Iterator[None]:
-    """What was removed before the block is absent after it, though a freeze in it has stored it again."""
+def keep_redacted_out(store: Store) -> Iterator[None]:
+    """Deletes, when the block ends, any redacted object that a freeze inside it has stored again."""
     objects = store.objects
     records = store.records() if amendments.any_redaction(store) else ()
     gone = {p["was"] for record in records for p in record.get("replaced", ()) if not objects.has(p["was"])}
@@ -34,14 +34,14 @@ def staying_removed(store: Store) -> Iterator[None]:
             os.unlink(objects.place(name))
 
 
-def fills_in(starred: Any, new: Any) -> bool:
-    """Says whether `new` has, in the same place, a text that is one of `starred` with its stars filled in."""
-    if isinstance(starred, dict) and isinstance(new, dict):
-        return any(fills_in(starred[key], new[key]) for key in starred.keys() & new.keys())
-    if isinstance(starred, list) and isinstance(new, list):
-        return any(fills_in(old, each) for old in starred if STARS in str(old) for each in new)
-    if isinstance(starred, str) and isinstance(new, str) and STARS in starred and STARS not in new:
-        before, after = starred.encode(), new.encode()
+def reveals_redacted(redacted: Any, new: Any) -> bool:
+    """Says whether `new` has the original of a text that is masked at the same place in `redacted`."""
+    if isinstance(redacted, dict) and isinstance(new, dict):
+        return any(reveals_redacted(redacted[key], new[key]) for key in redacted.keys() & new.keys())
+    if isinstance(redacted, list) and isinstance(new, list):
+        return any(reveals_redacted(old, each) for old in redacted if STARS in str(old) for each in new)
+    if isinstance(redacted, str) and isinstance(new, str) and STARS in redacted and STARS not in new:
+        before, after = redacted.encode(), new.encode()
         return len(before) == len(after) and all(
             a in (b, ord("*")) for a, b in zip(before, after, strict=True)
         )

@@ -1,4 +1,4 @@
-"""Finds the runs and versions that hold some objects."""
+"""Finds the runs and versions that contain given objects, to show what a redaction would affect."""
 
 from collections.abc import Callable, Collection
 from typing import Any
@@ -11,10 +11,8 @@ from versions.files import tree
 
 
 class Holders:
-    """`targets` are objects as they stand today. `edit` returns a manifest or a plan as it is about to be.
-
-    Nothing is looked for below the folders in `beyond`.
-    """
+    """Searches for `targets`, which are current object hashes, except below the folders in `beyond`.
+    `edit` returns a manifest or a plan as it will be after the redaction."""
 
     def __init__(
         self,
@@ -31,7 +29,7 @@ class Holders:
         self._documents: dict[str, tuple[Any, Any]] = {}
 
     def reach(self, value: object) -> bool:
-        """Says whether a value names a target, at any depth. A revision's list of stand-ins doesn't count."""
+        """Says whether a value names a target, at any depth. A revision's `replaced` list doesn't count."""
         return any(self._reaches(each) for each in references.direct(value) if each.key != "now_blob")
 
     def _reaches(self, reference: references.Reference) -> bool:

@@ -1,4 +1,4 @@
-"""The files of a store that no record names, and in which a crash may have left a secret."""
+"""Finds and masks a secret in the store's stray files, such as the output of an interrupted attempt."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from versions.files.objects import chunks, sync
 
 
 def count(store: Store, mask: Mask, named: Collection[str]) -> int:
-    """Returns how many of them hold the secret."""
+    """Returns how many of the files that no record names hold the secret."""
     unnamed = (Path(store.objects.place(name)) for name in store.objects.names() if name not in named)
     loose = (path for folder in ("tmp", "live", "torn") for path in (store.root / folder).rglob("*"))
     return sum(_holds(store, mask, path) for path in (*unnamed, *loose))
@@ -29,8 +29,8 @@ def _holds(store: Store, mask: Mask, path: Path) -> bool:
     return False
 
 
-def star_live_output(store: Store, mask: Mask) -> None:
-    """Stars out what attempts that were cut off have printed. It must stay, to be published on resuming."""
+def mask_live_output(store: Store, mask: Mask) -> None:
+    """Masks the output of interrupted attempts. It can't be deleted, as resuming will record it."""
     for path in sorted(store.root.glob("live/*/*")):
         if path.name in ("traffic", *STREAMS.values()) and _holds(store, mask, path):
             with open(new := store.objects.temporary(), "wb") as file:

@@ -1,7 +1,5 @@
-"""Stars out a secret wherever a page would show it, though terminal codes or JSON escapes split it. Pure.
-
-Stars keep the length, so the sizes in trees and the offsets of output times stay true.
-"""
+"""Replaces a secret with asterisks, even where terminal codes or JSON escapes split it up.
+The length is kept, so that sizes in trees and the offsets of output times stay true."""
 
 import json
 import re
@@ -9,14 +7,18 @@ from collections.abc import Callable, Iterable, Iterator
 
 from versions.text import CODES, without_codes
 
-type _Step = tuple[re.Pattern[str], Callable[[re.Match[str]], str]]  # a match becomes one character or none
+# A match becomes one character or none.
+type _Decoding = tuple[re.Pattern[str], Callable[[re.Match[str]], str]]
 
 _LINE_END = re.compile(r"\r\n?")
 _ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})|u[0-9a-fA-F]{4})')
-_SHOWING: list[_Step] = [*((code, lambda _: "") for code in CODES), (_LINE_END, lambda _: "\n")]
-_UNESCAPING: _Step = (_ESCAPE, lambda found: json.loads(f'"{found[0]}"'))
+_TERMINAL_DECODINGS: list[_Decoding] = [
+    *((code, lambda _: "") for code in CODES),
+    (_LINE_END, lambda _: "\n"),
+]
+_UNESCAPING: _Decoding = (_ESCAPE, lambda found: json.loads(f'"{found[0]}"'))
 # A harness prints JSON that holds a tool's arguments as JSON, which may hold a JSON file.
-_STEPS = _SHOWING + [_UNESCAPING, *_SHOWING] * 3
+_DECODINGS = _TERMINAL_DECODINGS + [_UNESCAPING, *_TERMINAL_DECODINGS] * 3
 
 
 class Mask:
@@ -30,7 +32,7 @@ class Mask:
 
     def text(self, text: str) -> str:
         while (depth := self._depth(text)) is not None:
-            text = self._starred(text, _STEPS[:depth])
+            text = self._masked(text, _DECODINGS[:depth])
         return text
 
     def data(self, data: bytes) -> bytes:
@@ -54,10 +56,10 @@ class Mask:
         return False
 
     def _depth(self, text: str) -> int | None:
-        """Returns after how many steps of reading the secret appears, if it ever does."""
+        """Returns how many decoding steps it takes for the secret to appear, or None if it never does."""
         if any(form in text for form in self._forms):
             return 0
-        for depth, (pattern, read) in enumerate(_STEPS, 1):
+        for depth, (pattern, read) in enumerate(_DECODINGS, 1):
             text, changes = pattern.subn(read, text)
             if changes and any(form in text for form in self._forms):
                 return depth
@@ -65,8 +67,8 @@ class Mask:
                 break
         return None
 
-    def _starred(self, text: str, steps: list[_Step]) -> str:
-        """Stars the characters that these steps turn into the secret. Codes between them stay."""
+    def _masked(self, text: str, steps: list[_Decoding]) -> str:
+        """Masks the characters that these steps decode into the secret. Codes between them stay."""
         shown, starts, ends = text, list(range(len(text))), list(range(1, len(text) + 1))
         for step in steps:
             shown, starts, ends = _traced(step, shown, starts, ends)
@@ -81,8 +83,10 @@ class Mask:
         return "".join(characters)
 
 
-def _traced(step: _Step, text: str, starts: list[int], ends: list[int]) -> tuple[str, list[int], list[int]]:
-    """Takes one step, and keeps for each character the span of the first text that it came from."""
+def _traced(
+    step: _Decoding, text: str, starts: list[int], ends: list[int]
+) -> tuple[str, list[int], list[int]]:
+    """Applies one decoding step, keeping each character's span in the original text."""
     pattern, read = step
     pieces, new_starts, new_ends, done = list[str](), list[int](), list[int](), 0
     for found in pattern.finditer(text):

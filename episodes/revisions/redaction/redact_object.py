@@ -1,7 +1,5 @@
-"""Stars a secret out of one object, as its kind requires.
-
-Whether a value is a name that holds records together is decided by its place, never by what it looks like.
-"""
+"""Masks a secret in one stored object (a file, tree, JSON document or model traffic), keeping its format.
+Identifiers that link records are left alone. They are known by their key, never by their value."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -40,7 +38,7 @@ class ObjectRedactor:
     def __init__(self, objects: Objects, mask: Mask) -> None:
         self._objects = objects
         self._mask = mask
-        self.names_kept: set[str] = set()  # the places where the secret is, or is part of, a name
+        self.names_kept: set[str] = set()  # the places where the secret stays, in an identifier
 
     def __call__(self, name: str, key: str) -> Iterable[bytes] | None:
         """Returns the bytes that replace an object which records name under `key`, if it holds the secret."""
@@ -57,8 +55,8 @@ class ObjectRedactor:
             return [tree.listing(renamed)] if renamed != entries else None
         if key.endswith("_doc"):
             document = objects.get_json(name)
-            starred = self.document(document, key)
-            return [canonical(starred)] if starred != document else None
+            redacted = self.document(document, key)
+            return [canonical(redacted)] if redacted != document else None
         if not self._mask.finds_in(objects.stream(name)):
             return None
         if key in _NUMBERS_IN_A_ROW:
@@ -70,10 +68,10 @@ class ObjectRedactor:
     def _renamed(self, entries: dict[bytes, tree.Entry]) -> dict[bytes, tree.Entry]:
         renamed: dict[bytes, tree.Entry] = {}
         for name, entry in entries.items():
-            starred = self._mask.data(name)
-            while starred != name and (starred in entries or starred in renamed):
-                starred += b"~"  # two files must not become one
-            renamed[starred] = entry
+            redacted = self._mask.data(name)
+            while redacted != name and (redacted in entries or redacted in renamed):
+                redacted += b"~"  # two files must not become one
+            renamed[redacted] = entry
         return renamed
 
     def _row(self, row: bytes, count: int) -> bytes:
@@ -81,12 +79,12 @@ class ObjectRedactor:
         return b" ".join([*numbers, self._mask.data(rest)]) + b"\0"
 
     def document(self, document: Any, key: str) -> Any:
-        starred = self._value(document, key, ())
+        redacted = self._value(document, key, ())
         if key == "manifest_doc":
-            identity.mark_redacted_in_manifest(document, starred)
+            identity.mark_redacted_in_manifest(document, redacted)
         elif key in _DOCUMENTS:
-            identity.mark_redacted_in_roster(document, starred)
-        return starred
+            identity.mark_redacted_in_roster(document, redacted)
+        return redacted
 
     def _value(self, value: Any, kind: str, place: _Place) -> Any:
         if isinstance(value, dict):

@@ -1,7 +1,5 @@
-"""Takes bytes out of the store, for a redaction or a withdrawal. Nothing else removes what a record names.
-
-Each step leaves a store that verifies, and a repeat works out from the store what is still to do.
-"""
+"""Carries out a redaction or a withdrawal: replaces objects, appends revisions and deletes the old bytes.
+Nothing else deletes what a record names. The store verifies after each stage, and a repeat resumes."""
 
 import os
 import shutil
@@ -43,13 +41,13 @@ class Effect(TypedDict):
     objects: int  # that are replaced
     runs: list[Touched]
     versions: list[str]  # that can't be run afterwards
-    leftovers: int  # files that no record names, and that go or are starred out
-    stays: list[str]  # sentences
-    unreachable: list[str]  # what this run has that no search can see into, as `--withdraw` takes it
+    leftovers: int  # files that no record names, which are deleted or masked
+    stays: list[str]  # sentences on where it can't be removed
+    unreachable: list[str]  # parts of this run that can't be searched, as `--withdraw` names them
 
 
 @dataclass(frozen=True)
-class Act:
+class RemovalAction:
     """What the revisions of one redaction or withdrawal have in common."""
 
     action: str
@@ -57,12 +55,8 @@ class Act:
     stars: int | None = None
 
     def made(self, revision: Revision) -> bool:
-        signature = {"author": revision["author"], "reason": revision["reason"]}
-        return (revision["action"], signature, revision.get("stars")) == (
-            self.action,
-            self.signature,
-            self.stars,
-        )
+        signature = Signature(author=revision["author"], reason=revision["reason"])
+        return self == RemovalAction(revision["action"], signature, revision.get("stars"))
 
     def is_on(self, store: Store, run: str) -> bool:
         return any(map(self.made, amendments.revisions_of(store, run)))
@@ -70,7 +64,7 @@ class Act:
 
 @dataclass(frozen=True)
 class Removal:
-    """Making one changes nothing."""
+    """A planned removal. Nothing changes until `carry_out`."""
 
     replacements: dict[str, Iterable[bytes]]  # in the order in which the objects must go
     effect: Effect
@@ -123,7 +117,7 @@ def alone_if_possible(store: Store) -> Iterator[bool]:
 
 
 def _refuse_if_in_use(store: Store, removal: Removal) -> None:
-    """Attempts read what was frozen and planned, and checks read the work that is not graded yet."""
+    """Raises if the removal touches something that a running attempt or a pending check may read."""
     given = [
         record for record in store.records() if record["kind"] in ("version", "roster", "episode", "build")
     ]
@@ -136,8 +130,8 @@ def _refuse_if_in_use(store: Store, removal: Removal) -> None:
         )
 
 
-def carry_out(store: Store, run: Run, act: Act, removal: Removal, is_alone: bool) -> None:
-    """Call it inside `alone_if_possible`, with the ledger locked."""
+def carry_out(store: Store, run: Run, act: RemovalAction, removal: Removal, is_alone: bool) -> None:
+    """Applies a removal. Call it inside `alone_if_possible`, with the ledger locked."""
     if not is_alone:
         _refuse_if_in_use(store, removal)
     objects = store.objects
@@ -163,7 +157,7 @@ def carry_out(store: Store, run: Run, act: Act, removal: Removal, is_alone: bool
 
 
 def _revisions(
-    store: Store, run: Run, act: Act, effect: Effect, replaced: dict[str, str]
+    store: Store, run: Run, act: RemovalAction, effect: Effect, replaced: dict[str, str]
 ) -> list[RevisionRecord]:
     """Returns the revisions that are not there yet. The first explains the tombstones."""
     recorded = {(p["was"], p["now_blob"]) for record in store.records() for p in record.get("replaced", ())}

@@ -1,4 +1,4 @@
-"""Works out what must change for a leaked text to leave the store."""
+"""Plans a redaction: finds every stored object that holds a leaked text, and its masked replacement."""
 
 from episodes.records.kinds import Line
 from episodes.records.run import Run
@@ -6,7 +6,7 @@ from episodes.revisions.redaction import leftovers, removal, withdrawal
 from episodes.revisions.redaction.holders import Holders
 from episodes.revisions.redaction.masking import Mask
 from episodes.revisions.redaction.redact_object import ObjectRedactor
-from episodes.revisions.redaction.removal import Act, Effect, Removal
+from episodes.revisions.redaction.removal import Effect, Removal, RemovalAction
 from episodes.store import Store, amendments, find
 from episodes.store.ledger import references
 from versions.errors import InputError
@@ -17,10 +17,10 @@ from versions.model.redaction_marks import STARS
 from versions.units import plural
 
 SHORTEST = len(STARS)
-_PLAIN = ("now_blob", "_blob")  # keys that say nothing of an object's format, the least telling first
+_PLAIN = ("now_blob", "_blob")  # keys that don't tell an object's format, the vaguest first
 
 
-def plan(store: Store, run: Run, secret: str, act: Act) -> Removal:
+def plan(store: Store, run: Run, secret: str, act: RemovalAction) -> Removal:
     """Finds a text in every object of the store. It changes nothing."""
     if not SHORTEST <= len(secret) <= 100_000 or not secret.strip("*"):
         raise InputError(f"the text to redact must have {SHORTEST} to 100,000 characters")
@@ -31,24 +31,24 @@ def plan(store: Store, run: Run, secret: str, act: Act) -> Removal:
     objects, mask = store.objects, Mask(secret)
     if mask.finds(act.signature["author"]) or mask.finds(act.signature["reason"]):
         raise InputError("the reason or author holds the secret, and would publish it again")
-    records, starrer = list(store.records()), ObjectRedactor(objects, mask)
+    records, redactor = list(store.records()), ObjectRedactor(objects, mask)
     keys, programs = _keys(objects, records), _programs(objects, records)
     replacements = {
         name: content
         for name, key in keys.items()
-        if name not in programs and objects.has(name) and (content := starrer(name, key))
+        if name not in programs and objects.has(name) and (content := redactor(name, key))
     }
-    holders = Holders(store, replacements, starrer.document)
+    holders = Holders(store, replacements, redactor.document)
     effect: Effect = {
         "objects": len(replacements),
         "runs": removal.touched(store, holders),
         "versions": [mask.text(find.label(version)) for version in holders.versions()],
         "leftovers": leftovers.count(store, mask, keys),
-        "stays": _stays(store, mask, starrer.names_kept),
+        "stays": _stays(store, mask, redactor.names_kept),
         "unreachable": [mask.text(what) for what in withdrawal.candidates(store, run)],
     }
     _require_held(store, run, act, effect)
-    return Removal(replacements, effect, lambda: leftovers.star_live_output(store, mask))
+    return Removal(replacements, effect, lambda: leftovers.mask_live_output(store, mask))
 
 
 def _keys(objects: Objects, records: list[Line]) -> dict[str, str]:
@@ -96,7 +96,7 @@ def _stays(store: Store, mask: Mask, names: set[str]) -> list[str]:
     return stays
 
 
-def _require_held(store: Store, run: Run, act: Act, effect: Effect) -> None:
+def _require_held(store: Store, run: Run, act: RemovalAction, effect: Effect) -> None:
     """Refuses a text that is probably mistyped or meant for another run, but never a repeat."""
     holders = [each["run"] for each in effect["runs"] if each["graded"]]
     if run["run"] in holders or act.is_on(store, run["run"]):

@@ -1,4 +1,4 @@
-"""Works out what must change for a whole capture, output, file or folder of a run to leave the store."""
+"""Plans a withdrawal: replacing a run's whole screenshot, output, file or folder with a placeholder."""
 
 import os
 import struct
@@ -35,7 +35,7 @@ def plan(store: Store, run: Run, what: str, even_frozen: bool) -> Removal:
     """Finds the objects that `what` means, and all that holds them. It changes nothing."""
     objects, chosen = store.objects, _chosen(store, run, what)
     standing = {objects.successor(each.hash): each.key for each in chosen}
-    going = {name: key for name, key in standing.items() if name != digest(_stand_in(key))}
+    going = {name: key for name, key in standing.items() if name != digest(_placeholder(key))}
     holders = Holders(store, going)
     versions = [find.label(version) for version in holders.versions()]
     if versions and not even_frozen:
@@ -47,12 +47,12 @@ def plan(store: Store, run: Run, what: str, even_frozen: bool) -> Removal:
     below = [objects.successor(each.hash) for each in references.Walk(objects)(_as_value(going))]
     below = [name for name in below if name not in going and name != tree.EMPTY]
     kept, stand_ins = _still_named(store, going) if below else (set(), set())
-    # What stands in for a redacted file is named by a revision, so it too needs a tombstone.
+    # A redacted file's replacement is named by a revision, so it too needs a tombstone.
     replacements: dict[str, Iterable[bytes]] = {
         name: [b""] for name in reversed(below) if name in stand_ins and name not in kept
     }
     replacements |= _without_stamps(objects, run, what)
-    replacements |= {name: [_stand_in(key)] for name, key in going.items()}
+    replacements |= {name: [_placeholder(key)] for name, key in going.items()}
     effect: Effect = {
         "objects": len(replacements),
         "runs": removal.touched(store, holders),
@@ -69,7 +69,7 @@ def _as_value(objects: dict[str, str]) -> list[dict[str, str]]:
 
 
 def _chosen(store: Store, run: Run, what: str) -> list[Reference]:
-    """`what` is capture:N, check:N, output:NAME, a path in the workspace, or an absolute one on a machine."""
+    """Resolves `what`: capture:N, check:N, output:NAME, a workspace path or a machine's absolute path."""
     found = _parts(store, run).get(what)
     if found is None and what and (workspace := run.get("workspace_tree")):
         path = _path(what)
@@ -97,7 +97,7 @@ def _path(what: str) -> bytes:
 
 
 def _parts(store: Store, run: Run) -> dict[str, list[Reference]]:
-    """Returns all but the files. Numbers are those in the run's addresses, and go on through earlier gradings."""
+    """Returns what can be withdrawn besides files. Numbers match the run's URLs, then earlier gradings."""
     checks: list[CheckResult] = list(run.get("checks", []))
     for revision in reversed(amendments.revisions_of(store, run["run"])):
         if "checks" in revision["changes"]:
@@ -113,7 +113,7 @@ def _parts(store: Store, run: Run) -> dict[str, list[Reference]]:
     return parts
 
 
-def _stand_in(key: str) -> bytes:
+def _placeholder(key: str) -> bytes:
     """Returns what readers get in place of a withdrawn object. It has the format that they expect."""
     if key.endswith("_tree") or key == "traffic_blob":
         return b""
@@ -190,7 +190,7 @@ def _some(names: list[str]) -> str:
 
 
 def candidates(store: Store, run: Run, but: Iterable[str] = (), most_entries: int | None = None) -> list[str]:
-    """Returns the captures, `.git` folders and packed files of a run: what no search for a text sees into."""
+    """Lists the parts of a run that a text search can't read: screenshots, `.git` and packed files."""
     if run.get("withheld"):
         return []
     objects = store.objects
@@ -200,13 +200,13 @@ def candidates(store: Store, run: Run, but: Iterable[str] = (), most_entries: in
         for name, parts in _parts(store, run).items()
         if name.startswith("capture:") and objects.successor(parts[0].hash) not in gone
     ]
-    entries = islice(_outside_in(objects, run.get("workspace_tree"), gone), most_entries)
+    entries = islice(_breadth_first(objects, run.get("workspace_tree"), gone), most_entries)
     paths = (tree.path_text(path) for path, entry in entries if _is_opaque(objects, path, entry))
     found += islice(paths, _MOST_CANDIDATES + 1)
     return found if len(found) <= _MOST_CANDIDATES else [*found[:_MOST_CANDIDATES], "..."]
 
 
-def _outside_in(objects: Objects, root: str | None, gone: set[str]) -> Iterator[tuple[bytes, tree.Entry]]:
+def _breadth_first(objects: Objects, root: str | None, gone: set[str]) -> Iterator[tuple[bytes, tree.Entry]]:
     waiting = deque([(b"", root)] if root and objects.successor(root) not in gone else [])
     while waiting:
         prefix, folder = waiting.popleft()

@@ -25,7 +25,6 @@ class Choice:
 
 
 def make(version: str, manifest: Manifest, roster: Roster, choice: Choice) -> Plan:
-
     listed = {agent["name"]: agent for agent in roster["agents"]}
     matrices: dict[str, list[str]] = {}
     for agent in roster["agents"]:
