@@ -17,7 +17,7 @@ from episodes.records.kinds import Episode
 from episodes.records.plan import Plan
 from episodes.records.run import Run
 from episodes.revisions.revision import Conflict
-from episodes.store import Store, usual_place
+from episodes.store import Store, default_store_path
 from versions.errors import InputError, NotFound, Problem
 from versions.files.objects import Objects
 from versions.model.manifest import Manifest, shared_manifest
@@ -50,7 +50,7 @@ class Site:
 
     def command(self, words: str) -> str:
         """Returns a `runner` command line for this store. Only the owner is shown the store's path."""
-        if self.static or self.store.root == usual_place():
+        if self.static or self.store.root == default_store_path():
             return f"runner {words}"
         is_owner = self.audience == OWNER
         return f"runner {words} --store {shlex.quote(str(self.store.root)) if is_owner else 'STORE'}"

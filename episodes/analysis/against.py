@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from episodes.analysis import cautions, changes, gate, report
-from episodes.analysis.cautions import NotComparable
+from episodes.analysis import changes, gate, report, report_warnings
 from episodes.analysis.changes import Reader, Side
 from episodes.analysis.report import ArmKey
 from episodes.analysis.report_types import Comparison, Findings, Flip, LeftOut, Report, Verdict
+from episodes.analysis.report_warnings import NotComparable
 from episodes.records import labels
 from episodes.records.kinds import Episode
 from episodes.records.outcome import was_taken_out
@@ -45,7 +45,7 @@ def compare_episodes(
         raise NotComparable(
             "the two episodes have no arm in common: no agent and condition of the same names"
         )
-    names = {arm: labels.told_apart(*arm, after.plan["agents"], after.plan["conditions"]) for arm in arms}
+    names = {arm: labels.short_arm_name(*arm, after.plan["agents"], after.plan["conditions"]) for arm in arms}
     pairs = {
         arm: _pair(f"{name} (before)", name, before.runs_of(arm), after.runs_of(arm), tasks)
         for arm, name in names.items()
@@ -100,7 +100,7 @@ def two_arms(store: Store, baseline: tuple[Episode, ArmKey], other: tuple[Episod
     sides = before, after = Side(store, earlier), Side(store, episode)
     tasks, left_out = _common_tasks(before, after)
     if first == second:
-        name = labels.told_apart(*first, after.plan["agents"], after.plan["conditions"])
+        name = labels.short_arm_name(*first, after.plan["agents"], after.plan["conditions"])
         found = report.only_pair(compare_episodes(store, episode, earlier), f"{name} (before)", name)
     else:
         names = [
@@ -194,14 +194,17 @@ def _by_task(runs: list[Run]) -> dict[str, list[Run]]:
 def _findings(sides: tuple[Side, Side], pairs: list[_Pair]) -> Findings:
     arms = {name: runs for p in pairs for name, runs in ((p.baseline, p.before), (p.arm, p.after))}
     runs = list({run["run"]: run for side in sides for run in side.runs}.values())
-    warnings = [_DIFFERENT_TIMES, *cautions.of_runs(sides[0].store, [side.episode for side in sides], runs)]
+    warnings = [
+        _DIFFERENT_TIMES,
+        *report_warnings.of_runs(sides[0].store, [side.episode for side in sides], runs),
+    ]
     if overlap := sum(pair.overlap for pair in pairs):
         warnings.append(f"Reused runs that are in both episodes, and count in only one here: {overlap}.")
     return report.between(
         sides[0].store,
         arms,
         [(p.baseline, p.arm) for p in pairs],
-        warnings + cautions.of_models(arms),
+        warnings + report_warnings.of_models(arms),
         is_for_a_gate=True,
     )
 

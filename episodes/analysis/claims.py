@@ -168,7 +168,7 @@ def _floor(line: RedLine, plan: Plan, scored: list[Run], voided: list[Run], fini
         return result | {"verdict": "unjudged", "detail": "the episode is not finished"}
     cells, rates, failing, gaps = _cells(scored), dict[str, Fraction](), list[str](), list[str]()
     for agent, condition in product(plan["agents"], plan["conditions"]):
-        arm = labels.told_apart(agent["name"], condition, plan["agents"], plan["conditions"])
+        arm = labels.short_arm_name(agent["name"], condition, plan["agents"], plan["conditions"])
         own = {task: cells.get((task, agent["name"], condition), []) for task in tasks}
         gaps += [f"{arm} has no scored run on {task}" for task, runs in own.items() if not runs]
         if by_task := [

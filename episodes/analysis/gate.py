@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NotRequired, TypedDict
 from xml.etree import ElementTree
 
-from episodes.analysis import cautions, claims
+from episodes.analysis import claims, report_warnings
 from episodes.analysis.report_types import Against, Verdict
 from episodes.records.kinds import Episode
 from episodes.records.plan import read_plan
@@ -48,8 +48,8 @@ def verdicts(store: Store, episode: Episode) -> Gate:
     tasks = len(version_facts.task_hashes(store.objects, episode["version"]))
     found = claims.judge(plan, attempts, state["status"] == "finished", tasks)
     try:
-        cautions.refuse_unless_graded_alike(store, [episode])
-    except cautions.NotComparable as error:
+        report_warnings.refuse_unless_graded_alike(store, [episode])
+    except report_warnings.NotComparable as error:
         found = [each | {"verdict": "unjudged", "detail": error.message, "runs": []} for each in found]
     return decided(state, found + chosen)
 

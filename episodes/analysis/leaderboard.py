@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import TypedDict
 
-from episodes.analysis import cautions, standings
+from episodes.analysis import report_warnings, standings
 from episodes.analysis.standings import ArmResult, Cell, Score
 from episodes.analysis.stats import multiple_testing, paired
 from episodes.analysis.stats.paired import Counts
@@ -105,7 +105,7 @@ def _cached_leaderboard(store: Store, version: str, episodes: tuple[tuple[str, i
     agents, conditions = ({arm[part] for arm in arm_results} for part in (0, 1))
     entries, current_builds = list[Entry](), dict[str, _BuildResults]()
     for (agent, condition), found in sorted(arm_results.items()):
-        name, pools = labels.told_apart(agent, condition, agents, conditions), _builds(found)
+        name, pools = labels.short_arm_name(agent, condition, agents, conditions), _builds(found)
         current_builds[name] = pools[0]
         entries.append(
             {
@@ -212,7 +212,9 @@ def _rank(ranked: Sequence[Entry], current_builds: Mapping[str, _BuildResults]) 
 
 def _warnings(current_builds: Mapping[str, _BuildResults]) -> list[str]:
     arm_results = [result for pool in current_builds.values() for result in pool.arm_results if result.own]
-    warnings = cautions.of_fingerprints({seen for result in arm_results for seen in result.fingerprints})
+    warnings = report_warnings.of_fingerprints(
+        {seen for result in arm_results for seen in result.fingerprints}
+    )
     if len({result.episode for result in arm_results}) > 1:
         warnings.append(
             "These runs are from several episodes, so they weren't shuffled together,"

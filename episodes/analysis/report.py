@@ -4,7 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable
 
-from episodes.analysis import cautions, claims, gate
+from episodes.analysis import claims, gate, report_warnings
 from episodes.analysis.report_types import Findings, Medians, Report, ReportedArm
 from episodes.analysis.stats import comparisons, entropy, rates
 from episodes.analysis.stats.comparisons import Sample
@@ -35,12 +35,12 @@ def build_report(
     version = find.version(store, target["version"])
     everything = status.episodes_of(store, target["version"])
     episodes = [target] if "episode" in target else [e for e in everything if e["purpose"] in POOLED]
-    cautions.refuse_unless_graded_alike(store, episodes)
+    report_warnings.refuse_unless_graded_alike(store, episodes)
     counted = (run for episode in episodes for run in stored_runs.counted_in(store, episode["episode"]))
     runs = list({run["run"]: run for run in counted}.values())
     plans = [read_plan(store.objects, episode["plan_doc"]) for episode in episodes]
     arms, pairs = _arms(plans, runs, baseline)
-    warnings = cautions.of_runs(store, episodes, runs) + cautions.of_models(arms)
+    warnings = report_warnings.of_runs(store, episodes, runs) + report_warnings.of_models(arms)
     if "episode" not in target and len(everything) > len(episodes):
         warnings.append(
             f"Episodes that validate, rehearse or were done by hand are left out: {len(everything) - len(episodes)}."
@@ -67,7 +67,7 @@ def _name_of(key: ArmKey, arms: dict[str, list[Run]]) -> str:
     for name, runs in arms.items():
         if runs and (runs[0]["agent"], runs[0]["condition"]) == key:
             return name
-    raise cautions.NotComparable(f"{labels.arm_name(*key, by_hand=False)} has no graded run yet")
+    raise report_warnings.NotComparable(f"{labels.arm_name(*key, by_hand=False)} has no graded run yet")
 
 
 def only_pair(found: Findings, baseline: str, arm: str) -> Findings:
@@ -148,7 +148,7 @@ def _arms(
         )
 
     def name(a: str, c: str) -> str:
-        return labels.told_apart(a, c, agents, conditions)
+        return labels.short_arm_name(a, c, agents, conditions)
 
     arms: dict[str, list[Run]] = {name(a, c): [] for a in agents for c in conditions}
     for run in runs:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from episodes import harnesses
 from episodes.attempt import host
 from episodes.harnesses import guard
-from episodes.harnesses.interface import FILES, RUNTIME, Launch, Setting
+from episodes.harnesses.interface import FILES, RUNTIME, Launch, LaunchContext
 from episodes.records.assignment import Assignment
 from episodes.records.machine import LEFT_RUNNING, MACHINE
 from episodes.records.run import Execution, SkippedFile, SkippedFiles
@@ -42,7 +42,7 @@ def preload(agents: Iterable[Agent]) -> None:
 
 
 def prepare(jail: Jail, assignment: Assignment) -> Launch:
-    launch = harnesses.launch(Setting(jail.objects, assignment))
+    launch = harnesses.launch(LaunchContext(jail.objects, assignment))
     jail.load_workspace(assignment["start_tree"], then=launch.workspace)
     jail.mount_tools(assignment["tools_tree"])
     own = {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from episodes import harnesses
 from episodes.harnesses import command
-from episodes.harnesses.interface import Setting
+from episodes.harnesses.interface import LaunchContext
 from episodes.records.assignment import assign, options_for
 from versions.config.location import benchmark_toml
 from versions.config.values import MAX_ARGUMENT_BYTES
@@ -22,14 +22,14 @@ def check(objects: Objects, frozen: Frozen, folder: Path) -> None:
         for name, condition in manifest["conditions"].items():
             for task in tasks if options_for(manifest, name, agent) else ():
                 try:
-                    _check(Setting(objects, assign(frozen.version, manifest, task, name, agent)))
+                    _check(LaunchContext(objects, assign(frozen.version, manifest, task, name, agent)))
                 except InputError as error:
                     arm = f"`agents.{agent.get('matrix', agent['name'])}`"
                     arm += f" with `conditions.{name}`" if options_of(condition) else ""
                     raise InputError(f"{benchmark_toml(folder)}: {arm}: {error.message}", error.fix) from None
 
 
-def _check(setting: Setting) -> None:
+def _check(setting: LaunchContext) -> None:
     harnesses.launch(setting)
     added = [setting.system_prompt, *setting.args, *map("=".join, setting.env.items())]
     # As JSON, which is how some harnesses take the system prompt.

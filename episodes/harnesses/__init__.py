@@ -13,7 +13,7 @@ from episodes.harnesses import (
     options,
     reference,
 )
-from episodes.harnesses.interface import Harness, Launch, Published, Setting
+from episodes.harnesses.interface import Harness, Launch, LaunchContext, Published
 
 PUBLISHED: dict[str, Published] = {
     "claude-code": claude_code,
@@ -36,6 +36,6 @@ def by_kind(kind: str) -> Harness:
     return PUBLISHED.get(kind) or _UNPUBLISHED[kind]
 
 
-def launch(setting: Setting) -> Launch:
+def launch(setting: LaunchContext) -> Launch:
     """Returns how to start an attempt's harness, with the options of its agent and condition."""
     return options.added(setting, by_kind(setting.assignment["harness"]["kind"]).launch(setting))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import UNREAD, Launch, Observation, Package, Reserved, Setting
+from episodes.harnesses.interface import UNREAD, Launch, LaunchContext, Observation, Package, Reserved
 from episodes.workspace.traits import traits_of
 from sandbox.gateway.dialects import anthropic
 from sandbox.gateway.dialects.shapes import string, table
@@ -45,7 +45,7 @@ _KEYS = ("model", "fallbackModel", "modelOverrides", "effortLevel", "apiKeyHelpe
 _SETTINGS = ".claude/settings.json"
 
 
-def launch(setting: Setting) -> Launch:
+def launch(setting: LaunchContext) -> Launch:
     argv = [*setting.program, "--print", "--output-format", "stream-json", "--verbose"]
     argv += ["--model", setting.model]
     argv += ["--dangerously-skip-permissions", "--disallowedTools", "WebSearch,WebFetch"]
@@ -69,7 +69,7 @@ def launch(setting: Setting) -> Launch:
     return Launch([*argv, *setting.args, "--", setting.prompt], env, home, reserved=_reserved(setting))
 
 
-def _reserved(setting: Setting) -> Reserved:
+def _reserved(setting: LaunchContext) -> Reserved:
     flags, variables, keys = [*_FLAGS], [*_VARIABLES], [*_KEYS]
     if setting.system_prompt:  # the last one given would win
         flags += ["--append-system-prompt", "--append-system-prompt-file"]

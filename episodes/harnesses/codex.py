@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
+from episodes.harnesses.interface import Launch, LaunchContext, Observation, Package, Reserved
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
@@ -50,7 +50,7 @@ _FAILED = re.compile(
 _FAILED_IN_SCRIPT = re.compile(r'^\{"chunk_id":"\w+","wall_time_seconds":[^,]+,"exit_code":-?[1-9]', re.M)
 
 
-def launch(setting: Setting) -> Launch:
+def launch(setting: LaunchContext) -> Launch:
     import tomlkit
 
     argv = [*setting.program, "exec", "--json", "--strict-config", "--skip-git-repo-check"]

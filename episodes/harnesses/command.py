@@ -3,14 +3,14 @@
 import re
 
 from episodes.harnesses import guard
-from episodes.harnesses.interface import Launch, Setting
+from episodes.harnesses.interface import Launch, LaunchContext
 from versions.errors import InputError
 from versions.files import tree
 
 _SYSTEM_PROMPT = "RUNNER_SYSTEM_PROMPT_FILE"
 
 
-def launch(setting: Setting) -> Launch:
+def launch(setting: LaunchContext) -> Launch:
     env = setting.variables_for_any_sdk if setting.model else {}
     chosen = {"RUNNER_MODEL": setting.model, "RUNNER_EFFORT": setting.effort}
     chosen["RUNNER_SHELL"] = guard.PATH if setting.restricted else ""
@@ -21,7 +21,7 @@ def launch(setting: Setting) -> Launch:
     return Launch(argv, env | {name: value for name, value in chosen.items() if value}, given=given)
 
 
-def refuse_unread(setting: Setting) -> None:
+def refuse_unread(setting: LaunchContext) -> None:
     """Raises for an option that the command never mentions, and so would drop."""
     at = _script_at(setting.program)
     if setting.args and at and not re.search(r"\$\{?[@*]", setting.program[at]):  # `$1` would drop the others
@@ -41,7 +41,7 @@ def _script_at(argv: list[str]) -> int | None:
     return None
 
 
-def _mentions(setting: Setting, name: str) -> bool:
+def _mentions(setting: LaunchContext, name: str) -> bool:
     objects = setting.objects
     files = (entry for _, entry in tree.walk(objects, setting.assignment["harness"]["files_tree"]))
     return any(name in word for word in setting.program) or any(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from episodes.harnesses import effort, guard
-from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
+from episodes.harnesses.interface import Launch, LaunchContext, Observation, Package, Reserved
 from sandbox.gateway.dialects import gemini
 from sandbox.gateway.dialects.shapes import string, table
 from versions.files.objects import Json
@@ -33,7 +33,7 @@ _FAILED = re.compile(
 
 
 # It compacts its history from half of the context window on, but only up to a later user message.
-def launch(setting: Setting) -> Launch:
+def launch(setting: LaunchContext) -> Launch:
     settings: Json = {
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "general": {"enableAutoUpdate": False},
@@ -57,7 +57,7 @@ def launch(setting: Setting) -> Launch:
     )
 
 
-def _model_configs(setting: Setting) -> Json:
+def _model_configs(setting: LaunchContext) -> Json:
     """Returns settings that hold the agent, its helpers and its sub-agents to one model and effort.
 
     Left alone, helpers name other models, and some names are swapped for newer ones.
@@ -81,7 +81,7 @@ def _model_configs(setting: Setting) -> Json:
     }
 
 
-def _thinking(setting: Setting) -> Json:
+def _thinking(setting: LaunchContext) -> Json:
     """Returns a level or a budget. A word that stands for no budget gets neither, which the trial refuses."""
     config: Json = {"includeThoughts": True}
     if setting.effort.isdecimal():

@@ -25,7 +25,7 @@ UNREAD = "RUNNER_UNREAD"
 
 
 @dataclass(frozen=True)
-class Setting:
+class LaunchContext:
     objects: Objects
     assignment: Assignment
 
@@ -146,7 +146,7 @@ class Launch:
 
 
 class Harness(Protocol):
-    def launch(self, setting: Setting) -> Launch: ...
+    def launch(self, setting: LaunchContext) -> Launch: ...
 
 
 class Package(NamedTuple):

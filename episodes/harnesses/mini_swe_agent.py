@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from episodes.harnesses import settings_files
-from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
+from episodes.harnesses.interface import Launch, LaunchContext, Observation, Package, Reserved
 from sandbox.gateway import URL
 from sandbox.gateway.dialects import anthropic, responses
 from sandbox.gateway.dialects.shapes import string, table
@@ -33,7 +33,7 @@ _CONFIG = b"minisweagent/config/mini.yaml"
 _FAILED = re.compile(r'(\{\s*"returncode": |<returncode>)-?[1-9]')
 
 
-def launch(setting: Setting) -> Launch:
+def launch(setting: LaunchContext) -> Launch:
     argv = [*setting.program, "--yolo", "--exit-immediately"]
     argv += ["--model", f"{setting.api.name}/{setting.model}"]
     argv += ["--output", f"{setting.home_folder}/trajectory.json"]
@@ -60,7 +60,7 @@ def launch(setting: Setting) -> Launch:
     return Launch([*argv, *setting.args, f"--task={setting.prompt}"], env, reserved=reserved)
 
 
-def _system_template(setting: Setting) -> str:
+def _system_template(setting: LaunchContext) -> str:
     """Returns this release's system template, since a setting can only replace it and not add to it."""
     objects, files = setting.objects, setting.assignment["harness"]["files_tree"]
     anywhere = (entry for path, entry in tree.walk(objects, files) if path.endswith(_CONFIG))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 
 from episodes.harnesses import effort, guard
-from episodes.harnesses.interface import Launch, Observation, Package, Reserved, Setting
+from episodes.harnesses.interface import Launch, LaunchContext, Observation, Package, Reserved
 from sandbox.gateway import DUMMY_KEY, URL
 from sandbox.gateway.dialects import responses
 from sandbox.gateway.dialects.shapes import string, table
@@ -30,7 +30,7 @@ _FILES = (
 _SYSTEM_PROMPT = ".config/opencode/system-prompt.md"
 
 
-def launch(setting: Setting) -> Launch:
+def launch(setting: LaunchContext) -> Launch:
     provider = setting.api.vendor
     entry: Json = {
         "options": {"baseURL": URL + setting.api.version, "apiKey": DUMMY_KEY},

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from episodes.harnesses import settings_files
-from episodes.harnesses.interface import Launch, Setting
+from episodes.harnesses.interface import Launch, LaunchContext
 from episodes.harnesses.settings_files import Key
 from versions.errors import InputError
 
@@ -15,7 +15,7 @@ _ASSIGNED = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=", re.MULTILINE)  # in a .en
 _FIX = "remove it; the model, the effort and the endpoint are the agent's `model`, `effort` and `provider`"
 
 
-def added(setting: Setting, own: Launch) -> Launch:
+def added(setting: LaunchContext, own: Launch) -> Launch:
     """Returns the launch with the options that need no help from the harness, or raises InputError."""
     if not setting.options:
         return own
@@ -34,7 +34,7 @@ def added(setting: Setting, own: Launch) -> Launch:
 
 @dataclass(frozen=True)
 class _OptionChecker:
-    setting: Setting
+    setting: LaunchContext
     own: Launch
 
     def args(self) -> None:

@@ -1,10 +1,10 @@
 """The built-in `reference` agent: runs the task's solution/solve.sh, or copies solution/ to the workspace."""
 
-from episodes.harnesses.interface import Launch, Setting
+from episodes.harnesses.interface import Launch, LaunchContext
 from versions.files import tree
 
 
-def launch(setting: Setting) -> Launch:
+def launch(setting: LaunchContext) -> Launch:
     objects, solution = setting.objects, setting.assignment["solution_tree"]
     if solution is None:
         return Launch(["/bin/sh", "-c", "echo 'this task has no solution/ folder' >&2; exit 1"])

@@ -74,13 +74,13 @@ class Signature(TypedDict):
     reason: str
 
 
-class Succession(TypedDict):
+class RevisionNumber(TypedDict):
     run: str
     revision: int
     supersedes: int
 
 
-class Amendment(Succession):
+class Amendment(RevisionNumber):
     changes: Judgement  # only the keys that change
 
 

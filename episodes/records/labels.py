@@ -12,7 +12,7 @@ def arm_name(agent: str, condition: str, by_hand: bool) -> str:
     return name if condition == "default" else f"{name}/{condition}"
 
 
-def told_apart(agent: str, condition: str, agents: Sized, conditions: Sized) -> str:
+def short_arm_name(agent: str, condition: str, agents: Sized, conditions: Sized) -> str:
     """Returns an arm's name in a report: its agent, its condition or both, whichever vary."""
     return agent if len(conditions) == 1 else condition if len(agents) == 1 else f"{agent}/{condition}"
 

@@ -1,6 +1,6 @@
 """Builds the fields that every correction to a run has: its author, reason and revision number."""
 
-from episodes.records.kinds import Signature, Succession
+from episodes.records.kinds import RevisionNumber, Signature
 from episodes.records.run import Run
 from versions.errors import InputError
 
@@ -18,5 +18,5 @@ def signed(author: str, reason: str) -> Signature:
     return {"author": author.strip(), "reason": reason.strip()}
 
 
-def successor(run: Run) -> Succession:
+def successor(run: Run) -> RevisionNumber:
     return {"run": run["run"], "revision": run["revision"] + 1, "supersedes": run["revision"]}

@@ -10,7 +10,7 @@ from episodes.attempt.host import fingerprint
 from episodes.records import outcome
 from episodes.records.plan import Plan, Slot, SlotKeys, read_plan
 from episodes.running import episode
-from episodes.running.episode import Pace
+from episodes.running.episode import RunOptions
 from episodes.running.planning import draft, estimate, plan, redo, reuse
 from episodes.running.planning.estimate import Estimate
 from episodes.running.preflight import readiness
@@ -32,7 +32,7 @@ class Forecast(TypedDict):
 
 
 def start(
-    store: Store, target: str, choice: plan.Choice, pace: Pace, say: Callable[[str], None], purpose: str
+    store: Store, target: str, choice: plan.Choice, pace: RunOptions, say: Callable[[str], None], purpose: str
 ) -> Forecast:
     with store.writing():
         version, manifest, roster = draft.read(store, target, say)
@@ -42,11 +42,11 @@ def start(
                 readiness.with_scripted_model(store.objects, agent) for agent in planned["agents"]
             ]
         elif choice.reuse:
-            planned = reuse.narrowed(store, manifest, planned, [fingerprint()])
+            planned = reuse.without_reused(store, manifest, planned, [fingerprint()])
         return _forecast(store, manifest, planned, list(map(Slot._make, planned["order"])), pace, purpose)
 
 
-def resume(store: Store, reference: str, pace: Pace, redo_voided: bool) -> Forecast:
+def resume(store: Store, reference: str, pace: RunOptions, redo_voided: bool) -> Forecast:
     found, pace = episode.resumable(store, reference, pace)
     planned = read_plan(store.objects, found["plan_doc"])
     again = set(redo.voided_runs(store, found["episode"]) if redo_voided else ())
@@ -62,7 +62,7 @@ def resume(store: Store, reference: str, pace: Pace, redo_voided: bool) -> Forec
 
 
 def _forecast(
-    store: Store, manifest: Manifest, planned: Plan, slots: list[Slot], pace: Pace, purpose: str
+    store: Store, manifest: Manifest, planned: Plan, slots: list[Slot], pace: RunOptions, purpose: str
 ) -> Forecast:
     estimates = estimate.estimate_arms(store, manifest, planned, slots, purpose)
     jobs = pace.jobs or episode.default_jobs_for(

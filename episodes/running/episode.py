@@ -22,7 +22,7 @@ from versions.units import plural
 
 
 @dataclass(frozen=True)
-class Pace:
+class RunOptions:
     """The options that, unlike the plan, may change when an episode is resumed."""
 
     jobs: int | None = None
@@ -39,7 +39,12 @@ class Ending:
 
 
 def start(
-    store: Store, target: str, choice: plan.Choice, pace: Pace, watcher: Watcher, purpose: str = "benchmark"
+    store: Store,
+    target: str,
+    choice: plan.Choice,
+    pace: RunOptions,
+    watcher: Watcher,
+    purpose: str = "benchmark",
 ) -> Ending:
     with store.writing():
         version, roster, _ = freezing.resolve(store, target, watcher.say)
@@ -56,19 +61,21 @@ def start(
         with contextlib.closing(_pool(store, pace, planned)) as workers:
             if choice.reuse and purpose == "benchmark":
                 fingerprints = {host.call(fingerprint) for host in workers.hosts()}
-                planned = reuse.narrowed(store, manifest, planned, fingerprints)
+                planned = reuse.without_reused(store, manifest, planned, fingerprints)
                 watcher.say(f"reused   {plural(len(planned.get('reused', ())), 'earlier run')}")
             return _run(store, episode, planned, pace, watcher, workers, new=True)
 
 
-def resume(store: Store, reference: str, pace: Pace, watcher: Watcher, redo_voided: bool = False) -> Ending:
+def resume(
+    store: Store, reference: str, pace: RunOptions, watcher: Watcher, redo_voided: bool = False
+) -> Ending:
     episode, pace = resumable(store, reference, pace)
     planned = read_plan(store.objects, episode["plan_doc"])
     with store.writing(), contextlib.closing(_pool(store, pace, planned)) as workers:
         return _run(store, episode, planned, pace, watcher, workers, new=False, redo_voided=redo_voided)
 
 
-def resumable(store: Store, reference: str, pace: Pace) -> tuple[Episode, Pace]:
+def resumable(store: Store, reference: str, pace: RunOptions) -> tuple[Episode, RunOptions]:
     """Returns an episode and the options to resume it with, or raises if it can't be resumed."""
     episode = find.episode(store, reference)
     if episode["purpose"] not in ("benchmark", "validate", "rehearsal"):
@@ -89,7 +96,7 @@ def _saved_jobs(episode: Episode) -> int | None:
     return (resumed[-1] if resumed else episode).get("asked_jobs")
 
 
-def _size_pool(workers: Pool, pace: Pace, limits: list[FrozenLimits]) -> int:
+def _size_pool(workers: Pool, pace: RunOptions, limits: list[FrozenLimits]) -> int:
     """Sizes the pool, and returns how many attempts run at once at first. By default, jails with a CPU limit
     share no core. The number may grow past one per core only if there is no cost limit, which could cut them
     all off."""
@@ -112,7 +119,7 @@ def default_jobs_for(limits: list[FrozenLimits]) -> int:
     return max(1, min(default_jobs(memory_bytes), capacity.cores() // cpus))
 
 
-def _pool(store: Store, pace: Pace, planned: Plan) -> Pool:
+def _pool(store: Store, pace: RunOptions, planned: Plan) -> Pool:
     if pace.cluster is None:
         execute.preload(planned["agents"])
         return Local()
@@ -130,7 +137,7 @@ def _run(
     store: Store,
     episode: EpisodeHead,
     planned: Plan,
-    pace: Pace,
+    pace: RunOptions,
     watcher: Watcher,
     workers: Pool,
     new: bool,

@@ -19,14 +19,16 @@ from versions.files.objects import Objects
 _WHOLE_FILE = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 
 
-def usual_place() -> Path:
+def default_store_path() -> Path:
     """Returns the store that a command uses with neither --store nor $RUNNER_STORE."""
     data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
     return Path(os.path.abspath(os.path.expanduser(data / "coldbench")))
 
 
 def locate(given: Path | None) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(given or os.environ.get("RUNNER_STORE") or usual_place())))
+    return Path(
+        os.path.abspath(os.path.expanduser(given or os.environ.get("RUNNER_STORE") or default_store_path()))
+    )
 
 
 def new_id() -> str:
@@ -107,7 +109,7 @@ class Store:
             yield
 
     @contextmanager
-    def running_held_still(self, episodes: Iterable[str] | None = None) -> Iterator[frozenset[str]]:
+    def pin_running(self, episodes: Iterable[str] | None = None) -> Iterator[frozenset[str]]:
         """Until the block ends, just these episodes count as running: by default, those that are now."""
         if episodes is None:
             locks = (path.name for path in self.root.glob("locks/*") if path.name != "writers")

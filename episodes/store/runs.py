@@ -26,7 +26,7 @@ def counted_in(store: Store, episode: str, unfinished: bool = False) -> Iterator
     return store.index.each(sql, episode)
 
 
-def lenders(store: Store, episode: str) -> list[str]:
+def reused_from(store: Store, episode: str) -> list[str]:
     """Returns the episodes whose runs this one reused, oldest first."""
     sql = "SELECT runs.episode FROM reused JOIN runs USING (seq) WHERE reused.episode = ? GROUP BY 1 ORDER BY min(seq)"
     return [lender for (lender,) in store.index.rows(sql, episode)]

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from episodes.transcript.events import Event
-from episodes.transcript.read import Transcript, last_word
+from episodes.transcript.read import Transcript, final_reply
 from versions.text import searchable
 
 _KEY = re.compile(r"([a-z]+)-([0-9]{1,18})(-\w+)?")
@@ -43,7 +43,7 @@ class Outline:
 
 def build_outline(transcript: Transcript, query: str = "") -> Outline:
     outline, query = Outline(), query.casefold()
-    reply, last_printed = last_word(transcript.conversation), None
+    reply, last_printed = final_reply(transcript.conversation), None
     for number, event in enumerate(transcript.events(), 1):
         outline.keys.append(event.key)
         if not query or _holds(event, query):

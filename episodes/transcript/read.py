@@ -59,13 +59,13 @@ def answer_of(events: list[Event], printed_answer: str) -> str:
     The agent's shell can write to the harness's output, and opencode prints a summary just as it does an answer.
     So what was printed counts only if no model said anything.
     """
-    if reply := last_word(events):
+    if reply := final_reply(events):
         return reply.text or reply.commentary
     anything = any(event.text for event in events if event.kind in ("model", "compaction"))
     return "" if anything else printed_answer
 
 
-def last_word(events: list[Event]) -> Event | None:
+def final_reply(events: list[Event]) -> Event | None:
     """Returns the reply that holds the model's answer."""
     replies = [event for event in reversed(events) if event.kind == "model" and event.thread == MAIN]
     return next((e for e in replies if e.text), None) or next((e for e in replies if e.commentary), None)
@@ -107,7 +107,7 @@ def _read(
             call.status = "ok" if execution.get("exit_code") == 0 else call.status
     events.sort(key=lambda event: event.start_ms)
     return Transcript(
-        events, output, not harness or not last_word(events), answer_of(events, answer) if harness else None
+        events, output, not harness or not final_reply(events), answer_of(events, answer) if harness else None
     )
 
 

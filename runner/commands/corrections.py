@@ -151,7 +151,7 @@ def regrade(
     after = [run for run in runs.each(store, found["episode"]) if run["run"] in before]
     moved = [run for run in after if run["outcome"] != before[run["run"]]]
     named = {"episode": found["episode"], "version": version, "head": str(store.ledger.head())}
-    if lenders := runs.lenders(store, found["episode"]):
+    if lenders := runs.reused_from(store, found["episode"]):
         terminal.note(
             f"note: the runs that it reused were not regraded. They belong to {', '.join(lenders)}, which can be too."
         )

@@ -75,7 +75,7 @@ def episode(
         raise InputError("name a benchmark folder or a version", "runner episode BENCH")
     if redo_voided and resume is None:
         raise InputError("--redo-voided goes with --resume", "runner episode --resume EPISODE --redo-voided")
-    store, pace = open_store(store_dir), episodes.Pace(jobs, max_cost, cluster)
+    store, pace = open_store(store_dir), episodes.RunOptions(jobs, max_cost, cluster)
     purpose = "rehearsal" if rehearse else "benchmark"
     if dry_run:
         from episodes.running import dry_run as dry
@@ -98,7 +98,7 @@ def episode(
 
 
 def conclude(store: "Store", ending: "Ending", store_dir: Path | None, as_json: bool) -> None:
-    from episodes.analysis import cautions
+    from episodes.analysis import report_warnings
     from episodes.records import outcome
     from episodes.records.plan import read_plan
     from episodes.store import find, runs, status
@@ -113,7 +113,7 @@ def conclude(store: "Store", ending: "Ending", store_dir: Path | None, as_json: 
     episode = find.episode(store, named["episode"])
     state = status.episode_status(store, episode)
     if episode["reused_runs"]:
-        cautions.refuse_unless_graded_alike(store, [episode])
+        report_warnings.refuse_unless_graded_alike(store, [episode])
     if as_json:
         costs = {"cost_usd": state["cost_usd"], "runs_of_unknown_cost": state["runs_of_unknown_cost"]}
         finished = (published.summary(store.objects, run) for run in runs.counted_in(store, named["episode"]))
@@ -133,7 +133,7 @@ def conclude(store: "Store", ending: "Ending", store_dir: Path | None, as_json: 
                 ),
             ],
         )
-    for warning in cautions.of_reuse(store, episode):
+    for warning in report_warnings.of_reuse(store, episode):
         terminal.note(warning)
     for task, run in sorted(broken.items()):
         check = outcome.broken_blockers(run["checks"])[0]

@@ -143,15 +143,15 @@ def gate(
     as_json: AsJson = False,
 ) -> None:
     """Exit 1 unless an episode's claims and red lines all held, and no arm is worse than before."""
-    from episodes.analysis import cautions
     from episodes.analysis import gate as gating
+    from episodes.analysis import report_warnings
     from episodes.analysis.tables import report_tables, table
     from episodes.store import find, status
 
     store, links = open_store(store_dir), _links_to(viewer, against)
     judged = find.episode(store, episode)
     if against is None:
-        found, since, warnings = gating.verdicts(store, judged), [], cautions.of_reuse(store, judged)
+        found, since, warnings = gating.verdicts(store, judged), [], report_warnings.of_reuse(store, judged)
     else:
         compared = _report(store, judged["episode"], None, against)
         found = gating.decided(status.episode_status(store, judged), compared["verdicts"])

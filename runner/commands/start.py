@@ -49,7 +49,7 @@ def demo(jobs: Jobs = None, store_dir: StoreDir = None, as_json: AsJson = False)
     )
     with tempfile.TemporaryDirectory() as folder, progress.watcher() as watcher:
         _copy_example("demo", Path(folder))
-        ending = episode.start(store, folder, Choice(), episode.Pace(jobs), watcher)
+        ending = episode.start(store, folder, Choice(), episode.RunOptions(jobs), watcher)
     conclude(store, ending, store_dir, as_json)
     if not as_json:
         terminal.out("\nNext:")

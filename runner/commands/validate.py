@@ -47,7 +47,7 @@ def validate(
         all_learned = (
             learn_test_lists(store, Path(bench), choice.tasks, attempts, jobs, watcher.say) if learn else []
         )
-        ending = episodes.start(store, bench, choice, episodes.Pace(jobs), watcher, purpose="validate")
+        ending = episodes.start(store, bench, choice, episodes.RunOptions(jobs), watcher, purpose="validate")
     raise_unless_finished(ending, store_dir)
     named = {"episode": ending.episode["episode"], "version": ending.episode["version"]}
     found = validation.findings(

@@ -5,8 +5,8 @@ from itertools import islice
 
 from flask import request
 
-from episodes.analysis.cautions import NotComparable
 from episodes.analysis.report_types import EpisodeArm
+from episodes.analysis.report_warnings import NotComparable
 from episodes.analysis.stats import rates
 from episodes.analysis.tables import report_tables
 from episodes.records import labels
@@ -45,7 +45,7 @@ def _find_side(reference: str) -> Run | _Arm:
     prefix, _, name = reference.partition(":")
     found = find.episode(site().store, prefix)
     arms, plan = episode.arms_of(found), plan_of(found)
-    as_reported = {key: labels.told_apart(*key, plan["agents"], plan["conditions"]) for key in arms}
+    as_reported = {key: labels.short_arm_name(*key, plan["agents"], plan["conditions"]) for key in arms}
     for key, label in (*arms.items(), *as_reported.items()):
         if label == name:
             return _Arm(found, arms[key], key)

@@ -2,7 +2,7 @@
 
 from flask import request
 
-from episodes.analysis import cautions
+from episodes.analysis import report_warnings
 from episodes.analysis.stats import rates
 from episodes.records import labels
 from episodes.records.kinds import Episode
@@ -53,10 +53,10 @@ def episode(reference: str) -> Page:
     plan, state, arms = plan_of(found), status.episode_status(store, found), arms_of(found)
     totals, warnings, is_poolable = rates.by_arm(store, found["episode"]), [], True
     if "reused" in plan or "passed_over" in plan:
-        warnings = cautions.of_reuse(store, found)
+        warnings = report_warnings.of_reuse(store, found)
         try:
-            cautions.refuse_unless_graded_alike(store, [found])
-        except cautions.NotComparable as error:
+            report_warnings.refuse_unless_graded_alike(store, [found])
+        except report_warnings.NotComparable as error:
             totals, is_poolable = [], False
             warnings.insert(0, f"There are no pass rates: {error.message}. To mend that, {error.fix}.")
     planned = 0 if state["status"] == "finished" else plan["attempts"]

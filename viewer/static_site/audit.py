@@ -88,8 +88,8 @@ def audit(address: str, options: AuditOptions, progress: Callable[[str], None]) 
         store = Store(mirror.store)
         try:
             if mirror.head and _verify_ledger(mirror, mirror.head, options.earlier_head, found):
-                mirroring.refuse_endless_trees(mirror, store.records())
-                with store.running_held_still(mirror.listed.running if mirror.listed else ()):
+                mirroring.refuse_huge_trees(mirror, store.records())
+                with store.pin_running(mirror.listed.running if mirror.listed else ()):
                     found["scores"] = rescore.check_scores(store, mirror)
                     if mirror.listed:
                         progress("Making its pages again from its ledger")

@@ -43,7 +43,7 @@ def dry_run(store: Store, target: Path, audience: Audience) -> ExportSummary:
     _require_a_ledger(store)
     refuse_if_used(target)
     with store.reading():
-        with store.ledger.held_still():
+        with store.ledger.read_lock():
             records, head = list(store.records()), str(store.ledger.head())
         return _contents(store, records, selection.select(store.objects, records, audience), audience, head)
 
@@ -60,10 +60,10 @@ def export(
     if key:
         signing.require_key(key)
     with store.reading(), new_folder(target) as folder, contextlib.ExitStack() as stack:
-        with store.ledger.held_still():  # so that the pages and the ledger show one moment
+        with store.ledger.read_lock():  # so that the pages and the ledger show one moment
             head = str(selection.copy_ledger(store, folder))
-            stack.enter_context(store.index.held_still())
-            running = stack.enter_context(store.running_held_still())
+            stack.enter_context(store.index.snapshot())
+            running = stack.enter_context(store.pin_running())
         records: list[Line] = [orjson.loads(line) for line in Ledger(folder / "ledger.jsonl").lines()]
         chosen = selection.select(store.objects, records, audience)
         announce(contents := _contents(store, records, chosen, audience, head))

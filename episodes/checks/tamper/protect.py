@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
-from episodes.checks.tamper import steering
+from episodes.checks.tamper import runner_config
 from episodes.checks.tamper.patterns import Patterns
 from episodes.records.assignment import Assignment
 from episodes.workspace import changes
@@ -33,7 +33,11 @@ def restored(
     before, after = tree.finder(objects, start), tree.finder(objects, workspace)
     protected, put_back = Patterns(check.get("protect", ())), Patterns(check.get("restore", ()))
     left = Patterns(check.get("leave", ()))
-    rules = steering.Rules(objects, assignment, command, before, after) if assignment["hidden_tree"] else None
+    rules = (
+        runner_config.Rules(objects, assignment, command, before, after)
+        if assignment["hidden_tree"]
+        else None
+    )
     # Python would take the bytecode of a changed file for that of the one put back in the same second.
     drops_bytecode = bool(protected or put_back)
     # Dropping caches is pointless where the agent can write anywhere on the system.

@@ -176,7 +176,7 @@ def _fetch_object(mirror: Mirror, name: str, withheld: set[str]) -> None:
         name = tombstone.read_text(errors="replace").strip()
 
 
-def refuse_endless_trees(mirror: Mirror, records: Iterable[Line]) -> None:
+def refuse_huge_trees(mirror: Mirror, records: Iterable[Line]) -> None:
     """Raises if a tree expands to too many entries, as a few small trees that name each other can."""
     objects = Objects(mirror.store)
 

@@ -50,7 +50,7 @@ def _with_reused_episodes(store: Store, episode: str) -> set[str]:
     """Returns an episode, those whose runs it reused, and so on. Each goes whole, so no attempt is left out."""
     found, waiting = {episode}, [episode]
     while waiting:
-        lenders = set(runs.lenders(store, waiting.pop())) - found
+        lenders = set(runs.reused_from(store, waiting.pop())) - found
         found |= lenders
         waiting += lenders
     return found

@@ -12,7 +12,7 @@ from versions.model.manifest import Manifest, read_manifest
 from versions.model.roster import Agent
 
 
-def narrowed(store: Store, manifest: Manifest, plan: Plan, fingerprints: Collection[str]) -> Plan:
+def without_reused(store: Store, manifest: Manifest, plan: Plan, fingerprints: Collection[str]) -> Plan:
     """Returns the plan with only the attempts that are missing. `fingerprints` are of the hosts that will run it."""
     matching = [
         run for run in _matching_runs(store, manifest, plan) if run.fingerprint in (None, *fingerprints)

@@ -129,7 +129,7 @@ class Ledger:
                 self._fd = None
 
     @contextmanager
-    def held_still(self) -> Iterator[None]:
+    def read_lock(self) -> Iterator[None]:
         """Takes a shared lock, which keeps writers out and needs no write access. Don't append inside it."""
         with open(self.path, "rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH)

@@ -73,7 +73,7 @@ class Index:
             yield from rest()
 
     @contextmanager
-    def held_still(self) -> Iterator[None]:
+    def snapshot(self) -> Iterator[None]:
         """Until the block ends, this thread's queries see the index as it is now."""
         self.sync()
         self._db.execute("BEGIN")

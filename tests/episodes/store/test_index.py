@@ -70,7 +70,7 @@ def test_an_index_that_is_held_still_is_rebuilt_to_the_same_moment(runner):
     first = runner.attempt("true")
     spoil(runner, "run_docs")
     store = Store(runner.store)
-    with store.index.held_still():
+    with store.index.snapshot():
         runner.attempt("false")
         assert [run["run"] for run in runs.each(store)] == [first["id"]]
     assert len(list(runs.each(store))) == 2

@@ -79,7 +79,7 @@ def test_every_run_is_taken_but_no_rehearsal_or_work_by_hand_and_none_of_another
     store, version = Store(runner.store), first["version"]
     manifest, roster = read_manifest(store.objects, version), runner.records("roster")[0]["roster_doc"]
     planned = plan.make(version, manifest, read_roster(store.objects, roster), plan.Choice())
-    assert "reused" not in reuse.narrowed(store, manifest, planned, ["another host"])
+    assert "reused" not in reuse.without_reused(store, manifest, planned, ["another host"])
 
 
 def test_runs_that_are_graded_apart_are_never_pooled_or_compared(runner):

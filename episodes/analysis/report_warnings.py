@@ -25,7 +25,7 @@ def refuse_unless_graded_alike(store: Store, episodes: Sequence[Episode]) -> Non
             gradings.setdefault(task, set()).add(version_facts.task_hashes(store.objects, version)[task])
     if apart := sorted(task for task, hashes in gradings.items() if len(hashes) > 1):
         own = [episode["episode"] for episode in episodes]
-        lenders = [lender for episode in own for lender in stored_runs.lenders(store, episode)]
+        lenders = [lender for episode in own for lender in stored_runs.reused_from(store, episode)]
         holders = ", ".join(episode[:8] for episode in dict.fromkeys([*lenders, *own]))
         raise NotComparable(
             f"the runs of {', '.join(apart[:5])} were graded by the checks of different versions, so they can't be pooled",
@@ -38,7 +38,7 @@ def refuse_unless_graded_alike(store: Store, episodes: Sequence[Episode]) -> Non
 def of_reuse(store: Store, episode: Episode) -> list[str]:
     warnings = []
     if count := episode["reused_runs"]:
-        lenders = [lender[:8] for lender in stored_runs.lenders(store, episode["episode"])]
+        lenders = [lender[:8] for lender in stored_runs.reused_from(store, episode["episode"])]
         named = ", ".join(lenders[:8]) + (" and more" if len(lenders) > 8 else "")
         warnings.append(
             f"Episode {episode['episode'][:8]} reused {plural(count, 'run')}, from {named}."
