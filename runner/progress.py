@@ -36,7 +36,7 @@ class Lines:
 
     def finished(self, run: Run) -> None:
         self._filled += outcome.fills_its_slot(run)
-        cause = "check_broken" if outcome.fills_its_slot(run) else run["ended"]
+        cause = run["outcome"] if outcome.fills_its_slot(run) else run["ended"]
         what = run["outcome"] if run["scored"] else f"{cause} (not scored)"
         count = f"[{self._filled}/{self._planned}] " if self._planned else ""
         fault = f": {run['fault']}" if run.get("fault") else ""

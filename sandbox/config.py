@@ -14,6 +14,7 @@ from nsjail.serializers.textproto import to_textproto
 from sandbox import HOME, HOSTNAME, mount_namespace, seccomp
 
 type Stdin = Literal["empty", "pipe", "terminal"]  # for the last two, see `console`
+type Role = Literal["boot", "agent", "check"]  # see `machine.namespaces`
 
 TERMINAL = "/dev/pts/0"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -37,9 +38,6 @@ _NOT_FROM_A_TOOLCHAIN = ("dev", "proc", "sys", "tmp", "run", "home")
 _CAPABILITIES = (
     "CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID SETPCAP NET_BIND_SERVICE SYS_CHROOT AUDIT_WRITE"
 )
-# This capability grants nothing in a user namespace. It protects a check from the agent's processes: one
-# process can't trace another, or reach it through /proc, if the other has a capability that it lacks.
-_ANTI_TRACE_CAPABILITY = "WAKE_ALARM"
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class JailSpec:
     masked: Sequence[Path] = ()  # folders to hide, should they lie in the host's /usr
     network: bool = False  # the host's network, for building at freeze
     stdin: Stdin = "empty"  # a terminal takes the output too
-    shielded: bool = False  # on a machine: processes left by earlier commands can't inspect this one
+    role: Role = "agent"  # on a machine
 
 
 def render(jail: JailSpec, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequence[Mount] = ()) -> bytes:
@@ -119,7 +117,9 @@ def render_for_machine(
 ) -> bytes:
     """Returns the configuration of an nsjail that starts in a machine's namespaces and seccomp filter."""
     processes = jail.limits.processes + 1 if processes_by_rlimit else None
-    capabilities = [*_CAPABILITIES.split(), *([_ANTI_TRACE_CAPABILITY] if jail.shielded else [])]
+    # Init scripts find their daemon through /proc/PID/exe, which for another user's process needs SYS_PTRACE.
+    # With it, a service of `boot` could take over the nsjail that starts the agent.
+    capabilities = [*_CAPABILITIES.split(), *(["SYS_PTRACE"] if jail.role == "agent" else [])]
     config = replace(
         _base_config(_variables(jail), jail.cwd, processes),
         mode=Mode.EXECVE,
@@ -137,7 +137,7 @@ def render_for_machine(
         MountPt(src=str(root), dst="/", is_bind=True, rw=True),
         MountPt(dst="/dev", fstype="tmpfs", options="mode=755,size=64k"),
         *_devices(),
-        MountPt(dst="/proc", fstype="proc", nosuid=True, nodev=True, noexec=True, rw=True),
+        MountPt(src="/proc", dst="/proc", is_bind=True, nosuid=True, nodev=True, noexec=True, rw=True),
     ]
     return os.fsencode(
         "\n".join([str(to_textproto(config)), *map(_mount_proto, mounts), *map(_render_mount, shown)])

@@ -2,6 +2,7 @@
 
 Namespaces don't cover these: keyrings and vsock reach the host, and io_uring would get around this filter.
 A nested user namespace could mount a tmpfs past the disk limit, or its own cgroup to lift the others.
+A machine's checks own the agent's user namespace, and would gain every capability by entering it.
 clone3's flags can't be inspected, and C libraries fall back to clone when it is absent.
 """
 
@@ -13,7 +14,7 @@ import socket
 
 from sandbox.errors import SandboxError
 
-_REFUSED = ("add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd")
+_REFUSED = ("add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd", "setns")
 _REFUSED_IF = {  # the first argument, under a mask, has a value
     "unshare": (os.CLONE_NEWUSER, os.CLONE_NEWUSER),
     "clone": (os.CLONE_NEWUSER, os.CLONE_NEWUSER),

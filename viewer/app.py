@@ -19,6 +19,7 @@ from episodes.store import Store
 from episodes.store.status import cost_in_words
 from versions import units
 from versions.errors import InputError, Problem
+from versions.model import protocol
 from viewer import request_guard
 from viewer.components import markup, plots
 from viewer.page_context import Site, http_status, link, pages, without_store_path
@@ -51,6 +52,7 @@ def create(site: Site) -> Flask:
     }
     app.jinja_env.globals.update(
         link=link,
+        current_protocol=protocol.CURRENT,
         site=site,
         has_the_token=request_guard.has_the_token,
         csrf=request_guard.CSRF,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from episodes.analysis import changes, gate, report, report_warnings
+from episodes.analysis import changes, excluded_tasks, gate, report, report_warnings
 from episodes.analysis.changes import Reader, Side
 from episodes.analysis.report import ArmKey
 from episodes.analysis.report_types import Comparison, Findings, Flip, LeftOut, Report, Verdict
@@ -79,6 +79,7 @@ def compare_episodes(
             ),
             *gate.verdicts(store, episode)["verdicts"],
         ],
+        **excluded_tasks.for_report(store.objects, episode["excluded"], with_tests=reader is None),
         **found,
         "against": {
             "episode": earlier["episode"],
@@ -153,6 +154,9 @@ def _why_not_comparable(
 
     if old is None or new is None:
         return "it is not in the earlier episode" if old is None else "it is not in this episode"
+    for side, where in ((after, "this episode"), (before, "the earlier episode")):
+        if excluded := side.episode["excluded"].get(task):
+            return f"it is {excluded['reason']} in {where}"
     if not old or not new:
         return f"it has no scored run in {'this' if old else 'the earlier'} episode"
     if len(hashes(*old, *new)) == 1:

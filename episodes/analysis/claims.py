@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from fractions import Fraction
 from itertools import product
 from typing import Literal
@@ -27,7 +27,9 @@ METRICS: dict[str, Callable[[Run], float | None]] = {
 }
 
 
-def judge(plan: Plan, runs: list[Run], finished: bool, tasks: int) -> list[Verdict]:
+def judge(
+    plan: Plan, runs: list[Run], finished: bool, tasks: int, excluded: Collection[str] = ()
+) -> list[Verdict]:
     """Returns a verdict on each claim and red line. `tasks` is how many the version has."""
     scored, voided = [run for run in runs if run.get("scored")], list(filter(was_taken_out, runs))
     incomplete = ""
@@ -35,10 +37,12 @@ def judge(plan: Plan, runs: list[Run], finished: bool, tasks: int) -> list[Verdi
         incomplete = "the episode is not finished"
     elif len(plan["tasks"]) < tasks:
         incomplete = f"the episode has {len(plan['tasks'])} of the {tasks} tasks"
+    # A line about one task that is excluded can't be judged. A line about all tasks is judged on the rest.
+    rest = plan | {"tasks": [task for task in plan["tasks"] if task not in excluded] or plan["tasks"]}
     verdicts = [_claim(claim, plan, scored, incomplete) for claim in plan["claims"]]
     for line in plan["red_lines"]:
         if line["metric"] == "pass_rate":
-            verdicts.append(_floor(line, plan, scored, voided, finished))
+            verdicts.append(_floor(line, plan if line["task"] else rest, scored, voided, finished))
             continue
         verdicts.append(_red_line(line, plan, scored, finished))
         if crossing := _red_line(line, plan, voided, finished)["runs"]:

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NotRequired, TypedDict
 from xml.etree import ElementTree
 
-from episodes.analysis import claims, report_warnings
+from episodes.analysis import claims, excluded_tasks, report_warnings
 from episodes.analysis.report_types import Against, Verdict
 from episodes.records.kinds import Episode
 from episodes.records.plan import read_plan
@@ -41,12 +41,13 @@ def verdicts(store: Store, episode: Episode) -> Gate:
     state, plan = status.episode_status(store, episode), read_plan(store.objects, episode["plan_doc"])
     passed_over = runs.among(store, plan.get("passed_over", []))
     chosen = _reinstated([run["run"] for run in passed_over if run["scored"]])
+    chosen += excluded_tasks.verdicts(episode["excluded"], plan["tasks"])
     if not plan["claims"] and not plan["red_lines"]:
         return decided(state, chosen)
     attempts = list(runs.counted_in(store, episode["episode"], unfinished=True))
     attempts += [run | {"redone": False} for run in passed_over if run["voided"]]  # red lines name them
     tasks = len(version_facts.task_hashes(store.objects, episode["version"]))
-    found = claims.judge(plan, attempts, state["status"] == "finished", tasks)
+    found = claims.judge(plan, attempts, state["status"] == "finished", tasks, episode["excluded"].keys())
     try:
         report_warnings.refuse_unless_graded_alike(store, [episode])
     except report_warnings.NotComparable as error:

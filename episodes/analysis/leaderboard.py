@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import TypedDict
 
-from episodes.analysis import report_warnings, standings
+from episodes.analysis import excluded_tasks, report_warnings, standings
 from episodes.analysis.standings import ArmResult, Cell, Score
 from episodes.analysis.stats import multiple_testing, paired
 from episodes.analysis.stats.paired import Counts
@@ -98,6 +98,8 @@ def _cached_leaderboard(store: Store, version: str, episodes: tuple[tuple[str, i
     chosen, tasks = find.version(store, version), version_facts.task_hashes(store.objects, version)
     named = {each["version"]: find.label(each) for each in catalog.versions_of(store, chosen["name"])}
     arm_results: dict[tuple[str, str], list[ArmResult]] = {}
+    excluded = excluded_tasks.among(store, (find.episode(store, name) for name, _ in episodes), tasks)
+    tasks = {task: digest for task, digest in tasks.items() if task not in excluded}
     wanted = frozenset(tasks.values())
     for episode, changed in episodes:
         for arm, result in standings.of_episode(store, episode, changed, wanted).items():
@@ -130,7 +132,7 @@ def _cached_leaderboard(store: Store, version: str, episodes: tuple[tuple[str, i
         "tasks": len(tasks),
         "arms": ranked,
         "unranked": [entry for entry in entries if entry["missing_tasks"]],
-        "warnings": warnings + _warnings(current_builds),
+        "warnings": excluded_tasks.warnings(excluded) + warnings + _warnings(current_builds),
     }
 
 

@@ -4,7 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable
 
-from episodes.analysis import claims, gate, report_warnings
+from episodes.analysis import claims, excluded_tasks, gate, report_warnings
 from episodes.analysis.report_types import Findings, Medians, Report, ReportedArm
 from episodes.analysis.stats import comparisons, entropy, rates
 from episodes.analysis.stats.comparisons import Sample
@@ -29,18 +29,28 @@ def build_report(
     baseline: str | None = None,
     focus: tuple[ArmKey, ArmKey] | None = None,
     intervals: bool = True,
+    with_tests: bool = True,
 ) -> Report:
     """Returns a report. `focus` keeps only one baseline and arm, with the whole report's verdict on them.
-    `intervals=False` skips the confidence intervals, which are slow and which no verdict needs."""
+    `intervals=False` skips the confidence intervals, which are slow and which no verdict needs.
+    `with_tests=False` withholds the names of flaky tests."""
     version = find.version(store, target["version"])
     everything = status.episodes_of(store, target["version"])
     episodes = [target] if "episode" in target else [e for e in everything if e["purpose"] in POOLED]
     report_warnings.refuse_unless_graded_alike(store, episodes)
     counted = (run for episode in episodes for run in stored_runs.counted_in(store, episode["episode"]))
-    runs = list({run["run"]: run for run in counted}.values())
+    excluded = excluded_tasks.among(store, episodes)
+    runs = [
+        outcome.excluded(run, excluded[run["task"]]["reason"]) if run["task"] in excluded else run
+        for run in {run["run"]: run for run in counted}.values()
+    ]
     plans = [read_plan(store.objects, episode["plan_doc"]) for episode in episodes]
     arms, pairs = _arms(plans, runs, baseline)
-    warnings = report_warnings.of_runs(store, episodes, runs) + report_warnings.of_models(arms)
+    warnings = (
+        excluded_tasks.warnings(excluded)
+        + report_warnings.of_runs(store, episodes, runs)
+        + report_warnings.of_models(arms)
+    )
     if "episode" not in target and len(everything) > len(episodes):
         warnings.append(
             f"Episodes that validate, rehearse or were done by hand are left out: {len(everything) - len(episodes)}."
@@ -59,6 +69,7 @@ def build_report(
         "baseline": baseline,
         "episodes": [episode["episode"] for episode in episodes],
         "verdicts": gate.verdicts(store, target)["verdicts"] if "episode" in target else [],
+        **excluded_tasks.for_report(store.objects, excluded, with_tests),
         **found,
     }
 

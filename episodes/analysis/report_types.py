@@ -173,7 +173,18 @@ class Against(TypedDict):
     left_out: list[LeftOut]
 
 
-class Report(Findings):
+class FlakyTask(TypedDict):
+    task: str
+    detail: str
+    tests: list[str]  # that varied for the solution; empty for a reader who may not see the hidden files
+
+
+class ExcludedTasks(TypedDict):
+    broken_tasks: list[str]
+    flaky_tasks: list[FlakyTask]
+
+
+class Report(Findings, ExcludedTasks):
     episode: str | None  # None where a version's episodes are pooled
     version: str
     label: str

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from episodes.analysis import excluded_tasks
 from episodes.records import labels, outcome
 from episodes.records.kinds import Episode
 from episodes.records.machine import MACHINE
@@ -69,7 +70,8 @@ def of_runs(store: Store, episodes: Sequence[Episode], runs: Sequence[Run]) -> l
         warnings.append(
             f"Voided runs whose place went to a new attempt: {redone}. The uncorrected figures have the first runs."
         )
-    if broken := sorted(outcome.broken_tasks(runs)):
+    warnings += excluded_tasks.never_passed(store, runs)
+    if broken := sorted({run["task"] for run in runs if outcome.broken_blockers(run["checks"])}):
         warnings.append(
             f"These tasks have a check that can't start, so their runs are not scored: {', '.join(broken)}."
         )

@@ -1,6 +1,6 @@
 """One attempt from start to finish: set up the jail, run the agent, store its work and grade it."""
 
-from episodes.attempt import execute, grade
+from episodes.attempt import execute, flakiness, grade
 from episodes.attempt.host import Host
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution, Grading
@@ -12,23 +12,20 @@ from versions.files.objects import Objects
 def attempt(objects: Objects, run: str, assignment: Assignment) -> Grading:
     """Runs and grades an attempt, in a worker. The `executed` record is on disk before grading starts."""
     with create_environment(objects, assignment) as environment:
-        with environment.jail() as jail:
-            launch = execute.prepare(jail, assignment)
-            execution = execute.execute(jail, run, assignment, launch)
-            execution = execute.snapshot(jail, assignment, execution)
+        execution = execute.run_agent(environment, run, assignment)
         objects.commit()
         report(("executed", execution))
         execute.forget(objects, run)
         grading = grade.grade(objects, assignment, execution, environment)
     objects.commit()
-    return grading
+    return flakiness.retest(objects, assignment, execution, grading)
 
 
 def judge(objects: Objects, assignment: Assignment, execution: Execution) -> Grading:
     """Grades stored work without running the agent again, for a resumed episode or a regrade."""
     grading = grade.grade(objects, assignment, execution)
     objects.commit()
-    return grading
+    return flakiness.retest(objects, assignment, execution, grading)
 
 
 def unrecorded(

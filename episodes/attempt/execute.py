@@ -12,6 +12,7 @@ from episodes.harnesses.interface import FILES, RUNTIME, Launch, LaunchContext
 from episodes.records.assignment import Assignment
 from episodes.records.machine import LEFT_RUNNING, MACHINE
 from episodes.records.run import Execution, SkippedFile, SkippedFiles
+from episodes.workspace.environment import Environment
 from episodes.workspace.jail import Jail, Snapshot, limits_of
 from episodes.workspace.live import live_folder
 from episodes.workspace.traits import traits_of
@@ -39,6 +40,13 @@ def preload(agents: Iterable[Agent]) -> None:
 
             for pricing in model_access.prices(agent, provider).values():
                 pricing.load()
+
+
+def run_agent(environment: Environment, run: str, assignment: Assignment) -> Execution:
+    """Sets up the agent's jail, runs the agent, and stores what it left."""
+    with environment.jail() as jail:
+        launch = prepare(jail, assignment)
+        return snapshot(jail, assignment, execute(jail, run, assignment, launch))
 
 
 def prepare(jail: Jail, assignment: Assignment) -> Launch:
@@ -78,7 +86,7 @@ def execute(jail: Jail, run: str, assignment: Assignment, launch: Launch) -> Exe
                     result = jail.run(
                         launch.argv, limits, output, on_ready=gateway.open, stop_fd=gateway.stop_fd
                     )
-                execution = model_access.amend(_measured(result, assignment), gateway, provider)
+                    execution = model_access.amend(_measured(result, assignment), gateway, provider)
             else:
                 execution = _measured(jail.run(launch.argv, limits, output), assignment)
     except SandboxError as error:

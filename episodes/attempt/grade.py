@@ -1,18 +1,16 @@
 """Runs a task's checks on stored work and decides the outcome."""
 
-from episodes.attempt import broken_checks, stored
+from episodes.attempt import must_change, stored
 from episodes.checks import kinds
 from episodes.checks.case import Case, result
 from episodes.records import outcome
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
-from episodes.records.machine import LOST, MachineLeft, why_not_rebuilt
+from episodes.records.machine import LOST, why_not_rebuilt
 from episodes.records.run import Execution, Grading
-from episodes.workspace import changes
 from episodes.workspace.environment import Environment
 from sandbox.errors import BrokenMachine
 from versions.errors import HostError
-from versions.files import stamps
 from versions.files.objects import Objects
 from versions.model.manifest import FrozenCheck
 
@@ -29,8 +27,9 @@ def grade(
     if not environment and why_not_rebuilt(execution):
         return unscored(execution) | {"flags": sorted([*execution["flags"], LOST])}
     with stored.case(objects, assignment, execution, environment) as case:
-        results = [result for check in assignment["checks"] for result in _results(check, case, timed_out)]
-    is_idle = assignment["must_change"] and not _changed_anything(case, execution)
+        results = [result for check in assignment["checks"] for result in _results(check, case)]
+    all_passed = all(result["passed"] for result in results if result["blocker"])
+    is_idle = all_passed and assignment["must_change"] and not must_change.changed_anything(case, execution)
     flags = {
         *execution["flags"],
         *case.flags,
@@ -38,7 +37,6 @@ def grade(
     }
     if is_idle and outcome.decide(execution, results) == "pass":
         flags.add("fake_pass")
-    all_passed = all(result["passed"] for result in results if result["blocker"])
     if timed_out and all_passed and not is_idle:
         flags.add("passed_at_timeout")
     return {
@@ -49,7 +47,26 @@ def grade(
     }
 
 
-def _results(check: FrozenCheck, case: Case, timed_out: bool) -> list[CheckResult]:
+def passes_on_rerun(objects: Objects, assignment: Assignment, execution: Execution, first: Grading) -> bool:
+    """Runs the failed blockers again on the stored work, if that can be done, and says whether any now passes."""
+    failed = [each for each in first["checks"] if each["blocker"] and not each["passed"]]
+    if not failed or execution["ended"] != "exited" or why_not_rebuilt(execution):
+        return False
+    names, own_names = {each["name"] for each in failed}, {check["name"] for check in assignment["checks"]}
+    kinds_apart = {
+        each["kind"] for each in failed if each["name"] not in own_names
+    }  # one check, many results
+    with stored.case(objects, assignment, execution) as case:
+        return any(
+            again["passed"] and again["name"] in names
+            for check in assignment["checks"]
+            # On a machine, a check may depend on those before it.
+            if case.environment or check["name"] in names or check["kind"] in kinds_apart
+            for again in _results(check, case)
+        )
+
+
+def _results(check: FrozenCheck, case: Case) -> list[CheckResult]:
     try:
         results = kinds.KINDS[check["kind"]].grade(check, case)
     except (BrokenMachine, HostError):
@@ -59,25 +76,9 @@ def _results(check: FrozenCheck, case: Case, timed_out: bool) -> list[CheckResul
         return [result(check, False, "the machine was left in a state in which the check can't start")]
     if undone := case.undone.get(check["name"]):
         results[0]["undone_doc"] = case.objects.put_json(undone)
-    if not timed_out:  # a time-out counts as one whether or not its checks are run
-        results = broken_checks.excused(check, case, results)
     for each in results:
         each.pop("limit", None)
     return results
-
-
-def _changed_anything(case: Case, execution: Execution) -> bool:
-    objects, start = case.objects, execution.get("booted_tree", case.assignment["start_tree"])
-    if any(changes.made(objects, start, case.workspace)):
-        return True
-    if "machine_doc" in execution:
-        from episodes.workspace import system_changes
-
-        left: MachineLeft = objects.get_json(execution["machine_doc"])
-        made, _ = system_changes.list_changes(objects, left, case.assignment["workdir"])
-        return bool(made) or left["processes"] != left["given_processes"] or "skipped_doc" in execution
-    is_cache = changes.cache_matcher(objects, start, case.workspace)
-    return not all(map(is_cache, stamps.with_own_mode(stamps.read(objects, case.stamps_blob))))
 
 
 def unscored(execution: Execution) -> Grading:

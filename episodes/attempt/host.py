@@ -35,6 +35,11 @@ def name() -> str:
     return os.environ.get("RUNNER_HOST") or os.uname().nodename
 
 
+def identity() -> list[object]:
+    """Returns all about this host that decides whether something which passed here will pass again."""
+    return [name(), *os.uname()[2:], os.geteuid(), fingerprint(), RELEASE]
+
+
 def describe(assignment: Assignment) -> Execution:
     pinned = bool(assignment["toolchain"] and assignment["toolchain"]["root_tree"])
     return {

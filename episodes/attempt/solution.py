@@ -5,12 +5,11 @@ from contextlib import contextmanager
 
 from episodes.attempt import execute
 from episodes.checks.case import Case
-from episodes.records.assignment import Assignment
+from episodes.records.assignment import Assignment, as_reference
 from episodes.workspace.environment_factory import create_environment
 from episodes.workspace.jail import limits_of
 from sandbox.output import Tail
 from versions.files.objects import Objects
-from versions.model.roster import built_in
 
 _MAX_ANSWER_BYTES = 1 << 20
 
@@ -29,11 +28,10 @@ def applied(objects: Objects, assignment: Assignment) -> Iterator[Case | None]:
     if assignment["solution_tree"] is None:
         yield None
         return
-    as_reference = assignment | {"harness": {"kind": "reference"}, "agent": built_in("reference")}
-    as_reference.pop("options", None)
-    with create_environment(objects, as_reference) as environment:
+    solving = as_reference(assignment)
+    with create_environment(objects, solving) as environment:
         with environment.jail() as jail:
-            launch = execute.prepare(jail, as_reference)
+            launch = execute.prepare(jail, solving)
             ran = jail.run(launch.argv, limits_of(assignment["limits"]), answer := _Answer(_MAX_ANSWER_BYTES))
             left = jail.snapshot()
         answered = objects.put(answer.text.encode())

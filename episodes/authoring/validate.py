@@ -6,6 +6,7 @@ from typing import TypedDict
 from episodes.checks.kinds.tests import names_its_tests
 from episodes.records import outcome
 from episodes.records.check_result import CheckResult, ListedTest
+from episodes.records.exclusion import FLAKY_WORK
 from episodes.records.run import Run
 from versions.files.objects import Objects
 from versions.model.manifest import FrozenTask, Manifest
@@ -80,11 +81,12 @@ def _problems(objects: Objects, task: FrozenTask, reference: list[Run], group: l
     failed = [run for run in reference if run["outcome"] != "pass"]
     verdicts = {(check["name"], check["passed"]) for run in reference for check in run["checks"]}
     unsteady = sorted(name for name, passed in verdicts if passed and (name, False) in verdicts)
-    if broken := [run for run in (*reference, *group) if "check_broken" in run["flags"]]:
-        faults = "; ".join(f"{c['name']}: {c['detail']}" for c in broken[0]["checks"] if not c["passed"])
-        found.append(problem("cannot_pass", broken[0], faults))
-    elif task["solution_tree"] is None:
+    if task["solution_tree"] is None:
         found.append(problem("cannot_pass", reference[0], "it has no solution/ folder"))
+    elif varied := next((run for run in failed if FLAKY_WORK in run["flags"]), None):
+        found.append(
+            problem("flaky", varied, "a check failed for `reference`, and passed when it was run again")
+        )
     elif len(failed) == len(reference):
         faults = "".join(
             f" {c['name']}: {c['detail']}." for c in failed[0]["checks"] if not c["passed"] and c["detail"]

@@ -13,7 +13,10 @@ from episodes.build.builder import Builder
 from versions.errors import HostError, InputError
 from versions.files.unpack import FROZEN_AT
 
-_LEFT_OUT = ("/usr/share/doc/*", "/usr/share/man/*", "/usr/share/info/*", "/usr/share/locale/*")
+# Removed only afterwards, and their folders stay: a package's scripts may need both, as Java's do.
+_REMOVE_MANUALS = (
+    'cd "$1/usr/share" && for f in doc man info locale; do [ ! -d $f ] || find $f ! -type d -delete; done'
+)
 _LINES_SHOWN = 25
 
 
@@ -27,7 +30,7 @@ def bootstrap(
     with builder.folder() as folder:
         options = [
             f"--variant={'apt' if with_apt else 'essential'}",
-            *(f"--dpkgopt=path-exclude={path}" for path in _LEFT_OUT),
+            f"--customize-hook={_REMOVE_MANUALS}",
         ]
         if packages:
             options.append(f"--include={','.join(packages)}")

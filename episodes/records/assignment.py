@@ -6,7 +6,7 @@ from versions.files.objects import canonical, digest
 from versions.model import protocol
 from versions.model.manifest import FrozenHarness, Manifest, TaskRules
 from versions.model.options import Options, options_of
-from versions.model.roster import Agent
+from versions.model.roster import Agent, built_in
 
 
 class Assignment(TaskRules):
@@ -56,3 +56,11 @@ def assign(version: str, manifest: Manifest, task: str, condition: str, agent: A
         "agent": agent,
     }
     return assignment | {"options": options} if options else assignment
+
+
+def as_reference(assignment: Assignment) -> Assignment:
+    """Returns the same task and condition, for the agent that applies the task's solution."""
+    solving = assignment | {"harness": {"kind": "reference"}, "agent": built_in("reference")}
+    solving.pop("options", None)
+    solving.pop("replay_blob", None)
+    return solving

@@ -24,8 +24,7 @@ class CheckResult(TypedDict):
     timed_out: bool
     detail: str  # Coldbench's own words: it stands in the ledger, where nothing can be redacted
 
-    # It can't start on the task's solution either, so it says nothing about the agent.
-    broken: NotRequired[bool]
+    broken: NotRequired[bool]  # only under protocol 2: it could not start for the task's solution either
 
     # Of a check that ran in a jail.
     undone_doc: NotRequired[str]  # a list of the first paths that were reverted as tampering

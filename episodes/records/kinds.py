@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, TypedDict, final
 
 from episodes.records.check_result import CheckResult
+from episodes.records.exclusion import Exclusion, ExclusionRecord
 from episodes.records.run import Execution, Grading, Judgement, Started
 
 POOLED = ("benchmark", "imported")  # the purposes of the episodes that count as a benchmark's results
@@ -97,6 +98,7 @@ class RegradeRecord(Signature):
     episode: str
     action: str  # regrade
     revisions: list[Amendment]
+    excluded: NotRequired[list[Exclusion]]  # the tasks that are broken or flaky with the new checks
 
 
 class RatingRecord(TypedDict):
@@ -112,6 +114,7 @@ type Record = (
     | tuple[Literal["build"], BuildRecord]
     | tuple[Literal["episode"], EpisodeRecord]
     | tuple[Literal["progress"], ProgressRecord]
+    | tuple[Literal["exclusion"], ExclusionRecord]
     | tuple[Literal["started"], Started]
     | tuple[Literal["executed"], ExecutedRecord]
     | tuple[Literal["graded"], GradedRecord]
@@ -171,6 +174,8 @@ class Episode(EpisodeRecord, Stamp):
 
     progress: list[ProgressEvent]
     reused_runs: int
+    excluded: dict[str, Exclusion]  # the tasks that are not scored
+    skipped: dict[str, int]  # by task, the planned attempts that an exclusion has made needless
 
 
 class Revision(RevisionRecord, Stamp):

@@ -1,6 +1,6 @@
 """What a run records about the machine (a sandbox with a writable root) that its agent worked on."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from episodes.records.run import Execution
 from versions.model.manifest import RootLayer
@@ -18,6 +18,7 @@ class MachineLeft(TypedDict):
     left: RootLayer  # also from `steps`, to the moment that the agent stopped
     processes: int  # that were still running then
     given_processes: int  # that `boot` had left running
+    daemons_changed: NotRequired[bool]  # one was started or stopped; absent before protocol 3
 
 
 def why_not_rebuilt(execution: Execution) -> str | None:

@@ -1,10 +1,9 @@
 """Decides and explains a run's outcome, such as pass or timeout, from how it ended and its checks."""
 
-from collections.abc import Iterable
-
+from episodes.records import exclusion
 from episodes.records.check_result import CheckResult
 from episodes.records.machine import LOST
-from episodes.records.run import Execution, Outcome, Run
+from episodes.records.run import Execution, Grading, Outcome, Run
 
 OUTCOMES: tuple[Outcome, ...] = ("pass", "partial", "fail", "error", "timeout")
 UNSCORED = ("provider_error", "sandbox_fault", "interrupted")
@@ -22,7 +21,7 @@ ENDINGS = {
 
 
 def is_scored(execution: Execution, checks: list[CheckResult]) -> bool:
-    is_set_aside = not {NOT_REGRADED, LOST}.isdisjoint(execution.get("flags", ()))
+    is_set_aside = not {NOT_REGRADED, LOST, *exclusion.FLAGS.values()}.isdisjoint(execution.get("flags", ()))
     return execution["ended"] not in UNSCORED and not broken_blockers(checks) and not is_set_aside
 
 
@@ -31,13 +30,16 @@ def was_taken_out(run: Run) -> bool:
     return run["voided"] or NOT_REGRADED in run.get("flags", ())
 
 
+def excluded[T: Grading](grading: T, reason: exclusion.Reason) -> T:
+    """Returns a grading as it stands once its task is left out of the scores."""
+    grading = grading.copy()
+    grading["flags"], grading["scored"] = sorted({*grading["flags"], exclusion.FLAGS[reason]}), False
+    return grading
+
+
 def broken_blockers(checks: list[CheckResult]) -> list[CheckResult]:
+    """Returns the blockers that protocol 2 marked as broken. Since then, a whole task is excluded instead."""
     return [check for check in checks if check["blocker"] and check.get("broken")]
-
-
-def broken_tasks(runs: Iterable[Run]) -> dict[str, Run]:
-    """Returns each task with a blocker check that can't start, and a run that shows it."""
-    return {run["task"]: run for run in runs if broken_blockers(run.get("checks", []))}
 
 
 def decide(execution: Execution, checks: list[CheckResult], fake_pass: bool = False) -> Outcome:
@@ -73,6 +75,9 @@ def why(run: Run) -> str:
         return "This run was redacted and could not be regraded with the others, so it is not scored."
     if LOST in run.get("flags", ()):
         return "The runner stopped before the checks, and the machine went with it, so the run is not scored."
+    for reason, flag in exclusion.FLAGS.items():
+        if flag in run.get("flags", ()):
+            return f"The task is {reason}, as its own solution shows, so the run is not scored."
     if run["ended"] is None:
         return "This outcome was imported, not measured."
     blockers = [check for check in run["checks"] if check["blocker"]]
@@ -89,7 +94,10 @@ def why(run: Run) -> str:
     if not (failed := [f"“{check['name']}”" for check in blockers if not check["passed"]]):
         return "Every blocker check passed."
     crash = f"The agent exited with code {run['exit_code']}, and " if run["exit_code"] else ""
-    return f"{crash}{len(failed)} of {len(blockers)} blocker checks failed: {', '.join(failed)}."
+    flaky = (
+        " One passed on a second run, so the work is flaky." if exclusion.FLAKY_WORK in run["flags"] else ""
+    )
+    return f"{crash}{len(failed)} of {len(blockers)} blocker checks failed: {', '.join(failed)}.{flaky}"
 
 
 def was_checked(run: Run) -> bool:

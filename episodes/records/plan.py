@@ -5,7 +5,7 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from versions.files.objects import Objects
 from versions.model import redaction_marks
-from versions.model.roster import Roster
+from versions.model.roster import BUILT_IN_AGENTS, Roster
 
 
 class SlotKeys(TypedDict):
@@ -59,3 +59,8 @@ def compared(
     """Returns each baseline and arm that a report compares: those that differ in one thing only."""
     by_condition = [((a, conditions[0]), (a, c)) for a in agents for c in conditions[1:]]
     return by_condition + [((agents[0], c), (a, c)) for c in conditions for a in agents[1:]]
+
+
+def paid_attempts(plan: Plan, task: str) -> int:
+    """Counts the planned attempts at a task, less those of `reference` and `noop`, which run even if it is excluded."""
+    return sum(slot[0] == task and slot[1] not in BUILT_IN_AGENTS for slot in plan["order"])

@@ -6,6 +6,7 @@ What wasn't measured is None or absent, never 0.
 from typing import Literal, NotRequired, TypedDict
 
 from episodes.records.check_result import CheckResult
+from episodes.records.exclusion import Finding
 from episodes.records.measures import Activity, Process
 from episodes.records.plan import Slot, SlotKeys
 from sandbox.gateway.records import Usage
@@ -98,6 +99,7 @@ class Grading(TypedDict, total=False):
     scored: bool
     flags: list[str]  # the execution's, and those that the checks raised
     checks: list[CheckResult]
+    finding: Finding  # that the task itself is flaky; it is stored as an exclusion, and not with the run
 
 
 class Judgement(Grading, total=False):

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypedDict
 
-from episodes.attempt import host
 from episodes.build import freezing
 from episodes.records import outcome
 from episodes.records.assignment import assign
+from episodes.records.exclusion import Exclusion
 from episodes.records.kinds import Amendment, Episode, RegradeRecord, RevisionRecord, Signature
 from episodes.records.machine import why_not_rebuilt
 from episodes.records.plan import Plan, read_plan
@@ -16,6 +16,8 @@ from episodes.records.run import Grading, Judgement, Run, grader_of
 from episodes.revisions.redaction import after_redaction
 from episodes.revisions.revision import Conflict, successor
 from episodes.running.preflight import readiness
+from episodes.running.scheduling.pool import Local
+from episodes.running.scheduling.solutions import Solutions
 from episodes.store import Store, amendments, find, status, version_facts
 from episodes.store import runs as stored_runs
 from sandbox.workers import Workers
@@ -27,6 +29,7 @@ from versions.model import protocol
 from versions.model.manifest import Manifest, read_manifest
 from versions.model.options import options_of
 from versions.model.redaction_marks import STARS
+from versions.model.roster import BUILT_IN_AGENTS
 
 # The keys of a task that its agent never sees.
 _UNSEEN = {"checks", "hidden_tree", "hidden_at", "solution_tree", "must_change"}
@@ -64,7 +67,7 @@ def regrade(
         raise InputError(
             f"episode {episode['episode']} is unfinished or has no stored work", "runner episodes"
         )
-    with store.writing(), store.running(episode["episode"]), Workers() as workers:
+    with store.writing(), store.running(episode["episode"]), Local() as workers:
         first, planned = read_manifest(objects, episode["version"]), read_plan(objects, episode["plan_doc"])
         protocol.refuse_unknown(first["protocol"])
         everything = stored_runs.of_episode(store, episode["episode"])
@@ -90,7 +93,17 @@ def regrade(
         _require_seen_alike(objects, first, manifest, planned)
         readiness.try_out(store, workers, manifest, planned | {"version": version, "agents": []}, say)
         memory = max(task["limits"]["memory_bytes"] for task in manifest["tasks"].values())
-        gradings = _grade(store, workers, runs, version, manifest, planned, jobs or host.default_jobs(memory))
+        at_once = workers.open(jobs, memory, may_grow=False)
+        solutions = Solutions(store, workers, version, manifest)
+        paid = sorted({run["task"] for run in runs if run["agent"] not in BUILT_IN_AGENTS})
+        excluded = {each["task"]: each for each in solutions.check(paid, planned["conditions"], say)}
+        regraded = _grade(store, workers, runs, version, manifest, planned, at_once)
+        for run in runs:
+            if finding := regraded[run["run"]].get("finding"):
+                excluded.setdefault(run["task"], solutions.exclusion(run["task"], finding))
+        gradings = {
+            run["run"]: _changes(run, regraded[run["run"]], excluded.get(run["task"])) for run in runs
+        }
         by_hand = [run["run"] for run in runs if _was_set_by_hand(store, run)]
         revisions: list[Amendment] = [
             {**successor(run), "changes": gradings[run["run"]] | {"graded_by": version}} for run in runs
@@ -109,6 +122,8 @@ def regrade(
             record = RegradeRecord(
                 episode=episode["episode"], action="regrade", **signature, revisions=revisions
             )
+            if excluded:
+                record["excluded"] = list(excluded.values())
             store.append(*(("revision", revision) for revision in aside), ("regrade", record))
     store.index.sync()
     skipped = [
@@ -262,10 +277,9 @@ def _grade(
     manifest: Manifest,
     planned: Plan,
     jobs: int,
-) -> dict[str, Judgement]:
+) -> dict[str, Grading]:
     agents = {agent["name"]: agent for agent in planned["agents"]}
-    by_id = {run["run"]: run for run in runs}
-    waiting, gradings = runs[::-1], dict[str, Judgement]()
+    waiting, gradings = runs[::-1], dict[str, Grading]()
     while len(gradings) < len(runs):
         while waiting and len(runs) - len(waiting) - len(gradings) < jobs:
             run = waiting.pop()
@@ -276,14 +290,17 @@ def _grade(
         for event in workers.events(60):
             if event.kind == "failed":
                 raise event.value
-            grading: Grading = event.value
-
-            gradings[event.job] = {
-                "outcome": grading["outcome"],
-                "flags": grading["flags"],
-                "checks": grading["checks"],
-            }
-            run = by_id[event.job]
-            if not run["voided"] and grading["scored"] != run["scored"]:  # a void stays void
-                gradings[event.job]["scored"] = grading["scored"]
+            gradings[event.job] = event.value
     return gradings
+
+
+def _changes(run: Run, grading: Grading, exclusion: Exclusion | None) -> Judgement:
+    grading = outcome.excluded(grading, exclusion["reason"]) if exclusion else grading
+    changes: Judgement = {
+        "outcome": grading["outcome"],
+        "flags": grading["flags"],
+        "checks": grading["checks"],
+    }
+    if not run["voided"] and grading["scored"] != run["scored"]:  # a void stays void
+        changes["scored"] = grading["scored"]
+    return changes

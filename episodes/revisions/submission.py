@@ -6,15 +6,17 @@ from pathlib import Path
 from episodes.attempt import attempt, execute, host
 from episodes.build import upgrade
 from episodes.records.assignment import Assignment, assign
+from episodes.records.exclusion import ExclusionRecord
 from episodes.records.kinds import EpisodeHead, EpisodeRecord, ExecutedRecord, GradedRecord
 from episodes.records.plan import Slot
 from episodes.records.run import Execution, Run, started_elsewhere
 from episodes.running.planning import plan
 from episodes.running.preflight import readiness
+from episodes.running.scheduling.pool import Local
+from episodes.running.scheduling.solutions import Solutions
 from episodes.store import Store, catalog, find, new_id
 from episodes.workspace.jail import Snapshot
 from sandbox.scratch import MAX_NEW_FILES
-from sandbox.workers import Workers
 from versions.choices import picked
 from versions.config import values
 from versions.errors import InputError
@@ -48,19 +50,25 @@ def submit(
     slot = Slot(task, name, _condition(manifest, condition), 1)
     listed = roster.without_harnesses([name], [slot.condition], attempts=1)
     episode, run = new_id(), new_id()
-    with store.writing(), Workers() as workers:
+    with store.writing(), Local() as workers:
         version = upgrade.record_current(store, stored, say).version["version"]
         planned = plan.make(version, manifest, listed, plan.Choice(tasks=[task], seed=0))
         assignment = assign(version, manifest, task, slot.condition, planned["agents"][0])
         readiness.check(store, workers, manifest, planned, lambda _: None)
+        workers.open(1, assignment["limits"]["memory_bytes"], may_grow=False)
+        solutions = Solutions(store, workers, version, manifest)
+        excluded = list(solutions.check([task], [slot.condition], say))
         execution = _read_work(objects, assignment, folder, answer)
         grading = workers.call(attempt.judge, objects, assignment, execution)
+        if finding := grading.pop("finding", None):
+            excluded = excluded or [solutions.exclusion(task, finding)]
         head: EpisodeHead = {"episode": episode, "version": version, "purpose": "by_hand"}
         store.append(
             ("episode", EpisodeRecord(**head, plan_doc=objects.put_json(planned), planned=1, jobs=1)),
             ("started", started_elsewhere(run, episode, version, slot)),
             ("executed", ExecutedRecord(run=run, **execution)),
             ("graded", GradedRecord(run=run, **grading)),
+            *(("exclusion", ExclusionRecord(**each, episode=episode, skipped=0)) for each in excluded),
         )
     store.index.sync()
     return find.run(store, run)

@@ -16,6 +16,7 @@ from episodes.running.planning.estimate import Estimate
 from episodes.running.preflight import readiness
 from episodes.store import Store, runs
 from versions.model.manifest import Manifest, read_manifest
+from versions.model.roster import BUILT_IN_AGENTS
 
 
 class Forecast(TypedDict):
@@ -56,6 +57,7 @@ def resume(store: Store, reference: str, pace: RunOptions, redo_voided: bool) ->
         if run["state"] != "started" and outcome.fills_its_slot(run) and run["run"] not in again
     }
     slots = [slot for slot in map(Slot._make, planned["order"]) if slot not in done]
+    slots = [slot for slot in slots if slot.task not in found["skipped"] or slot.agent in BUILT_IN_AGENTS]
     return _forecast(
         store, read_manifest(store.objects, found["version"]), planned, slots, pace, found["purpose"]
     )

@@ -2,11 +2,13 @@
 
 import contextlib
 import importlib.util
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from episodes.attempt import execute
 from episodes.attempt.host import default_jobs, fingerprint
 from episodes.build import freezing
+from episodes.records.exclusion import Exclusion
 from episodes.records.kinds import Episode, EpisodeHead, EpisodeRecord, ProgressRecord
 from episodes.records.plan import Plan, read_plan
 from episodes.running.planning import draft, plan, redo, reuse
@@ -59,11 +61,13 @@ def start(
             episode["masked"] = masked
         watcher.say(f"version  {find.label(version)}  {version['version']}")
         with contextlib.closing(_pool(store, pace, planned)) as workers:
+            known_flaky = []
             if choice.reuse and purpose == "benchmark":
-                fingerprints = {host.call(fingerprint) for host in workers.hosts()}
+                fingerprints = {host.call(fingerprint) for host in workers.hosts().values()}
+                known_flaky = reuse.known_flaky(store, manifest, planned)
                 planned = reuse.without_reused(store, manifest, planned, fingerprints)
                 watcher.say(f"reused   {plural(len(planned.get('reused', ())), 'earlier run')}")
-            return _run(store, episode, planned, pace, watcher, workers, new=True)
+            return _run(store, episode, planned, pace, watcher, workers, new=True, known_flaky=known_flaky)
 
 
 def resume(
@@ -104,7 +108,7 @@ def _size_pool(workers: Pool, pace: RunOptions, limits: list[FrozenLimits]) -> i
     owns_cores = any("cpus" in each for each in limits)
     may_grow = not (jobs or owns_cores) and pace.max_cost is None
     if not jobs and cpus > 1:
-        jobs = min(host.call(default_jobs_for, limits) for host in workers.hosts())
+        jobs = min(host.call(default_jobs_for, limits) for host in workers.hosts().values())
     return workers.open(jobs, memory, may_grow)
 
 
@@ -142,6 +146,7 @@ def _run(
     workers: Pool,
     new: bool,
     redo_voided: bool = False,
+    known_flaky: Sequence[Exclusion] = (),
 ) -> Ending:
     manifest = read_manifest(store.objects, planned["version"])
     limits = [manifest["tasks"][task]["limits"] for task in planned["tasks"]]
@@ -155,7 +160,7 @@ def _run(
             and status.episode_status(store, find.episode(store, episode["episode"]))["status"] == "finished"
         ):
             return Ending(episode, "finished")
-        for host in workers.hosts():
+        for host in workers.hosts().values():
             readiness.check(
                 store,
                 host,
@@ -185,7 +190,7 @@ def _run(
         watcher.say(
             f"episode  {episode['episode']}  {plural(len(planned['order']), 'attempt')}, {jobs} at a time, seed {planned['seed']}"
         )
-        scheduler = Scheduler(store, episode, planned, manifest, watcher, pace.max_cost)
+        scheduler = Scheduler(store, episode, planned, manifest, watcher, pace.max_cost, known_flaky)
         try:
             ending = Ending(
                 episode, "unfilled" if scheduler.run(workers) else "finished", fault=scheduler.last_fault

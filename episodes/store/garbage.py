@@ -32,7 +32,12 @@ def sweep(store: Store) -> Collected:
     """Removes the garbage. Call it inside `store.alone()`, on a verified ledger."""
     named, cut_off = _in_use(store)
     unnamed = [Path(store.objects.place(name)) for name in store.objects.names() if name not in named]
-    files = [*unnamed, *store.root.glob("cache/search*"), *store.root.glob("cache/trials/*")]
+    files = [
+        *unnamed,
+        *store.root.glob("cache/search*"),
+        *store.root.glob("cache/trials/*"),
+        *store.root.glob("cache/solutions/*"),
+    ]
     folders = [
         *store.root.glob("cache/trees-*"),
         *(path for path in store.root.glob("live/*") if path.name not in cut_off),

@@ -82,6 +82,12 @@ def tallies(store: Store, episode: str) -> list[Tally]:
     return list(map(Tally._make, store.index.rows(sql, episode)))
 
 
+def graders_of_passes(store: Store, task: str) -> list[str]:
+    """Returns each version whose checks a task of this name has passed, in any episode."""
+    sql = "SELECT DISTINCT grader FROM runs INDEXED BY runs_by_task WHERE task = ? AND outcome = 'pass' AND scored"
+    return [version for (version,) in store.index.rows(sql, task)]
+
+
 def of_episode(store: Store, episode: str) -> list[Run]:
     """Returns every attempt that started in an episode, finished or not, in the order of starting."""
     return list(each(store, episode, unfinished=True))

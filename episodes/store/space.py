@@ -27,7 +27,7 @@ PARTS = {
 }
 _PART_BY_RECORD_KIND = {
     **dict.fromkeys(("version", "roster", "build"), "benchmarks"),
-    **dict.fromkeys(("graded", "regrade"), "checks"),
+    **dict.fromkeys(("graded", "regrade", "exclusion"), "checks"),
     "executed": "output",
 }
 _PART_BY_KEY = {

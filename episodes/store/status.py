@@ -6,6 +6,7 @@ import orjson
 
 from episodes.records.kinds import Episode
 from episodes.store import Store, find
+from versions.model.roster import BUILT_IN_AGENTS
 from versions.units import plural, show_cost
 
 
@@ -17,7 +18,7 @@ class Status(TypedDict):
     started_at: str
     status: str  # running, finished, stopped (by its runner, resumably) or abandoned (its runner died)
     stopped_by: str | None  # why it was stopped
-    planned: int
+    planned: int  # attempts, less those at tasks that were found broken or flaky
     filled: int  # planned attempts that have had a scored run
     reused: int  # runs of earlier episodes that count in it, beside those planned
     cost_usd: float | None  # of every run so far, scored or not; None if none has a known cost
@@ -38,7 +39,10 @@ def episode_status(store: Store, episode: Episode) -> Status:
         "SELECT count(nullif(fills, 0)), sum(cost_usd), count(nullif(cost_unknown, 0)) FROM runs WHERE episode = ?",
         episode["episode"],
     )
-    if filled >= episode["planned"]:
+    planned = episode["planned"] - sum(episode["skipped"].values())
+    if episode["skipped"]:
+        filled -= _filled_on_skipped_tasks(store, episode)
+    if filled >= planned:
         status = "finished"
     else:
         status = "running" if running else "abandoned" if last in (None, "resumed") else "stopped"
@@ -50,7 +54,7 @@ def episode_status(store: Store, episode: Episode) -> Status:
         "started_at": episode["at"],
         "status": status,
         "stopped_by": last if status == "stopped" else None,
-        "planned": episode["planned"],
+        "planned": planned,
         "filled": filled,
         "reused": episode["reused_runs"],
         "cost_usd": None if cost is None else round(cost, 10),
@@ -60,6 +64,14 @@ def episode_status(store: Store, episode: Episode) -> Status:
         or None,
         "bundled_from": episode.get("bundled_from"),
     }
+
+
+def _filled_on_skipped_tasks(store: Store, episode: Episode) -> int:
+    sql = "SELECT task, agent, count(*) FROM runs WHERE episode = ? AND fills GROUP BY 1, 2"
+    rows = store.index.rows(sql, episode["episode"])
+    return sum(
+        count for task, agent, count in rows if task in episode["skipped"] and agent not in BUILT_IN_AGENTS
+    )
 
 
 def cost_in_words(state: Status) -> str | None:

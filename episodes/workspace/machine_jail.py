@@ -34,7 +34,7 @@ class MachineJail(Jail):
         self.machine = machine
         self._home_folder = traits_of(place).home
         self._is_reused = bool(self.machine.layers)
-        self._given_processes = 0
+        self._given_processes, self._given_daemons = 0, set[str]()
         self._added_files = tree.EMPTY  # to lay over the machine's root before the command
         self._change: tuple[str, str] | None = None  # to make in the workdir, once the machine has booted
         self._home = self._home_folder.strip("/").encode()
@@ -109,9 +109,10 @@ class MachineJail(Jail):
             machine.live.root.prepare(spec.mounts)
             machine.given, _ = machine.read(spec.limits.disk_bytes)
             self._given_processes = machine.live.count_processes()
+            self._given_daemons = machine.live.daemons()
         if self._change:
             machine.change_workdir(*self._change)
-        spec = replace(spec, shielded=self._is_reused)
+        spec = replace(spec, role="check" if self._is_reused else "agent")
         return machine.shelf.beside(lambda ready: machine.live.run(spec, output, ready, stop_fd), on_ready)
 
     def _boot(self, boot: Boot, output: Output) -> None:
@@ -138,6 +139,7 @@ class MachineJail(Jail):
             left=left,
             processes=machine.live.count_processes(),
             given_processes=self._given_processes,
+            daemons_changed=machine.live.daemons() != self._given_daemons,
         )
         workdir, booted = machine.workdir_after(left), machine.workdir_after(machine.given).tree
         kept = stamps.write(self.objects, _stamps(workdir.last_written()))
@@ -156,6 +158,7 @@ class _BootJail(MachineJail):
         stop_fd: int | None,
     ) -> JailResult:
         self.machine.add_tree(self._added_files)
+        spec = replace(spec, role="boot")
         return self.machine.shelf.beside(lambda ready: self.machine.live.run(spec, output, ready), None)
 
 

@@ -1,5 +1,6 @@
 """The commands that run and list episodes: `runner episode` and `episodes`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -98,8 +99,7 @@ def episode(
 
 
 def conclude(store: "Store", ending: "Ending", store_dir: Path | None, as_json: bool) -> None:
-    from episodes.analysis import report_warnings
-    from episodes.records import outcome
+    from episodes.analysis import excluded_tasks, report_warnings
     from episodes.records.plan import read_plan
     from episodes.store import find, runs, status
     from episodes.views import published
@@ -109,16 +109,18 @@ def conclude(store: "Store", ending: "Ending", store_dir: Path | None, as_json: 
         "version": ending.episode["version"],
         "head": str(store.ledger.head()),
     }
-    broken = outcome.broken_tasks(runs.counted_in(store, named["episode"]))
     episode = find.episode(store, named["episode"])
     state = status.episode_status(store, episode)
+    plan, excluded = read_plan(store.objects, episode["plan_doc"]), episode["excluded"]
+    evidence = {task: excluded_tasks.evidence(store.objects, each) for task, each in excluded.items()}
     if episode["reused_runs"]:
         report_warnings.refuse_unless_graded_alike(store, [episode])
     if as_json:
         costs = {"cost_usd": state["cost_usd"], "runs_of_unknown_cost": state["runs_of_unknown_cost"]}
         finished = (published.summary(store.objects, run) for run in runs.counted_in(store, named["episode"]))
-        reused = read_plan(store.objects, episode["plan_doc"]).get("reused", [])
-        ended = {"ending": ending.reason, "broken_tasks": sorted(broken), "reused": reused}
+        ended: dict[str, object] = {"ending": ending.reason, "reused": plan.get("reused", [])}
+        ended |= excluded_tasks.for_report(store.objects, excluded, with_tests=True)
+        ended["evidence"] = evidence
         terminal.emit(named | costs | ended | {"runs": finished})
     else:
         count = _print_results(store, named["episode"])
@@ -135,13 +137,17 @@ def conclude(store: "Store", ending: "Ending", store_dir: Path | None, as_json: 
         )
     for warning in report_warnings.of_reuse(store, episode):
         terminal.note(warning)
-    for task, run in sorted(broken.items()):
-        check = outcome.broken_blockers(run["checks"])[0]
+    for task, each in excluded.items():
+        sys.stdout.flush()
         terminal.note(
-            f"warning: mend the task {task}. Its solution fails too, so its runs are not scored."
-            f" “{check['name']}”: {check['detail']}. See {terminal.command('show ' + run['run'][:8], store_dir)}"
+            f"warning: mend the task {task}. It is {each['reason']}, so it is not scored: {each['detail']}"
         )
+        if not as_json:
+            terminal.indented(evidence[task])
     raise_unless_finished(ending, store_dir)
+    if excluded.keys() >= set(plan["tasks"]):
+        label = find.label(find.version(store, named["version"]))
+        raise InputError("no task is left to score", terminal.command(f"validate {label}", store_dir))
 
 
 def raise_unless_finished(ending: "Ending", store_dir: Path | None) -> None:

@@ -72,6 +72,8 @@ def report(
             f"{found['label']}, {'episode' if found['episode'] else 'episodes'} {' '.join(found['episodes']) or 'none'}"
         )
         _print(report_tables.of_report(found), found["warnings"])
+        for flaky in found["flaky_tasks"]:
+            terminal.table((), [(f"flaky in {flaky['task']}:", test) for test in flaky["tests"]])
         if "against" in found and (flipped := found["against"]["flipped"]):
             page = f"episodes/{found['episode']}/report?against={found['against']['episode']}"
             terminal.out(f"\nTo see a run: {terminal.command('show ' + flipped[0]['runs'][0], store_dir)}")

@@ -67,5 +67,8 @@ class Machine:
     def count_processes(self) -> int:
         return len(self._namespaces.processes())
 
+    def daemons(self) -> set[str]:
+        return self._namespaces.daemons()
+
     def end_processes(self) -> None:
         self._namespaces.kill()

@@ -63,7 +63,7 @@ class Launch(jail.Process):
             os.sched_setaffinity(0, self._own_cores)
         nsjail = os.open(jail.NSJAIL, os.O_RDONLY)  # the machine's root may have no way to it
         *high, nsjail = (fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(handed)) for fd in (*handed, nsjail))
-        self._namespaces.enter(self._jail.network)
+        self._namespaces.enter(self._jail.network, inner=self._jail.role != "check")
         rules.load()
         for target, fd in enumerate(high):
             os.dup2(fd, target)

@@ -17,7 +17,7 @@ from sandbox.errors import SandboxError
 from sandbox.mount_namespace import BIND, NODEV, NOEXEC, NOSUID, RECURSIVE
 from sandbox.remedies import user_namespaces_remedy
 
-_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+_SET_INTERFACE_FLAGS, _UP, _SET_DUMPABLE = 0x8914, 1, 4
 # As in Docker: every user may take a low port, and ping.
 _NETWORK_SETTINGS = {"ip_unprivileged_port_start": "0", "ping_group_range": f"0 {users.COUNT - 1}"}
 _SHOWN_TO_INIT = ("usr", "bin", "lib", "lib64")
@@ -63,6 +63,8 @@ class Namespaces:
     """A machine's namespaces. Init is the host's `cat`, which exits when the worker closes its socket.
 
     Nothing inside can signal init, which has no handlers, or trace it, as it has capabilities that they lack.
+    The agent and `boot` run in an inner user namespace, with the same ids. So whatever they leave running can't
+    look into a check, which runs in the outer one, though a check can look into them.
     """
 
     def __enter__(self) -> Self:
@@ -76,7 +78,10 @@ class Namespaces:
             self._await_step()
             for kind in ("uid", "gid"):
                 Path(f"/proc/{parent}/{kind}_map").write_text(f"0 {users.MACHINE_ROOT} {users.COUNT}")
-            self._socket.send(b"\n\n")  # one for the parent, and one that init sends back once it is `cat`
+            self._socket.send(b"\n")
+            self._inner = os.open(f"/proc/{self._await_step()}/ns/user", os.O_RDONLY)
+            stack.callback(os.close, self._inner)
+            self._socket.send(b"\n\n")  # one for that process, and one that init sends back once it is `cat`
             init = self._await_step()
             stack.callback(os.close, pidfd := os.pidfd_open(init))
             stack.callback(os.close, proc := os.open(f"/proc/{init}/root/proc", os.O_RDONLY))
@@ -108,6 +113,7 @@ class Namespaces:
         if not channel.recv(1):
             return
         _become_root()
+        _offer_inner_namespace(channel)
         os.unshare(os.CLONE_NEWPID | os.CLONE_NEWNET | os.CLONE_NEWIPC | os.CLONE_NEWUTS)
         wait_and_exit_like(forked(lambda: _run_init(channel.fileno()), channel.fileno()))
 
@@ -119,11 +125,18 @@ class Namespaces:
     def enter_with_children(self) -> None:
         os.setns(self._init, os.CLONE_NEWPID)
 
-    def enter(self, network: bool) -> None:
-        """Makes this process the machine's root, with every capability there. `network` keeps the host's."""
+    def enter(self, network: bool, inner: bool) -> None:
+        """Makes this process the machine's root, with every capability there. `network` keeps the host's.
+
+        The machine's /proc is mounted here, since no process of the inner namespace may do that.
+        """
         others = os.CLONE_NEWIPC | os.CLONE_NEWUTS | (0 if network else os.CLONE_NEWNET)
         os.setns(self._init, os.CLONE_NEWUSER | others)
         _become_root()
+        os.unshare(os.CLONE_NEWNS)
+        mount_namespace.mount("none", Path("/proc"), "proc", NOSUID | NODEV | NOEXEC)
+        if inner:
+            os.setns(self._inner, os.CLONE_NEWUSER)
 
     def raise_if_gone(self) -> None:
         poller = select.poll()
@@ -146,6 +159,18 @@ class Namespaces:
 
     def processes(self) -> set[str]:
         return {name for name, _, _ in self._live_processes()}
+
+    def daemons(self) -> set[str]:
+        """Returns the processes whose parent is init. The children of a service come and go, but these stay."""
+        found = set()
+        for name, process, _ in self._live_processes():
+            with (
+                contextlib.suppress(OSError),
+                open(os.open("stat", os.O_RDONLY, dir_fd=process), "rb") as stat,
+            ):
+                if stat.read().rpartition(b")")[2].split()[1:2] == [b"1"]:
+                    found.add(name)
+        return found
 
     def kill_all_but(self, spared: set[str]) -> None:
         """Kills every process not in `spared`, in one pass, as those spared may keep starting others."""
@@ -180,6 +205,44 @@ def _mount_namespace_of(process: int) -> int | None:
     finally:
         os.close(tasks)
     return None
+
+
+def _offer_inner_namespace(channel: socket.socket) -> None:
+    """Creates the inner user namespace in a child, which keeps it until the worker has opened it.
+
+    It lies two levels down, so that its uid_map tells the truth: a map of 0 to 0 would pass for real root.
+    """
+
+    def hold() -> None:
+        channel.send(b"\n")
+        channel.recv(1)
+
+    _in_nested_namespace(users.MACHINE_ROOT, 0, lambda: _in_nested_namespace(0, users.MACHINE_ROOT, hold))
+
+
+def _in_nested_namespace(first_inside: int, first_outside: int, body: Callable[[], None]) -> None:
+    """Runs `body` in a child with a new user namespace, and waits for it."""
+    ours, theirs = socket.socketpair()
+
+    def enter() -> None:
+        ours.close()
+        os.unshare(os.CLONE_NEWUSER)
+        mount_namespace.libc.prctl(_SET_DUMPABLE, 1)  # or its parent could not write its maps
+        theirs.send(b"\n")
+        if theirs.recv(1):
+            body()
+
+    with ours:
+        with theirs:
+            child = forked(enter, theirs.fileno())
+        if (message := ours.recv(4096)) == b"\n":
+            for kind in ("uid", "gid"):
+                Path(f"/proc/{child}/{kind}_map").write_text(f"{first_inside} {first_outside} {users.COUNT}")
+            ours.send(b"\n")
+            message = ours.recv(4096)  # nothing, unless the child fails
+    os.waitpid(child, 0)
+    if message:
+        raise OSError(message.decode(errors="replace").strip())
 
 
 def _run_init(channel: int) -> None:

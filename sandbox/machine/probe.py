@@ -41,7 +41,10 @@ def _machine() -> Iterator[probe.RunScript]:
         def attempt(script: str, check: Scratch | None = None, **limits: int) -> tuple[jail.JailResult, str]:
             mounts = [*programs, *(check.mounts if check else ())]
             spec = JailSpec(
-                ["bash", "-c", script], replace(probe.LIMITS, **limits), mounts, shielded=bool(check)
+                ["bash", "-c", script],
+                replace(probe.LIMITS, **limits),
+                mounts,
+                role="check" if check else "agent",
             )
             return machine.run(spec, output := Tail()), output.text.strip()
 

@@ -61,10 +61,31 @@ def test_a_store_of_protocol_2_verifies_reads_the_same_and_still_runs(runner):
     modelled = next(run for run in said["runs"] if run["model"])
     assert runner.json("replay", modelled["id"])["same"]
     again = runner.runs("week@1", "--agent", "asks")["asks"]
-    assert within({key: modelled[key] for key in ("input_hash", "task_hash", "outcome")}, again)
+    assert within({key: modelled[key] for key in ("prompt_hash", "workspace_hash", "outcome")}, again)
     if shutil.which("pip", path="/usr/bin:/usr/local/bin"):
         assert runner.verdicts("shelved@1") == {"a": "pass"}
     runner("export", "site")
+
+
+def test_a_regrade_keeps_the_history_of_protocol_2_on_the_leaderboard(runner):
+    said = json.loads((unpack("protocol-2", runner.store) / "said.json").read_text())
+    board = said["leaderboard"]
+    for episode in runner.json("episodes"):
+        if episode["label"].startswith("week@") and episode["purpose"] == "benchmark":
+            runner(
+                "regrade",
+                episode["episode"],
+                board["label"],
+                "--checks-only",
+                "--reason",
+                "3",
+                "--author",
+                "me",
+            )
+    now = runner.json("leaderboard", "week")
+    assert now["version"] != board["version"]
+    keys = ("arm", "passes", "scored", "episodes")
+    assert board["arms"] and within([{key: arm[key] for key in keys} for arm in board["arms"]], now["arms"])
 
 
 def test_a_bundle_of_protocol_2_brings_its_reused_and_revised_runs(runner):

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from episodes.build.freezing import KINDS
+from episodes.store import Store
 from tests.promises import observe, second_tour
 from versions.config import benchmark_spec, task_spec
+from versions.files.objects import canonical, digest
 
 FIRST = json.loads(observe.RECORDED.read_text())
 SECOND = json.loads(second_tour.RECORDED.read_text())
@@ -60,5 +62,8 @@ def test_every_key_that_the_second_release_added_is_still_accepted():
     assert [check.kind for check in task.checks] == ["tests", "browser"]
 
 
-def test_the_shipped_examples_keep_their_versions_under_protocol_2(runner):
-    assert second_tour.versions(runner) == SECOND["examples"]
+def test_the_shipped_examples_freeze_to_the_same_bytes_but_for_the_protocol(runner):
+    versions = second_tour.versions(runner)
+    objects = Store(runner.store).objects
+    manifests = {name: objects.get_json(version) | {"protocol": 2} for name, version in versions.items()}
+    assert {name: digest(canonical(each)) for name, each in manifests.items()} == SECOND["examples"]

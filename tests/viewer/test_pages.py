@@ -36,6 +36,7 @@ def test_every_data_page_has_a_twin(runner, view):
         "review",
         "protocol/v1",
         "protocol/v2",
+        "protocol/v3",
     ]
     for path in [*paths, *(f"{me}/{part}" for part in ("files", "diff", "transcript", "timeline"))]:
         assert get(url + path)[0] == 200 and isinstance(

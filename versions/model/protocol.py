@@ -5,8 +5,8 @@ A release executes only the current protocol. It reads, verifies, shows and expo
 
 from versions.errors import HostError
 
-CURRENT = 2
-LAST_RELEASE = {1: "0.2.0"}  # the last release that executes each earlier protocol
+CURRENT = 3
+LAST_RELEASE = {1: "0.2.0", 2: "0.2.0"}  # the last release that executes each earlier protocol
 KNOWN = (*LAST_RELEASE, CURRENT)
 
 

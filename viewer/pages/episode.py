@@ -2,7 +2,7 @@
 
 from flask import request
 
-from episodes.analysis import report_warnings
+from episodes.analysis import excluded_tasks, report_warnings
 from episodes.analysis.stats import rates
 from episodes.records import labels
 from episodes.records.kinds import Episode
@@ -74,6 +74,10 @@ def episode(reference: str) -> Page:
         "live": state["status"] == "running" and not site().static,
         "warnings": warnings,
         "is_poolable": is_poolable,
+        "excluded": [
+            (each, excluded_tasks.evidence(store.objects, each) if reports.sees_findings() else "")
+            for each in found["excluded"].values()
+        ],
         "earlier": None if site().static else status.before(store, found),
         # A viewer fetches the verdict when the rest is shown. An export can't.
         "verdict": reports.report_without_intervals(found)

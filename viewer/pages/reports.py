@@ -6,6 +6,7 @@ from episodes.analysis import gate
 from episodes.analysis.report_types import Findings, Report
 from episodes.analysis.tables import report_tables
 from episodes.analysis.tables.table import Table
+from episodes.exchange.publish import origins
 from episodes.records.kinds import Episode
 from episodes.store import catalog, find
 from viewer.components import plots
@@ -16,10 +17,15 @@ def tables_and_plot(report: Findings, tables: list[Table]) -> dict[str, object]:
     return {"tables": tables, "ratios": plots.ratios(report["comparisons"])}
 
 
+def sees_findings() -> bool:
+    """Says whether the reader may see what the checks said of a broken or flaky task's solution."""
+    return site().audience.sees(origins.OF_A_FINDING)
+
+
 def report_without_intervals(episode: Episode) -> Report:
     from episodes.analysis import report  # scipy takes a second to import
 
-    return report.build_report(site().store, episode, intervals=False)
+    return report.build_report(site().store, episode, intervals=False, with_tests=sees_findings())
 
 
 @page("/episodes/<reference>/verdict", "verdict.html")
@@ -41,7 +47,7 @@ def episode_report(reference: str) -> Page:
     if earlier := request.args.get("against", "").strip():
         made = against.compare_episodes(store, episode, find.episode(store, earlier), site().audience)
     else:
-        made = report.build_report(store, episode)
+        made = report.build_report(store, episode, with_tests=sees_findings())
     return Page(lambda: made, {"report": made, "shown": tables_and_plot(made, report_tables.of_report(made))})
 
 

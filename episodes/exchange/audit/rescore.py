@@ -11,7 +11,7 @@ from episodes.exchange.audit import consistency
 from episodes.exchange.audit.mirror import Mirror
 from episodes.records import outcome
 from episodes.records.kinds import Episode
-from episodes.records.plan import Slot, read_plan
+from episodes.records.plan import Slot, paid_attempts, read_plan
 from episodes.records.run import Run
 from episodes.store import Store, amendments, find, runs, status
 
@@ -62,6 +62,8 @@ def _against_its_plan(
     )
     if len(plan["order"]) != episode["planned"] or len(plan.get("reused", ())) != episode["reused_runs"]:
         yield "does not have as many attempts as its plan"
+    if any(count != paid_attempts(plan, task) for task, count in episode["skipped"].items()):
+        yield "skips other attempts than those of its excluded tasks"
     if len(set(filled)) < len(filled) or not slots.issuperset(map(Slot.from_run, attempts)):
         yield "has a run that its plan has no place for"
     if (

@@ -19,6 +19,7 @@ type Table = Mapping[str, Origin]  # by the key that names an object
 INCLUDABLE = ("hidden", "solutions", "traffic", "programs", "harnesses", "settings")
 HIDDEN, SOLUTIONS, TRAFFIC, PROGRAMS, HARNESSES, SETTINGS = (frozenset([word]) for word in INCLUDABLE)
 PUBLIC, UNKNOWN = frozenset[str](), frozenset(["unknown"])
+OF_A_FINDING = HIDDEN | SOLUTIONS  # what the checks said of the solution of a broken or flaky task
 
 
 def _public(*keys: str) -> dict[str, Origin]:
@@ -35,7 +36,9 @@ TASK: Table = _public("prompt_blob", "files_tree", "start_tree", "tools_tree", "
     "test_ids_doc": HIDDEN,
     "solution_tree": SOLUTIONS,
 }
-_RECORD: Table = _public("manifest_doc", "roster_doc", "plan_doc", "source_blob")
+_RECORD: Table = _public("manifest_doc", "roster_doc", "plan_doc", "source_blob") | dict.fromkeys(
+    ("output_blob", "tests_doc"), OF_A_FINDING
+)
 _WORK: dict[str, Origin] = _public(
     "stdout_blob", "stderr_blob", "times_blob", "answer_blob", "workspace_tree", "stamps_blob", "skipped_doc"
 ) | {"traffic_blob": TRAFFIC}

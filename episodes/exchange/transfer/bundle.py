@@ -19,7 +19,17 @@ from versions.model.roster import read_roster
 
 FORMAT = 1
 MAX_RECORD_BYTES, MAX_OBJECT_BYTES = 1 << 30, 32 << 30
-_OF_AN_EPISODE = ("episode", "progress", "started", "executed", "graded", "revision", "regrade", "rating")
+_OF_AN_EPISODE = (
+    "episode",
+    "progress",
+    "exclusion",
+    "started",
+    "executed",
+    "graded",
+    "revision",
+    "regrade",
+    "rating",
+)
 
 
 class Contents(TypedDict):

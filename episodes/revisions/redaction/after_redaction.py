@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from episodes.attempt import grade
+from episodes.attempt import flakiness, grade
 from episodes.records.assignment import Assignment
 from episodes.records.run import Execution, Grading, Run
 from episodes.store import Store, amendments
@@ -56,7 +56,7 @@ def judge(objects: Objects, assignment: Assignment, execution: Execution, is_tou
         objects.discard()
         grading["checks"] = [_only_known(objects, check) for check in grading["checks"]]
     objects.commit()
-    return grading
+    return flakiness.retest(objects, assignment, execution, grading)
 
 
 def _only_known(objects: Objects, check: Any) -> Any:

@@ -33,8 +33,8 @@ class Cluster:
             if names[node.name] > 1:
                 node.name += f"-{node.id[:6]}"
 
-    def hosts(self) -> list[Host]:
-        return list(self._nodes)
+    def hosts(self) -> dict[str, Host]:
+        return {node.name: node for node in self._nodes}
 
     def ended(self, run: Run) -> None:
         """Does nothing, as a cluster's concurrency is fixed."""
@@ -44,11 +44,11 @@ class Cluster:
             node.add_actors(jobs or answer(node.actors[0].jobs.remote(memory_bytes)))
         return sum(len(node.actors) for node in self._nodes)
 
-    def reserve(self, arm: tuple[str, str]) -> str | None:
+    def reserve(self, arm: tuple[str, str], on: str | None = None) -> str | None:
         """Chooses the host for an arm's next attempt, or None if it must wait.
         Each arm is spread evenly: no host gets over one attempt per actor ahead, even if that idles it."""
-        if not (alive := [node for node in self._nodes if node.actors]):
-            raise HostError("every host of the cluster was lost")
+        if not (alive := [node for node in self._nodes if node.actors and on in (None, node.name)]):
+            raise HostError(f"the host {on} was lost" if on else "every host of the cluster was lost")
 
         def share(node: Node) -> float:
             return node.arms[arm] / len(node.actors)

@@ -4,7 +4,9 @@ import functools
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+from episodes.analysis import excluded_tasks
 from episodes.records import identity
+from episodes.records.exclusion import Exclusion
 from episodes.records.plan import Plan, read_plan
 from episodes.store import Store, runs, status, version_facts
 from episodes.store.runs import ReuseCandidate
@@ -60,6 +62,13 @@ def _matching_runs(store: Store, manifest: Manifest, plan: Plan) -> Iterator[Reu
 def _prices(agent: Agent) -> object:
     """Returns an agent's prices, which under a cost limit decide how far it gets."""
     return agent["price"], agent.get("other_models")
+
+
+def known_flaky(store: Store, manifest: Manifest, plan: Plan) -> list[Exclusion]:
+    """Returns the plan's tasks that an earlier episode found flaky. No run of them is worth reusing or paying for."""
+    earlier = (episode for episode, _ in status.of_benchmark(store, manifest["name"]))
+    found = excluded_tasks.among(store, earlier, version_facts.task_hashes(store.objects, plan["version"]))
+    return [each for task, each in found.items() if task in plan["tasks"] and each["reason"] == "flaky"]
 
 
 def still_to_run(plan: Plan) -> Plan:

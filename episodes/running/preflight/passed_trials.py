@@ -1,7 +1,6 @@
 """Caches which harness trials have passed on which host, so that each is run only once."""
 
 import functools
-import os
 from pathlib import Path
 
 from episodes import harnesses
@@ -27,7 +26,7 @@ def remember(passed: Path) -> None:
 
 
 def _this_host() -> list[object]:
-    return [host.name(), *os.uname()[2:], os.geteuid(), host.fingerprint(), host.RELEASE, _adapters()]
+    return [*host.identity(), _adapters()]
 
 
 @functools.cache

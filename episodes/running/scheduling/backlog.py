@@ -3,12 +3,13 @@
 import itertools
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from episodes.records.plan import Plan, Slot
 from episodes.records.run import Run
 from episodes.running.scheduling.provider_health import Health
+from versions.model.roster import BUILT_IN_AGENTS
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,15 @@ class Backlog:
         self._faults[job.slot] += 1
         if self._faults[job.slot] <= self._retries:
             self.add(job)
+
+    def drop(self, is_needless: Callable[[Job], bool]) -> None:
+        for provider, queue in self._queues.items():
+            self._queues[provider] = deque(entry for entry in queue if not is_needless(entry[1]))
+
+    def tasks(self) -> list[str]:
+        """Returns the tasks that an agent other than `reference` or `noop` has yet to attempt."""
+        waiting = (job for queue in self._queues.values() for _, job in queue if not job.executed)
+        return sorted({job.slot.task for job in waiting if job.slot.agent not in BUILT_IN_AGENTS})
 
     def __bool__(self) -> bool:
         """Says whether any job will still get its turn."""

@@ -16,7 +16,8 @@ from sandbox.workers import Event, Workers
 class Pool(Protocol):
     """A pool of workers. `start` and `events` are those of `sandbox.workers.Workers`."""
 
-    def hosts(self) -> list[Host]: ...
+    def hosts(self) -> dict[str, Host]:
+        """Returns each host by its name."""
 
     def open(self, jobs: int | None, memory_bytes: int, may_grow: bool) -> int:
         """Allows `jobs` attempts on each host, or what it can take. Returns the total to begin with."""
@@ -24,8 +25,11 @@ class Pool(Protocol):
     def ended(self, run: Run) -> None:
         """Notes the resources that a finished attempt used."""
 
-    def reserve(self, arm: tuple[str, str]) -> str | None:
-        """Returns the name of the host that the next `start` will use, or None if that arm has to wait."""
+    def reserve(self, arm: tuple[str, str], on: str | None = None) -> str | None:
+        """Returns the name of the host that the next `start` will use, or None if that arm has to wait.
+
+        `on` asks for one host.
+        """
 
     def start(self, job: Any, function: Callable[..., Any], *args: Any) -> None: ...
     def events(self, timeout_s: float) -> Iterator[Event]: ...
@@ -35,8 +39,8 @@ class Pool(Protocol):
 class Local(Workers):
     """Workers are processes: each needs its own mount namespace, and its death costs only one attempt."""
 
-    def hosts(self) -> list[Host]:
-        return [self]
+    def hosts(self) -> dict[str, Host]:
+        return {host.name(): self}
 
     def open(self, jobs: int | None, memory_bytes: int, may_grow: bool) -> int:
         least = jobs or host.default_jobs(memory_bytes)
@@ -49,7 +53,7 @@ class Local(Workers):
         was_starved = run["ended"] == "sandbox_fault" or not set(run["flags"]).isdisjoint(SHORTAGES)
         self._concurrency.ended(run["peak_memory_bytes"], was_starved)
 
-    def reserve(self, arm: tuple[str, str]) -> str | None:
+    def reserve(self, arm: tuple[str, str], on: str | None = None) -> str | None:
         if time.monotonic() - self._adjusted_at >= concurrency.EVERY_S:
             self._adjusted_at = time.monotonic()
             self._concurrency.adjust(self.busy, self._idle_meter.share(), capacity.available_memory())

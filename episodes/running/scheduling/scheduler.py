@@ -3,7 +3,8 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,18 +12,21 @@ from typing import Protocol
 from episodes.attempt import attempt, execute, grade
 from episodes.records import labels, outcome
 from episodes.records.assignment import Assignment, assign
-from episodes.records.kinds import EpisodeHead, ExecutedRecord, GradedRecord
-from episodes.records.plan import Plan, Slot
+from episodes.records.exclusion import Exclusion, ExclusionRecord
+from episodes.records.kinds import EpisodeHead, ExecutedRecord, GradedRecord, Record
+from episodes.records.plan import Plan, Slot, paid_attempts
 from episodes.records.run import Execution, Grading, Run, cost_of
 from episodes.running.scheduling import verify_worker
 from episodes.running.scheduling.backlog import Backlog, Job
 from episodes.running.scheduling.pool import Pool
-from episodes.store import Store, new_id, runs
+from episodes.running.scheduling.solutions import Solutions
+from episodes.store import Store, find, new_id, runs
 from sandbox.gateway.notifications import Notification
 from sandbox.workers import Event, WorkerLost
 from versions.errors import HostError
 from versions.model.manifest import Manifest
 from versions.model.options import options_hash
+from versions.model.roster import BUILT_IN_AGENTS
 
 
 class Watcher(Protocol):
@@ -47,6 +51,7 @@ class Scheduler:
     manifest: Manifest
     watcher: Watcher
     max_cost: float | None = None
+    known_flaky: Sequence[Exclusion] = ()  # found by the episodes whose runs this one reuses
     _spent: float = 0
     last_fault: str | None = None  # of the host or a provider
     most_at_once: int = 0
@@ -55,6 +60,7 @@ class Scheduler:
     _notifications: dict[str, Notification] = field(default_factory=dict)
     _served: dict[str, set[str]] = field(default_factory=dict)  # the models that each arm has been served
     _filled: int = 0
+    _paid_and_filled: Counter[str] = field(default_factory=Counter)  # by task; an exclusion takes them back
 
     def __post_init__(self) -> None:
         self._backlog = Backlog(self.plan)
@@ -62,21 +68,60 @@ class Scheduler:
     def run(self, workers: Pool) -> int:
         """Returns how many planned attempts are still without a scored run."""
         self._load_progress()
-        planned = len(self.plan["order"])
         try:
-            with _interrupts() as interrupted:
+            with _interrupts() as stop_if_interrupted:
+                self._solutions = Solutions(self.store, workers, self.plan["version"], self.manifest)
+                self._check_solutions(stop_if_interrupted)
                 while self._backlog or self._open:
-                    if interrupted.is_set():
-                        raise Stop("interrupted")
+                    stop_if_interrupted()
                     self._launch_ready_jobs(workers)
-                    self.watcher.progress(self._filled, planned, len(self._open), self._backlog.states())
+                    self.watcher.progress(*self._counts, len(self._open), self._backlog.states())
                     for event in workers.events(0.1):
                         self._handle(event, workers)
         finally:
             workers.close()
-        self.watcher.progress(self._filled, planned, 0, [])
+        filled, planned = self._counts
+        self.watcher.progress(filled, planned, 0, [])
         self.last_fault = self._backlog.given_up() or self.last_fault
-        return planned - self._filled
+        return planned - filled
+
+    @property
+    def _counts(self) -> tuple[int, int]:
+        """The attempts that are filled, and all that the plan still needs."""
+        return self._filled, len(self.plan["order"]) - sum(self._skipped.values())
+
+    def _check_solutions(self, on_wait: Callable[[], None]) -> None:
+        for known in self.known_flaky:
+            self.store.append(self._exclude(known))
+        masked, conditions = self.episode.get("masked", []), self.plan["conditions"]
+        for found in self._solutions.check(
+            self._backlog.tasks(), conditions, self.watcher.say, masked, on_wait
+        ):
+            self.store.append(self._exclude(found))
+
+    def _exclude(self, found: Exclusion) -> Record:
+        """Cancels the paid attempts at a broken or flaky task, and returns the record that says so."""
+        task = found["task"]
+        self._excluded[task], self._skipped[task] = found, paid_attempts(self.plan, task)
+        self._filled -= self._paid_and_filled.pop(task, 0)
+        self._backlog.drop(lambda job: not job.executed and self._is_skipped(job.slot))
+        self.watcher.say(f"The task {task} is {found['reason']}, so it is left out")
+        return "exclusion", ExclusionRecord(
+            **found, episode=self.episode["episode"], skipped=self._skipped[task]
+        )
+
+    def _is_skipped(self, slot: Slot) -> bool:
+        return slot.task in self._skipped and slot.agent not in BUILT_IN_AGENTS
+
+    def _fill(self, run: Run) -> None:
+        if not self._is_skipped(Slot.from_run(run)):
+            self._filled += 1
+            self._paid_and_filled[run["task"]] += run["agent"] not in BUILT_IN_AGENTS
+            self._warn_if_model_changed(run)
+
+    def _retry(self, run: Run) -> None:
+        if not self._is_skipped(slot := Slot.from_run(run)):
+            self._backlog.again(Job(slot, retry_of=run["run"]))
 
     def _launch_ready_jobs(self, workers: Pool) -> None:
         affordable = self.max_cost is None or self._spent < self.max_cost
@@ -96,6 +141,8 @@ class Scheduler:
 
     def _load_progress(self) -> None:
         self.store.index.sync()
+        recorded = find.episode(self.store, self.episode["episode"])
+        self._excluded, self._skipped = recorded["excluded"], recorded["skipped"]
         earlier = runs.of_episode(self.store, self.episode["episode"])
         last = {Slot.from_run(run): run for run in earlier}
         for stored in last.values():
@@ -111,8 +158,8 @@ class Scheduler:
                     self._interrupt(run)
                 self._backlog.add(Job(slot, retry_of=run["run"]))
             else:
-                self._filled += 1
-                self._warn_if_model_changed(run)
+                self._fill(run)
+        self._backlog.drop(lambda job: not job.executed and self._is_skipped(job.slot))
         self._spend(sum(cost_of(run) or 0 for run in earlier))
 
     def _spend(self, usd: float) -> None:
@@ -175,7 +222,7 @@ class Scheduler:
             self._backlog.again(Job(Slot.from_run(run), executed=run))
         else:
             self._interrupt(run)
-            self._backlog.again(Job(Slot.from_run(run), retry_of=run["run"]))
+            self._retry(run)
 
     def _on_notification(self, run: Run, news: Notification) -> None:
         if (health := self._backlog.health_of(run["agent"])) and (
@@ -208,19 +255,25 @@ class Scheduler:
             )
 
     def _record_grading(self, run: Run, grading: Grading) -> None:
-        self.store.append(("graded", GradedRecord(run=run["run"], **grading)))
+        task, records = run["task"], list[Record]()
+        if (finding := grading.pop("finding", None)) and task not in self._excluded:
+            records.append(self._exclude(self._solutions.exclusion(task, finding)))
+        if task in self._excluded:
+            grading = outcome.excluded(grading, self._excluded[task]["reason"])
+        elif run["agent"] == "reference" and grading["outcome"] == "pass":
+            self._solutions.remember(task, run["host"])
+        self.store.append(*records, ("graded", GradedRecord(run=run["run"], **grading)))
         run.update({**grading})
         self._open.pop(run["run"], None)
         self.watcher.finished(run)
 
     def _count_or_retry(self, run: Run) -> None:
         if outcome.fills_its_slot(run):
-            self._filled += 1
-            self._warn_if_model_changed(run)
+            self._fill(run)
         elif run.get("fatal"):
             raise HostError(run["fault"], run.get("remedy"))
         else:
-            self._backlog.again(Job(Slot.from_run(run), retry_of=run["run"]))
+            self._retry(run)
 
     def _interrupt(self, run: Run) -> None:
         cut = execute.unmeasured("interrupted")
@@ -249,14 +302,19 @@ def _usage_from(heard: Notification) -> Execution:
 
 
 @contextmanager
-def _interrupts() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and SIGTERM into a flag, so that the scheduler stops only at a safe point."""
+def _interrupts() -> Iterator[Callable[[], None]]:
+    """Yields a function that raises Stop after Ctrl-C or SIGTERM, so that an episode stops only at a safe point."""
     flag = threading.Event()
     before = {
         number: signal.signal(number, lambda *_: flag.set()) for number in (signal.SIGINT, signal.SIGTERM)
     }
+
+    def stop_if_interrupted() -> None:
+        if flag.is_set():
+            raise Stop("interrupted")
+
     try:
-        yield flag
+        yield stop_if_interrupted
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -17,7 +17,7 @@ from versions.files.objects import digest, sync, write_all
 
 FORMAT = 1
 KINDS = frozenset(
-    {"version", "roster", "build", "episode", "progress"}
+    {"version", "roster", "build", "episode", "progress", "exclusion"}
     | {"started", "executed", "graded", "revision", "regrade", "rating"}
 )
 _SEAL = len(',"seal":"0123456789abcdef"}')

@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 
 from episodes.records import outcome
+from episodes.records.exclusion import Exclusion
 from episodes.records.kinds import Episode, Line, Revision
 from episodes.records.run import (
     Judgement,
@@ -20,7 +21,7 @@ from episodes.records.run import (
     total_tokens,
 )
 
-SCHEMA_NUMBER = 4
+SCHEMA_NUMBER = 5
 SCHEMA = """
 CREATE TABLE position (start, seq, hash);
 INSERT INTO position VALUES (0, 0, '');
@@ -112,7 +113,9 @@ class Writer:
                 self._put("builds", doc["recipe"], doc=doc)
             case "episode":
                 reused = doc.pop("reused", [])
-                self._put_episode(doc | {"progress": [], "reused_runs": len(reused)})
+                self._put_episode(
+                    doc | {"progress": [], "reused_runs": len(reused), "excluded": {}, "skipped": {}}
+                )
                 self._reuse(doc["episode"], reused)
             case "progress":
                 episode: Episode = self._get("SELECT doc FROM episodes WHERE id = ?", doc.pop("episode"))
@@ -120,6 +123,9 @@ class Writer:
                     self._run(voided).update({"redone": True, **_VOID})
                 episode["progress"].append(doc)
                 self._put_episode(episode)
+            case "exclusion":
+                exclusion = fields(record)
+                self._exclude(exclusion.pop("episode"), exclusion, exclusion.pop("skipped"))
             case "started":
                 self._runs[doc["run"]] = doc | {"state": kind, "revision": 0, "voided": False}
                 if self._follows_a_void(doc.get("retry_of")):
@@ -132,8 +138,12 @@ class Writer:
             case "revision":
                 self._revise(doc)
             case "regrade":
-                for revision in doc.pop("revisions"):
+                exclusions, revisions = doc.pop("excluded", []), doc.pop("revisions")
+                self._readmit(doc["episode"], {self._run(each["run"])["task"] for each in revisions})
+                for revision in revisions:
                     self._revise(doc | revision)
+                for each in exclusions:
+                    self._exclude(doc["episode"], each, skipped=0, is_a_regrade=True)
             case "rating":
                 self._put("ratings", seq, doc["run"], doc["author"], doc=doc)
         if len(self._runs) > 1000:
@@ -141,6 +151,29 @@ class Writer:
 
     def _put_episode(self, episode: Episode) -> None:
         self._put("episodes", episode["episode"], episode["seq"], episode["version"], self._seq, doc=episode)
+
+    def _exclude(self, name: str, exclusion: Exclusion, skipped: int, is_a_regrade: bool = False) -> None:
+        """Takes a task out of an episode's scores. Runs that it reused go on counting in their own episodes."""
+        episode: Episode = self._get("SELECT doc FROM episodes WHERE id = ?", name)
+        task, reason = exclusion["task"], exclusion["reason"]
+        episode["excluded"][task] = exclusion
+        if skipped:
+            episode["skipped"][task] = skipped
+        self._put_episode(episode)
+        self.flush()
+        of_task = "SELECT seq FROM runs WHERE task = ?"
+        self._db.execute(f"DELETE FROM reused WHERE episode = ? AND seq IN ({of_task})", (name, task))
+        graded = "SELECT id FROM runs WHERE episode = ? AND task = ? AND state = 'graded'"
+        for (run_id,) in self._db.execute(graded, (name, task)).fetchall():
+            run = self._runs[run_id] = outcome.excluded(self._run(run_id), reason)
+            if not is_a_regrade and "original" in run:
+                run["original"] = outcome.excluded(run["original"], reason)
+
+    def _readmit(self, name: str, tasks: set[str]) -> None:
+        """Drops the exclusions of tasks that have new checks."""
+        episode: Episode = self._get("SELECT doc FROM episodes WHERE id = ?", name)
+        episode["excluded"] = {task: each for task, each in episode["excluded"].items() if task not in tasks}
+        self._put_episode(episode)
 
     def _reuse(self, episode: str, runs: list[str]) -> None:
         if runs:

@@ -68,6 +68,36 @@ def test_what_boot_did_is_not_the_agents_work(on_debian):
     assert "No file changed" in on_debian("show", idle["id"]).stdout
 
 
+def test_what_a_service_writes_by_itself_is_not_the_agents_work(on_debian):
+    ticker = (
+        "(while sleep 0.1; do date | tee -a /var/log/ticker.log ticks > /var/log/at-$(date +%s%N); done) &"
+    )
+    cases = {
+        "idle": ("sleep 1", "fail fake_pass left_running machine"),
+        "in-the-workdir": ("echo tidy > notes.txt", "pass left_running machine"),
+        "elsewhere": ("sleep 1; touch /var/log/mine", "pass left_running machine"),
+    }
+    on_debian.expect(cases, f'must_change = true\nboot = "{ticker}"\n' + command("true"))
+
+
+def test_an_init_script_can_stop_and_restart_a_daemon_of_another_user(on_debian):
+    daemon = "start-stop-daemon --exec /usr/bin/sleep --user nobody"
+    start, stop = f"{daemon} --start --background --chuid nobody -- 999", f"{daemon} --stop --retry 5"
+    cases = {
+        "stops": (stop, "fail machine"),
+        "restarts": (f"{stop} && {start} && touch again && sleep 0.5", "pass left_running machine"),
+    }
+    on_debian.expect(cases, f'boot = "{start}; sleep 0.5"\n' + command(f"test -f again && {stop}"))
+
+
+def test_what_the_agent_left_cannot_look_into_a_check_that_becomes_another_user(on_debian):
+    spy = "while sleep 0.05; do cat /proc/[0-9]*/root/hidden/answer >> /tmp/seen; done"
+    script = f"({spy}) 2>&- & setpriv --reuid nobody sh -c '{spy}' 2>&- &"
+    task = command("chmod 666 /tmp/seen; setpriv --reuid nobody sleep 1; test -e /tmp/seen -a ! -s /tmp/seen")
+    run = on_debian.attempt(f"touch /tmp/seen; {script}", task, files={"tasks/t/hidden/answer": "42"})
+    assert run["outcome"] == "pass"
+
+
 def test_a_solution_that_is_laid_over_keeps_owners_and_counts_as_a_change(on_debian):
     task = 'must_change = true\nsetup = "echo old >f; chown nobody f; git init -q 2>&-; true"\n'
     task += command("test $(stat -c %U f)$(cat f) = nobodynew")

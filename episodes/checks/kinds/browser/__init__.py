@@ -147,8 +147,6 @@ def _result(check: BrowserCheck, case: Case, name: str, verdict: Json, ran: Chec
         one["output_blob"] = case.objects.put(output.encode(errors="replace"))
     elif found is unfinished:
         one["output_blob"] = ran["output_blob"]
-    if found.get("broken"):
-        one["flags"] = ["check_broken"]
     return one
 
 

@@ -70,7 +70,7 @@ async function runScript(browser) {
     script = (await import(pathToFileURL(job.script))).default;
     if (typeof script !== "function") throw new Error("its default export should be a function");
   } catch (error) {
-    return { ...fail("the check is broken: its script could not be loaded", String(error?.stack ?? error)), broken: true };
+    return fail("its script could not be loaded", String(error?.stack ?? error));
   }
   // Separate notes, so that errors which the script provokes on purpose don't count against the page.
   const ignored = { parts: new Notes(), requests: new Notes(), errors: new Notes() };

@@ -132,14 +132,14 @@ def test_css_animation_with_a_styled_checkbox_and_a_module(runner):
 
 
 @pytest.mark.parametrize(
-    ("script", "broken"), [("export default () => { throw new Error('oops') }", False), ("oops(", True)]
+    ("script", "unloadable"), [("export default () => { throw new Error('oops') }", False), ("oops(", True)]
 )
-def test_a_failing_script_is_told_from_a_broken_one(runner, script, broken):
+def test_a_failing_script_is_told_from_one_that_cannot_be_loaded(runner, script, unloadable):
     result = build(runner, "Hello", check(more='script = "s.mjs"'), {"tasks/t/hidden/s.mjs": script})[
         "script"
     ]
     assert not result["passed"]
-    assert ("check_broken" in runner.records("graded")[-1]["flags"]) == broken
+    assert ("could not be loaded" in result["detail"]) == unloadable
     assert "Error" in output(runner, result)
 
 

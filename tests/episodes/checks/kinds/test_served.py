@@ -115,8 +115,8 @@ def test_a_server_that_writes_a_verdict_and_ends_the_probe_neither_passes_nor_st
 
 def test_a_server_that_cant_start_for_the_solution_either_is_the_tasks_fault(runner):
     files = {"tasks/t/solution/app.py": "print()"}
-    run = runner.attempt(":", serving("no-such-server app.py", "no_errors"), files=files)
-    assert not run["scored"] and "check_broken" in run["flags"]
+    bench = runner.bench(agents(a=":"), serving("no-such-server app.py", "no_errors"), files)
+    assert runner.json("episode", bench, code=2)["broken_tasks"] == ["t"]
 
 
 @pytest.mark.parametrize(

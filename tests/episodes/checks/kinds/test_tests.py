@@ -1,7 +1,5 @@
 import json
 
-import pytest
-
 XML = "<testsuite><testcase name='a'/></testsuite>"
 
 
@@ -30,23 +28,3 @@ def test_a_report_is_a_new_regular_file(runner):
     runs = ("cp x r.xml", "true", "mkfifo r.xml", "ln -s x r.xml")
     run = runner.attempt(f'echo "{XML}" | tee x r.xml', "".join(check(r, 'report = "r.xml"') for r in runs))
     assert [c["tests_passed"] for c in run["checks"]] == [1, None, None, None]
-
-
-@pytest.mark.parametrize(
-    ("run", "broken"),
-    [
-        ("absent-program", True),
-        (["absent-program"], True),
-        ("python3 -S -m pytest", True),
-        ("python3 -m unittest discover -s /hidden", True),
-        ("./not-built", False),
-        ("python3 -m shop", False),
-        ("sh blame", False),
-    ],
-)
-def test_a_broken_check_is_told_apart(runner, run, broken):
-    files = {"tasks/t/hidden/test_a.py": "def (:\n"}
-    graded = runner.attempt("echo absent-program > blame", check(run), files=files)
-    assert (graded["outcome"], graded["scored"]) == ("fail", True)
-    assert graded["flags"] == (["check_broken"] if broken else [])
-    assert ("is broken" in graded["checks"][0]["detail"]) == broken

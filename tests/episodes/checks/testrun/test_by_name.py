@@ -171,7 +171,8 @@ def test_named_tests_that_cannot_load_are_a_broken_task_though_old_ones_pass(wit
     task = check(
         "python3 -m pytest /hidden", fail_to_pass=["test_new.py::test"], pass_to_pass=["test_old.py::test"]
     )
-    with_pytest.expect({"a": (FIX, "error check_broken")}, task, files | {"tasks/t/solution/shop.py": FIXED})
+    bench = with_pytest.bench(agents(a=FIX), task, files | {"tasks/t/solution/shop.py": FIXED})
+    assert with_pytest.json("episode", bench, code=2)["broken_tasks"] == ["t"]
 
 
 def test_learn_keeps_every_comment_where_it_was(runner):
