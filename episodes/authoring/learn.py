@@ -53,6 +53,7 @@ class TestResults(NamedTuple):
     tests: list[Test]
     fault: str = ""  # why it has no usable results
     of_the_solution: frozenset[str] = frozenset()  # the ids of tests in files that the solution wrote
+    unknown: str = ""  # why it can't be said which of its tests passed
 
 
 def learn_test_lists(
@@ -144,15 +145,17 @@ def _run_checks(
         return {check["name"]: TestResults([], why) for check in checks}
     found = {}
     for check in checks:
-        ran, report, why, _ = runners.run(check, case, by_name=True)
+        tested = runners.run(check, case, by_name=True)
+        ran, report, why = tested.ran, tested.report, tested.why
+        unknown = "" if report or tested.never_began else why
         tests = [test._replace(message="") for test in (*report.tests, *report.parents)] if report else []
         if "limit" in ran:
-            why = f"the check {ran['detail']}"
+            why = unknown = f"the check {ran['detail']}"
         elif not (report and report.passed):
             why = f"no test passes with the solution: {_error_line(case, ran, report) or why}"
         else:
             why = QUIET if report.is_quiet else ""
-        found[check["name"]] = TestResults(tests, why, _own_tests(check, case, tests))
+        found[check["name"]] = TestResults(tests, why, _own_tests(check, case, tests), unknown)
     return found
 
 
@@ -169,7 +172,7 @@ def _own_tests(check: FrozenCheck, case: Case, tests: list[Test]) -> frozenset[s
     # This covers doctests too.
     modules = tuple(f"{id_matching.plain(path)}." for path in written if path.endswith(".py"))
     own = {test.id for test in tests if id_matching.plain(test.id).startswith(modules)}
-    # Other runners' ids don't name a file, so see which tests go when the work's test files do.
+    # Not every runner names a test's file, so see which tests go when the work's test files do.
     if files := [glob.escape(path) for path in written if tests_pattern(path) and not path.endswith(".py")]:
         without = runners.run(
             check | {"restore": [*check.get("restore", ()), *files]}, case, by_name=True
@@ -202,6 +205,9 @@ def classify_tests(
         "broken_by_solution": [],
         "only_in_solution": [],
     }
+    if unknown := next((run.unknown for run in before if run.unknown), None):
+        found["problem"] = found["problem"] or f"the results at the start are not known: {unknown}"
+        return found
     at_start, solved = ([id_matching.Index(run.tests) for run in side] for side in (before, after))
     for name in sorted({test.id for run in after for test in run.tests}):
         times = max(len(index.matches(name)) for index in solved)  # tests may share an id

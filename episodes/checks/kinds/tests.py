@@ -2,7 +2,7 @@
 If it names none, the runner must exit with 0, no test may fail, and enough must pass."""
 
 from collections import Counter
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
@@ -14,6 +14,9 @@ from versions.config.values import Argv, Count, RelativePath
 from versions.files.objects import Objects
 from versions.model.manifest import FrozenCheck
 from versions.units import plural
+
+if TYPE_CHECKING:
+    from episodes.checks.testrun.runners import Tested
 
 MAX_LISTED, MAX_NAME, MAX_MESSAGE = 2000, 300, 2000
 
@@ -40,19 +43,29 @@ def _lists(objects: Objects, check: FrozenCheck) -> dict[str, list[str]]:
 
 
 def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
-    from episodes.checks.testrun import runners, skips  # the parsers are slow to import
+    from episodes.checks.testrun import runners  # the parsers are slow to import
 
-    tested = runners.run(check, case, by_name=names_its_tests(check))
+    by_name = names_its_tests(check)
+    tested = runners.run(check, case, by_name)
+    result = _result(check, case, tested)
+    if not result["passed"] and (again := runners.run_without_own_tests(check, case, by_name, tested)):
+        result = _result(check, case, again)
+    return [result]
+
+
+def _result(check: FrozenCheck, case: Case, tested: "Tested") -> CheckResult:
+    from episodes.checks.testrun import runners, skips
+
     ran, report = tested.ran, tested.report
     if names_its_tests(check):
         ran |= {"tests_fixed": 0}
     if report is None:
         flags = ["early_exit"] if tested.why == runners.UNFINISHED and ran["passed"] else []
         ran |= {"tests_passed": None, "tests_failed": None, "tests_skipped": None, "tests_doc": None}
-        return [_failed(ran, tested.why) | {"flags": flags}]
+        return _failed(ran, tested.why) | {"flags": flags}
     ran |= {"tests_passed": report.passed, "tests_failed": report.failed, "tests_skipped": report.skipped}
     if names_its_tests(check):
-        ran, culprits = _by_name(_lists(case.objects, check), ran, report)
+        ran, culprits = _by_name(_lists(case.objects, check), ran, report, tested.own_files.added)
     elif fault := _fault(report, check["min_tests"]):
         ran, culprits = _failed(ran, fault), []
     elif ran["passed"]:
@@ -62,18 +75,26 @@ def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
             )
     else:
         culprits = []
-    return [ran | {"tests_doc": case.objects.put_json(_listed(report, culprits))}]
+    return ran | {"tests_doc": case.objects.put_json(_listed(report, culprits))}
 
 
-def _by_name(lists: dict[str, list[str]], ran: CheckResult, report: Report) -> tuple[CheckResult, list[Test]]:
+def _by_name(
+    lists: dict[str, list[str]], ran: CheckResult, report: Report, own_files: frozenset[str]
+) -> tuple[CheckResult, list[Test]]:
     """Returns the result, and the named tests that were not seen to pass."""
     from episodes.checks.testrun.id_matching import Index
 
-    index, faults, culprits = Index([*report.tests, *report.parents]), [], []
+    # A test in a file that the work added counts only for an id that can't be one of the task's tests.
+    tests = [*report.tests, *report.parents]
+    index = Index(test for test in tests if test.file not in own_files)
+    is_whole = not any(test.is_load_error and test.file not in own_files for test in tests)
+    own = Index(test for test in tests if is_whole and test.file in own_files)
+    faults, culprits = [], []
     for key, ids in lists.items():
-        times = Counter(ids)  # some runners give tests in different files the same id
+        times = Counter(ids)  # tests may share an id
         found = [
-            index.find(name, times[name]) or Test(name, FAILED, "The runner reported no test with this id.")
+            (index if index.matches(name) else own).find(name, times[name])
+            or Test(name, FAILED, "The runner reported no test with this id.")
             for name in ids
         ]
         if missed := [test for test in found if test.status != PASSED]:

@@ -9,7 +9,9 @@ from episodes.checks.testrun.report import FAILED, PASSED, SKIPPED, Test
 # How pytest escapes accents in parameters.
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
 _UNITTEST = re.compile(r"(\w+) \(([\w.]+)\)")
-_CARGO_NOTES = re.compile(r" \(line \d+\)| - should panic$")  # the line moves with any edit above it
+_CARGO_NOTES = re.compile(
+    r" \(line \d+\)| - (should panic|compile fail|compile)$"
+)  # the line moves with any edit above it
 _WORST_FIRST = (FAILED, SKIPPED, PASSED)
 
 
@@ -29,18 +31,18 @@ def plain(test_id: str) -> str:
 class Index:
     def __init__(self, tests: Iterable[Test]) -> None:
         # From the closest match to the loosest, so that a test is never mistaken for one with a similar id.
-        self._levels: tuple[dict[str, list[Test]], ...] = ({}, {}, {})
+        self._levels: tuple[dict[str, list[Test]], ...] = ({}, {}, {}, {}, {})
         for test in tests:
-            spellings = ([test.id], [plain(test.id)], {plain(other) for other in (test.name, *test.ids)})
+            local = [test.local_id] if test.local_id else []
+            spellings = ([test.id], [plain(test.id)], local, map(plain, local), {*map(plain, test.spellings)})
             for level, keys in zip(self._levels, spellings, strict=True):
                 for key in keys:
                     level.setdefault(key, []).append(test)
 
     def matches(self, test_id: str) -> list[Test]:
-        found = self._levels[0].get(test_id)
-        for level in self._levels[1:]:
-            found = found or level.get(plain(test_id))
-        return found or []
+        usual = plain(test_id)
+        keys = (test_id, usual, test_id, usual, usual)
+        return next((level[key] for level, key in zip(self._levels, keys, strict=True) if key in level), [])
 
     def find(self, test_id: str, times: int = 1) -> Test | None:
         """Returns the test with this id that did worst, or None if fewer than `times` were reported."""

@@ -13,10 +13,17 @@ class Test(NamedTuple):
     status: str
     message: str = ""
     ids: tuple[str, ...] = ()  # other names by which a task may list it, best first
+    file: str = ""  # its path in the jail, if the runner tells
+    local_id: str = ""  # its id without the file, which tests in other files may share
+    is_load_error: bool = False  # it stands for a file or package whose tests didn't load or build
 
     @property
     def id(self) -> str:
         return self.ids[0] if self.ids else self.name
+
+    @property
+    def spellings(self) -> set[str]:
+        return {self.name, self.local_id, *self.ids} - {""}
 
 
 class Report(NamedTuple):

@@ -1,139 +1,105 @@
-"""Runs a check's test command, and reads the results from the source that is hardest to forge.
-For pytest that is the start-up hook's record, then JUnit XML, then the printed summary."""
+"""Runs a check's test command, and returns the results that its runners reported."""
 
-import os
-import re
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import NamedTuple
 
 from episodes.checks.case import Case
-from episodes.checks.testrun import parsers, runner_hooks
-from episodes.checks.testrun.parsers import junit
-from episodes.checks.testrun.report import Report, total
+from episodes.checks.testrun import own_tests, parsers, records, runner_hooks, sources
+from episodes.checks.testrun.own_tests import OwnFiles
+from episodes.checks.testrun.records import MAX_BYTES, Records
+from episodes.checks.testrun.report import Report, Test
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.workspace.jail import Jail
-from episodes.workspace.traits import traits_of
-from sandbox.scratch import read_back
 from versions.model.manifest import FrozenCheck
 
-MAX_BYTES, MAX_FILES = 16 << 20, 1000
-_RUNNERS = {  # how a command names each, and the printed formats that it can then produce
-    r"(?<![\w.-])py\.?test(?![\w./=-])": ("pytest",),
-    r"-m +unittest\b": ("unittest",),
-    r"\bgo +test\b": ("go",),
-    r"\bcargo +test\b": ("cargo",),
-    r"\bjest\b": ("jest", "tap"),
-    r"\bvitest\b": ("vitest", "tap"),
-    r"\bmocha\b": ("mocha", "tap"),
-    r"\bnode\b.* --test\b": ("node", "tap"),
-}
-_OWN_REPORT = re.compile(r"junit-?xml|PYTEST_ADDOPTS|\benv +-i\b")
-_AS_ANOTHER_USER = re.compile(r"(?<![\w./-])(sudo|su|runuser) ")
 UNFINISHED = "the test runner stopped before it wrote its report"
 _UNREADABLE = "no test results could be read from the output"
+_KILLED = 128  # a shell adds the number of a signal to this
 
 
 class Tested(NamedTuple):
     ran: CheckResult  # as the exit code alone would have it
     report: Report | None
-    why: str  # why there is no report, if there is none
-    skips: Sequence[tuple[str, str]] = ()  # see `runner_hooks.skips`
+    why: str = ""  # why there is no report, if there is none
+    never_began: bool = False  # the command failed before any test was reported, as when a build fails
+    skips: Sequence[tuple[str, str]] = ()  # see `records`
+    own_files: OwnFiles = OwnFiles()
+
+    @property
+    def load_errors(self) -> float:
+        """How many files or packages of tests didn't load or build. Infinite if no test began."""
+        if self.report:
+            return sum(test.is_load_error for test in self.report.tests)
+        return float("inf") if self.never_began else 0
 
 
 def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
-    """Runs the tests. With `by_name`, runners name every test, and pytest goes on past failures."""
-    command = case.command(check)
-    named = {name for pattern, names in _RUNNERS.items() if re.search(pattern, command) for name in names}
-    loses_variables = traits_of(case.assignment).is_root and _AS_ANOTHER_USER.search(command)
-    ask_pytest = not (check["report"] or _OWN_REPORT.search(command) or loses_variables)
+    """Runs the tests. With `by_name`, pytest and Cargo go on past failures."""
     with case.jail(check) as jail:
-        folder = _install_hooks(jail, case.assignment, check, ask_pytest, by_name)
-        ran = case.run(jail, check, check["run"])
-        hook_files = _read_hook_files(folder)
-        if "early" in hook_files:
+        folder = runner_hooks.install(jail, case, check, by_name)
+        ran = case.run(jail, check, runner_hooks.argv(case, check))
+        found = records.read(folder)
+        if found.ended_early:
             return Tested(ran, None, UNFINISHED)
-        skips = [
-            skip
-            for name, text in hook_files.items()
-            if name.endswith(".skips")
-            for skip in runner_hooks.skips(text)
-        ]
-        if check["report"]:
-            data = jail.read_file(check["report"], MAX_BYTES)
-            return Tested(
-                ran, parsers.read(data or b""), f"{check['report']} is missing or can't be read", skips
-            )
-    return Tested(ran, *_results(hook_files, case.output(ran, MAX_BYTES).encode(), named, ask_pytest), skips)
+        read = _from_report_file if check["report"] else _from_runners
+        tested = read(check, case, jail, ran, found)._replace(skips=found.skips)
+        return (
+            tested._replace(own_files=own_tests.find(case, jail, tested.report)) if tested.report else tested
+        )
 
 
-def _install_hooks(
-    jail: Jail, assignment: Assignment, check: FrozenCheck, ask_pytest: bool, by_name: bool
-) -> Path:
-    """Asks the runners for reports through the environment, so the command stays as it was written."""
-    script = runner_hooks.PYTHON + runner_hooks.FOLLOW
-    python = os.path.dirname(jail.add_file("witness/sitecustomize.py", script.encode()))
-    preload = (
-        runner_hooks.NODE + runner_hooks.NODE_BY_NAME
-        if by_name and not check["report"]
-        else runner_hooks.NODE
-    )
-    node = f"--require={jail.add_file('witness/node.cjs', preload.encode())}"
-    # A command that sets its own PYTHONPATH still loads this one.
-    site = ".local/lib/python3.{}/site-packages/usercustomize.py"
-    jail.add_home_files({site.format(minor): script for minor in range(6, 18)})
-    additions = {"PYTHONPATH": (":", python), "NODE_OPTIONS": (" ", node)}
-    if ask_pytest:  # pytest expands the variable, which gives each session its own file
-        additions["PYTEST_ADDOPTS"] = (" ", f"--junitxml={runner_hooks.FOLDER}/${{RUNNER_REPORT}}.xml")
-    env = dict(assignment["env"]) | jail.env
-    for name, (separator, value) in additions.items():
-        jail.env[name] = separator.join(filter(None, (value, env.get(name))))
-    jail.env |= {"RUNNER_WORKDIR": assignment["workdir"], "RUNNER_HIDDEN": assignment["hidden_at"]}
-    jail.env |= {"RUNNER_PATH": python, "RUNNER_NODE": node, "RUNNER_BY_NAME": "1" if by_name else ""}
-    return jail.scratch.folder(runner_hooks.FOLDER, writable=True)
+def run_without_own_tests(check: FrozenCheck, case: Case, by_name: bool, first: Tested) -> Tested | None:
+    """Returns a second run without the work's own tests, if they were what kept others from loading.
+
+    An agent can't know the hidden tests' names, and Go, Rust, Java and pytest refuse some that are used twice.
+    """
+    if not (first.load_errors and case.assignment["hidden_tree"]) or "limit" in first.ran:
+        return None
+    if not (without := own_tests.set_aside(case, check)):
+        return None
+    second = run(without, replace(case, undone={}), by_name)
+    return second if second.report and second.load_errors < first.load_errors else None
 
 
-def _results(
-    hook_files: dict[str, str], output: bytes, named: set[str], ask_pytest: bool
-) -> tuple[Report | None, str]:
-    """Returns the results, or None and why. Printed output can't replace a report that was due."""
-    sessions = [
-        text
-        for name, text in hook_files.items()
-        if ask_pytest
-        and name.endswith(".xml")
-        and name != "nested.xml"
-        and _hook_record_name(name) not in hook_files
+def _from_report_file(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResult, found: Records) -> Tested:
+    data = jail.read_file(check["report"] or "", MAX_BYTES)
+    if report := parsers.read(data or b""):
+        return Tested(ran, _naming_files(report, case.assignment))
+    began = bool(data) or found.is_unfinished or any(report.passed for _, report in found.reports)
+    return Tested(ran, None, f"{check['report']} is missing or can't be read", _failed(ran) and not began)
+
+
+def _from_runners(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResult, found: Records) -> Tested:
+    if found.is_unfinished:
+        return Tested(ran, None, UNFINISHED)
+    reports = [
+        (runner, _naming_files(report, case.assignment) if runner in sources.JAVASCRIPT else report)
+        for runner, report in found.reports
     ]
-    runs = [text for name, text in hook_files.items() if name.endswith((".unittest", ".pytest"))]
-    written = [*map(junit.parse, sessions), *map(runner_hooks.parse, runs)]
-    due = {"pytest"} if ask_pytest and "pytest" in named else set()
-    if "python" in hook_files:
-        due |= {"unittest"}
-    if None in written or (not written and due & named):
-        return None, UNFINISHED
-    if written:
-        others = named - {"pytest", "unittest"}
-        return total([*written, parsers.read(output, others) if others else None]), ""
-    if report := parsers.read(output, (named or set(parsers.PARSERS)) - due):
-        return report, ""
-    return None, _UNREADABLE + ("; `go test` needs -v or -json" if "go" in named else "")
+    command, output = case.command(check), case.output(ran, MAX_BYTES).encode()
+    if report := sources.choose(command, found._replace(reports=reports), output, ran["passed"]):
+        return Tested(ran, report if reports else _naming_files(report, case.assignment))
+    was_due = sources.named_runners(command) & sources.due_runners(command, found)
+    never_began = _failed(ran) and not reports and not parsers.has_part_of_a_report(output)
+    return Tested(ran, None, UNFINISHED if was_due else _UNREADABLE, never_began)
 
 
-def _hook_record_name(xml: str) -> str:
-    """Returns the name of the hook's record that supersedes a JUnit report, and has the test ids too."""
-    return xml.removesuffix(".xml") + ".pytest"
+def _failed(ran: CheckResult) -> bool:
+    """Says whether a command reported a failure itself, and was not stopped by a limit or a signal."""
+    return "limit" not in ran and 0 < (ran.get("exit_code") or 0) < _KILLED
 
 
-def _read_hook_files(folder: Path) -> dict[str, str]:
-    hook_files, bytes_left = {}, MAX_BYTES
-    os.chmod(folder, 0o700)  # the jail may have locked it
-    names = set(os.listdir(folder))
-    if len(names) > MAX_FILES:
-        return {"early": ""}
-    for name in sorted(names):
-        is_replaced = name.endswith(".xml") and _hook_record_name(name) in names
-        data = b"" if is_replaced else read_back(folder, name, bytes_left) or b""
-        hook_files[name], bytes_left = data.decode(errors="replace"), bytes_left - len(data)
-    return hook_files
+def _naming_files(report: Report, assignment: Assignment) -> Report:
+    """Puts the file in front of each id, for the runners whose own ids are only titles."""
+
+    def named(test: Test) -> Test:
+        if not test.file:
+            return test
+        paths = [test.file.removeprefix(f"{assignment['workdir']}/"), test.file]
+        paths.append(test.file.removeprefix(f"{assignment['hidden_at']}/"))
+        ids = [" > ".join(filter(None, (path, test.name))) for path in dict.fromkeys(paths)]
+        return test._replace(name=ids[0], ids=(*ids, *test.ids[1:]), local_id=test.name)
+
+    return report._replace(tests=[*map(named, report.tests)], parents=(*map(named, report.parents),))

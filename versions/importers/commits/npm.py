@@ -9,8 +9,7 @@ from versions.importers.commits.environment import Environment, TaskKeys
 from versions.importers.commits.history import Commit
 
 _OWN_TESTS = r"\.(test|spec)\.[cm]?[jt]sx?$|(^|/)(tests?|__tests__)/[^/]+\.[cm]?[jt]sx?$"
-# A pattern for each test runner in a script, and its replacement. A check makes the first three verbose
-# itself.
+# A pattern for each test runner in a script, and its replacement.
 _RUNNERS = {
     r"(?<![\w.-])jest(\.js)?(?![\w./-])": r"\g<0>",
     r"(?<![\w.-])_?mocha(?![\w./-])": r"\g<0>",

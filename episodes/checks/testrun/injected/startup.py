@@ -1,30 +1,168 @@
-"""Loaded as sitecustomize in a check's jail, to note whether pytest or unittest reached its end.
+"""Loaded as sitecustomize in a check's jail, to record the results of pytest and unittest in the reports folder.
 
-It runs in the task's own Python, however old, and writes to the folder that `witness.FOLDER` names.
+It runs in the task's own Python, however old. `records.py` describes the format.
 """
 
 import os
 import sys
 
+REPORTS = "/run/runner-reports/"
+JUNIT_OPTION = "--junitxml=" + REPORTS + "pytest.xml"
+MAX_MESSAGE = 2000
+# A wrapper may clear the environment before it starts the runner.
+ASKED = dict(
+    (name, os.environ[name])
+    for name in ("RUNNER_WORKDIR", "RUNNER_HIDDEN", "RUNNER_HOOKS", "RUNNER_BY_NAME", "RUNNER_OWN_REPORT")
+    if name in os.environ
+)
+WORKDIR, HIDDEN = ASKED.get("RUNNER_WORKDIR", "") + "/", ASKED.get("RUNNER_HIDDEN", "") + "/"
 
-def note(name, line=""):
-    with open("/run/runner-reports/" + name, "a") as file:
-        file.write(line)
+
+def append(name, *values):
+    lines = []
+    if values:  # most processes write nothing, and needn't import it
+        import json
+
+        lines = [json.dumps(value) + "\n" for value in values]
+    with open(REPORTS + name, "a") as file:
+        file.write("".join(lines))
 
 
-def watch_pytest(module):
-    if "RUNNER_TESTING" not in os.environ and "--version" not in sys.argv:
-        os.environ["RUNNER_TESTING"] = "1"
-        os.environ["RUNNER_REPORT"] = str(os.getpid())
-        note("%d.xml" % os.getpid())
-    else:
-        os.environ["RUNNER_REPORT"] = "nested"
+def record(runner, *values):
+    append("%s-%d.jsonl" % (runner, os.getpid()), *values)
+
+
+def row(name, status, message="", **more):
+    return dict(more, name=name, status=status, message=message[-MAX_MESSAGE:])
+
+
+def spellings(path):
+    """Returns the ways in which an id can name a file, best first."""
+    paths = [path[len(WORKDIR) :], path] if path.startswith(WORKDIR) else [path]
+    return paths + ([path[len(HIDDEN) :]] if path.startswith(HIDDEN) else [])
+
+
+class PytestPlugin:
+    """Notes each test under the path of its file, because pytest's own ids move with its root folder."""
+
+    def __init__(self, config):
+        self.root = str(getattr(config, "rootpath", None) or config.rootdir)
+        self.files = {}
+        self.rows = {}
+        self.unfinished = None
+
+    def put(self, nodeid, status, message="", kind="test"):
+        named, separator, rest = nodeid.partition("::")
+        path = self.files.get(nodeid) or os.path.normpath(os.path.join(self.root, named))
+        ids = [one + separator + rest for one in spellings(path)] + [nodeid]
+        earlier = self.rows.get(ids[0], {}).get("status", "passed")
+        if earlier == "passed" or (earlier, status) == ("skipped", "failed"):  # the worst part counts
+            self.rows[ids[0]] = row(ids[0], status, message, aliases=ids[1:], file=path, kind=kind)
+
+    def pytest_runtest_protocol(self, item):
+        self.files[item.nodeid] = str(getattr(item, "path", None) or item.fspath)
+        self.unfinished = item.nodeid
+
+    def pytest_runtest_logreport(self, report):
+        if report.failed:
+            self.put(report.nodeid, "failed", str(report.longrepr))
+        elif report.skipped:
+            why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected failure"
+            self.put(report.nodeid, "skipped", why)
+        elif report.when == "call" and report.passed:
+            self.put(report.nodeid, "passed")
+        if report.when == "teardown":
+            self.unfinished = None
+
+    def pytest_collectstart(self, collector):
+        path = getattr(collector, "path", None) or getattr(collector, "fspath", None)
+        self.files[collector.nodeid] = str(path or "")
+
+    def pytest_collectreport(self, report):
+        if not report.passed:
+            self.put(report.nodeid, report.outcome, str(report.longrepr), "load" if report.failed else "test")
+
+    def finish(self):
+        if self.unfinished:
+            self.put(self.unfinished, "failed", "The test did not finish.")
+        return list(self.rows.values())
+
+
+class Pytest:
+    """Follows the sessions of a pytest that no test started."""
+
+    pid = None
+    has_had_session = False
+
+    @classmethod
+    def start(cls):
+        if "PYTEST_ADDOPTS" in os.environ:  # that option is for a Python that doesn't load this file
+            os.environ["PYTEST_ADDOPTS"] = os.environ["PYTEST_ADDOPTS"].replace(JUNIT_OPTION, "")
+        if "RUNNER_TESTING" not in os.environ and not {"--version", "--help", "--markers"} & set(sys.argv):
+            import atexit
+
+            os.environ["RUNNER_TESTING"] = "1"
+            cls.pid = os.getpid()
+            record("pytest", "began")
+            atexit.register(cls.leave)
+
+    @classmethod
+    def leave(cls):
+        if cls.pid == os.getpid() and not cls.has_had_session:  # as when a conftest.py can't be imported
+            record("pytest", row("(pytest)", "failed", "It ran no test.", kind="load"), "ended")
+
+    @classmethod
+    def watch(cls, main):
+        real, sessions = main.wrap_session, []
+
+        def wrap_session(config, doit):
+            if sessions or cls.pid != os.getpid():  # started by a test
+                return real(config, doit)
+            if ASKED.get("RUNNER_BY_NAME"):  # other tests don't decide, so they mustn't stop the named ones
+                config.option.continue_on_collection_errors = True
+                config.option.maxfail = 0
+            plugin = PytestPlugin(config)
+            config.pluginmanager.register(plugin)
+            cls.has_had_session = True
+            record("pytest", "began")
+            sessions.append(plugin)
+            try:
+                return real(config, doit)
+            finally:  # pytest raises after the last test for a leaked file, where warnings are errors
+                sessions.pop()
+                record("pytest", *(plugin.finish() + ["ended"]))
+
+        main.wrap_session = wrap_session
+
+
+def unittest_row(test, status, message=""):
+    case = getattr(test, "test_case", test)  # of a sub-test
+    module = type(case).__module__
+    path = getattr(sys.modules.get(module), "__file__", None)
+    path = os.path.abspath(path) if path and not module.startswith("unittest.") else ""
+    kind = "load" if status == "failed" and module == "unittest.loader" else "test"
+    found = row(test.id(), status, message, file=path, kind=kind)
+    if path and test.id().startswith("__main__."):  # every script has that name
+        found.update(name=spellings(path)[0] + "::" + test.id()[9:].replace(".", "::", 1), local_id=test.id())
+    return found
+
+
+def unittest_rows(result):
+    rows = list(getattr(result, "_runner_passed", ()))
+    rows += [
+        unittest_row(test, "skipped", str(why)) for test, why in result.skipped + result.expectedFailures
+    ]
+    bad = (
+        result.failures
+        + result.errors
+        + [(test, "unexpected success") for test in result.unexpectedSuccesses]
+    )
+    failed = [unittest_row(getattr(test, "test_case", test), "failed", why) for test, why in bad]
+    return rows + list(dict((one["name"], one) for one in failed).values())
 
 
 def watch_unittest(unittest):
-    import json
-
-    active, outermost, name = [], {}, "%d.unittest" % os.getpid()
+    active, outermost = [], {}
 
     def around(owner, method, allowed, after):
         real = getattr(owner, method)
@@ -32,12 +170,16 @@ def watch_unittest(unittest):
         def watched(*args, **more):
             if active not in allowed or (not active and "RUNNER_TESTING" in os.environ):
                 return real(*args, **more)
-            note(name, "began\n")
+            record("unittest", "began")
             active.append(method)
             outermost[method] = args[0]
             os.environ["RUNNER_TESTING"] = "1"
             try:
                 return after(real(*args, **more))
+            except Exception as error:
+                if active == ["__init__"]:  # while it was importing the tests
+                    record("unittest", row("(unittest)", "failed", repr(error), kind="load"), "ended")
+                raise
             finally:
                 active.pop()
                 if not active:
@@ -45,21 +187,13 @@ def watch_unittest(unittest):
 
         setattr(owner, method, watched)
 
-    def record(result):
-        if not hasattr(result, "failures"):
-            return result
-        rows = [(t, "passed", "") for t in getattr(result, "_runner_passed", ())]
-        rows += [(t.id(), "skipped", str(why)) for t, why in result.skipped + result.expectedFailures]
-        bad = (
-            result.failures + result.errors + [(t, "unexpected success") for t in result.unexpectedSuccesses]
-        )
-        bad = dict((getattr(t, "test_case", t).id(), why) for t, why in bad)
-        rows += [(t, "failed", why[-2000:]) for t, why in bad.items()]
-        note(name, json.dumps(rows) + "\n")
+    def finish(result):
+        if hasattr(result, "failures"):
+            record("unittest", *(unittest_rows(result) + ["ended"]))
         return result
 
     def success(self, test):
-        self.__dict__.setdefault("_runner_passed", []).append(test.id())
+        self.__dict__.setdefault("_runner_passed", []).append(unittest_row(test, "passed"))
 
     def program(self):
         # A run that starts while the tests are being imported is not the check's own.
@@ -70,18 +204,76 @@ def watch_unittest(unittest):
     run_tests, unittest.TestProgram.runTests = unittest.TestProgram.runTests, program
     unittest.TestResult.addSuccess = success
     around(unittest.TestProgram, "__init__", [[]], lambda nothing: nothing)
-    around(unittest.TextTestRunner, "run", [[], ["loaded"]], record)
+    around(unittest.TextTestRunner, "run", [[], ["loaded"]], finish)
+
+
+def note_skips(*kinds):
+    """Notes the file of the test that is skipped, and the file that raises the skip."""
+
+    def files_on_the_stack():
+        frame, files = sys._getframe(2), []
+        while frame:
+            path = os.path.abspath(frame.f_code.co_filename)
+            if frame.f_code.co_filename.startswith("<"):
+                pass
+            elif path.startswith((WORKDIR, HIDDEN)) and "-packages/" not in path:
+                files.append(path)
+            elif files and any(runner in path for runner in ("/_pytest/", "/pluggy/", "/unittest/")):
+                break
+            frame = frame.f_back
+        return files
+
+    def watch(kind):
+        real = kind.__init__
+
+        def init(self, *args, **more):
+            files = files_on_the_stack()
+            if files and files[0] != files[-1]:
+                append("%d.skips" % os.getpid(), [files[-1], files[0]])
+            real(self, *args, **more)
+
+        kind.__init__ = init
+
+    for kind in filter(None, kinds):
+        watch(kind)
+
+
+def pass_on_to_commands(_):
+    """Keeps the hooks in the environment that tox or nox makes for a command."""
+    import json
+    import subprocess
+
+    real = subprocess.Popen.__init__
+
+    def init(self, *args, **more):
+        if more.get("env") is not None:
+            env = more["env"] = dict(more["env"], **ASKED)
+            for name, separator, ours in json.loads(ASKED.get("RUNNER_HOOKS", "[]")):
+                if separator and ours not in env.get(name, ""):
+                    env[name] = separator.join(filter(None, (ours, env.get(name))))
+                env.setdefault(name, ours)
+        real(self, *args, **more)
+
+    subprocess.Popen.__init__ = init
 
 
 class Finder:
-    # Only a pytest that is starting a session imports its built-in plugins.
-    hooks = {"unittest": watch_unittest, "_pytest.setupplan": watch_pytest}
+    """Calls a hook with its module, once that is imported."""
+
+    hooks = {
+        "unittest": watch_unittest,
+        "unittest.case": lambda module: note_skips(module.SkipTest),
+        "_pytest.main": Pytest.watch,
+        "_pytest.outcomes": lambda module: note_skips(module.Skipped, getattr(module, "XFailed", None)),
+        "tox": pass_on_to_commands,
+        "nox": pass_on_to_commands,
+    }
 
     def find_spec(self, name, path=None, target=None):
+        if name == "_pytest.setupplan":  # only a pytest that is starting imports its built-in plugins
+            Pytest.start()
         hook = self.hooks.get(name)  # `python -m` looks a module up once before it imports it
-        if hook is watch_pytest:
-            self.hooks.pop(name)(None)
-        elif hook:
+        if hook:
             from importlib.machinery import PathFinder
 
             spec = PathFinder.find_spec(name, path)
@@ -91,10 +283,10 @@ class Finder:
             return spec
 
 
-if sys.version_info[0] > 2 and not hasattr(sys, "_runner_witness"):
-    sys._runner_witness = True
+if sys.version_info[0] > 2 and not hasattr(sys, "_runner_hooks"):
+    sys._runner_hooks = True
     sys.meta_path.insert(0, Finder())
-    note("python")
+    append("unittest.jsonl")
     if __name__ == "sitecustomize":  # the toolchain's own still runs
         from importlib.machinery import PathFinder
 

@@ -4,9 +4,10 @@ import re
 import textwrap
 from typing import NamedTuple
 
-from episodes.checks.testrun.parsers import node
+from episodes.checks.testrun.parsers.printed import node
 from episodes.checks.testrun.report import FAILED, PASSED, SKIPPED, Report, Suites, Test, counted
 
+PLAN = "(plan)"  # the name of the failure that stands for tests that are missing
 _POINT = re.compile(r"( *)(not )?ok(?: (\d+))?(?: -)?(?: (.*))?")
 _SUITE = re.compile(r"( *)(?:# Subtest: (.+)|(?:not )?ok \d+ - (.+?)(?: # .*)? \{)")  # Node's, or Vitest's
 _PLAN = re.compile(r"^1\.\.(\d{1,9})(?: .*)?$", re.M)
@@ -42,7 +43,7 @@ def parse(text: str) -> Report | None:
             tests.append(Test(name, status, message, (suites + name, name)))
     stopped = not plans or sum(map(int, plans)) != outermost or re.search(r"^ *Bail out!", text, re.M)
     if stopped or (re.search(r"^not ok .*\{$", text, re.M) and not counted(tests).failed):
-        tests.append(Test("(plan)", FAILED, "The tests that ran are not those that were planned."))
+        tests.append(Test(PLAN, FAILED, "The tests that ran are not those that were planned."))
     return counted(tests)._replace(parents=tuple(parents))
 
 

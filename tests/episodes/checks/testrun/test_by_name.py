@@ -183,3 +183,61 @@ def test_learn_keeps_every_comment_where_it_was(runner):
     runner("validate", bench, "--learn", "--attempts", 1)
     learnt = first.replace('    "gone",\n', "") + 'fail_to_pass = [\n    "new",\n]\n'
     assert (bench / "tasks/t/task.toml").read_text() == learnt + rest
+
+
+def test_the_works_own_tests_may_be_skipped_or_share_a_name(with_pytest):
+    files = {
+        "tasks/t/files/tests/test_old.py": "def test_old(): pass\n",
+        "tasks/t/hidden/test_shop.py": "import shop\ndef test_price(): assert shop.price(2) == 6\n",
+        "tasks/t/solution/shop.py": FIXED,
+        "tasks/t/solution/tests/test_old.py": "def test_old(): pass\ndef test_more(): pass\n",
+        "tasks/t/solution/tests/test_extra.py": "def test_remote(): pass\n",
+    }
+    skipped = "import pytest\n@pytest.mark.skip\ndef test_remote(): pass\n"
+    namesake = put("tests/unit/test_shop.py", "def test_price(): pass")
+    dodge = put("shop.py", DODGE.format("import pytest; pytest.skip()"))
+    cases = {
+        "in_a_new_file": (FIX + put("tests/test_extra.py", skipped), "pass"),
+        "in_an_old_file": (FIX + put("tests/test_old.py", f"def test_old(): pass\n{skipped}"), "pass"),
+        "collides": (FIX + namesake, "pass"),
+        "collides_and_is_wrong": (put("shop.py", SHOP) + namesake, "partial"),
+        "skips_an_old_test": (FIX + put("tests/test_old.py", skipped.replace("remote", "old")), "partial"),
+        "claims_the_hidden_file": (dodge + put("tests/test_shop.py", "#"), "partial"),
+    }
+    with_pytest.expect(cases, check("cp /hidden/* tests && python3 -m pytest tests"), files)
+
+
+def test_pytest_that_is_cut_off_from_the_hook(with_pytest):
+    routes = [
+        "python3 -I -c \"import sys; sys.path += '$PYTHONPATH'.split(':'); import pytest; pytest.main(['/hidden'])\"",
+        "env -i PYTHONPATH=${PYTHONPATH#*:} python3 -s -m pytest -v /hidden",
+        "python3 -m pytest --junitxml=own.xml /hidden && test -s own.xml",
+        "python3 -I -m unittest discover -s /hidden",
+    ]
+    tests = "import unittest\nclass T(unittest.TestCase):\n  def test(self): pass\n"
+    run = with_pytest.attempt("true", "".join(map(check, routes)), files={"tasks/t/hidden/test_a.py": tests})
+    assert [(one["passed"], one["tests_passed"]) for one in run["checks"]] == [(True, 1)] * len(routes)
+
+
+@pytest.mark.parametrize(
+    ("at_start", "fail_to_pass"),
+    [
+        ("echo '<testsuite><testcase name=\"old\"/><testcase name=\"new\"><failure/></testcase></testsuite>'", ["new"]),
+        ("echo '<testsuite><testcase name=\"old\"/><testc'", None),
+        ("kill -SEGV $$", None),
+        ("python3 -m unittest broken", ["new", "old"]),
+        ("echo 'a.c:1: error'", ["new", "old"]),
+    ],
+    ids=["noise", "cut-short", "crash", "no-import", "no-build"],
+)  # fmt: skip
+def test_learn_never_takes_unreadable_results_for_failures(runner, at_start, fail_to_pass):
+    solved = 'echo \'<testsuite><testcase name="old"/><testcase name="new"/></testsuite>\''
+    files = {
+        "tasks/t/files/run": f"echo warning >&2; {at_start}; exit 1",
+        "tasks/t/files/broken.py": "def (:",
+        "tasks/t/solution/run": solved,
+    }
+    bench = runner.bench("", check("sh run"), files)
+    runner("validate", bench, "--learn", "--attempts", 1)
+    [learnt] = tomllib.loads((bench / "tasks/t/task.toml").read_text())["checks"]
+    assert learnt.get("fail_to_pass") == fail_to_pass

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from episodes.checks.testrun import parsers, runner_hooks
+from episodes.checks.testrun import parsers, records
 from tests.driver import PROJECT
 
 FIXTURES = PROJECT / "tests/fixtures/reports"
@@ -50,5 +50,20 @@ def test_entities_are_refused():
     st.binary() | st.lists(st.sampled_from(LINES) | st.text()).map(lambda lines: "\n".join(lines).encode())
 )
 def test_parsers_take_any_input(data):
-    for report in (parsers.read(data), runner_hooks.parse(data.decode(errors="replace"))):
+    for report in (parsers.read(data), records.parse(data.decode(errors="replace"))):
         assert report is None or min(report[:3]) >= 0
+
+
+@pytest.mark.parametrize("name", ["pytest.xml", "node.xml", "jest.json", "mocha.json"])
+def test_lines_beside_a_report_are_passed_over(name):
+    assert parsers.read(b"warning: a < b {\n" + (FIXTURES / name).read_bytes() + b"\nerror: 1")[:3] == (
+        2,
+        1,
+        1,
+    )
+
+
+def test_every_xml_document_must_be_whole():
+    whole = (FIXTURES / "pytest.xml").read_bytes()
+    assert parsers.read(whole + whole)[:3] == (4, 2, 2)
+    assert parsers.read(whole + whole[:-30]) is None

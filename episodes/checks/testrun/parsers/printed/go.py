@@ -5,6 +5,7 @@ import re
 
 from episodes.checks.testrun.report import FAILED, PASSED, SKIPPED, Report, Test, counted
 
+NOT_BUILT = "The package did not build, or stopped early."
 _STATUS = {"pass": PASSED, "fail": FAILED, "skip": SKIPPED}
 _RESULT = re.compile(r" *--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)")
 _PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)\s")
@@ -17,8 +18,7 @@ def parse(text: str) -> Report | None:
     holders: list[Test] = []
     said: dict[str, list[str]] = {}
     running = ""
-    lines = text.split("\n")
-    for line in _printed([line for line in lines if _EVENT.match(line)]) or lines:
+    for line in _lines(text):
         if line.startswith("=== "):
             running = line.split()[-1]
         elif match := _RESULT.match(line):
@@ -32,11 +32,25 @@ def parse(text: str) -> Report | None:
                 kept = holders if (test.name, test.status) in parents else tests
                 kept.append(Test(name, test.status, message, (name, test.name)))
             if match[1] == "FAIL" and not counted(pending).failed:
-                tests.append(Test(match[2], FAILED, "The package did not build, or stopped early."))
+                tests.append(Test(match[2], FAILED, NOT_BUILT, is_load_error=True))
             pending, said = [], {}
         elif line.startswith("    "):
             said.setdefault(running, []).append(line.strip())
     return counted(tests)._replace(parents=tuple(holders)) if tests else None
+
+
+def failed_packages(text: str) -> list[str]:
+    """Returns the packages that the `go` command says have failed."""
+    lines = [
+        *text.split("\n"),
+        *_lines(text),
+    ]  # with -json, older releases print a failed build as plain text
+    return sorted({match[2] for line in lines if (match := _PACKAGE.match(line)) and match[1] == "FAIL"})
+
+
+def _lines(text: str) -> list[str]:
+    lines = text.split("\n")
+    return _printed([line for line in lines if _EVENT.match(line)]) or lines
 
 
 def _printed(events: list[str]) -> list[str]:

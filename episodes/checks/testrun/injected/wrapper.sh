@@ -1,0 +1,36 @@
+#!/bin/sh
+# Stands first on PATH as `ctest`, `go` or `node`, to ask for results where a variable can't, or was overwritten.
+name=${0##*/} here=${0%/*} hooks=${0%/*/*} real=
+set -f
+IFS=:
+for folder in $PATH; do
+  if [ "$folder" != "$here" ] && [ -f "$folder/$name" ] && [ -x "$folder/$name" ]; then
+    real=$folder/$name
+    break
+  fi
+done
+unset IFS
+if [ -z "$real" ]; then
+  echo "sh: $name: not found" >&2
+  exit 127
+fi
+[ -z "$RUNNER_TESTING" ] || exec "$real" "$@"
+
+case $name in
+  node)
+    case $NODE_OPTIONS in *"$hooks"*) ;; *) export NODE_OPTIONS="--require=$hooks/preload.cjs $NODE_OPTIONS" ;; esac
+    ;;
+  go)
+    ours="-toolexec=$hooks/go-tool.sh -count=1"
+    [ "$GOFLAGS" != "$ours" ] || GOFLAGS= # which would hide those of `go env -w`
+    case $GOFLAGS in *"$hooks"*) ;; *) GOFLAGS="$ours $("$real" env GOFLAGS 2> /dev/null)" ;; esac
+    export GOFLAGS
+    ;;
+  ctest)
+    case " $* " in
+      *" --output-junit"* | *" --build-and-test "*) ;;
+      *) "$real" --help | grep -q -e --output-junit && set -- "$@" --output-junit "/run/runner-reports/ctest-$$.xml" ;;
+    esac
+    ;;
+esac
+exec "$real" "$@"
