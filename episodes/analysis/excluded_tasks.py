@@ -88,9 +88,12 @@ def verdicts(excluded: Mapping[str, Exclusion], planned: Sequence[str]) -> list[
     ]
 
 
-def never_passed(store: Store, runs: Iterable[Run]) -> list[str]:
+def never_passed(store: Store, runs: Sequence[Run]) -> list[str]:
     """Returns a warning on the scored tasks that have no solution, and that no run in the store has passed."""
-    graded = {(run["task"], grader_of(run)) for run in runs if run["scored"]}
+    passed_here = {run["task"] for run in runs if run["scored"] and run["outcome"] == "pass"}
+    graded = {
+        (run["task"], grader_of(run)) for run in runs if run["scored"] and run["task"] not in passed_here
+    }
     unproven = set()
     for task, version in graded:
         if shared_manifest(store.objects, version)["tasks"][task].get("solution_tree", "imported") is None:

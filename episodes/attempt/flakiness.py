@@ -1,8 +1,6 @@
 """Runs a failed blocker once more, and if it then passes, finds out whether the task or the work is flaky."""
 
 from episodes.attempt import grade, reference
-from episodes.checks import baseline_cache
-from episodes.checks.case import Case
 from episodes.records.assignment import Assignment
 from episodes.records.exclusion import FLAKY_WORK
 from episodes.records.run import Execution, Grading
@@ -23,8 +21,5 @@ def retest(objects: Objects, assignment: Assignment, execution: Execution, gradi
     grading = grading | {"flags": sorted([*grading["flags"], FLAKY_WORK])}
     if assignment["solution_tree"] is None:
         return grading
-    task = Case(objects, assignment, assignment["start_tree"], answer="")
-    finding = baseline_cache.get_or_compute(
-        task, ("flaky",), lambda: reference.find_flakiness(objects, assignment)
-    )
+    finding = reference.find_flakiness(objects, assignment)
     return grading | {"finding": finding} if finding else grading
