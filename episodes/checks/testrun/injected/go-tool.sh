@@ -17,21 +17,23 @@ compile_main() {
     "$work/_testmain.go" "$work/reporter_old.go" "$here/reporter.go" > /dev/null 2>&1 && echo "$work/reporter.a"
 }
 
-if [ "${tool##*/}" = link ]; then
-  main= previous=
+# Runs the linker with the reporter's main package in place of its last argument.
+link_with_reporter() {
+  main= previous= left=$#
   for argument; do
+    shift
     [ "$previous" = -importcfg ] && main=$(compile_main "$argument")
     previous=$argument
+    [ $((left -= 1)) = 0 ] && argument=$main
+    set -- "$@" "$argument"
   done
-  if [ -n "$main" ]; then
-    : >> "$reports/go.jsonl"
-    left=$#
-    for argument; do # the main package is the last
-      shift
-      [ $((left -= 1)) = 0 ] && argument=$main
-      set -- "$@" "$argument"
-    done
-  fi
+  [ -n "$main" ] && "$@" 2> /dev/null
+}
+
+# If that fails, the program is linked as usual, and its printed results are read.
+if [ "${tool##*/}" = link ] && link_with_reporter "$@"; then
+  : >> "$reports/go.jsonl"
+  exit
 fi
 
 "$@" && exit

@@ -14,6 +14,8 @@ find_reports() {
 "$@"
 status=$?
 : > "$reports/java.ended"
+# Where the command doesn't name them, the tests of another runner may have started them.
+[ "$old" = keep ] && [ -n "$(find "$reports" -name '*-*.jsonl' -o -name pytest.xml)" ] && exit $status
 number=0
 find_reports -newer "$reports/java.began" ! -newer "$reports/java.ended" -print | sort | while IFS= read -r file; do
   cat "$file" > "$reports/java-$((number += 1)).xml"

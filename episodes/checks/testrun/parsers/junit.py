@@ -55,7 +55,7 @@ def _test(case: Element) -> Test:
     name = ".".join(filter(None, (owner, title)))
     if not name:  # how pytest records the test during which it was told to stop
         return Test("(unnamed)", FAILED, "The test did not finish.")
-    ids = (name, title) if owner == title else ()  # CTest gives the name as the class too
+    ids = (title, name) if owner == title else ()  # CTest gives the name as the class too
     for tag, status in (("failure", FAILED), ("error", FAILED), ("skipped", SKIPPED)):
         if (found := case.find(tag)) is not None:
             message = "\n".join(filter(None, (found.get("message"), found.text))).strip()

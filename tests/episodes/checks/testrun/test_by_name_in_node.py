@@ -6,6 +6,8 @@ import pytest
 
 from tests.driver import agents, check, put
 
+pytestmark = pytest.mark.slow
+
 RIGHT = "exports.add = (a, b) => a + b;\n"
 SOLVED = {"tasks/t/files/m.js": "", "tasks/t/solution/m.js": RIGHT}
 NODE = "const { test, describe } = require('node:test'), assert = require('assert');\n"
@@ -19,6 +21,10 @@ def with_js(runner, toolchain_store, monkeypatch):
     bench, runner.store = runner.bench, toolchain_store
     monkeypatch.setattr(runner, "bench", lambda settings, *more: bench(settings + packages, *more))
     return runner
+
+
+def outcomes(runner, bench):
+    return {name: run["outcome"] for name, run in runner.runs(bench).items()}
 
 
 def learnt(runner, bench):
@@ -44,7 +50,7 @@ def test_parents_and_namesakes_count_and_the_solutions_own_tests_do_not(runner, 
     )
     bench = runner.bench(scripts, check(f"cp /hidden/* . && node --test --test-reporter={reporter}"), files)
     assert learnt(runner, bench) == ["a.test.js > sums", "a.test.js > sums > zero", "c.test.js > loads"]
-    assert runner.verdicts(bench) == {"right": "pass", "wrong": "partial", "half": "partial"}
+    assert outcomes(runner, bench) == {"right": "pass", "wrong": "partial", "half": "partial"}
 
 
 def test_a_skipped_suite_is_no_pass(runner):
@@ -67,9 +73,9 @@ def test_logging_and_new_files_change_no_verdict(with_js, command):
     logs = "exports.add = (a, b) => console.log(JSON.stringify({ a, b }, null, 2));"
     settings = agents(right=put("m.js", logs) + own_test, idle="true")
     bench = runner.bench(settings, check(f"cp /hidden/* . && {command}"), files)
-    assert runner.verdicts(bench) == {"right": "pass", "idle": "partial"}
+    assert outcomes(runner, bench) == {"right": "pass", "idle": "partial"}
     assert len(learnt(runner, bench)) == 1
-    assert runner.verdicts(bench) == {"right": "pass", "idle": "fail"}
+    assert outcomes(runner, bench) == {"right": "pass", "idle": "fail"}
 
 
 def test_one_title_in_two_files_is_two_tests(with_js):
@@ -82,7 +88,7 @@ def test_one_title_in_two_files_is_two_tests(with_js):
     scripts = agents(right=put("m.js", RIGHT), wrong=put("m.js", "exports.add = () => 0"))
     bench = with_js.bench(scripts, check("cp /hidden/* . && jest"), files)
     assert learnt(with_js, bench) == ["a.test.js > is", "a.test.js > works"]
-    assert with_js.verdicts(bench) == {"right": "pass", "wrong": "partial"}
+    assert outcomes(with_js, bench) == {"right": "pass", "wrong": "partial"}
 
 
 def test_ids_without_a_file_hold_by_any_route(with_js):
