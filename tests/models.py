@@ -6,7 +6,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from sandbox.gateway import scripted, standalone
+from sandbox.gateway import probes, scripted, standalone
 from tests.driver import wait_for
 
 KEY = "sk-the-real-key-0123456789"
@@ -77,17 +77,52 @@ def scripted_server(script):
         thread.join(5)
 
 
+def is_probe(body):
+    return probes.PROMPT in json.dumps(body)
+
+
+def answer(path):
+    """A short reply in the API of a path."""
+    if "/chat/" in path:
+        return 200, {"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}]}
+    if "/responses" in path:
+        return 200, {"output": [{"type": "message", "content": [{"text": "ok"}]}]}
+    if "/models/" in path:
+        return 200, {"candidates": [{"content": {"parts": [{"text": "ok"}]}, "finishReason": "STOP"}]}
+    return 200, MESSAGE
+
+
 @contextlib.contextmanager
-def plain_server(respond):
-    """`respond` gets the request's number. It returns a status, a body or an iterator of chunks, and maybe headers."""
+def plain_server(respond, healthy=False):
+    """`respond` gets the request's number. It returns a status, a body or an iterator of chunks, and maybe headers.
+
+    The gateway's minimal probes are neither numbered nor listed. They fare as the latest request did, unless the
+    provider is `healthy`, which means that its errors are the agent's doing.
+    """
     seen = []
+
+    def numbered(path, headers, body):
+        if not is_probe(body):
+            seen.append((path, headers, body))
+        return answer(path) if healthy and is_probe(body) else respond(len(seen))
+
+    with reading_server(numbered) as url:
+        yield url, seen
+
+
+@contextlib.contextmanager
+def reading_server(respond):
+    """Yields its address. `respond` gets a request's path, headers and body.
+
+    It returns as for `plain_server`, or None to close the connection.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            seen.append(
-                (self.path, self.headers, json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            )
-            status, body, *headers = respond(len(seen))
+            sent = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            if not (response := respond(self.path, self.headers, sent)):
+                return
+            status, body, *headers = response
             with contextlib.suppress(ConnectionError):
                 self.send_response(status)
                 for name, value in (headers[0] if headers else {}).items():
@@ -102,5 +137,5 @@ def plain_server(respond):
     ThreadingHTTPServer.request_queue_size = 128
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", seen
+        yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()

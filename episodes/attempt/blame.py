@@ -27,6 +27,8 @@ _FATAL = {  # what the provider did, and what to do about it
         "does not take the effort",
         "if the effort is wrong, mend it and start a new episode; else get access to it",
     ),
+    meter.DAILY_CAP: ("has reached this account's daily cap", "wait for the cap to lift, or raise it"),
+    meter.ACCESS: ("refuses even a minimal request", "mend the account, or the agent's model or provider"),
 }
 
 
@@ -44,7 +46,7 @@ def providers_fault(
     if fatal := next((exchange for exchange in requests if exchange["fault"] in meter.FATAL), None):
         what, remedy = _FATAL[fatal["fault"] or ""]
         what = what.format(variable=f" in ${key_env}" if key_env else "")
-        return Fault(f"{what}: it {fatal['reason']}", remedy)
+        return Fault(f"{what}: it {fatal['reason']}{_other_refusal(requests, fatal)}", remedy)
     token_counts = [
         exchange for exchange in exchanges if exchange.get("free") and _token_count_failed(exchange)
     ]
@@ -53,6 +55,15 @@ def providers_fault(
     if ended == "exited":
         return _fault_for_exit(requests, token_counts, wall_ms)
     return None
+
+
+def _other_refusal(requests: list[Exchange], fatal: Exchange) -> str:
+    """Returns a clause with the provider's answer to the probe, if its status was not the agent's."""
+    probes = [probe for e in requests if e["fault"] == fatal["fault"] for probe in e.get("probes", ())]
+    last = next((probe for probe in reversed(probes) if probe["error"] is not None), None)
+    if not last or fatal["status"] in (200, last["status"]):
+        return ""
+    return f"; then it answered a probe with {last['status']}: {last['error']}".rstrip(": ")
 
 
 def _fault_for_timeout(requests: list[Exchange], token_counts: list[Exchange], wall_ms: int) -> Fault | None:

@@ -9,9 +9,9 @@ from episodes.records.run import Execution
 from sandbox.gateway import meter, scripted
 from sandbox.gateway.budget import Budget
 from sandbox.gateway.dialects import APIS
-from sandbox.gateway.relay import Terms
 from sandbox.gateway.replayed import Recorded
 from sandbox.gateway.server import Gateway
+from sandbox.gateway.terms import Terms
 from sandbox.gateway.traffic import Traffic
 from sandbox.gateway.upstream import Access, Endpoint, Upstream
 from versions.errors import HostError, InputError
@@ -83,24 +83,39 @@ def gateway(objects: Objects, assignment: Assignment, provider: Provider, record
         limits["tokens"],
         None if limits["cost_usd"] is None else float(limits["cost_usd"]),
     )
-    terms = Terms(api, agent["model"] or "", agent["effort"] or "", prices(agent, provider), budget)
+    chooses_path = assignment["harness"]["kind"] == "command"
+    terms = Terms(
+        api, agent["model"] or "", agent["effort"] or "", prices(agent, provider), budget, chooses_path
+    )
     opened = Gateway(upstream, terms, record)
     return opened
 
 
 def amend(execution: Execution, opened: Gateway, provider: Provider) -> Execution:
-    """Adds what only the gateway knows to an execution: its flags, the models served, and the provider's fault."""
+    """Adds what only the gateway knows to an execution: its flags, the models served, and the provider's fault.
+
+    Call it while the gateway is open, as it may have probes to send.
+    """
     exchanges = opened.relay.exchanges
+
+    def providers_fault() -> blame.Fault | None:
+        ended, wall_ms = _ending(execution, opened) or "", execution["wall_ms"] or 0
+        return blame.providers_fault(ended, wall_ms, exchanges, provider["key_env"])
+
+    opened.conclude(lambda: providers_fault() is not None)
     execution = execution | {"served_models": meter.served_models(exchanges, opened.relay.terms.model)}
     if provider["script_blob"]:
         execution["flags"] = [*execution["flags"], "scripted_model"]
-    if opened.stopped_for == "budget" and execution["ended"] in ("stopped", "exited"):
-        execution["ended"] = "budget"
+    execution["ended"] = _ending(execution, opened)
     if isinstance(opened.relay.upstream, Recorded):  # the replayed run was scored, despite any failures
         return execution
-    ended, wall_ms = execution["ended"] or "", execution["wall_ms"] or 0
-    if fault := blame.providers_fault(ended, wall_ms, exchanges, provider["key_env"]):
+    if fault := providers_fault():
         execution |= {"ended": "provider_error", "fault": f"the provider `{provider['name']}` {fault.what}"}
         if fault.remedy:
             execution |= {"fatal": True, "remedy": fault.remedy}
     return execution
+
+
+def _ending(execution: Execution, opened: Gateway) -> str | None:
+    is_spent = opened.stopped_for == "budget" and execution["ended"] in ("stopped", "exited")
+    return "budget" if is_spent else execution["ended"]

@@ -111,7 +111,7 @@ def _differing_tool_calls(objects: Objects, run: Run, again: Execution) -> Itera
     """Describes the tool calls whose results differ in more than their numbers, which hold times and process ids."""
     if not run.get("traffic_blob"):
         return
-    from sandbox.gateway.replayed import without_numbers
+    from sandbox.gateway.errors import without_numbers
 
     first, second = (
         [e for e in read.of_execution(objects, side, run["harness_kind"]).conversation if e.kind == "tool"]

@@ -6,11 +6,11 @@ from decimal import Decimal
 
 from sandbox.gateway.dialects.api import Api
 from sandbox.gateway.dialects.shapes import Tokens
-from sandbox.gateway.records import Exchange, Usage
+from sandbox.gateway.records import Exchange, Probe, Usage
 
 # An exchange's `fault` is None, or one of these.
 PROVIDER = "provider"  # 429, 5xx, a dead connection, or a stream that it broke off
-REJECTED = "rejected"  # the provider found the request wrong
+REJECTED = "rejected"  # the provider's error was the agent's doing
 DROPPED = "dropped"  # the agent hung up or was stopped
 REFUSED = "refused"  # by the gateway
 # These would hit every attempt, so they stop the episode.
@@ -18,7 +18,9 @@ KEY = "key"  # the provider doesn't accept the key
 CREDIT = "credit"  # the account's credit is spent, or it has reached a cap
 MODEL = "model"  # the provider doesn't know a model of the plan
 EFFORT = "effort"  # the provider doesn't take the plan's effort
-FATAL = (KEY, CREDIT, MODEL, EFFORT)
+DAILY_CAP = "daily_cap"  # the account has used up a day's allowance
+ACCESS = "access"  # the provider refuses even a minimal request, for some other reason
+FATAL = (KEY, CREDIT, MODEL, EFFORT, DAILY_CAP, ACCESS)
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,7 @@ class Pricing:
         That table has only the standard tier: no fast or priority modes, audio or 12-hour caches.
         """
         if rates := self.override:
-            counts = {"cached": tokens.cached, "cache_write": tokens.cache_write, "output": tokens.output}
-            # Resellers' counts can overlap.
-            counts["input"] = max(tokens.input - tokens.cached - tokens.cache_write, 0)
-            return float(
-                sum(
-                    n * Decimal(str(rates["input"] if rates[k] is None else rates[k]))
-                    for k, n in counts.items()
-                )
-                / 10**6
-            )
+            return _cost_at(rates, tokens)
         if charged is not None:
             return charged
         from genai_prices import Usage as PricedUsage
@@ -76,6 +69,23 @@ class Pricing:
         return self.cost(Tokens(1)) is not None
 
 
+def _cost_at(rates: Mapping[str, object], tokens: Tokens) -> float:
+    def rate(*keys: str) -> Decimal:
+        """Returns the first of these prices that is given, or else that of input."""
+        return next(Decimal(str(rates[key])) for key in (*keys, "input") if rates.get(key) is not None)
+
+    hourly = min(tokens.cache_write_1h, tokens.cache_write)
+    uncached = max(tokens.input - tokens.cached - tokens.cache_write, 0)  # resellers' counts can overlap
+    total = (
+        uncached * rate("input")
+        + tokens.cached * rate("cached")
+        + (tokens.cache_write - hourly) * rate("cache_write")
+        + hourly * rate("cache_write_1h", "cache_write")
+        + tokens.output * rate("output")
+    )
+    return float(total / 10**6)
+
+
 def usage(exchanges: list[Exchange]) -> Usage:
     """Sums the usage that the provider reported. Tokens are None if it served requests but reported none."""
     served = [exchange for exchange in exchanges if "reply" in exchange]
@@ -86,7 +96,7 @@ def usage(exchanges: list[Exchange]) -> Usage:
     def total(parts: Iterable[int]) -> int | None:
         return sum(parts) if known else None
 
-    return {
+    totals: Usage = {
         "input_tokens": total(count["input"] for count in counts),
         "cached_tokens": total(count["cached"] for count in counts),
         "cache_write_tokens": total(count["cache_write"] for count in counts),
@@ -100,6 +110,16 @@ def usage(exchanges: list[Exchange]) -> Usage:
         ),
         "refused_requests": sum(exchange["fault"] == REFUSED for exchange in exchanges),
     }
+    return _with_probes(totals, [probe for exchange in exchanges for probe in exchange.get("probes", ())])
+
+
+def _with_probes(totals: Usage, probes: list[Probe]) -> Usage:
+    if not probes:
+        return totals
+    costs = [probe["cost_usd"] for probe in probes if probe["tokens"]]
+    cost = None if None in costs else round(sum(each or 0.0 for each in costs), 10)
+    whole = None if cost is None or totals["cost_usd"] is None else round(totals["cost_usd"] + cost, 10)
+    return totals | {"probes": len(probes), "probe_cost_usd": cost, "cost_usd": whole}
 
 
 def flags(exchanges: list[Exchange]) -> list[str]:

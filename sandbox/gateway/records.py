@@ -1,6 +1,6 @@
 """The stored types of the gateway's records: an `Exchange` for each model request, and a run's `Usage`."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 
 class TokenCounts(TypedDict):
@@ -23,6 +23,28 @@ class RecordedReply(TypedDict):
     reasoning: str
     calls: list[RecordedCall]
     commentary: NotRequired[str]  # said on the way, and no part of the answer
+
+
+type ProbeKind = Literal["minimal", "without_effort", "answered_before", "repeat"]
+
+
+class Probe(TypedDict):
+    """A request that the gateway sent by itself, to find out whose fault an error was."""
+
+    kind: ProbeKind
+    status: int  # 0 if there was no response, or an empty one
+    error: str | None  # the provider's words; None if the model answered
+    may_pass: bool  # the error is of a kind that clients retry
+    tokens: TokenCounts | None
+    cost_usd: float | None
+
+
+class Finding(TypedDict):
+    """The result of testing an error. It follows its exchanges in the traffic, and is merged into them when read."""
+
+    settles: list[int]  # their numbers
+    fault: str
+    probes: list[Probe]
 
 
 class Exchange(TypedDict, total=False):
@@ -51,6 +73,9 @@ class Exchange(TypedDict, total=False):
     content_ms: int  # when the first content arrived; absent if none did
     hung_up_ms: int  # when the agent closed the connection, if that was before the end
     content_type: str
+    retry_headers: dict[str, str]  # those of the response that tell a client whether and when to retry
+    broken: bool  # the connection to the provider failed; absent from the records of protocols 1 and 2
+    probes: list[Probe]  # that tested its error
     body: str  # of the response
     reply: RecordedReply
     tokens: TokenCounts | None
@@ -75,3 +100,5 @@ class Usage(TypedDict):
     unknown_requests: NotRequired[int]  # replies with no usage, which make the totals a lower bound
     failed_requests: NotRequired[int]
     refused_requests: NotRequired[int]
+    probes: NotRequired[int]  # the gateway's own requests, if it sent any
+    probe_cost_usd: NotRequired[float | None]  # their part of `cost_usd`; no other total includes them

@@ -3,18 +3,19 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from sandbox.gateway import dialects, failures, meter, policy
-from sandbox.gateway.budget import Budget
-from sandbox.gateway.dialects.api import Api
+from sandbox.gateway import dialects, errors, meter, policy
+from sandbox.gateway.diagnosis import Diagnosis, presumed_fault
 from sandbox.gateway.dialects.shapes import Reply
+from sandbox.gateway.errors import Error
 from sandbox.gateway.notifications import Notification
-from sandbox.gateway.records import Exchange, RecordedCall
+from sandbox.gateway.records import Exchange, Finding, RecordedCall
 from sandbox.gateway.request import Refusal, Request, parse
+from sandbox.gateway.terms import Terms
 from sandbox.gateway.traffic import Recorder
 from sandbox.gateway.transfer import Transfer, unbounded_writes
 from sandbox.gateway.upstream import Upstream, retry_after_s
@@ -23,17 +24,6 @@ MAX_REQUEST_BYTES = 32 << 20
 MAX_HELD_BYTES = 128 << 20  # of all requests under way, which the runner's memory pays for
 MAX_RECORDED_BYTES = 128 << 20  # of distinct content in all requests, which a transcript must hold in memory
 _LINGER_S = 2  # how long to keep reading after a client hangs up, since usage comes last
-
-
-@dataclass(frozen=True)
-class Terms:
-    """The API, models, effort and budget that the plan allows an agent."""
-
-    api: Api
-    model: str
-    effort: str  # as the plan spells it, or empty
-    prices: Mapping[str, meter.Pricing]  # for its own model, and each other one that it may use
-    budget: Budget
 
 
 @dataclass
@@ -48,8 +38,11 @@ class Relay:
     started: float = field(default_factory=time.monotonic)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
     _response_ids: set[bytes] = field(default_factory=set)
-    _precedents: failures.AcceptedRequests = field(default_factory=failures.AcceptedRequests)
     _held_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        is_live = self.upstream.is_live
+        self.diagnosis = Diagnosis(self.upstream, self.terms, self._record_finding) if is_live else None
 
     def _now(self) -> int:
         return round((time.monotonic() - self.started) * 1000)
@@ -142,49 +135,63 @@ class Relay:
 
     def _record(self, exchange: Exchange, transfer: Transfer | None) -> None:
         exchange["end_ms"] = self._now()
+        error = None
         if transfer:
-            exchange["body"] = transfer.body.decode(errors="replace")
-            self._classify(exchange, transfer)
+            exchange |= {"body": transfer.body.decode(errors="replace"), "broken": bool(transfer.broken)}
+            error = self._classify(exchange, transfer)
             for decoded in ("reason", "reply", "served_model"):  # a secret may have come in pieces
                 if decoded in exchange:
                     exchange[decoded] = self.upstream.secrets.redact(exchange[decoded])
-            self.notify(_notification(exchange, transfer))
+            self.notify(_notification(exchange, transfer, error))
         self.terms.budget.settle(exchange)
         self.recorder.write(exchange, transfer.request if transfer and not exchange["free"] else None)
         exchange.pop("body", None)
         if "reply" in exchange:
             exchange["reply"] = {"text": "", "reasoning": "", "calls": []}
         self.exchanges.append(exchange)
-        if exchange["fault"] in meter.FATAL:
+        if self.diagnosis and transfer and not exchange["free"]:
+            if error:
+                self.diagnosis.note_error(exchange, transfer.request, error)
+            elif exchange["fault"] in (None, meter.DROPPED) and "content_ms" in exchange:
+                self.diagnosis.note_answer(transfer.request)
+
+    def _record_finding(self, finding: Finding) -> None:
+        self.recorder.append(finding)
+        self.notify(Notification(spent_usd=sum(probe["cost_usd"] or 0 for probe in finding["probes"])))
+        if finding["fault"] in meter.FATAL:
             self.stop("provider")
 
-    def _classify(self, exchange: Exchange, transfer: Transfer) -> None:
-        """Meters a response and sets its fault. A failure after the agent hung up is not the provider's."""
+    def _classify(self, exchange: Exchange, transfer: Transfer) -> Error | None:
+        """Meters a response and sets its presumed fault. Returns its error, if there is one to test.
+
+        A failure after the agent hung up is not the provider's.
+        """
         request, status, body = transfer.request, exchange["status"], bytes(transfer.body)
-        context = request, (self.terms.model, self.terms.effort), self._precedents
         if request.free:  # harnesses do without a count of tokens
             exchange["fault"] = None
-            return
-        reply, dialect = Reply(), dialects.DIALECTS[request.dialect]
+            return None
+        error, reply, dialect = None, Reply(), dialects.DIALECTS[request.dialect]
         if status in (None, 200) and not (status is None and transfer.broken):
             reply = dialect.read(dialects.events(body))
             self._meter(exchange, request, reply)
         if reply.error and (
             transfer.hung_up_at is None or dialect.read(dialects.events(body[: transfer.hung_up_at])).error
         ):
-            fault, words = failures.classify_error(reply.error, *context)
-            exchange |= {"fault": fault, "reason": f"ended its reply with an error: {words}"}
+            error = errors.from_event(reply.error)
+            exchange["reason"] = f"ended its reply with an error: {error.words}"
         elif status is not None and status != 200 and transfer.answered:
-            fault, words = failures.classify_status(status, body, *context)
-            exchange |= {"fault": fault, "reason": f"answered {status}: {words}".rstrip(": ")}
+            error = errors.from_response(status, body, transfer.reset_s)
+            exchange["reason"] = f"answered {status}: {error.words}".rstrip(": ")
         elif reply.complete and not reply.error:
             exchange["fault"] = None
         elif transfer.hung_up_at is not None and not _is_html(body[: transfer.hung_up_at]):
             exchange["fault"] = meter.DROPPED
         else:
             exchange |= {"fault": meter.PROVIDER, "reason": _why_incomplete(transfer)}
-        if exchange["fault"] is None or (exchange["fault"] == meter.DROPPED and "content_ms" in exchange):
-            self._precedents.add(request)
+            error = Error(errors.NO_RESPONSE, transfer.broken) if status is None else None
+        if error:
+            exchange["fault"] = presumed_fault(error)
+        return error
 
     def _meter(self, exchange: Exchange, request: Request, reply: Reply) -> None:
         calls = [RecordedCall(id=call.id, name=call.name, arguments=call.arguments) for call in reply.calls]
@@ -210,11 +217,13 @@ def _why_incomplete(transfer: Transfer) -> str:
     return "cut its reply short" if "content_ms" in transfer.exchange else "ended its reply with no content"
 
 
-def _notification(exchange: Exchange, transfer: Transfer) -> Notification:
+def _notification(exchange: Exchange, transfer: Transfer, error: Error | None) -> Notification:
     failed = exchange["fault"] == meter.PROVIDER
     return Notification(
         spent_usd=exchange.get("cost_usd") or 0,
         served=int(exchange["fault"] is None and not exchange["free"]),
         throttled=int(failed and exchange["status"] == 429),
-        retry_after_s=retry_after_s(transfer.headers) if failed else 0,
+        retry_after_s=max(retry_after_s(transfer.headers), error.retry_delay_s if error else 0)
+        if failed
+        else 0,
     )

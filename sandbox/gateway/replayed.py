@@ -3,16 +3,19 @@
 Requests never match byte for byte, as harnesses put dates in their prompts and times in tool results, and
 sub-agents race. So each request gets the unused reply from the most similar point in the conversation. A
 request that got no reply and wasn't retried gets none this time either, or it would take another's.
+
+Failures are served again too, with the headers that made the harness retry or give up, since what a harness does
+next depends on them.
 """
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from itertools import takewhile
 
 from sandbox.gateway import dialects, meter
 from sandbox.gateway.dialects.shapes import Json
+from sandbox.gateway.errors import without_numbers
 from sandbox.gateway.records import Exchange
 from sandbox.gateway.request import Request
 from sandbox.gateway.secrecy import Secrets
@@ -21,11 +24,6 @@ from sandbox.gateway.upstream import ConnectionLost, Response
 
 _MIN_SHARED_TRAITS = 5  # how many leading traits a request must share with an unanswered one to match it
 _SLACK_S = 5  # how much slower than the original a replay may be
-
-
-def without_numbers(text: str) -> str:
-    """Returns text without the numbers and ids that differ from one run to the next."""
-    return re.sub(r"[0-9a-f-]*\d[0-9a-f.-]*", "0", text)
 
 
 def _traits(
@@ -62,23 +60,35 @@ def _was_answered(exchange: Exchange) -> bool:
     return exchange["fault"] in (None, meter.REJECTED) and not _was_left_open(exchange)
 
 
-def _worth_replaying(exchanges: list[Exchange]) -> list[Exchange]:
-    """Returns the exchanges without the failures that a retry got past, which would only add waiting."""
-    kept, answered_later = [], set()
-    for exchange in reversed([each for each in exchanges if "dialect" in each]):
-        asked = repr([exchange.get(key) for key in ("target", "thread", "keys", "history")])
+def _replayable(traffic: Traffic) -> list[Exchange]:
+    """Returns the exchanges that reached the provider, with those of protocols 1 and 2 brought up to date.
+
+    Those lack `retry_headers`, without which a harness may not retry. So their failures are left out where a
+    retry got past them. They also lack `broken`, which only the fixed start of their `reason` tells.
+    """
+    exchanges = [each for each in traffic.exchanges if "dialect" in each]
+    if all("broken" in each for each in exchanges):
+        return exchanges
+    kept: list[Exchange] = []
+    answered_later = set()
+    for exchange in reversed(exchanges):
+        # Other keys may change in a retry, as Codex's metadata does.
+        settings = [exchange.get("keys", {}).get(key) for key in ("model", "stream")]
+        asked = repr([exchange["target"], exchange["thread"], exchange.get("history"), settings])
         if _was_answered(exchange):
             answered_later.add(asked)
         if _was_answered(exchange) or asked not in answered_later:
-            kept.append(exchange)
+            kept.append(exchange | {"broken": exchange.get("reason", "").startswith("broke off")})
     return kept[::-1]
 
 
 class Recorded:
+    is_live = False
+
     def __init__(self, traffic: Traffic, exhausted: Callable[[], None]) -> None:
         self.secrets = Secrets()
         self._exhausted = exhausted
-        self.unused = [(each, _traits_of(traffic, each)) for each in _worth_replaying(traffic.exchanges)]
+        self.unused = [(each, _traits_of(traffic, each)) for each in _replayable(traffic)]
 
     async def close(self) -> None:
         pass
@@ -91,7 +101,7 @@ class Recorded:
         if exchange["status"] is None:
             raise ConnectionLost("it could not be reached in the recording")
         headers = {"content-type": exchange.get("content_type", "application/json")}
-        yield Response(exchange["status"], headers, self._body(exchange))
+        yield Response(exchange["status"], headers | exchange.get("retry_headers", {}), self._body(exchange))
 
     def _take(self, request: Request) -> Exchange:
         traits = _traits(request.dialect, request.thread, request.model, request.compacting, request.history)
@@ -115,7 +125,7 @@ class Recorded:
         yield exchange["body"].encode()
         if _was_left_open(exchange):
             await self._hold_open(exchange)
-        if exchange.get("reason", "").startswith("broke off"):
+        if exchange["broken"]:
             raise ConnectionLost("it broke off in the recording")
 
     async def _hold_open(self, exchange: Exchange) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from sandbox.gateway import dialects
+from sandbox.gateway import dialects, probes
 from sandbox.gateway.dialects.shapes import Call, HistoryItem, Json, Reply, Tokens
 from sandbox.gateway.request import Request
 from sandbox.gateway.secrecy import Secrets
@@ -63,6 +63,8 @@ def parse(text: str) -> Script:
 
 
 class Scripted:
+    is_live = True
+
     def __init__(self, script: Script) -> None:
         self.secrets = Secrets()
         self._conversations = [Conversation(steps=script.steps), *script.conversations]
@@ -82,7 +84,8 @@ class Scripted:
         if request.free:
             yield Response(200, as_json, one_chunk(b'{"input_tokens": 100, "totalTokens": 100}'))
             return
-        position, step = self._step(request)
+        is_probe = probes.is_minimal(request)  # which is no part of the script
+        position, step = ((-1, 0), Turn(say="OK")) if is_probe else self._step(request)
         asked = self._asked[position] % (len(step.fail) + step.cut + 1)
         self._asked[position] += 1
         await asyncio.sleep(step.delay_ms / 1000)
@@ -92,7 +95,7 @@ class Scripted:
             return
         reply = _reply(step, request, f"call_{position[0]}_{position[1]}_{len(self.served)}")
         cut = asked < len(step.fail) + step.cut
-        if not cut and reply.tokens:
+        if not cut and not is_probe and reply.tokens:
             self.served.append(reply.tokens)
         events = dialect.write(reply, request.model, request.streamed)
         sse = request.streamed and (request.body.get("stream") is True or "alt=sse" in request.target)

@@ -10,6 +10,7 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +18,8 @@ from aiohttp import web
 
 from sandbox.gateway import PORT
 from sandbox.gateway.notifications import Notifier
-from sandbox.gateway.relay import Relay, Terms
+from sandbox.gateway.relay import Relay
+from sandbox.gateway.terms import Terms
 from sandbox.gateway.traffic import Recorder
 from sandbox.gateway.upstream import Upstream
 from sandbox.listening import listen_inside
@@ -25,6 +27,12 @@ from sandbox.workers import report
 
 MAX_CONNECTIONS = 256
 _LAST_USAGE_S = 0.5  # how long a reply may go on after the jail has gone, since usage comes last
+
+
+async def _cancel(tasks: Collection[asyncio.Task[object]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 class Gateway:
@@ -42,6 +50,8 @@ class Gateway:
         self._closing = asyncio.Event()
         self._thread: threading.Thread | None = None
         self._failure: Exception | None = None
+        self._drained = threading.Event()  # set once every request of the agent is recorded
+        self._exiting = asyncio.Event()
 
     def __enter__(self) -> Self:
         return self
@@ -49,6 +59,7 @@ class Gateway:
     def __exit__(self, failure: object, *_: object) -> None:
         if self._thread:
             self._loop.call_soon_threadsafe(self._closing.set)
+            self._loop.call_soon_threadsafe(self._exiting.set)
             self._thread.join(10)
         self._loop.close()
         os.close(self.stop_fd)
@@ -56,6 +67,17 @@ class Gateway:
         self._notifier.close(wait=not failure)
         if self._failure and not failure:
             raise self._failure
+
+    def conclude(self, is_excused: Callable[[], bool]) -> None:
+        """Stops serving the agent, and waits for `Diagnosis.conclude`. The exchanges are then final."""
+        if not self._thread:
+            return
+        self._loop.call_soon_threadsafe(self._closing.set)
+        while not self._drained.wait(1):
+            if not self._thread.is_alive():
+                return
+        if diagnosis := self.relay.diagnosis:
+            asyncio.run_coroutine_threadsafe(diagnosis.conclude(is_excused), self._loop).result()
 
     def stop(self, reason: str) -> None:
         self.stopped_for = self.stopped_for or reason
@@ -94,11 +116,14 @@ class Gateway:
         # Requests end before the upstream closes, or they would look like its failures.
         for connection in server.connections:
             connection.force_close()
+        await asyncio.sleep(0)  # lets a handler that is due begin
         if self._handlers:
             await asyncio.wait(self._handlers, timeout=_LAST_USAGE_S)
-        for task in (left := asyncio.all_tasks() - {asyncio.current_task()}):
-            task.cancel()
-        await asyncio.gather(*left, return_exceptions=True)
+        while self._handlers:
+            await _cancel([*self._handlers])
+        self._drained.set()
+        await self._exiting.wait()  # probes may be sent until then
+        await _cancel(asyncio.all_tasks() - {asyncio.current_task()})
         await self.relay.upstream.close()
 
     async def _accept(self, listener: socket.socket, server: web.Server) -> None:

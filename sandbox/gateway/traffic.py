@@ -15,7 +15,7 @@ from blake3 import blake3
 
 from sandbox.gateway.dialects import DIALECTS
 from sandbox.gateway.dialects.shapes import Json
-from sandbox.gateway.records import Exchange
+from sandbox.gateway.records import Exchange, Finding
 from sandbox.gateway.request import Request
 
 _PARAMETERS = zstandard.ZstdCompressionParameters.from_level(6, window_log=23)
@@ -48,7 +48,10 @@ class Recorder:
                 "history": _ranges(map(number, request.history)),
                 "parts": parts,
             }
-        line = orjson.dumps(exchange, option=orjson.OPT_APPEND_NEWLINE)
+        self.append(exchange)
+
+    def append(self, record: Exchange | Finding) -> None:
+        line = orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
         self._file.write(
             self._compressor.compress(line) + self._compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
         )
@@ -70,12 +73,24 @@ def _ranges(numbers: Iterable[int]) -> list[list[int]]:
 
 
 def lines(data: bytes) -> list[Exchange]:
-    """Returns the exchange on every whole line, even of a stream that was cut off."""
+    """Returns the exchanges on all whole lines, even of a stream that was cut off, with their findings merged in."""
     try:
         text = zstandard.ZstdDecompressor().decompressobj().decompress(data) if data else b""
     except zstandard.ZstdError:
         text = b""
-    return [orjson.loads(line) for line in text.split(b"\n")[:-1]]
+    records = [orjson.loads(line) for line in text.split(b"\n")[:-1]]
+    exchanges = [record for record in records if "settles" not in record]
+    if findings := [record for record in records if "settles" in record]:
+        _merge(findings, {exchange["number"]: exchange for exchange in exchanges})
+    return exchanges
+
+
+def _merge(findings: list[Finding], exchanges: dict[int, Exchange]) -> None:
+    for finding in findings:
+        for number in finding["settles"]:
+            exchanges[number]["fault"] = finding["fault"]
+        last = exchanges[finding["settles"][-1]]
+        last["probes"] = [*last.get("probes", ()), *finding["probes"]]
 
 
 def pack(exchanges: list[Exchange]) -> bytes:

@@ -10,7 +10,7 @@ from sandbox.gateway import dialects
 from sandbox.gateway.dialects.shapes import Json
 from sandbox.gateway.records import Exchange
 from sandbox.gateway.request import Request
-from sandbox.gateway.upstream import ConnectionLost, Response, Upstream
+from sandbox.gateway.upstream import RETRY_HEADERS, ConnectionLost, Response, Upstream
 
 MAX_RESPONSE_BYTES = 64 << 20
 
@@ -37,6 +37,7 @@ class Transfer:
         self.request, self.exchange = request, exchange
         self.outgoing = web.StreamResponse()
         self.headers: Mapping[str, str] = {}
+        self.reset_s = 0.0  # see `Response`
         self.body = bytearray()
         self.broken = ""  # why the connection to the provider failed, if it did while the agent was listening
         self.hung_up_at: int | None = None  # how much of the body had come when the agent hung up
@@ -72,6 +73,9 @@ class Transfer:
         self.headers, self.answered = response.headers, self.hung_up_at is None
         self.exchange["status"], self.exchange["first_byte_ms"] = response.status, self._now()
         self.exchange["content_type"] = response.headers.get("content-type", "application/json")
+        self.reset_s = response.reset_s
+        if retry := {name: response.headers[name] for name in RETRY_HEADERS if name in response.headers}:
+            self.exchange["retry_headers"] = retry
         self.outgoing = web.StreamResponse(status=response.status, headers=response.headers)
 
     async def _recorded_chunks(self, response: Response) -> AsyncIterator[bytes]:

@@ -19,11 +19,10 @@ from sandbox.gateway.request import Request
 from sandbox.gateway.secrecy import Secrets
 
 SILENCE_S = 600  # a provider that sends nothing for this long is dead
+RETRY_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
 _PASSED_BACK = (
     "content-type",
-    "retry-after",
-    "retry-after-ms",
-    "x-should-retry",
+    *RETRY_HEADERS,
     "request-id",
     "x-request-id",
     "x-codex-turn-state",
@@ -39,10 +38,12 @@ class Response:
     status: int
     headers: Mapping[str, str]
     chunks: AsyncIterator[bytes]
+    reset_s: float = 0  # until a rate limit that its headers show as used up is renewed
 
 
 class Upstream(Protocol):
     secrets: Secrets  # to remove from its responses
+    is_live: bool  # false for a recording, which can't be probed
 
     def send(self, request: Request) -> AbstractAsyncContextManager[Response]: ...
     async def close(self) -> None: ...
@@ -67,6 +68,8 @@ class Access:
 
 class Endpoint:
     """A provider over HTTP. It is the only holder of the real key."""
+
+    is_live = True
 
     def __init__(self, api: Api, access: Access) -> None:
         self._api, self._access = api, access
@@ -106,7 +109,8 @@ class Endpoint:
         async with answer:
             kept = {name: answer.headers[name] for name in _PASSED_BACK if name in answer.headers}
             clean = {n: v for n, v in kept.items() if v.isascii() and self.secrets.redact(v) == v}
-            yield Response(answer.status, clean, self.secrets.redact_stream(_chunks(answer)))
+            chunks = self.secrets.redact_stream(_chunks(answer))
+            yield Response(answer.status, clean, chunks, reset_s(answer.headers))
 
     def _merged_headers(self, headers: Mapping[str, str]) -> dict[str, str]:
         """Returns the agent's headers with the benchmark's on top. Lists of beta features are joined."""
@@ -165,6 +169,17 @@ def _cause(error: Exception) -> str:
         case aiohttp.ClientResponseError():
             return "its answer was not HTTP"
     return "the connection was closed"
+
+
+def reset_s(headers: Mapping[str, str]) -> float:
+    """Returns the time until a used-up rate limit is renewed, by OpenAI's headers such as "23h59m3.5s", or 0."""
+    seconds = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+    spans = [
+        re.findall(r"(\d{1,9}(?:\.\d{1,9})?)(h|ms|m|s)", headers.get(f"x-ratelimit-reset-{limit}", ""))
+        for limit in ("requests", "tokens")
+        if headers.get(f"x-ratelimit-remaining-{limit}") == "0"
+    ]
+    return max((sum(float(count) * seconds[unit] for count, unit in span) for span in spans), default=0)
 
 
 def retry_after_s(headers: Mapping[str, str]) -> float:

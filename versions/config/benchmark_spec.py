@@ -138,6 +138,7 @@ class Price(Table):
     output: Dollars
     cached: Dollars | None = None
     cache_write: Dollars | None = None
+    cache_write_1h: Dollars | None = None
 
 
 class Condition(OptionKeys):

@@ -72,11 +72,14 @@ class RosterReader:
         return resolved
 
     def _price(self, model: str) -> Price | None:
-        if price := self.benchmark.prices.get(model):
-            return Price(
-                input=price.input, output=price.output, cached=price.cached, cache_write=price.cache_write
-            )
-        return None
+        if not (given := self.benchmark.prices.get(model)):
+            return None
+        price = Price(
+            input=given.input, output=given.output, cached=given.cached, cache_write=given.cache_write
+        )
+        if given.cache_write_1h is not None:
+            price["cache_write_1h"] = given.cache_write_1h
+        return price
 
     def _chosen_provider(
         self, where: str, kind: str, model: str, named: str | None

@@ -33,6 +33,7 @@ class Price(TypedDict):
     output: float
     cached: float | None
     cache_write: float | None
+    cache_write_1h: NotRequired[float]  # for a cache that is kept for an hour; `cache_write` by default
 
 
 class OtherModel(TypedDict):

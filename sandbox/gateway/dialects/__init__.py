@@ -8,7 +8,7 @@ import orjson
 
 from sandbox.gateway.dialects import anthropic, chat, gemini, responses
 from sandbox.gateway.dialects.api import Api
-from sandbox.gateway.dialects.shapes import END_OF_STREAM, HistoryItem, Json, Reply, tables
+from sandbox.gateway.dialects.shapes import END_OF_STREAM, HistoryItem, Json, Message, Reply, tables
 
 
 class Dialect(Protocol):
@@ -24,6 +24,9 @@ class Dialect(Protocol):
 
     def effort(self, body: Json) -> str:
         """Returns the effort that a request asks for, in lower case, or "" if it names none."""
+
+    def minimal(self, model: str, prompt: str, effort: str, streamed: bool, limit: int | None) -> Message:
+        """Returns the plainest request that this API takes. `limit` is on its output tokens."""
 
     def said(self, entry: Json) -> Iterator[HistoryItem]: ...
 

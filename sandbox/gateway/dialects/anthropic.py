@@ -10,6 +10,7 @@ from sandbox.gateway.dialects.shapes import (
     Call,
     HistoryItem,
     Json,
+    Message,
     Reply,
     Tokens,
     arguments,
@@ -62,6 +63,14 @@ def tools(body: Json) -> list[str]:
 
 def effort(body: Json) -> str:
     return string(table(body.get("output_config")).get("effort")).lower()
+
+
+def minimal(model: str, prompt: str, effort: str, streamed: bool, limit: int | None) -> Message:
+    body: Json = {"model": model, "messages": [{"role": "user", "content": prompt}], "stream": streamed}
+    body["max_tokens"] = limit or 4096  # this API requires one
+    if effort:
+        body["output_config"] = {"effort": effort}
+    return "/v1/messages", {"anthropic-version": "2023-06-01"}, body
 
 
 def has_content(event: Json) -> bool:

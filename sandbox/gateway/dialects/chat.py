@@ -12,6 +12,7 @@ from sandbox.gateway.dialects.shapes import (
     Call,
     HistoryItem,
     Json,
+    Message,
     Reply,
     Tokens,
     arguments,
@@ -51,6 +52,17 @@ def tools(body: Json) -> list[str]:
 
 def effort(body: Json) -> str:
     return string(body.get("reasoning_effort")).lower() or responses.effort(body)
+
+
+def minimal(model: str, prompt: str, effort: str, streamed: bool, limit: int | None) -> Message:
+    body: Json = {"model": model, "messages": [{"role": "user", "content": prompt}]}
+    if streamed:
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
+    if effort:
+        body["reasoning_effort"] = effort
+    if limit:
+        body["max_completion_tokens"] = limit
+    return "/v1/chat/completions", {}, body
 
 
 def has_content(event: Json) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from urllib.parse import quote
 
 import orjson
 
@@ -10,6 +11,7 @@ from sandbox.gateway.dialects.shapes import (
     Call,
     HistoryItem,
     Json,
+    Message,
     Reply,
     Tokens,
     halves,
@@ -71,6 +73,17 @@ def effort(body: Json) -> str:
     config = table(body.get("generationConfig") or body.get("generation_config"))
     thinking = table(config.get("thinkingConfig") or config.get("thinking_config"))
     return string(thinking.get("thinkingLevel") or thinking.get("thinking_level")).lower()
+
+
+def minimal(model: str, prompt: str, effort: str, streamed: bool, limit: int | None) -> Message:
+    config: Json = {"maxOutputTokens": limit} if limit else {}
+    if effort.isdecimal():
+        config["thinkingConfig"] = {"thinkingBudget": int(effort)}
+    elif effort:
+        config["thinkingConfig"] = {"thinkingLevel": API.spell_effort(effort)}
+    verb = "streamGenerateContent?alt=sse" if streamed else "generateContent"
+    body = {"contents": [{"role": "user", "parts": [{"text": prompt}]}], "generationConfig": config}
+    return f"/v1beta/models/{quote(model, safe='')}:{verb}", {}, body
 
 
 def has_content(event: Json) -> bool:

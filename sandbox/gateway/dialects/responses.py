@@ -10,6 +10,7 @@ from sandbox.gateway.dialects.shapes import (
     Call,
     HistoryItem,
     Json,
+    Message,
     Reply,
     Tokens,
     arguments,
@@ -87,6 +88,18 @@ def tools(body: Json) -> list[str]:
 
 def effort(body: Json) -> str:
     return string(table(body.get("reasoning")).get("effort")).lower()
+
+
+def minimal(model: str, prompt: str, effort: str, streamed: bool, limit: int | None) -> Message:
+    message = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": prompt}]}
+    # ChatGPT's endpoint insists on `instructions` and `store`.
+    body: Json = {"model": model, "instructions": "Be brief.", "input": [message], "store": False}
+    body["stream"] = streamed
+    if effort:
+        body["reasoning"] = {"effort": effort}
+    if limit:
+        body["max_output_tokens"] = limit
+    return "/v1/responses", {}, body
 
 
 def has_content(event: Json) -> bool:

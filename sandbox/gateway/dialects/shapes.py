@@ -13,6 +13,7 @@ import orjson
 from sandbox.gateway.records import TokenCounts
 
 type Json = dict[str, Any]
+type Message = tuple[str, dict[str, str], Json]  # an HTTP request's path, headers and body
 
 
 @dataclass

@@ -114,6 +114,6 @@ def test_other_limits_are_always_the_agents(ended):
     assert not judged(ended, [failed(0, 599)])
 
 
-@pytest.mark.parametrize("fault", ["key", "credit", "model", "effort"])
+@pytest.mark.parametrize("fault", ["key", "credit", "model", "effort", "daily_cap", "access"])
 def test_a_fault_that_would_meet_every_attempt_has_a_remedy(fault):
     assert judged("stopped", [request(0, 1, fault)]).remedy

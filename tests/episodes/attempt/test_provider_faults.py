@@ -46,9 +46,9 @@ def late(_number):
     return 200, MESSAGE
 
 
-def one_attempt(runner, respond, code, exit_code=0, **more):
+def one_attempt(runner, respond, code, exit_code=0, healthy=False, **more):
     """Returns the run of an episode with a limit of 3 s and no retries."""
-    with plain_server(respond) as (url, _):
+    with plain_server(respond, healthy) as (url, _):
         bench = client_bench(runner, url, code, settings='retries = 0\nlimits.time = "3s"', **more)
         [run] = runner.json("episode", bench, "--attempts", 1, code=exit_code)["runs"]
     return run
@@ -122,7 +122,7 @@ def one_attempt(runner, respond, code, exit_code=0, **more):
 )
 def test_the_agent_is_scored(runner, respond, code, outcome):
     run = one_attempt(
-        runner, respond, code, task='[[checks]]\nrun = "test ! -e bad"', agent='effort = "high"'
+        runner, respond, code, healthy=True, task='[[checks]]\nrun = "test ! -e bad"', agent='effort = "high"'
     )
     assert (run["outcome"], run["scored"], run["fault"]) == (outcome, True, None)
 

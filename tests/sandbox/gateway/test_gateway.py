@@ -52,7 +52,7 @@ def test_the_key_reaches_the_provider_and_nothing_else(runner):
     def quoting(number):
         return (400, [b"bad " + KEY[:9].encode(), KEY[9:].encode()]) if number == 1 else ok(number)
 
-    with plain_server(quoting) as (url, seen):
+    with plain_server(quoting, healthy=True) as (url, seen):
         code = f"print(ask(), ask(), os.environ)\nurllib.request.urlopen('{url}', b'{{}}')"
         done = runner("episode", client_bench(runner, url, code), "--attempts", 1, "--json")
     assert [headers["x-api-key"] for _, headers, _ in seen] == [KEY, KEY]
@@ -143,7 +143,7 @@ def test_a_failing_provider_is_unscored_and_retried(runner, failure):
 
 
 def test_a_failure_that_the_agent_outlives_or_causes_is_scored(runner):
-    with plain_server(lambda number: [(500, {}), ok(0), (400, {})][number - 1]) as (url, _):
+    with plain_server(lambda number: [(500, {}), ok(0), (400, {})][number - 1], healthy=True) as (url, _):
         run = runner.runs(
             client_bench(runner, url, "ask(); ask(); ask(); exit(1)", settings="limits.requests = 2")
         )["a"]

@@ -69,6 +69,17 @@ def test_an_episode_shows_its_running_and_final_cost_across_a_resume(runner, pro
         assert "cost $0.4500" in urllib.request.urlopen(f"{url}episodes/latest").read().decode()
 
 
+def test_one_hour_cache_writes_have_a_price_of_their_own_if_one_is_given(runner):
+    usage = MESSAGE["usage"] | {"cache_creation": {"ephemeral_1h_input_tokens": 4}}  # of 10 written
+    prices = "[prices.m]\ninput = 0\noutput = 0\ncache_write = 1000\n"
+    with plain_server(lambda _: (200, MESSAGE | {"usage": usage})) as (url, _):
+        plain = runner.runs(client_bench(runner, url, ASK, settings=prices))["a"]
+        stored = b"".join(path.read_bytes() for path in runner.store.rglob("*") if path.is_file())
+        hourly = runner.runs(client_bench(runner, url, ASK, settings=prices + "cache_write_1h = 2000"))["a"]
+    assert (plain["usage"]["cost_usd"], hourly["usage"]["cost_usd"]) == (0.01, 0.014)
+    assert b'"cache_write":1000.0,"cached"' in stored  # an unused key would lie between these in the roster
+
+
 def test_a_cost_that_is_not_known_is_never_zero(runner, provider):
     bench = client_bench(runner, provider[0], ASK)
     done = runner.json("episode", bench, "--attempts", 1)

@@ -33,10 +33,10 @@ def test_an_outage_of_a_minute_costs_a_few_attempts_and_holds_up_no_other_agent(
 
 
 def test_retry_after_is_honoured_and_one_of_hours_stops_the_episode(runner):
-    asked = []
+    asked = {}
 
     def respond(number):
-        asked.append(time.monotonic())
+        asked.setdefault(number - 1, time.monotonic())
         return 429, {}, {"retry-after": "5" if number == 1 else "7200"}
 
     with plain_server(respond) as (url, _):
@@ -53,6 +53,14 @@ def test_a_wait_of_hours_stops_the_episode_after_a_scored_attempt_too(runner):
         message = runner.error("episode", bench, "--jobs", 1, code=3)
     assert len(seen) == 1 and "asks for a wait of" in message
     assert [run["scored"] for run in runner.json("runs")] == [True]
+
+
+def test_geminis_retry_delay_is_honoured(runner):
+    delay = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "7200.5s"}
+    code = "ask({'contents': [{'parts': [{'text': 'hi'}]}]}, '/v1beta/models/m:generateContent')"
+    with plain_server(lambda _: (429, {"error": {"code": 429, "details": [delay]}})) as (url, seen):
+        message = runner.error("episode", client_bench(runner, url, code, "gemini"), "--jobs", 1, code=3)
+    assert len(seen) == 1 and "asks for a wait of 2h" in message
 
 
 def test_retry_after_is_read_in_each_of_its_forms():
