@@ -54,15 +54,22 @@ def test_a_root_file_system_is_the_same_from_a_folder_and_a_tarball(runner):
     }
 
 
-@pytest.mark.parametrize("members", [[("../out", None)], [("door", "/tmp"), ("door/out", None)]])
-def test_an_archive_cannot_write_outside_itself(runner, members):
+@pytest.mark.parametrize(
+    ("members", "refusal"),
+    [([("../out", None)], "out'"), ([("door", "HERE"), ("door/out", None)], "no /bin/sh")],
+)
+def test_an_archive_cannot_write_outside_itself(runner, members, refusal):
+    """A link is followed inside the archive's own root, as in a layer of an image."""
     bench = runner.bench('toolchain.rootfs = "root.tar"')
     with tarfile.open(bench / "root.tar", "w") as archive:
         for name, target in members:
             member = tarfile.TarInfo(name)
-            member.type, member.linkname = (tarfile.SYMTYPE, target) if target else (tarfile.REGTYPE, "")
+            member.type, member.linkname = (
+                (tarfile.SYMTYPE, str(runner.folder)) if target else (tarfile.REGTYPE, "")
+            )
             archive.addfile(member, io.BytesIO())
-    assert "out'" in runner.error("freeze", bench)
+    assert refusal in runner.error("freeze", bench)
+    assert not (runner.folder / "out").exists()
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be another user too")
