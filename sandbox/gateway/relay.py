@@ -10,7 +10,7 @@ from aiohttp import web
 
 from sandbox.gateway import dialects, errors, meter, policy
 from sandbox.gateway.diagnosis import Diagnosis, presumed_fault
-from sandbox.gateway.dialects.shapes import Reply
+from sandbox.gateway.dialects.shapes import Reply, Tokens
 from sandbox.gateway.errors import Error
 from sandbox.gateway.notifications import Notification
 from sandbox.gateway.records import Exchange, Finding, RecordedCall
@@ -182,6 +182,11 @@ class Relay:
         elif status is not None and status != 200 and transfer.answered:
             error = errors.from_response(status, body, transfer.reset_s)
             exchange["reason"] = f"answered {status}: {error.words}".rstrip(": ")
+        elif reply.complete and _was_never_read(reply):
+            exchange |= {
+                "fault": meter.PROVIDER,
+                "reason": "sent an empty reply, and counted no token of the request",
+            }
         elif reply.complete and not reply.error:
             exchange["fault"] = None
         elif transfer.hung_up_at is not None and not _is_html(body[: transfer.hung_up_at]):
@@ -203,6 +208,11 @@ class Relay:
         exchange["cost_usd"] = pricing.cost(reply.tokens, reply.cost_usd) if reply.tokens else None
         if reply.model:
             exchange["served_model"] = reply.model[:200]
+
+
+def _was_never_read(reply: Reply) -> bool:
+    """A model may have nothing to say, but the provider then still counts the tokens that it read."""
+    return reply.tokens == Tokens() and not (reply.text or reply.reasoning or reply.calls or reply.commentary)
 
 
 def _is_html(body: bytes) -> bool:

@@ -85,7 +85,9 @@ def test_a_regrade_keeps_the_history_of_protocol_2_on_the_leaderboard(runner):
     now = runner.json("leaderboard", "week")
     assert now["version"] != board["version"]
     keys = ("arm", "passes", "scored", "episodes")
-    assert board["arms"] and within([{key: arm[key] for key in keys} for arm in board["arms"]], now["arms"])
+    asks, writes = board["arms"]
+    assert writes["arm"] == "writes"  # its runs were redacted, so they can't be graded again
+    assert within([{key: asks[key] for key in keys}], now["arms"])
 
 
 def test_a_bundle_of_protocol_2_brings_its_reused_and_revised_runs(runner):

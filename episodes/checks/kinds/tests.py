@@ -54,13 +54,13 @@ def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
 
 
 def _result(check: FrozenCheck, case: Case, tested: "Tested") -> CheckResult:
-    from episodes.checks.testrun import runners, skips
+    from episodes.checks.testrun import skips
 
     ran, report = tested.ran, tested.report
     if names_its_tests(check):
         ran |= {"tests_fixed": 0}
     if report is None:
-        flags = ["early_exit"] if tested.why == runners.UNFINISHED and ran["passed"] else []
+        flags = ["early_exit"] if tested.is_unfinished and ran["passed"] else []
         ran |= {"tests_passed": None, "tests_failed": None, "tests_skipped": None, "tests_doc": None}
         return _failed(ran, tested.why) | {"flags": flags}
     ran |= {"tests_passed": report.passed, "tests_failed": report.failed, "tests_skipped": report.skipped}

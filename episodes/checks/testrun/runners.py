@@ -14,7 +14,7 @@ from episodes.records.check_result import CheckResult
 from episodes.workspace.jail import Jail
 from versions.model.manifest import FrozenCheck
 
-UNFINISHED = "the test runner stopped before it wrote its report"
+_UNFINISHED = "the test runner stopped before it wrote its report"
 _UNREADABLE = "no test results could be read from the output"
 _KILLED = 128  # a shell adds the number of a signal to this
 
@@ -24,6 +24,7 @@ class Tested(NamedTuple):
     report: Report | None
     why: str = ""  # why there is no report, if there is none
     never_began: bool = False  # the command failed before any test was reported, as when a build fails
+    is_unfinished: bool = False  # a runner was to leave a record, and did not
     skips: Sequence[tuple[str, str]] = ()  # see `records`
     own_files: OwnFiles = OwnFiles()
 
@@ -42,7 +43,7 @@ def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
         ran = case.run(jail, check, runner_hooks.argv(case, check))
         found = records.read(folder)
         if found.ended_early:
-            return Tested(ran, None, UNFINISHED)
+            return Tested(ran, None, _UNFINISHED, is_unfinished=True)
         read = _from_report_file if check["report"] else _from_runners
         tested = read(check, case, jail, ran, found)._replace(skips=found.skips)
         return (
@@ -73,7 +74,7 @@ def _from_report_file(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResu
 
 def _from_runners(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResult, found: Records) -> Tested:
     if found.is_unfinished:
-        return Tested(ran, None, UNFINISHED)
+        return Tested(ran, None, _UNFINISHED, is_unfinished=True)
     reports = [
         (runner, _naming_files(report, case.assignment) if runner in sources.JAVASCRIPT else report)
         for runner, report in found.reports
@@ -83,7 +84,7 @@ def _from_runners(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResult, 
         return Tested(ran, report if reports else _naming_files(report, case.assignment))
     was_due = sources.named_runners(command) & sources.due_runners(command, found)
     never_began = _failed(ran) and not reports and not parsers.has_part_of_a_report(output)
-    return Tested(ran, None, UNFINISHED if was_due else _UNREADABLE, never_began)
+    return Tested(ran, None, _UNFINISHED if was_due else _UNREADABLE, never_began, bool(was_due))
 
 
 def _failed(ran: CheckResult) -> bool:

@@ -208,3 +208,9 @@ def test_an_untrusted_certificate_is_named(runner):
     with context.wrap_socket(socket.create_server(("127.0.0.1", 0)), server_side=True) as listener:
         threading.Thread(target=lambda: pytest.raises(OSError, listener.accept), daemon=True).start()
         assert "certificate" in fault_of(runner, f"https://127.0.0.1:{listener.getsockname()[1]}")
+
+
+def test_an_empty_reply_to_a_request_that_was_never_read_is_not_scored(runner):
+    unread = MESSAGE | {"content": [], "usage": {"input_tokens": 0, "output_tokens": 0}}
+    run = one_attempt(runner, lambda _: (200, unread), "ask(); open('bad', 'w')", exit_code=3)
+    assert (run["ended"], run["scored"]) == ("provider_error", False)
