@@ -23,7 +23,11 @@ def clean_for_jail(objects: Objects, root: str, label: str) -> str:
         for path in (b"etc/passwd", b"etc/group")
         if (entry := tree.find(objects, root, path)) and entry.is_file
     }
-    return redate_bytecode(objects, tree.edit(objects, root, dict.fromkeys(_DROPPED) | blank | kept).hash)
+    return redate_bytecode(objects, tree.edit(objects, without_leftovers(objects, root), blank | kept).hash)
+
+
+def without_leftovers(objects: Objects, root: str) -> str:
+    return tree.edit(objects, root, dict.fromkeys(_DROPPED)).hash
 
 
 def redate_bytecode(objects: Objects, root: str) -> str:

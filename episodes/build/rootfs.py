@@ -118,11 +118,10 @@ def with_root(
     )
 
 
-def with_files(objects: Objects, layers: list[RootLayer], files: str) -> list[RootLayer]:
+def with_files(objects: Objects, root: str, files: str | None) -> str:
     """Copies a tree over the root, following links to folders, such as /bin to /usr/bin."""
-    root = layers[-1]["root_tree"]
 
-    def placed(name: str, prefix: bytes) -> dict[bytes, tree.Entry | None]:
+    def placed(name: str | None, prefix: bytes) -> dict[bytes, tree.Entry | None]:
         edits: dict[bytes, tree.Entry | None] = {}
         for key, entry in tree.read(objects, name).items():
             there = root_layers.resolved(objects, root, prefix + key)
@@ -132,7 +131,7 @@ def with_files(objects: Objects, layers: list[RootLayer], files: str) -> list[Ro
                 edits[prefix + key] = entry
         return edits
 
-    return with_root(objects, layers, tree.edit(objects, root, placed(files, b"")).hash)
+    return tree.edit(objects, root, placed(files, b"")).hash
 
 
 def with_commands(

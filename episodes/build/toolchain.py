@@ -26,7 +26,12 @@ def build(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolch
     if source := recipe["rootfs"] and Path(recipe["rootfs"]):
         if not source.exists():
             raise InputError(f"{label}: `rootfs`: there is no {source}")
-        key["rootfs"] = rootfs.from_path(objects, source) if source.is_dir() else hash_file(source)
+        if not source.is_dir():
+            key["rootfs"] = hash_file(source)
+        else:  # only a machine keeps owners and times, so only there do they call for a new build
+            layers = rootfs.from_path(objects, source)
+            tree_only = root_cleanup.without_leftovers(objects, layers[-1]["root_tree"])
+            key["rootfs"] = layers if "machine" in recipe else tree_only
     elif "image" in recipe:
         key["image"] = _image(builder, label, recipe["image"])
     elif recipe["debian"] is None and recipe["pip"]:  # wheels fit one release of Python
@@ -73,10 +78,15 @@ def _system(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenTool
         made = rootfs.from_debian(builder, label, recipe["debian"], recipe["suite"], with_apt=runs_as_root)
     else:
         return {"root_tree": None, "layers": []}
-    if runs_as_root or image:
-        made = rootfs.fit_for_a_machine(objects, made, label)
-    if recipe["files_tree"]:
-        made = rootfs.with_files(objects, made, recipe["files_tree"])
+    if not (
+        runs_as_root or image
+    ):  # nothing will run, so `files` can come after the clean-up and lose nothing
+        root = root_cleanup.clean_for_jail(objects, made[-1]["root_tree"], label)
+        return {"root_tree": rootfs.with_files(objects, root, recipe["files_tree"]), "layers": []}
+    made = rootfs.fit_for_a_machine(objects, made, label)
+    made = rootfs.with_root(
+        objects, made, rootfs.with_files(objects, made[-1]["root_tree"], recipe["files_tree"])
+    )
     if recipe["run"]:
         builder.say(f"Running the commands of {label}")
         made = jailed.in_worker(builder, rootfs.with_commands, made, recipe["run"], label, image)

@@ -35,7 +35,8 @@ def read_current(store: Store, version: Version, say: Callable[[str], None]) -> 
 def record_current(store: Store, version: Version, say: Callable[[str], None]) -> Catalogued:
     """Like `read_current`, but records the new version, with the old date so it displaces no later one."""
     frozen = read_current(store, version, say)
-    if frozen.version == version["version"]:
-        return Catalogued(version, frozen.roster)
+    for known in catalog.versions_of(store, version["name"]):
+        if known["version"] == frozen.version:  # recording the older roster would replace its agents
+            return Catalogued(known, frozen.roster)
     frozen_at = catalog.last_frozen_at(store, version["version"])
     return catalog.record(store, frozen.version, version["name"], frozen.roster, frozen_at)

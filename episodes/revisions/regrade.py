@@ -242,10 +242,10 @@ def _require_seen_alike(objects: Objects, first: Manifest, manifest: Manifest, p
     if seen := differences.of_manifests(objects, _as_seen(first, planned), _as_seen(manifest, planned)):
         what = ", ".join(difference.path for difference in seen[:5]) + (", ..." if len(seen) > 5 else "")
         is_a_task = any(difference.path.startswith("tasks") for difference in seen)
-        raise InputError(
-            f"the agents saw something that differs in this version: {what}",
-            "run a new episode" if is_a_task else "add --checks-only, or run a new episode",
-        )
+        fix = "run a new episode" if is_a_task else "add --checks-only, or run a new episode"
+        if first["protocol"] != manifest["protocol"]:
+            fix = f"to apply only the current rules, name the episode's own version in place of the folder; or {fix}"
+        raise InputError(f"the agents saw something that differs in this version: {what}", fix)
 
 
 def _as_seen(manifest: Manifest, planned: Plan) -> dict[str, object]:

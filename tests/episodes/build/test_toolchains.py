@@ -53,6 +53,15 @@ def test_a_root_file_system_is_the_same_from_a_folder_and_a_tarball(runner):
         (runs[0]["version"], "/bin/sh /usr/bin/*\nread-only\n", "pass", True)
     }
 
+    files = {"more/root/.cache/model": "weights\n"}
+    keys = 'toolchain.rootfs = "../a root"\ntoolchain.files = "more"\n'
+    bench = runner.bench(keys + agents(a="read x </root/.cache/model; echo $x"), files=files)
+    assert runner.runs(bench)["a"]["answer"] == "weights\n"
+    builds = runner.records("build")
+    os.utime(root / "bin/sh", (1, 1))
+    runner("freeze", bench)
+    assert runner.records("build") == builds
+
 
 @pytest.mark.parametrize(
     ("members", "refusal"),

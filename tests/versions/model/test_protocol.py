@@ -4,8 +4,10 @@ import shutil
 
 import pytest
 
+from episodes.store import Store, catalog
 from tests.driver import PROJECT, agents, check, git, write
 from versions.model import protocol
+from versions.model.roster import read_roster
 
 SAY_WHY = ("--reason", "why", "--author", "me")
 
@@ -49,6 +51,16 @@ def test_running_an_older_version_displaces_no_later_one(runner, old):
     later = runner.json("freeze", runner.bench(name="gold"))["label"]
     runner.runs(old["version"], "--agent", "noop")
     assert [label for label, status in labels(runner).items() if status == "current"] == [later]
+
+
+def test_running_an_older_version_again_leaves_the_agents_of_the_newer_one(runner, old):
+    newer = runner.runs(old["version"], "--agent", "noop")["noop"]["version"]
+    with (store := Store(runner.store)).writing():
+        roster = read_roster(store.objects, catalog.roster_of(store, newer))
+        catalog.record(store, newer, "gold", roster | {"attempts": 7})
+    planned = runner.json("episode", newer, "--dry-run")["attempts"]
+    runner.runs(old["version"], "--agent", "noop")
+    assert runner.json("episode", newer, "--dry-run")["attempts"] == planned and planned % 7 == 0
 
 
 def test_an_older_episode_is_regraded_under_the_current_rules(runner, old):
