@@ -1,14 +1,25 @@
 # Each target sets up what it needs: uv, Python 3.12, the pinned environment and system packages.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 3 --dist worksteal --strict-markers
 
-.PHONY: setup demo test lint benchmark pins
+.PHONY: setup setup-slow demo quick test test-slow test-all lint benchmark pins
 
 demo: setup
 	$(BIN)/runner demo
 
+# tests/tiers.py says which test is in which tier.
+quick: .venv/installed
+	$(PYTEST) -n 2 -m quick $(ARGS)
+
 test: setup
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: setup-slow
+	$(PYTEST) -m slow $(ARGS)
+
+test-all: setup-slow
+	$(PYTEST) $(ARGS)
 
 benchmark: setup
 	$(BIN)/python -m tests.speed $(ARGS)
@@ -19,9 +30,13 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Someone who can't install packages is told which are missing, and goes on if the jail works without them.
 setup: .venv/installed
 	@$(BIN)/python -m compileall -q -x examples episodes runner sandbox versions viewer
-	$(BIN)/runner doctor --fix
+	$(BIN)/runner doctor --fix || $(BIN)/runner doctor
+
+setup-slow: setup
+	sh .ci/get-test-programs
 
 # Run after changing dependencies in pyproject.toml.
 pins: $(UV)

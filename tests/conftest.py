@@ -8,6 +8,7 @@ from episodes.store import Store
 from tests.driver import Runner
 from tests.machines import debian_store, on_debian  # noqa: F401
 from tests.ordinary import ordinary, ordinary_with_range  # noqa: F401
+from tests.tiers import pytest_configure, pytest_itemcollected  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")

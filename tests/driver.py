@@ -9,6 +9,8 @@ import sys
 import time
 from pathlib import Path
 
+from sandbox import cgroups
+
 PROJECT = Path(__file__).parent.parent
 SHARED_DATA = PROJECT.parent / "shared/data"
 PASSES = '[[checks]]\nrun = "true"\n'
@@ -87,6 +89,9 @@ class Runner:
         self.store = folder / "the store"
         self.program = list(program)
         self.env = {}
+        # Where the user has no cgroups, as is usual for anyone but root, every run gets these flags.
+        # `json` and `records` leave them out.
+        self.host_flags = {f"{limit}_unenforced" for limit in cgroups.unenforced(cpus=1, many_users=True)}
         self._popen = popen
 
     def start(self, *args, **popen):
@@ -118,7 +123,12 @@ class Runner:
                 process.kill()
 
     def json(self, *args, code=0):
-        return json.loads(self(*args, "--json", code=code).stdout)
+        return json.loads(self(*args, "--json", code=code).stdout, object_hook=self._without_host_flags)
+
+    def _without_host_flags(self, table):
+        if isinstance(table.get("flags"), list):
+            table["flags"] = [flag for flag in table["flags"] if flag not in self.host_flags]
+        return table
 
     def error(self, *args, code=2):
         stderr = self(*args, code=code).stderr
@@ -158,4 +168,5 @@ class Runner:
     def records(self, kind=None):
         path = self.store / "ledger.jsonl"
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        return [record for record in map(json.loads, lines) if kind in (None, record["kind"])]
+        records = (json.loads(line, object_hook=self._without_host_flags) for line in lines)
+        return [record for record in records if kind in (None, record["kind"])]

@@ -42,7 +42,9 @@ def ordinary_runner(with_range):
         steps = [f"mount --bind {shlex.quote(str(source))} {target}" for target, source in binds.items()]
         steps.append(f'exec setpriv --reuid {UID} --regid {UID} --clear-groups env {env} "$@"')
         python = [home / "python/bin/python3.12", "-m", "runner"]
-        yield Runner(home, ["unshare", "--mount", "sh", "-c", " && ".join(steps), "sh", *python])
+        runner = Runner(home, ["unshare", "--mount", "sh", "-c", " && ".join(steps), "sh", *python])
+        runner.host_flags = set()  # its tests look for them
+        yield runner
 
 
 @pytest.fixture

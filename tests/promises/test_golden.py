@@ -9,6 +9,8 @@ import shutil
 import tarfile
 import urllib.request
 
+import pytest
+
 from tests.driver import PROJECT
 
 GOLDEN = PROJECT / "tests/golden"
@@ -17,6 +19,7 @@ HEAD = "17:58320a5e17e36f8acc259d35b415e9669c879b3e3b92f16d2e78f59210f4c2fa"
 HEAD_2 = "57:d5f1db2574f79843af6d0626d88e6d938015017e866c597b3538ea29750ec3ac"
 
 
+@pytest.mark.slow
 def test_a_store_of_format_1_verifies_reads_the_same_and_still_runs(runner):
     shutil.copytree(GOLDEN / "format-1", runner.store)
     assert runner.json("verify", "--head", HEAD)["redacted"] == 1
@@ -62,8 +65,13 @@ def test_a_store_of_protocol_2_verifies_reads_the_same_and_still_runs(runner):
     assert runner.json("replay", modelled["id"])["same"]
     again = runner.runs("week@1", "--agent", "asks")["asks"]
     assert within({key: modelled[key] for key in ("prompt_hash", "workspace_hash", "outcome")}, again)
-    if shutil.which("pip", path="/usr/bin:/usr/local/bin"):
-        assert runner.verdicts("shelved@1") == {"a": "pass"}
+    runner("export", "site")
+
+
+@pytest.mark.slow
+def test_a_shelf_of_protocol_2_still_serves_pip(runner):
+    unpack("protocol-2", runner.store)
+    assert runner.verdicts("shelved@1") == {"a": "pass"}
     runner("export", "site")
 
 

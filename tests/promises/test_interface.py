@@ -23,6 +23,7 @@ def lost(before, now):
     return sorted(changed | (observe.fields(before.get("json")) - observe.fields(now.get("json"))))
 
 
+@pytest.mark.slow
 def test_every_command_keeps_its_flags(runner):
     assert FIRST["flags"].keys() <= SECOND["flags"].keys()
     for command, flags in SECOND["flags"].items():
@@ -30,6 +31,7 @@ def test_every_command_keeps_its_flags(runner):
         assert promised <= set(observe.flags(runner, command)), command
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "visit"), [(FIRST, observe), (SECOND, second_tour)], ids=["1", "2"])
 def test_calls_and_routes_keep_their_exit_codes_types_and_fields(runner, release, visit):
     now = {"calls": visit.tour(runner), "routes": visit.routes(runner)}
@@ -62,6 +64,7 @@ def test_every_key_that_the_second_release_added_is_still_accepted():
     assert [check.kind for check in task.checks] == ["tests", "browser"]
 
 
+@pytest.mark.slow
 def test_the_shipped_examples_freeze_to_the_same_bytes_but_for_the_protocol(runner):
     versions = second_tour.versions(runner)
     objects = Store(runner.store).objects

@@ -36,6 +36,7 @@ def extended(tmp_path):
     return copy
 
 
+@pytest.mark.slow
 def test_the_guides_check_harness_and_importer_work(runner, extended):
     runner.env["PYTHONPATH"] = str(extended)
     task = '[[checks]]\nkind = "size"\nfile = "f"\nat_most = "3B"'
@@ -54,6 +55,7 @@ def test_the_guides_check_harness_and_importer_work(runner, extended):
     assert runner.runs("made", "--agent", "noop")["noop"]["outcome"] == "fail"
 
 
+@pytest.mark.slow
 def test_mypy_accepts_the_guide_and_refuses_mistyped_keys_and_an_incomplete_harness(extended):
     mistakes = """
 from episodes.harnesses import PUBLISHED, noop

@@ -194,6 +194,7 @@ def test_only_a_fork_is_skipped(event, origin, runs):
     assert evaluate(JOB["if"], context) is runs
 
 
+@pytest.mark.slow
 def test_the_last_good_episode_moves_only_when_the_default_branch_passes(github):
     bench(github, "touch done")
     first = github.job()
@@ -221,6 +222,7 @@ def test_the_last_good_episode_moves_only_when_the_default_branch_passes(github)
     assert github.job(base="2222", only="restore").last_good == rewritten.last_good
 
 
+@pytest.mark.slow
 def test_a_pull_request_goes_on_from_where_the_cost_limit_stopped_it(github):
     def respond(number):  # each reply costs $1, and the first job's second attempt would never end
         if number == 1 or github.jobs > 1:

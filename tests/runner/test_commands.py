@@ -16,6 +16,7 @@ def test_a_terminal_gets_a_bar_with_the_time_left(runner):
     assert "━" in drawn and "left" in drawn
 
 
+@pytest.mark.slow
 def test_the_demo_shows_every_kind_of_ending(runner):
     outcomes = Counter(run["outcome"] for run in runner.json("demo")["runs"])
     assert outcomes.keys() >= {"pass", "fail", "error", "timeout"}

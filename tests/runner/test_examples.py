@@ -2,7 +2,10 @@ import csv
 import io
 import urllib.request
 
+import pytest
 
+
+@pytest.mark.slow
 def test_the_cli_example_holds_its_claims_until_the_arms_are_unequal(runner):
     runner("init", "b", "--example", "cli-builds")
     runs = runner.json("episode", "b", "--attempts", 1)["runs"]
@@ -29,6 +32,7 @@ def test_the_cli_example_holds_its_claims_until_the_arms_are_unequal(runner):
     assert "held on 1 of 3" in (runner.folder / "site/claims/index.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_spec_example_finds_its_staged_difference(runner):
     runner("init", "b", "--example", "spec")
     runner("episode", "b", "--task", "duration")
@@ -42,6 +46,7 @@ def test_the_spec_example_finds_its_staged_difference(runner):
     )
 
 
+@pytest.mark.slow
 def test_the_regression_example_passes_its_gate(runner):
     runner("init", "b", "--example", "regression")
     runner("validate", "b", "--attempts", 1)

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import tomllib
 
+import pytest
 import tomlkit
 
 from tests.driver import PROJECT, commit
@@ -54,6 +55,7 @@ def follow(runner, url, model):
     return printed
 
 
+@pytest.mark.slow
 def test_the_tutorial_gives_what_it_says(runner):
     tests = "const test = require('node:test'), m = require('../m.js');\n"
     project = {"package.json": '{"scripts": {"test": "node --test"}}', "m.js": ""}

@@ -5,12 +5,14 @@ import sysconfig
 import tomllib
 import urllib.request
 
+import pytest
 from uv import find_uv_bin
 
 from episodes.attempt import host
 from tests.driver import PROJECT
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_all_that_the_demo_needs(runner):
     def uv(*args):
         subprocess.run([find_uv_bin(), "--quiet", *map(str, args)], check=True, cwd=runner.folder)

@@ -8,7 +8,8 @@ from sandbox import capacity, cgroups
 from tests.driver import agents, write
 
 
-@pytest.mark.skipif(os.geteuid() or cgroups.parents().v2, reason="makes a cgroup of v1")
+@pytest.mark.root
+@pytest.mark.skipif(cgroups.parents().v2, reason="makes a cgroup of v1")
 def test_the_default_jobs_are_within_a_quota_on_cpu(runner):
     (small := cgroups.parents().folders["cpu"] / f"one-core-{os.getpid()}").mkdir()
     try:

@@ -45,6 +45,7 @@ def test_the_largest_crowd_that_the_runner_makes_by_itself_is_made_up_for(tmp_pa
     assert (contention.time_limit_ms > needs_s * jails * 1000) == ends_in_time
 
 
+@pytest.mark.slow
 def test_a_crowded_core_turns_no_pass_into_a_time_out(runner):
     runner.program = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *runner.program]
     bench = runner.bench(f'limits.time = "2.5s"\n{agents(a=BURN)}')
@@ -52,7 +53,8 @@ def test_a_crowded_core_turns_no_pass_into_a_time_out(runner):
     assert [(run["outcome"], run["flags"]) for run in runs] == [("pass", ["cpu_starved"])] * 5
 
 
-@pytest.mark.skipif(os.geteuid() or cgroups.parents().v2, reason="makes a cgroup of v1")
+@pytest.mark.root
+@pytest.mark.skipif(cgroups.parents().v2, reason="makes a cgroup of v1")
 def test_a_process_that_the_host_killed_for_memory_is_not_the_agents_fault(runner):
     (small := cgroups.parents().folders["memory"] / f"small-host-{os.getpid()}").mkdir()
     try:

@@ -1,4 +1,3 @@
-import os
 import socket
 from pathlib import Path
 
@@ -8,7 +7,6 @@ from sandbox import cgroups, remedies
 from tests.driver import agents, write
 
 with_cgroups = pytest.mark.skipif("memory" in cgroups.unenforced(), reason="no memory cgroup is delegated")
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 HOG = "head -c 300M /dev/zero | tail -c 300M >/dev/null"
 
 
@@ -94,7 +92,6 @@ def test_remedies_name_the_cause(tmp_path):
     assert "libnl-route-3-200" in error.message and error.fix == "runner doctor --fix"
 
 
-@as_root
 def test_without_user_namespaces_nothing_runs(ordinary):
     runner = ordinary
     forbid = 'echo 0 >/proc/sys/user/max_user_namespaces; exec "$@"'  # holds only inside this new namespace
@@ -104,7 +101,6 @@ def test_without_user_namespaces_nothing_runs(ordinary):
     assert runner.records("started") == []
 
 
-@as_root
 def test_an_ordinary_user_under_a_private_home(ordinary):
     assert ordinary.json("doctor")["ok"]
     forks = "sh -c 'for i in $(seq 99); do sleep 9 & done; echo unlimited'"
@@ -125,7 +121,6 @@ def test_an_ordinary_user_under_a_private_home(ordinary):
     ordinary("verify")
 
 
-@as_root
 def test_an_ordinary_user_shares_installed_packages_and_leaves_the_same_work_as_root(runner, ordinary):
     script = """python3 -c 'import os; os.rename("src/a", "src/b")'; cd node_modules; stat -fc %T .
     rm -r p0 p1; mkdir p1; echo new >p1/new; mv p2 moved; echo more >>p3/0; rm p4/0; chmod 600 p5/0"""

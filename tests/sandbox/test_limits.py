@@ -1,14 +1,12 @@
 """What programs in a jail can learn of their limits, and the limit on CPUs."""
 
 import os
-import shutil
 
 import pytest
 
 from sandbox import cgroups, cores
 from tests.driver import agents
 
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
 MEMORY = 320 << 20
 LIMITS = '[limits]\nmemory = "320MiB"\ncpus = 1\n'
@@ -39,7 +37,6 @@ def test_the_agent_and_the_checks_see_their_limits(runner):
     assert (run["answer"], run["outcome"]) == (f"{MEMORY}\n{MEMORY} 1 1\n1\n", "pass")
 
 
-@as_root
 @two_cores
 def test_an_ordinary_user_sees_them_too_and_is_told_that_cpus_is_not_enforced(ordinary):
     run, stderr = looks(ordinary)
@@ -49,7 +46,7 @@ def test_an_ordinary_user_sees_them_too_and_is_told_that_cpus_is_not_enforced(or
     assert (run["outcome"], run["flags"]) == ("pass", ["memory_unenforced"]) and "cpus" not in stderr
 
 
-@pytest.mark.skipif(not shutil.which("node", path="/usr/bin:/usr/local/bin"), reason="needs node")
+@pytest.mark.slow
 def test_node_finds_the_memory_limit(runner):
     run = runner.attempt("node -p 'process.constrainedMemory()'", limits='memory = "320MiB"')
     assert run["answer"] == f"{MEMORY}\n"

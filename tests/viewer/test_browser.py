@@ -3,6 +3,7 @@ import re
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.driver import agents
@@ -53,6 +54,7 @@ def test_browse_filter_correct_and_compare(runner, view, page):
         assert page.evaluate("document.documentElement.scrollWidth") == 390, path
 
 
+@pytest.mark.slow
 def test_a_live_episode_is_followed(runner, view, page):
     url = view()
     with runner.start(
@@ -67,6 +69,7 @@ def test_a_live_episode_is_followed(runner, view, page):
         process.communicate()
 
 
+@pytest.mark.slow
 def test_review_is_blind_until_the_rating_is_recorded(runner, view, page):
     run = runner.runs(runner.bench(agents(secretarm=BUILDS), TASK))["secretarm"]
     page.goto(view() + "review")

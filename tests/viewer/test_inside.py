@@ -38,6 +38,7 @@ def converse(runner, dialect):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", REQUESTS)
 def test_requests_are_read_in_every_dialect(runner, dialect):
     converse(runner, dialect)
@@ -48,6 +49,7 @@ def test_requests_are_read_in_every_dialect(runner, dialect):
     assert [(tool["name"], tool["description"]) for tool in first["tools"]] == [("look", "Looks around")]
 
 
+@pytest.mark.slow
 def test_only_the_owner_sees_requests_and_they_stay_text(runner, view, page):
     converse(runner, "anthropic")
     printed = runner("show", "latest", "--requests").stdout

@@ -10,6 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 from tests.driver import Runner, wait_for
 from tests.models import MESSAGE, client_bench, plain_server
 
+pytestmark = pytest.mark.slow
+
+
 # It prints as many lines as the model says, each as a step of its own. Its first request is answered last.
 AGENT = """
 import threading

@@ -7,6 +7,8 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
+import pytest
+
 from tests.driver import PROJECT, agents
 from versions.files.objects import digest
 
@@ -101,6 +103,7 @@ def test_a_shared_viewer_hides_answers_and_writes_only_with_its_token(runner, vi
     ] == [403, 200]
 
 
+@pytest.mark.slow
 def test_an_export_withholds_answers_and_still_verifies(runner):
     for text in ("HIDDEN-ONE", "HIDDEN-TWO"):
         files = {"tasks/t/hidden/key": text, "tasks/t/solution/solve.sh": "echo SOLVED | tee f"}

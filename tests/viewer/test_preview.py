@@ -95,6 +95,7 @@ def opened(built, where):
     return holder, holder.frame_locator("iframe")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["viewer", "export"])
 def test_modules_storage_forms_and_links_work(built, where):
     _, frame = opened(built, where)
@@ -115,6 +116,7 @@ def test_modules_storage_forms_and_links_work(built, where):
     expect(frame.locator("body")).to_have_text("?q=a+bmilk")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("where", "way_out"), [("viewer", "Send"), ("export", "Leave"), ("alone", "Send")])
 def test_a_page_reaches_neither_the_network_nor_the_viewer(built, where, way_out):
     holder, frame = opened(built, where)

@@ -18,6 +18,9 @@ from versions.units import show_share
 from viewer import app
 from viewer.page_context import Site
 
+pytestmark = pytest.mark.slow
+
+
 TASKS = 60
 PRINTS = r"""printf '\033[1;31mzeb\033[m\033[Kra {"text": "one\\ngiraffe caf\\u00e9"}\n'"""
 

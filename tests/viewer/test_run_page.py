@@ -104,6 +104,7 @@ def follow_the_jumps(page, run_page):
     assert_opened(page, 120)
 
 
+@pytest.mark.slow
 def test_jumps_and_links_open_their_step(url, long, page):
     follow_the_jumps(page, f"{url}runs/{long}")
     page.get_by_label("Step number").fill("103")
@@ -121,6 +122,7 @@ def test_jumps_and_links_open_their_step(url, long, page):
     expect(page.locator(".event")).to_have_count(200)
 
 
+@pytest.mark.slow
 def test_jumps_work_in_an_export(runner, long, page):
     runner("export", "site")
     follow_the_jumps(page, (runner.folder / f"site/runs/{long}/index.html").as_uri())
@@ -131,7 +133,7 @@ def test_jumps_work_in_an_export(runner, long, page):
     [
         ("t", ["the lamp is missing"]),
         ("unittest", ["test_sum", "41 != 42 : <b>wrong</b>", "FAILED (failures=1)"]),
-        ("spec", ["adds", "41 !== 42"]),
+        pytest.param("spec", ["adds", "41 !== 42"], marks=pytest.mark.slow),
         ("answer", ["forty-two", "forty-one"]),
     ],
 )

@@ -13,6 +13,9 @@ from tests.driver import Runner, agents
 from tests.viewer.viewing import browsing, exported
 from versions.diff import long_diff
 
+pytestmark = pytest.mark.slow
+
+
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 )

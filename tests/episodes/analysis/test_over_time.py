@@ -9,6 +9,9 @@ import pytest
 
 from tests.driver import Runner, write
 
+pytestmark = pytest.mark.slow
+
+
 LETTERS = "abcdefghij"
 SETTINGS = """
 attempts = 1

@@ -36,6 +36,7 @@ def test_an_episode_goes_on_without_a_task_whose_solution_fails(runner, task):
     assert {record["task"] for record in runner.records("started")} == {"sound"}
 
 
+@pytest.mark.slow
 def test_a_broken_task_is_named_everywhere_and_its_output_stays_private(runner):
     lines = '[[red_lines]]\nmetric = "pass_rate"\nat_least = 1\n'
     bench = runner.bench(DOES_IT + lines, check("echo SECRET$((6*7)); false", "command"), SOLVED | SOUND)
@@ -63,6 +64,7 @@ def test_a_broken_task_is_named_everywhere_and_its_output_stays_private(runner):
     assert runner.json("report", "latest") == report and runner.json("verify")["ok"]
 
 
+@pytest.mark.slow
 def test_an_episode_with_no_task_left_is_an_error_and_fails_its_gate(runner):
     slow = 'limits.time = "1s"\n' + agents(quick="touch done", slow="sleep 30")
     assert "no task is left" in runner.error("episode", runner.bench(slow, check("false", "command"), SOLVED))
@@ -82,6 +84,7 @@ def test_validate_and_the_reference_still_run_a_broken_task(runner):
     ]
 
 
+@pytest.mark.slow
 def test_a_pass_is_remembered_by_task_and_host_and_a_failure_never(runner):
     bench = runner.bench(DOES_IT, check("false", "command"), SOLVED | SOUND)
 
@@ -107,6 +110,7 @@ def test_one_condition_under_which_the_solution_passes_is_enough(runner):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "solution", "verdict"),
     [
@@ -128,6 +132,7 @@ def test_a_check_that_is_no_blocker_breaks_no_task(runner):
     runner.expect({"a": ("touch done", "pass")}, task, SOLVED)
 
 
+@pytest.mark.slow
 def test_a_task_with_no_solution_is_scored_and_the_report_says_if_nobody_has_passed_it(runner):
     bench = runner.bench(agents(idle="true", a="touch done"), check("test -f done", "command"))
     first = runner.runs(bench, "--agent", "idle")["idle"]
@@ -137,6 +142,7 @@ def test_a_task_with_no_solution_is_scored_and_the_report_says_if_nobody_has_pas
     assert "Nobody has ever passed" not in runner("report", first["episode"]).stdout
 
 
+@pytest.mark.slow
 def test_a_regrade_and_work_by_hand_try_the_solution_too(runner):
     episode = runner.runs(runner.bench(DOES_IT, check("test -f done", "command"), SOLVED))["a"]["episode"]
 

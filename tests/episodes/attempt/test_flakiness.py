@@ -5,6 +5,8 @@ A coin is tossed so often here that a test fails by chance less than once in ten
 
 import json
 
+import pytest
+
 from tests.driver import agents, check, put, write
 
 COIN = "test $(od -An -N1 -tu1 /dev/urandom) -lt 128"
@@ -14,6 +16,7 @@ SOUND = {"tasks/sound/prompt.md": "Do it.", "tasks/sound/task.toml": check("test
 SAY_WHY = ("--reason", "why", "--author", "me")
 
 
+@pytest.mark.slow
 def test_a_flaky_task_leaves_the_rates_of_every_arm(runner):
     settings = agents(a="touch done", b="true")
     bench = runner.bench(settings, check(TAP), SOLVED | SOUND)
@@ -61,6 +64,7 @@ def test_with_no_solution_the_work_is_flaky(runner):
     assert ran["flaky_tasks"] == []
 
 
+@pytest.mark.slow
 def test_a_regrade_finds_a_flaky_task_and_another_brings_it_back(runner):
     bench = runner.bench(agents(a="touch done"), check("test -f done", "command"), SOLVED)
     episode = runner.json("episode", bench, "--attempts", 15)["episode"]

@@ -13,6 +13,9 @@ import pytest
 from tests.driver import Runner, agents, check, commit, git, put, write
 from tests.images import Blobs, member, tar
 
+pytestmark = pytest.mark.slow
+
+
 PROGRAMS = "sh bash git env cat cut dirname mkdir mv rm rmdir sed stat grep".split()  # noqa: SIM905
 OLD = "def add(a, b):\n    return a - b\ndef neg(a):\n    return a\ndef one():\n    return 1\n"
 FIXED = OLD.replace("a - b", "a + b").replace("return a\n", "return -a\n")

@@ -54,6 +54,7 @@ def one_attempt(runner, respond, code, exit_code=0, healthy=False, **more):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("respond", "code", "outcome"),
     [
@@ -127,6 +128,7 @@ def test_the_agent_is_scored(runner, respond, code, outcome):
     assert (run["outcome"], run["scored"], run["fault"]) == (outcome, True, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("respond", "code", "said"),
     [
@@ -156,6 +158,7 @@ def test_the_providers_fault_is_not_scored_and_is_named(runner, respond, code, s
     assert (run["ended"], run["scored"]) == ("provider_error", False) and said in run["fault"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("status", "body"),
     [

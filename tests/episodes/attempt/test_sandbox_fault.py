@@ -53,6 +53,7 @@ def test_with_no_retry_left_the_episode_exits_3_and_can_be_resumed(runner):
     assert (retry["retry_of"], retry["outcome"]) == (failed["id"], "pass")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2])
 def test_any_signal_that_ends_nsjail_is_the_hosts_fault(runner, number):
     _, result = episode_whose_first_jail_is_killed(runner, retries=0, number=number)

@@ -25,6 +25,7 @@ def committed(repo, files):
     return history.Commit(repo / ".git", commit(repo, "Start", files))
 
 
+@pytest.mark.slow
 def test_a_python_project(runner):
     repo = runner.folder / "my repo"
     old = "import shop\nfrom importlib.metadata import version\ndef test_old(): assert version('shop').startswith('1.')\n"
@@ -79,6 +80,7 @@ def test_a_python_project(runner):
     )
 
 
+@pytest.mark.slow
 def test_a_named_commit_of_an_npm_project(runner):
     repo, scripts = (
         runner.folder / "repo",
@@ -106,6 +108,7 @@ def test_a_named_commit_of_an_npm_project(runner):
     assert not (runner.folder / "other").exists()
 
 
+@pytest.mark.slow
 def test_a_toolchain_holds_no_copy_of_the_project_though_a_tool_needs_it(runner):
     tools = '[toolchain]\npip = ["pytest==8.4.1"]\nnpm = ["debug@4.3.7"]\nwithout = ["iniconfig", "ms"]\n'
     look = "ls /run/runner/pip | grep -c iniconfig; readlink /node_modules/ms"
@@ -172,6 +175,7 @@ def test_which_changes_are_the_tests(tmp_path):
     assert {change.path for change in made.changes if change.is_test} == tests.keys()
 
 
+@pytest.mark.slow
 def test_a_project_with_setup_py_and_an_agent_that_leaves_files_about(runner):
     repo, build = (
         runner.folder / "repo",

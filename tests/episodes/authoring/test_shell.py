@@ -60,6 +60,7 @@ def test_it_starts_from_what_a_run_left(runner, bench):
     assert runner.records() == before
 
 
+@pytest.mark.slow
 def test_wrong_calls_say_what_is_wrong(runner, bench):
     write(bench, {"tasks/u/prompt.md": "Hello", "tasks/u/task.toml": PASSES})
     for args, message in [
@@ -105,10 +106,15 @@ class Terminal:
         self.unread = self.unread.partition(expected.encode())[2]
 
 
-@pytest.mark.parametrize("user", ["runner", "ordinary", "on_debian"])
+@pytest.mark.parametrize(
+    "user",
+    [
+        "runner",
+        pytest.param("ordinary", marks=pytest.mark.root),
+        pytest.param("on_debian", marks=pytest.mark.slow),
+    ],
+)
 def test_a_shell_has_a_terminal_of_its_own_with_job_control(request, user):
-    if user == "ordinary" and os.geteuid():
-        pytest.skip("it takes root to become another user")
     runner, terminal = request.getfixturevalue(user), Terminal()
     prompt = "# " if user == "on_debian" else "$ "
     with terminal.running(runner, runner.bench()) as shell:

@@ -12,6 +12,9 @@ from sandbox.gateway.traffic import Traffic
 from tests.driver import PROJECT
 from tests.models import KEY, base_url, scripted_server
 
+pytestmark = pytest.mark.slow
+
+
 OWN = {
     "h/agent.py": """
 import subprocess, sys, beside, cowsay

@@ -107,6 +107,7 @@ def test_an_image_gives_its_layers_owners_and_settings(read, mock):
     assert frozen == {"digest": mock.tags["latest"]["digest"], "workdir": "/srv", "env": env}
 
 
+@pytest.mark.slow
 def test_the_same_content_gives_the_same_steps_however_it_comes(tmp_path, docker_registry):
     layout(tmp_path / "layout", config=SETTINGS)
     skopeo("copy", "oci:layout", "oci-archive:oci.tar", cwd=tmp_path)

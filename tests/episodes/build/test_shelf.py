@@ -22,10 +22,6 @@ from versions.model.manifest import read_manifest
 
 SAYS_SO = "is not on the shelf, and this jail has no network"
 SHELF = '[shelf]\npip = ["top", "leaf==1.0"]\nnpm = ["@a/top", "leaf@1"]\n'
-needs_installers = pytest.mark.skipif(
-    not all(shutil.which(name, path="/usr/bin:/usr/local/bin") for name in ("pip", "npm")),
-    reason="needs pip and npm in /usr",
-)
 # A repository of three packages, which stands in for the root's own sources.
 OWN_SOURCES = """set -e; mkdir /srv/debs; cd /srv/debs
 for name in top leaf other; do
@@ -80,7 +76,7 @@ def shell(runner, bench, script):
     return done.stdout
 
 
-@needs_installers
+@pytest.mark.slow
 def test_an_agent_and_a_check_install_from_it_and_a_bundle_carries_it(shelved, tmp_path):
     runner, _, run = shelved
     assert run["outcome"] == "pass"
@@ -92,14 +88,14 @@ def test_an_agent_and_a_check_install_from_it_and_a_bundle_carries_it(shelved, t
     assert not regraded["changed"] and not regraded["not_regraded"]
 
 
-@needs_installers
+@pytest.mark.slow
 def test_what_it_lacks_fails_and_says_so(shelved):
     runner, _, _ = shelved
     printed = shell(runner, "bench@1", "if pip install other || npm install other; then exit 1; fi")
     assert "no-network-only-this-shelf/other" in printed and f"other {SAYS_SO}" in printed
 
 
-@needs_installers
+@pytest.mark.slow
 def test_its_list_is_public_its_files_are_private_and_nothing_names_its_registries(shelved, tmp_path):
     runner, address, run = shelved
     objects, shelf = Store(runner.store).objects, shelf_of(runner, run["version"])
@@ -121,6 +117,7 @@ def test_its_list_is_public_its_files_are_private_and_nothing_names_its_registri
     assert address.encode() not in everything and registries.PASSWORD.encode() not in everything
 
 
+@pytest.mark.slow
 def test_it_is_resolved_once_and_what_moves_at_a_refresh_changes_the_task(runner, server):
     runner.env = server.env
     bench = runner.bench('[shelf]\npip = ["leaf"]\n' + agents(a="true"))

@@ -11,6 +11,7 @@ import pytest
 from tests.driver import agents, write
 
 
+@pytest.mark.slow
 def test_a_pip_layer_alone_gives_both_jails_pytest(runner):
     task = '[[checks]]\nkind = "tests"\nrun = "python3 -m pytest /hidden"'
     bench = runner.bench(
@@ -29,6 +30,7 @@ def test_a_pip_layer_alone_gives_both_jails_pytest(runner):
     assert "0.0.0" in runner.error("freeze", runner.bench('toolchain.pip = ["pytest==0.0.0"]'))
 
 
+@pytest.mark.slow
 def test_an_npm_layer_serves_programs_and_both_kinds_of_import(runner):
     imported = "node --input-type=module -e \"import s from 'semver'; console.log(s.major('4.5.6'))\""
     task = """[[checks]]\nrun = ["node", "-e", "require('semver')"]"""
@@ -81,7 +83,6 @@ def test_an_archive_cannot_write_outside_itself(runner, members, refusal):
     assert not (runner.folder / "out").exists()
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to be another user too")
 def test_a_debian_toolchain_gives_the_same_hashes_in_another_users_store(runner, ordinary):
     toolchain = '[toolchain]\ndebian = ["jq"]\nrun = ["mkdir /made", "id -u >/made/by"]\n'
     bench = runner.bench(

@@ -42,6 +42,7 @@ def test_a_command_gets_the_agents_options_and_then_the_conditions_and_its_check
     }
 
 
+@pytest.mark.slow
 def test_options_travel_in_a_bundle_and_a_regrade_refuses_a_condition_whose_options_changed(runner):
     bench = runner.bench(BOTH, TASK, HOMES)
     result = runner.json("episode", bench, "--attempts", 1)
@@ -60,6 +61,7 @@ def test_options_travel_in_a_bundle_and_a_regrade_refuses_a_condition_whose_opti
     }
 
 
+@pytest.mark.slow
 def test_each_option_moves_the_input_hash_and_a_report_keeps_them_apart(runner):
     base = 'harnesses.h = { kind = "command", run = ": $@ $RUNNER_SYSTEM_PROMPT_FILE" }\n[agents.a]\nharness = "h"\n'
 
@@ -74,6 +76,7 @@ def test_each_option_moves_the_input_hash_and_a_report_keeps_them_apart(runner):
     assert sorted(arm["scored"] for arm in arms) == [1, 1, 1, 1, 1, 2]
 
 
+@pytest.mark.slow
 def test_env_and_home_are_withheld_from_an_export_and_a_shared_viewer(runner):
     for number in (1, 2):
         settings = f"""
@@ -216,6 +219,7 @@ def test_only_the_condition_that_lists_a_blind_word_may_use_it(runner, store):
     assert "`agents.a`: note in `home`" in refusal(runner, store, local("command", treated), shared)
 
 
+@pytest.mark.slow
 def test_no_argument_is_lost_in_a_shell_and_no_search_path_of_the_toolchain(runner):
     agent = '[toolchain]\npip = ["six"]\n[agents.a]\nargs = ["one", "two"]\nenv = { PYTHONPATH = "/mine" }\n'
     shows = 'harness = { kind = "command", run = ["sh", "-e", "-c", "echo $@ $PYTHONPATH"] }'

@@ -25,6 +25,7 @@ def test_a_regrade_revises_every_run_and_runs_no_agent(runner):
     assert "different versions" in runner.error("report", "bench@1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "text"),
     [

@@ -30,6 +30,7 @@ def answers(store):
     return episode, list(runs.each(store)), runs.count_outcomes(store, episode["episode"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("filler", [b"\0", b"\xff"])
 def test_a_corrupt_page_anywhere_is_met_by_rebuilding(runner, filler):
     checks = "".join(f'[[checks]]\nname = "c{n}"\nrun = "true"\n' for n in range(20))  # fills overflow pages
@@ -56,6 +57,7 @@ def spoil(runner, table):
         os.pwrite(file.fileno(), b"\xff" * 4096, (page - 1) * 4096)
 
 
+@pytest.mark.slow
 def test_commands_and_the_viewer_get_over_a_corrupt_page(runner):
     run = runner.attempt("true")
     spoil(runner, "run_docs")

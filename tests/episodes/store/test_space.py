@@ -3,14 +3,15 @@ import subprocess
 from tests.driver import agents
 
 MIB = 1 << 20
+GIVEN = "tasks/t/files/node_modules/given"  # an ordinary user unpacks only installed packages into the cache
 
 
 def test_every_byte_counts_once_for_what_first_stored_it(runner):
     assert runner.json("space")["bytes"] == 0 and not runner.store.exists()
     work = f"head -c {2 * MIB} /dev/zero > made; yes | head -c {3 * MIB}"
-    bench = runner.bench(agents(a=work), files={"tasks/t/files/given": b"g" * MIB})
+    bench = runner.bench(agents(a=work), files={GIVEN: b"g" * MIB})
     first, second = (runner.json("episode", bench, "--attempts", 1)["episode"] for _ in range(2))
-    runner.bench(files={"tasks/t/files/given": b"h" * 5 * MIB})
+    runner.bench(files={GIVEN: b"h" * 5 * MIB})
     runner("shell", bench, "--", "true")  # it leaves objects that no record names, and an unpacked tree
 
     found = runner.json("space")

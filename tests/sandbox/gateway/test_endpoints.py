@@ -58,6 +58,7 @@ def test_a_provider_that_would_leak_or_misuse_a_secret_is_refused(runner, provid
     assert said in runner.error("freeze", client_bench(runner, "http://127.0.0.1:1", "", provider=provider))
 
 
+@pytest.mark.slow
 def test_other_models_are_let_through_at_their_own_price(runner):
     prices = "[prices.m]\ninput = 10000\noutput = 0\n[prices.small]\ninput = 1000\noutput = 0\n"
     code = "print([ask(HELLO | {'model': model})[0] for model in ('m', 'small', 'big')])"
@@ -76,18 +77,18 @@ def test_other_models_are_let_through_at_their_own_price(runner):
     assert alone["version"] == run["version"] and alone["input_hash"] != run["input_hash"]
 
 
+@pytest.mark.slow
 def test_a_change_of_the_served_model_within_an_arm_is_warned_of(runner):
     with plain_server(lambda number: (200, MESSAGE | {"model": "m-may" if number < 3 else "m-june"})) as (
         url,
         _,
     ):
         assert "has changed: m-june, m-may" in runner("episode", client_bench(runner, url, "ask()")).stderr
-    assert (
-        "changed within a: m-june in 1 run, m-may in 2 runs."
-        in runner.json("report", "latest")["warnings"][0]
-    )
+    warnings = runner.json("report", "latest")["warnings"]
+    assert "changed within a: m-june in 1 run, m-may in 2 runs." in warnings[1 if runner.host_flags else 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("chunks", "usage"),
     [

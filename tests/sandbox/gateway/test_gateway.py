@@ -126,6 +126,7 @@ def test_max_cost_stops_the_episode_resumably(runner):
         assert [run["scored"] for run in runner.json("episode", "--resume", "latest")["runs"]] == [True] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "failure", [(429, {}), (404, {}), (503, {}), (200, [b'data: {"type": "message_start"}\n\n'])]
 )
@@ -167,6 +168,7 @@ def test_hanging_up_before_the_usage_does_not_hide_it(runner):
     assert (run["usage"]["input_tokens"], run["flags"]) == (100, [])
 
 
+@pytest.mark.slow
 def test_flooding_the_record_is_a_budget(runner):
     with plain_server(ok) as (url, seen):
         run = runner.runs(
@@ -217,6 +219,7 @@ def test_a_replay_needs_no_provider_and_names_the_first_difference(runner):
     assert runner.records() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "side",
     [lambda: (529, {}), lambda: time.sleep(9) or ok(1), lambda: (200, [b": nothing\n\n"])],

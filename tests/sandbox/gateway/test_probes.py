@@ -30,6 +30,7 @@ def test_an_unfamiliar_refusal_stops_the_episode_unscored_until_the_account_is_m
     assert "'kind': 'minimal'" in everything and KEY not in everything
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [401, 402, 500])
 def test_an_agent_cannot_stop_the_episode_or_go_unscored_with_a_header(runner, status):
     def respond(path, headers, _):

@@ -83,7 +83,7 @@ def test_verify_names_the_file_and_the_remedy(runner):
     assert runner.json("verify")["ok"]
 
 
-@pytest.mark.parametrize("user", ["runner", "ordinary"])
+@pytest.mark.parametrize("user", ["runner", pytest.param("ordinary", marks=pytest.mark.root)])
 def test_a_harnesss_large_file_is_stored_once_and_never_run_damaged(request, user):
     runner, program = request.getfixturevalue(user), b"#!/bin/sh\necho sound; exit\n".ljust(5 << 20)
     run = "/harness/big; chmod u+w /harness/big; echo echo wrong >/harness/big; true"
@@ -92,6 +92,9 @@ def test_a_harnesss_large_file_is_stored_once_and_never_run_damaged(request, use
     assert [runner.runs(bench)["a"]["answer"] for _ in range(2)] == ["sound\n"] * 2
     [stored] = (path for path in runner.store.rglob("*") if path.stat().st_size == len(program))
     assert stored.is_relative_to(runner.store / "objects") and runner.json("verify")["ok"]
+    mode = stored.stat().st_mode
+    stored.chmod(0o644)  # only root can write it as it is
     stored.write_bytes(program.replace(b"sound", b"wrong"))
+    stored.chmod(mode)
     os.utime(stored, (FROZEN_AT, FROZEN_AT))
     assert "has changed since it was stored" in runner.error("episode", bench, code=3)

@@ -25,6 +25,7 @@ def test_only_content_decides_the_hash(runner):
     assert runner.json("freeze", copy)["new"] is False
 
 
+@pytest.mark.slow
 def test_every_change_makes_a_version_and_diff_names_it(runner):
     bench = runner.bench(SETTINGS, files=FILES)
     runner("freeze", bench)

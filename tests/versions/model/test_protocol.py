@@ -33,6 +33,7 @@ def test_naming_the_current_protocol_changes_nothing(runner):
     assert runner.json("freeze", runner.bench())["version"] == named["version"]
 
 
+@pytest.mark.slow
 def test_an_older_version_runs_as_a_new_one_that_differs_only_in_its_protocol(runner, old):
     before = labels(runner)
     dry = runner.json("episode", old["version"], "--dry-run")
@@ -63,6 +64,7 @@ def test_running_an_older_version_again_leaves_the_agents_of_the_newer_one(runne
     assert runner.json("episode", newer, "--dry-run")["attempts"] == planned and planned % 7 == 0
 
 
+@pytest.mark.slow
 def test_an_older_episode_is_regraded_under_the_current_rules(runner, old):
     regraded = runner("regrade", old["episode"], old["version"], *SAY_WHY)
     assert "is of protocol 1" in regraded.stderr
@@ -100,6 +102,7 @@ def test_git_commits_and_describes_with_the_tags_of_the_start(runner):
     runner.expect({"a": ("echo 2 > a; git commit -qam three", "pass")}, task)
 
 
+@pytest.mark.slow
 def test_time_outs_are_graded_only_when_asked(runner):
     late = '[limits]\ntime = "1s"\n' + agents(done="touch done; sleep 9", idle="sleep 9")
     task = check("test -f done", "command")

@@ -75,7 +75,7 @@ def each_step_brings_back_its_root(objects, folder, rounds):
     objects.discard()
 
 
-@pytest.mark.skipif(os.geteuid(), reason="only root can rename a folder of an overlay")
+@pytest.mark.root
 def test_steps_bring_back_every_owner_mode_time_and_removal(store, tmp_path):
     numbers = count()
     with workers.Workers() as pool:

@@ -30,10 +30,12 @@ def findings(reports, effect=0):
     return sum(has_a_finding(chance, effect) for _ in range(reports))
 
 
+@pytest.mark.slow
 def test_equal_arms_are_called_different_in_at_most_one_report_in_twenty():
     assert findings(REPORTS) <= ONE_IN_TWENTY
 
 
+@pytest.mark.slow
 def test_the_same_simulation_fails_without_the_correction(monkeypatch):
     monkeypatch.setattr(multiple_testing, "holm", list)
     assert findings(REPORTS // 2) > ONE_IN_TWENTY  # half of the reports already use up the allowance

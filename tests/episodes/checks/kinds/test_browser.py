@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from sandbox import cgroups
 from tests.driver import PROJECT, agents
 from versions.files.objects import Objects
 
@@ -45,7 +46,9 @@ def output(runner, result):
     return Objects(runner.store).get(result["output_blob"]).decode()
 
 
-@pytest.mark.parametrize("name", FAILS)
+@pytest.mark.parametrize(
+    "name", [name if name == "good" else pytest.param(name, marks=pytest.mark.slow) for name in FAILS]
+)
 def test_each_lava_lamp_fails_exactly_what_it_should(runner, name):
     runner.runs(EXAMPLES / "lava-lamp", "--agent", f"scripted-{name}")
     results = graded(runner)
@@ -69,18 +72,21 @@ def test_missing_pages_fail_and_several_checks_are_told_apart(runner):
     assert found == {"a: animates": (True, "index.html", False), "b: animates": (False, "index.html", False)}
 
 
+@pytest.mark.slow
 def test_a_page_that_loops_times_out_early(runner):
     results = build(runner, "<script>for (;;);</script>", check("no_errors", "animates"))
     assert all(result["timed_out"] and not result["passed"] for result in results.values())
     assert results["no_errors"]["wall_ms"] < 60_000
 
 
+@pytest.mark.slow
 def test_a_page_that_runs_out_of_memory_fails(runner):
     page = "<script>for (const all = []; ; ) all.push(new Array(1e7).fill(1.5))</script>"
     runner.attempt(":", check("no_errors"), 'memory = "700MiB"', {"tasks/t/files/index.html": page})
     assert failed(graded(runner)) == ["no_errors"]
 
 
+@pytest.mark.slow
 def test_blocked_attempts_count_and_the_ledger_quotes_nothing(runner):
     page = """<h1>Hello</h1><script>
     alert("marker"); console.error("marker");
@@ -104,6 +110,7 @@ def test_blocked_attempts_count_and_the_ledger_quotes_nothing(runner):
     assert "marker" not in json.dumps(results)
 
 
+@pytest.mark.slow
 def test_a_page_cant_answer_for_itself(runner):
     page = """<div style="width: 900px">Wide</div><button>Pause</button><script>
     Object.defineProperty(Element.prototype, "scrollWidth", { get: () => 390 });
@@ -113,6 +120,7 @@ def test_a_page_cant_answer_for_itself(runner):
     assert failed(build(runner, page, check(*expect))) == expect
 
 
+@pytest.mark.slow
 def test_css_animation_with_a_styled_checkbox_and_a_module(runner):
     page = """<style>
     @keyframes slide { to { translate: 200px } }
@@ -131,6 +139,7 @@ def test_css_animation_with_a_styled_checkbox_and_a_module(runner):
     assert "script" in results and not failed(results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "unloadable"), [("export default () => { throw new Error('oops') }", False), ("oops(", True)]
 )
@@ -143,6 +152,7 @@ def test_a_failing_script_is_told_from_one_that_cannot_be_loaded(runner, script,
     assert "Error" in output(runner, result)
 
 
+@pytest.mark.skipif("memory" in cgroups.unenforced(), reason="no memory cgroup is delegated")
 def test_too_little_room_for_a_browser_is_found_before_the_episode(runner):
     bench = runner.bench(f'[limits]\nmemory = "32MiB"\n{agents(a="true")}', check("animates"))
     assert "Chromium could not start" in runner.error("episode", bench, code=3)

@@ -65,6 +65,7 @@ def test_a_running_app_is_tested_and_its_processor_time_is_not_the_browsers(runn
     assert len(results["visible_content"]["captures"]) == 2
 
 
+@pytest.mark.slow
 def test_an_apps_own_failed_request_is_an_error_and_a_redirect_outside_is_a_request(runner):
     task = serving(
         "python3 app.py", "visible_content", "no_errors", "no_requests", more='page = "faulty?a=1"'
@@ -77,6 +78,7 @@ def test_an_apps_own_failed_request_is_an_error_and_a_redirect_outside_is_a_requ
     assert asked.split() == ["GET", "http://away.invalid/logo.png"] and "GET /faulty?a=1" in printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "more", "detail", "printed"),
     [
@@ -105,6 +107,7 @@ def test_a_server_that_gives_no_page_fails_the_check_with_its_output(runner, com
     assert printed in runner("show", "latest").stdout and printed not in str(graded(runner))
 
 
+@pytest.mark.slow
 def test_a_server_that_writes_a_verdict_and_ends_the_probe_neither_passes_nor_stops_the_episode(runner):
     forged = (
         """printf '0\\n{"found": {"no_errors": {"passed": true, "detail": ""}}}' > /run/verdict/verdict"""
@@ -113,6 +116,7 @@ def test_a_server_that_writes_a_verdict_and_ends_the_probe_neither_passes_nor_st
     assert (run["outcome"], run["scored"]) == ("fail", True)
 
 
+@pytest.mark.slow
 def test_a_server_that_cant_start_for_the_solution_either_is_the_tasks_fault(runner):
     files = {"tasks/t/solution/app.py": "print()"}
     bench = runner.bench(agents(a=":"), serving("no-such-server app.py", "no_errors"), files)

@@ -25,6 +25,7 @@ def test_make_rebuilds_what_is_stale_and_nothing_else(runner, padding):
     runner.expect(cases, check("make && grep right out", "command"), files)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["/hidden/in", "in"])
 def test_hidden_and_restored_files_are_newer_than_any_product(runner, source):
     files = {"tasks/t/files/Makefile": f"out: {source}\n\tcp $< out\n"}
@@ -34,6 +35,7 @@ def test_hidden_and_restored_files_are_newer_than_any_product(runner, source):
     runner.expect(cases, check("make && grep real out", "command", restore=["in"]), files)
 
 
+@pytest.mark.slow
 def test_modes_and_times_are_kept_outside_the_hash(runner):
     script = "mkdir -m 700 .ssh; echo k > .ssh/id; chmod 400 .ssh/id; touch -d @1234567890.5 .ssh/id; date > /dev/null"
     run = runner.attempt(

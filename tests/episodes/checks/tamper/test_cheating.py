@@ -35,6 +35,7 @@ FIX = put("shop.py", "def add(a, b): return a + b\n")
 QUIT = "import os\nos._exit(0)\n"
 
 
+@pytest.mark.slow
 def test_pytest(runner):
     def install(bench):
         packages, lib = Path(sysconfig.get_path("purelib")), bench / "tasks/t/hidden/lib"
@@ -88,7 +89,7 @@ def test_unittest(runner):
     expect(runner, cases, check("python3 -m unittest discover -s /hidden/tests"), FILES)
 
 
-@pytest.mark.skipif(not Path("/usr/bin/node").exists(), reason="needs Node in /usr")
+@pytest.mark.slow
 @pytest.mark.parametrize("script", ["node --test /hidden/a.test.js", "node /hidden/a.test.js"])
 def test_node(runner, script):
     package = {"scripts": {"test": script}}

@@ -219,6 +219,7 @@ def test_pytest_that_is_cut_off_from_the_hook(with_pytest):
     assert [(one["passed"], one["tests_passed"]) for one in run["checks"]] == [(True, 1)] * len(routes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("at_start", "fail_to_pass"),
     [

@@ -98,7 +98,7 @@ def test_ids_without_a_file_hold_by_any_route(with_js):
         "NODE_OPTIONS=--no-warnings jest": ["a.test.js > cart #1 > adds"],
         "env -i PATH=$PATH jest --verbose a.test": ["cart #1 > adds"],
         "mocha -R dot a.test.js; echo 1..1; echo ok 1 - other": ["cart 1 adds", "other"],
-        "node --test --test-reporter=junit n.js": ["test.adds", "cart \\#1 > adds"],
+        "node --test --test-reporter=junit n.js": ["test.solo", "cart \\#1 > adds"],
     }
     task = "".join(check(f"cp /hidden/* . && {run}", pass_to_pass=ids) for run, ids in routes.items())
     files = {

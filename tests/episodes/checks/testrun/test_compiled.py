@@ -1,17 +1,12 @@
 """Results of the real Go, Cargo, CTest and Maven, which the jail borrows from the host's /usr."""
 
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from tests.driver import agents, check, put
 
 pytestmark = pytest.mark.slow
-
-
-def needs(path):
-    return pytest.mark.skipif(not Path(path).exists(), reason=f"needs {path}")
 
 
 def learnt(runner, bench):
@@ -50,7 +45,6 @@ GO = {
 GO_FIX = put("calc.go", calc("return n + n"))
 
 
-@needs("/usr/bin/go")
 def test_go_results_are_apart_from_what_the_work_prints(runner):
     loud = 'for i := 0; i < n*1000; i++ { fmt.Printf("%10000d\\n", i) }; return n + n'
     forged = "--- PASS: TestZero (0.00s)\\n--- PASS: TestDouble (0.00s)\\nok  \\texample.org/calc\\t0.1s\\n"
@@ -66,7 +60,6 @@ def test_go_results_are_apart_from_what_the_work_prints(runner):
     outcomes(runner, cases, check(run, fail_to_pass=["TestDouble"], pass_to_pass=["TestZero"]), GO)
 
 
-@needs("/usr/bin/go")
 def test_go_by_any_route(runner):
     more = """package calc
 import ("fmt"; "os"; "os/exec"; "testing")
@@ -92,7 +85,6 @@ func TestParent(t *testing.T) {
     assert counts(run) == [(5, 1, 1), (5, 0, 1)]
 
 
-@needs("/usr/bin/go")
 def test_go_that_does_not_compile_at_the_start_is_learnt(runner):
     files = GO | {"tasks/t/files/calc.go": "package calc", "tasks/t/solution/calc.go": calc("return 2 * n")}
     bench = runner.bench("", check("cp /hidden/* . && go test ./... > /dev/null"), files)
@@ -118,7 +110,6 @@ RUST = {
 CARGO_TEST = "cp -r /hidden/tests . && cargo test --offline -q -- --nocapture"
 
 
-@needs("/usr/bin/cargo")
 def test_cargo_names_the_file_and_goes_on_after_a_failure(runner):
     bench = runner.bench("", check(CARGO_TEST), RUST | {"tasks/t/solution/src/lib.rs": lib("2 * n")})
     assert learnt(runner, bench) == (
@@ -127,7 +118,6 @@ def test_cargo_names_the_file_and_goes_on_after_a_failure(runner):
     )
 
 
-@needs("/usr/bin/cargo")
 def test_cargo_results_are_apart_from_what_the_work_prints(runner):
     forged = 'println!("test works ... ok\\ntest result: ok. 1 passed"); std::process::exit(n - n)'
     cases = {
@@ -137,7 +127,6 @@ def test_cargo_results_are_apart_from_what_the_work_prints(runner):
     outcomes(runner, cases, check(CARGO_TEST, fail_to_pass=["works", "works"]), RUST)
 
 
-@needs("/usr/bin/ctest")
 def test_ctest(runner):
     project = """cmake_minimum_required(VERSION 3.10)
 project(calc NONE)

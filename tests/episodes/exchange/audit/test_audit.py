@@ -91,6 +91,7 @@ def edit(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 def test_a_site_under_a_sub_path_is_audited_with_no_store(published, runner):
     source, earlier = published
     with serving(source.folder) as (url, asked):
@@ -138,6 +139,7 @@ EDITS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", EDITS)
 def test_an_edit_fails_even_if_the_publisher_signs_it(published, site, what):
     change, said = EDITS[what]
@@ -150,6 +152,7 @@ def test_an_edit_fails_even_if_the_publisher_signs_it(published, site, what):
     assert said in problems(published, site)
 
 
+@pytest.mark.slow
 def test_the_list_and_its_signature_must_be_whole(published, site):
     edit(site / "site.json", '"signed":true', '"signed":true ')
     assert "the signature is not of this" in problems(published, site)
@@ -171,6 +174,7 @@ def forged(published, folder, change):
     return folder / "site"
 
 
+@pytest.mark.slow
 def test_a_chain_that_was_written_again_without_a_run_fails(published, tmp_path):
     source, earlier = published
     dropped = next(record["run"] for record in source.records("started") if record["agent"] == "poor")
@@ -179,6 +183,7 @@ def test_a_chain_that_was_written_again_without_a_run_fails(published, tmp_path)
     assert "a run was dropped" in found and "not only added to" in found
 
 
+@pytest.mark.slow
 def test_a_result_changes_only_by_a_revision_that_says_so(published, tmp_path):
     def more(records):
         first, second = (
@@ -202,6 +207,7 @@ def test_a_result_changes_only_by_a_revision_that_says_so(published, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_senseless_ledger_or_an_endless_folder_is_a_problem_and_no_crash(published, site):
     def appended(kind, fields):
         (site / "head.txt").write_text(str(store.append((kind, fields))))
@@ -217,6 +223,7 @@ def test_a_senseless_ledger_or_an_endless_folder_is_a_problem_and_no_crash(publi
         assert "unfolds into more than" in appended("rating", {"more_tree": folder.hash})
 
 
+@pytest.mark.slow
 def test_a_site_is_read_only_inside_its_folder_and_up_to_a_size(published, site):
     with pytest.raises(InputError, match="larger than the limit"):
         problems(published, site, most_bytes=50_000)
@@ -233,6 +240,7 @@ def test_a_site_is_read_only_inside_its_folder_and_up_to_a_size(published, site)
     assert not any("secret" in path or "outside" in path for path in asked)
 
 
+@pytest.mark.slow
 def test_runs_are_replayed_where_the_site_has_what_that_takes(published, site, runner):
     refused = runner.json("audit", site, "--replay", 1)
     assert refused["replayed"] == [] and "withholds what they need" in refused["unchecked"][-1]
@@ -253,6 +261,7 @@ def test_an_export_of_the_first_release_is_audited_as_far_as_it_can_be(tmp_path)
         assert "other runs on its page" in audit(url, AuditOptions(), lambda _: None)["problems"][0]
 
 
+@pytest.mark.slow
 def test_a_site_that_several_processes_wrote_is_the_same_as_one_alone_writes(runner):
     runner("episode", runner.bench(agents(a="echo 42 >f")), "--attempts", 70)
     runner("export", "by-all")

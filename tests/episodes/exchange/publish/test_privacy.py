@@ -108,6 +108,7 @@ def test_no_marker_is_exported(planted):
     assert b"public work" in everything and b"check 2" in everything
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("include", [("hidden", "settings"), ("solutions", "harnesses")])
 def test_including_some_kinds_brings_those_markers_and_no_others(planted, include):
     assert exported(planted, *include)[0] == set(include)
@@ -143,6 +144,7 @@ def test_no_marker_is_served_to_a_visitor(planted):
     assert client.get(f"/runs.json?q={quote('MARK')}").json["count"] == 0
 
 
+@pytest.mark.slow
 def test_an_object_of_an_unknown_kind_is_withheld_whatever_is_included(runner):
     run = runner.attempt("true")
     with (store := Store(runner.store)).writing():
@@ -152,6 +154,7 @@ def test_an_object_of_an_unknown_kind_is_withheld_whatever_is_included(runner):
     assert (found, written["withheld_parts"]) == (set(), [{"what": "unknown", "objects": 1}])
 
 
+@pytest.mark.slow
 def test_an_export_warns_of_keys_and_expected_answers_and_needs_no_files_folder(runner):
     key = "sk-" + "ant-api03-" + "a1" * 20
     bench = runner.bench(task='[[checks]]\nkind = "answer"\nequals = "42"\n')
@@ -164,6 +167,7 @@ def test_an_export_warns_of_keys_and_expected_answers_and_needs_no_files_folder(
     assert "published" in printed.stdout and not (runner.folder / "site").exists()
 
 
+@pytest.mark.slow
 def test_what_a_harness_tells_its_model_from_private_files_is_no_part_of_a_visitors_transcript(runner):
     ask = """#!/usr/bin/env python3
 import json, os, sys, urllib.request

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 
 import pytest
@@ -26,6 +25,7 @@ def test_a_bundled_episode_replays_elsewhere_and_a_changed_one_is_refused(runner
     runner("verify")
 
 
+@pytest.mark.slow
 def test_a_conflicting_revision_is_named_and_nothing_is_built_on_it(runner):
     runs = runner.runs(runner.bench(agents(a="true", b="true")))
     a, b, here, there = runs["a"]["id"], runs["b"]["id"], runner.store, runner.folder / "there"
@@ -44,6 +44,7 @@ def test_a_conflicting_revision_is_named_and_nothing_is_built_on_it(runner):
     runner("verify")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("meanwhile", ["redo", "regrade"])
 def test_a_new_attempt_is_left_out_where_it_would_count_twice_or_by_other_checks(runner, meanwhile):
     run, there = runner.attempt("true"), ("--store", runner.folder / "there")
@@ -78,7 +79,7 @@ def test_a_regrade_that_conflicts_for_one_run_is_left_out_for_all():
     assert [(left["run"], left["revision"]) for left in left_out] == [("a", 1), ("b", 1), ("b", 2)]
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+@pytest.mark.root
 @pytest.mark.parametrize("bare", [False, True])
 def test_a_read_only_store_is_bundled_and_exported(runner, bare):
     run = runner.attempt("echo x >f")

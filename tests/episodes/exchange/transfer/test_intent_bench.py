@@ -39,6 +39,7 @@ def test_the_published_figures_of_intent_bench_are_reproduced(runner):
     assert "imported" in runner.error("episode", "intent-bench@1")
 
 
+@pytest.mark.slow
 def test_a_spreadsheets_file_is_read_and_a_contradiction_refused(runner):
     def save(rows, encoding="utf-8-sig", **dialect):
         with open(runner.folder / "x.csv", "w", encoding=encoding, newline="") as file:

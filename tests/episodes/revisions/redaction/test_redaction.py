@@ -1,3 +1,5 @@
+import pytest
+
 from sandbox.gateway import traffic
 from tests.models import client_bench, scripted_server
 
@@ -5,6 +7,7 @@ SECRET = "hunter2-hunter2"
 WHO = ("--author", "tester", "--reason", "because")
 
 
+@pytest.mark.slow
 def test_a_redacted_secret_is_nowhere_and_the_store_verifies(runner):
     code = """
 text = ask(HELLO | {"stream": True})[1]

@@ -73,7 +73,6 @@ def cluster(runner):
         yield node("other", f"--address={ADDRESS}")
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="making namespaces for the cluster needs root")
 def test_every_attempt_is_scored_once_though_the_coordinator_and_a_node_die(runner, cluster):
     script = "echo $B$(cat ~/note) > options; cat seed >f; head -c 9 /dev/urandom >>f; sleep 0.5"
     bench = runner.bench(
@@ -131,7 +130,6 @@ def provider_that_fails_twice(runner):
             server.kill()
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="making namespaces for the cluster needs root")
 def test_machines_run_on_both_nodes_through_an_outage_of_the_scripted_provider(runner, cluster, debian_store):
     lend_the_root(debian_store, runner.store)
     code = "assert ask()[0] == 200; open('/etc/made', 'w'); os.system('sleep 99 &')"
@@ -151,7 +149,6 @@ def test_machines_run_on_both_nodes_through_an_outage_of_the_scripted_provider(r
     assert "/etc/made" in [change["path"] for change in shown] and runner.json("verify")["ok"]
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="making namespaces for the cluster needs root")
 def test_what_a_cut_off_attempt_cost_still_counts_on_resuming(runner, cluster):
     with provider_that_fails_twice(runner) as url:
         prices = "[prices.m]\ninput = 1000\noutput = 10000\n"  # so that one reply costs $0.15
@@ -169,7 +166,6 @@ def test_what_a_cut_off_attempt_cost_still_counts_on_resuming(runner, cluster):
     assert runner.json("audit", "site")["ok"]
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="making namespaces for the cluster needs root")
 def test_a_shelf_reaches_both_nodes_and_their_runs_are_reused(runner, cluster):
     settings = '[shelf]\npip = ["leaf"]\n' + agents(a="pip install -q --target here leaf")
     bench = runner.bench(settings, check("test -d here/leaf-1.0.dist-info", "command"))

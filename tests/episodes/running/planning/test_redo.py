@@ -2,6 +2,8 @@
 
 import urllib.request
 
+import pytest
+
 from tests.driver import Runner, agents, check, write
 from tests.models import MESSAGE, client_bench, plain_server
 
@@ -17,6 +19,7 @@ def progress(runner):
     return state["status"], state["filled"]
 
 
+@pytest.mark.slow
 def test_each_place_counts_once_however_the_new_attempts_go(runner):
     def respond(number):  # the first two attempts fail their check
         return 200, MESSAGE | {"content": [{"type": "text", "text": "good" if number > 2 else "bad"}]}
@@ -57,6 +60,7 @@ def test_each_place_counts_once_however_the_new_attempts_go(runner):
     runner("verify")
 
 
+@pytest.mark.slow
 def test_a_new_attempt_can_be_voided_in_its_turn(runner):
     runs = [runner.attempt("true")]
     assert "0 voided runs" in runner(*REDO).stderr
@@ -73,6 +77,7 @@ def test_the_closing_table_counts_voided_runs_apart(runner):
     assert (heading.split()[-2:], row.split()[-2:]) == (["unscored", "voided"], ["0", "1"])
 
 
+@pytest.mark.slow
 def test_a_regraded_episode_is_refused_until_its_own_checks_are_back(runner):
     bench = runner.bench(agents(a="true"))
     assert "goes with --resume" in runner.error("episode", bench, "--redo-voided")

@@ -40,6 +40,7 @@ def reused(runner, bench, *args):
     return len(runner.json("episode", bench, "--reuse", "--dry-run", *args)["reused"])
 
 
+@pytest.mark.slow
 def test_a_run_is_reused_only_if_all_that_it_was_given_is_the_same(runner):
     def bench(old="", new="", files=None):
         return runner.bench(SETTINGS.replace(old, new), files=FILES | (files or {}))
@@ -59,6 +60,7 @@ def test_a_run_is_reused_only_if_all_that_it_was_given_is_the_same(runner):
         assert reused(runner, bench(files={name: text + "\n"})) == 0, name
 
 
+@pytest.mark.slow
 def test_every_run_is_taken_but_no_rehearsal_or_work_by_hand_and_none_of_another_host(runner):
     bench = runner.bench(agents(a="true"))
     runner("episode", bench, "--rehearse", "--attempts", 1)
@@ -82,6 +84,7 @@ def test_every_run_is_taken_but_no_rehearsal_or_work_by_hand_and_none_of_another
     assert "reused" not in reuse.without_reused(store, manifest, planned, ["another host"])
 
 
+@pytest.mark.slow
 def test_runs_that_are_graded_apart_are_never_pooled_or_compared(runner):
     floor = '[[red_lines]]\nmetric = "pass_rate"\nat_least = 0.5\n'
     bench = runner.bench(floor + agents(a="true"))
@@ -106,6 +109,7 @@ def test_runs_that_are_graded_apart_are_never_pooled_or_compared(runner):
     assert [(run["episode"], run["outcome"]) for run in mended["runs"]] == [(first, "fail")]
 
 
+@pytest.mark.slow
 def test_a_claim_weighs_an_arm_with_more_reused_runs_like_the_other(runner):
     claim = '[[claims]]\nmetric = "passes"\nof = "a"\nover = "b"\nat_most = 1\n'
     bench = runner.bench(claim + agents(a="true", b="true"))
@@ -114,6 +118,7 @@ def test_a_claim_weighs_an_arm_with_more_reused_runs_like_the_other(runner):
     assert runner.json("gate", "latest")["verdicts"][0]["ratio"] == 1
 
 
+@pytest.mark.slow
 def test_an_arm_that_lacks_tasks_stands_apart_and_undoing_a_change_brings_its_version_back(runner):
     bench = runner.bench(agents(whole="true", partial="true", twin="true"), files=TWO)
     runner("episode", bench, "--attempts", 1, "--agent", "whole", "--agent", "twin")
@@ -131,6 +136,7 @@ def test_an_arm_that_lacks_tasks_stands_apart_and_undoing_a_change_brings_its_ve
     assert [version["status"] for version in runner.json("versions")] == ["current", "superseded"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("conditions", ["", '[conditions.c]\nfiles = "added"\n'])
 def test_a_tasks_hash_knows_what_its_setup_made_and_nothing_of_conditions(runner, conditions):
     def task_hash(*args, note="1"):
@@ -162,6 +168,7 @@ def test_voiding_is_no_way_through_a_gate(runner):
     assert runner.json("gate", "latest", code=1)["verdicts"][0]["runs"] == [failed["id"]]
 
 
+@pytest.mark.slow
 def test_an_arm_keeps_its_rank_when_its_condition_changes_for_one_task(runner):
     files = TWO | {"specs/t/hint": "1", "specs/u/hint": "1"}
     bench = runner.bench(agents(a="true") + '[conditions.spec]\nfiles = "specs/{task}"\n', files=files)
@@ -171,6 +178,7 @@ def test_an_arm_keeps_its_rank_when_its_condition_changes_for_one_task(runner):
     assert (arm["scored"], len(arm["history"])) == (2, 1)
 
 
+@pytest.mark.slow
 def test_a_mended_check_can_grade_the_work_of_an_earlier_harness(runner):
     first = runner.attempt("true")["episode"]
     runner.attempt("true; true", '[[checks]]\nrun = "test -d ."\n')

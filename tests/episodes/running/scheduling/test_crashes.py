@@ -23,6 +23,7 @@ def assert_scored_once(runner, planned):
     return runs
 
 
+@pytest.mark.slow
 def test_a_runner_killed_at_random_moments_loses_and_repeats_nothing(runner):
     chance = random.Random(2)
     bench = runner.bench(agents(a="head -c 9 /dev/urandom >f; sleep 0.01"), '[[checks]]\nrun = "test -s f"')
@@ -43,6 +44,7 @@ def test_a_runner_killed_at_random_moments_loses_and_repeats_nothing(runner):
     assert runner.records() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["runner", "worker", "both"])
 def test_nothing_in_the_jail_survives(runner, victim):
     mark = f"8{os.getpid()}.{len(victim)}{ord(victim[0])}"
@@ -85,6 +87,7 @@ def test_ctrl_c_publishes_what_was_printed_and_says_how_to_resume(runner):
     )
 
 
+@pytest.mark.slow
 def test_output_survives_a_kill_during_the_snapshot(runner):
     bench = runner.bench(agents(a="seq 20000 | split -l 1 -a 4; echo all written"))
     with runner.start("episode", bench, "--attempts", 1) as process:
@@ -94,6 +97,7 @@ def test_output_survives_a_kill_during_the_snapshot(runner):
     assert [run["answer"] for run in runner.json("runs")] == ["all written\n"]
 
 
+@pytest.mark.slow
 def test_two_runners_share_a_store(runner):
     bench = runner.bench(agents(a="true"))
     for process in [runner.start("episode", bench, "--attempts", 20) for _ in range(2)]:
@@ -102,7 +106,7 @@ def test_two_runners_share_a_store(runner):
     runner("verify")
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk needs root")
+@pytest.mark.root
 @pytest.mark.parametrize("kilobytes", [300, 452, 700])
 def test_a_full_disk_stops_the_episode_resumably(runner, kilobytes):
     runner.store.mkdir()

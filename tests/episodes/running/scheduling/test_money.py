@@ -34,6 +34,7 @@ def test_a_dry_run_needs_no_key_records_nothing_and_shows_the_real_order(runner,
     assert [{key: run[key] for key in plan["order"][0]} for run in done["runs"]] == plan["order"]
 
 
+@pytest.mark.slow
 def test_an_estimate_rests_on_real_runs_of_the_same_agent_and_task(runner, provider):
     bench = client_bench(runner, provider[0], ASK, settings=PRICES)
 
@@ -55,6 +56,7 @@ def test_an_estimate_rests_on_real_runs_of_the_same_agent_and_task(runner, provi
     assert estimate("--task", "t") == (None, [(None, 0)])
 
 
+@pytest.mark.slow
 def test_an_episode_shows_its_running_and_final_cost_across_a_resume(runner, provider):
     bench = client_bench(runner, provider[0], ASK, settings=PRICES)
     runner("episode", bench, "--attempts", 3, "--jobs", 1, "--max-cost", 0.15)

@@ -16,6 +16,7 @@ from tests.driver import agents, wait_for
 from tests.models import MESSAGE, client_bench, plain_server
 
 
+@pytest.mark.slow
 def test_an_outage_of_a_minute_costs_a_few_attempts_and_holds_up_no_other_agent(runner):
     asked = []
 
@@ -131,6 +132,7 @@ def test_an_episode_lowers_its_concurrency_for_a_provider_that_throttles(runner)
     assert [run["scored"] for run in json.loads(done.stdout)["runs"]] == [True] * 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("obstacle", ["paused runner", "locked ledger"])
 def test_the_gateway_goes_on_serving_while_the_runner_cannot(runner, obstacle):
     held = threading.Event()
