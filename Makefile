@@ -43,7 +43,7 @@ pins: $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.12 --no-header --no-annotate \
 		--all-extras --group dev pyproject.toml -o requirements.txt
 
-.venv/installed: requirements.txt pyproject.toml | $(UV)
+.venv/installed: requirements.txt pyproject.toml hatch_build.py | $(UV)
 	$(UV) venv --quiet --allow-existing --python 3.12 .venv
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.txt -e .
 	touch $@

@@ -9,7 +9,6 @@ from episodes.records import outcome
 from episodes.records.assignment import Assignment, as_reference
 from episodes.records.check_result import ListedTest
 from episodes.records.exclusion import Finding
-from episodes.records.machine import why_not_rebuilt
 from episodes.records.run import Execution, Grading
 from episodes.workspace.environment_factory import create_environment
 from versions.files.objects import Objects
@@ -45,7 +44,7 @@ def find_flakiness(objects: Objects, assignment: Assignment) -> Finding | None:
     execution, first = _attempt(objects, assignment)
     gradings = [first]
     for _ in range(GRADINGS - 1):
-        if why_not_rebuilt(execution):
+        if "machine_doc" in execution:  # a rebuilt machine is not quite the same: it has no sockets, for one
             gradings.append(_attempt(objects, assignment)[1])
         else:
             gradings.append(grade.grade(objects, assignment, execution))

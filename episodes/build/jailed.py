@@ -65,6 +65,7 @@ def run_command(jail: Jail, argv: Sequence[str], label: str, network: bool = Fal
             if result.ended == "exited"
             else f"met its {result.ended.replace('_', ' ')}"
         )
+        jail.objects.discard()
         raise InputError(f"{label} {how}:\n{log.text.strip()}")
 
 

@@ -1,6 +1,7 @@
 """Grades an episode's stored work with the checks of another version."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypedDict
@@ -96,7 +97,9 @@ def regrade(
         at_once = workers.open(jobs, memory, may_grow=False)
         solutions = Solutions(store, workers, version, manifest)
         paid = sorted({run["task"] for run in runs if run["agent"] not in BUILT_IN_AGENTS})
-        excluded = {each["task"]: each for each in solutions.check(paid, planned["conditions"], say)}
+        excluded = _still_excluded(objects, episode, runs, version)
+        tried = solutions.check([task for task in paid if task not in excluded], planned["conditions"], say)
+        excluded |= {each["task"]: each for each in tried}
         regraded = _grade(store, workers, runs, version, manifest, planned, at_once)
         for run in runs:
             if finding := regraded[run["run"]].get("finding"):
@@ -132,6 +135,25 @@ def regrade(
     ]
     touched = [run["run"] for run in runs if after_redaction.was_touched(store, run)]
     return Regraded(version, {run["run"]: run["outcome"] for run in runs}, skipped, by_hand, touched)
+
+
+def _still_excluded(
+    objects: Objects, episode: Episode, runs: list[Run], version: str
+) -> dict[str, Exclusion]:
+    """Returns the exclusions that a regrade can't lift.
+
+    A flaky task stays flaky until it changes, and one whose attempts were cancelled has too few runs to compare arms.
+    """
+    hashes = version_facts.task_hashes(objects, version)
+    made = Counter(
+        run["task"] for run in runs if run["agent"] not in BUILT_IN_AGENTS and outcome.fills_its_slot(run)
+    )
+    return {
+        task: each
+        for task, each in episode["excluded"].items()
+        if made[task] < episode["skipped"].get(task, 0)
+        or (each["reason"] == "flaky" and each["task_hash"] == hashes.get(task))
+    }
 
 
 def _resolve(store: Store, target: str, planned: Plan, runs: list[Run], say: Callable[[str], None]) -> str:

@@ -167,6 +167,17 @@ def test_a_resumed_episode_tries_the_solution_on_its_new_host(runner):
     assert TRYING in runner("episode", "--resume", episode).stderr
 
 
+def test_a_task_whose_attempts_were_cancelled_stays_out_after_a_regrade(runner):
+    wants_it_empty = check("test $(cat done)x = x", "command")
+    bench = runner.bench(DOES_IT, wants_it_empty, {"tasks/t/solution/done": "wrong"} | SOUND)
+    ran = runner.json("episode", bench, "--agent", "a", "--agent", "noop", "--attempts", 1)
+    runner("regrade", ran["episode"], runner.bench(DOES_IT, check("true", "command")), *SAY_WHY)
+    report = runner.json("report", ran["episode"])
+    assert (report["broken_tasks"], [arm["scored"] for arm in report["arms"]]) == (["t"], [1, 1])
+    runner("correct", next(run["id"] for run in ran["runs"] if run["task"] == "t"), "--void", *SAY_WHY)
+    assert "0 voided runs" in runner("episode", "--resume", ran["episode"], "--redo-voided").stderr
+
+
 def test_the_solution_is_applied_without_the_agents_options(runner):
     files = {"tasks/t/solution/solve.sh": 'test -z "$SETTING" && touch done'}
     settings = agents(a="true") + 'env = { SETTING = "1" }\n'

@@ -74,6 +74,8 @@ def test_a_regrade_finds_a_flaky_task_and_another_brings_it_back(runner):
         if (report := runner.json("report", episode))["flaky_tasks"]:
             break
     assert report["flaky_tasks"] and report["arms"][0]["scored"] == 0
+    runner("regrade", episode, bench, *SAY_WHY)
+    assert runner.json("report", episode)["flaky_tasks"] == report["flaky_tasks"]
     write(bench, {"tasks/t/task.toml": check("test -e done", "command")})
     runner("regrade", episode, bench, *SAY_WHY)
     report = runner.json("report", episode)

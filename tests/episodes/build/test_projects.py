@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 
@@ -18,9 +17,6 @@ def test_a_typescript_project_is_set_up_once_and_checked_offline(runner):
     assert (runs["right"]["outcome"], runs["wrong"]["outcome"]) == ("pass", "fail")
 
 
-@pytest.mark.xfail(
-    os.geteuid() != 0, reason="a bug: an ordinary user is left an empty tree in tmp", strict=True
-)
 def test_a_failed_setup_shows_its_log_and_stores_nothing(runner):
     assert "it broke" in runner.error(
         "freeze", runner.bench(task='setup = "touch half; echo it broke; exit 4"\n' + PASSES)
