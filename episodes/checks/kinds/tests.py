@@ -43,12 +43,12 @@ def _lists(objects: Objects, check: FrozenCheck) -> dict[str, list[str]]:
 
 
 def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
-    from episodes.checks.testrun import runners  # the parsers are slow to import
+    from episodes.checks.testrun import collisions, runners  # the parsers are slow to import
 
     by_name = names_its_tests(check)
     tested = runners.run(check, case, by_name)
     result = _result(check, case, tested)
-    if not result["passed"] and (again := runners.run_without_own_tests(check, case, by_name, tested)):
+    if not result["passed"] and (again := collisions.run_without_own_tests(check, case, by_name, tested)):
         result = _result(check, case, again)
     return [result]
 

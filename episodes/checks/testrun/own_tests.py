@@ -1,19 +1,14 @@
 """Tells the tests that the work wrote from the task's."""
 
-import glob
 import posixpath
 from typing import NamedTuple
 
 from episodes.checks.case import Case
-from episodes.checks.tamper.patterns import Patterns
 from episodes.checks.testrun.report import Report
-from episodes.workspace import changes
 from episodes.workspace.jail import Jail
 from versions.files import tree
-from versions.model.manifest import FrozenCheck
-from versions.tests_layout import tests_pattern
 
-_MAX_BYTES, _MAX_FILES = 4 << 20, 200
+_MAX_BYTES = 4 << 20
 
 
 class OwnFiles(NamedTuple):
@@ -44,16 +39,3 @@ def find(case: Case, jail: Jail, report: Report) -> OwnFiles:
     hidden = {entry.hash for _, entry in tree.walk(objects, assignment["hidden_tree"])} if written else set()
     own = frozenset(file for file, content in written.items() if content not in hidden)
     return OwnFiles(own, own & added)
-
-
-def set_aside(case: Case, check: FrozenCheck) -> FrozenCheck | None:
-    """Returns the check with the work's changes to test files undone, or None if it made none."""
-    restored = check.get("restore", [])
-    settled = Patterns([*check.get("protect", ()), *restored, *check.get("leave", ())])
-    paths = [
-        tree.path_text(change.path)
-        for change in changes.made(case.objects, case.assignment["start_tree"], case.workspace)
-        if not settled.named(change.path.split(b"/"))
-    ]
-    files = [glob.escape(path) for path in paths if tests_pattern(path)]
-    return check | {"restore": [*restored, *files]} if 0 < len(files) <= _MAX_FILES else None

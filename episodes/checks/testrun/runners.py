@@ -1,7 +1,6 @@
 """Runs a check's test command, and returns the results that its runners reported."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from episodes.checks.case import Case
@@ -49,19 +48,6 @@ def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
         return (
             tested._replace(own_files=own_tests.find(case, jail, tested.report)) if tested.report else tested
         )
-
-
-def run_without_own_tests(check: FrozenCheck, case: Case, by_name: bool, first: Tested) -> Tested | None:
-    """Returns a second run without the work's own tests, if they were what kept others from loading.
-
-    An agent can't know the hidden tests' names, and Go, Rust, Java and pytest refuse some that are used twice.
-    """
-    if not (first.load_errors and case.assignment["hidden_tree"]) or "limit" in first.ran:
-        return None
-    if not (without := own_tests.set_aside(case, check)):
-        return None
-    second = run(without, replace(case, undone={}), by_name)
-    return second if second.report and second.load_errors < first.load_errors else None
 
 
 def _from_report_file(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResult, found: Records) -> Tested:
