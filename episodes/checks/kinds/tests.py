@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from episodes.checks.case import Case
-from episodes.checks.testrun.report import FAILED, PASSED, QUIET, Report, Test
+from episodes.checks.testrun.report import FAILED, PASSED, QUIET, UNFINISHED, Report, Test
 from episodes.records.check_result import CheckResult, ListedTest
 from versions.config.check_spec import JailedKeys
 from versions.config.values import Argv, Count, RelativePath
@@ -16,6 +16,7 @@ from versions.model.manifest import FrozenCheck
 from versions.units import plural
 
 if TYPE_CHECKING:
+    from episodes.checks.testrun.own_tests import OwnFiles
     from episodes.checks.testrun.runners import Tested
 
 MAX_LISTED, MAX_NAME, MAX_MESSAGE = 2000, 300, 2000
@@ -65,7 +66,7 @@ def _result(check: FrozenCheck, case: Case, tested: "Tested") -> CheckResult:
         return _failed(ran, tested.why) | {"flags": flags}
     ran |= {"tests_passed": report.passed, "tests_failed": report.failed, "tests_skipped": report.skipped}
     if names_its_tests(check):
-        ran, culprits = _by_name(_lists(case.objects, check), ran, report, tested.own_files.added)
+        ran, culprits = _by_name(check, case, ran, report, tested.own_files)
     elif fault := _fault(report, check["min_tests"]):
         ran, culprits = _failed(ran, fault), []
     elif ran["passed"]:
@@ -79,21 +80,29 @@ def _result(check: FrozenCheck, case: Case, tested: "Tested") -> CheckResult:
 
 
 def _by_name(
-    lists: dict[str, list[str]], ran: CheckResult, report: Report, own_files: frozenset[str]
+    check: FrozenCheck, case: Case, ran: CheckResult, report: Report, own: "OwnFiles"
 ) -> tuple[CheckResult, list[Test]]:
     """Returns the result, and the named tests that were not seen to pass."""
-    from episodes.checks.testrun.id_matching import Index
+    from episodes.checks.testrun.id_matching import Index, plain
 
-    # A test in a file that the work added counts only for an id that can't be one of the task's tests.
     tests = [*report.tests, *report.parents]
-    index = Index(test for test in tests if test.file not in own_files)
-    is_whole = not any(test.is_load_error and test.file not in own_files for test in tests)
-    own = Index(test for test in tests if is_whole and test.file in own_files)
+    index = Index(test for test in tests if test.file not in own.added)
+    is_whole = not any(_may_hide_others(test, own) for test in tests)
+    added = Index(test for test in tests if is_whole and test.file in own.added)
+
+    def find(name: str, times: int, may_be_hidden: bool) -> Test | None:
+        if index.matches(name):
+            return index.find(name, times)
+        # The work may have moved a test, or been asked to write it. But a hidden one may just not have run.
+        test = added.find(name, times)
+        return test if test and (not may_be_hidden or plain(test.id) == plain(name)) else None
+
     faults, culprits = [], []
-    for key, ids in lists.items():
+    for key, ids in _lists(case.objects, check).items():
         times = Counter(ids)  # tests may share an id
+        may_be_hidden = key == "fail_to_pass" and bool(case.assignment["hidden_tree"])
         found = [
-            (index if index.matches(name) else own).find(name, times[name])
+            find(name, times[name], may_be_hidden)
             or Test(name, FAILED, "The runner reported no test with this id.")
             for name in ids
         ]
@@ -107,6 +116,13 @@ def _by_name(
     if "limit" not in ran:  # the exit code speaks for every test, named or not
         ran |= {"passed": True, "detail": ""}
     return _failed(ran, "; ".join(faults)) if faults else ran, culprits
+
+
+def _may_hide_others(test: Test, own: "OwnFiles") -> bool:
+    """Says whether a failure may have kept other tests from running. Go reports a panic as any other failure."""
+    if test.is_load_error:
+        return test.file not in own.added
+    return test.status == FAILED and (test.message == UNFINISHED or test.file.endswith(".go"))
 
 
 def _failed(ran: CheckResult, why: str) -> CheckResult:

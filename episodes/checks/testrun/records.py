@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from episodes.checks.testrun.parsers import junit, libtest
-from episodes.checks.testrun.report import FAILED, PASSED, SKIPPED, Report, Test, counted
+from episodes.checks.testrun.report import FAILED, PASSED, SKIPPED, UNFINISHED, Report, Test, counted
 from sandbox.scratch import read_back
 
 MAX_BYTES, MAX_FILES = 64 << 20, 20_000
@@ -110,7 +110,7 @@ def _go_report(rows: list[Test]) -> Report:
         if test.status == _STARTED:
             finished[test.name] -= 1
             if finished[test.name] < 0:
-                results.append(test._replace(status=FAILED, message="The test did not finish."))
+                results.append(test._replace(status=FAILED, message=UNFINISHED))
     repeated = {
         (test.name.rpartition("/")[0], status) for test in results for status in (test.status, PASSED)
     }

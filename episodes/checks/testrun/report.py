@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
 QUIET = "the runner doesn't name the tests that pass, so make it verbose"
+UNFINISHED = "The test did not finish."
 _MAX_SUITES = 50
 
 

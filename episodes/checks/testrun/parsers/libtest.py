@@ -2,7 +2,7 @@
 
 import re
 
-from episodes.checks.testrun.report import FAILED, PASSED, SKIPPED, Report, Test, counted
+from episodes.checks.testrun.report import FAILED, PASSED, SKIPPED, UNFINISHED, Report, Test, counted
 
 _STATUS = {"ok": PASSED, "failed": FAILED, "ignored": SKIPPED}
 _ENTRY = re.compile(r"^(?=(?:ok|failed|ignored)[ :])", re.M)
@@ -15,7 +15,7 @@ def parse(log: str, plan: str, sources: str) -> Report:
     results = [_result(entry.strip()) for entry in _ENTRY.split(log)[1:]]
     finished = {test.name for test in results}
     planned = [line.removeprefix("test ") for line in plan.splitlines() if line.startswith("test ")]
-    results += [Test(name, FAILED, "The test did not finish.") for name in planned if name not in finished]
+    results += [Test(name, FAILED, UNFINISHED) for name in planned if name not in finished]
     return counted([_in_crate(test, files) for test in results] if files else results)
 
 

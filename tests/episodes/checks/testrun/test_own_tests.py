@@ -63,3 +63,23 @@ def test_go_collisions(runner):
         old_file=GO_FIX + put("old_test.go", GO["files/old_test.go"] + "func TestZ(t *testing.T) {}\n"),
         broken=GO_FIX + put("own_test.go", go_test("x", "TestZ", "absent()")),
     ) == {"new_file", "old_file"}
+
+
+@pytest.mark.slow
+def test_an_own_test_never_stands_in_after_a_crash(runner):
+    crash = put("m.go", "package x\nfunc F() int { panic(0) }\n")
+    assert passing(
+        runner,
+        GO_CHECK,
+        GO,
+        crashes=crash + put("sub/own_test.go", go_test("sub", "TestZ")),
+        moves=GO_FIX + "mv old_test.go moved_test.go",
+    ) == {"moves"}
+
+
+def test_an_own_test_never_stands_in_for_a_hidden_one(runner):
+    task = check("PYTHONPATH=. python3 /hidden/a.py; python3 mine.py", fail_to_pass=["__main__.A.test_f"])
+    main = "unittest.main()\n"
+    files = START | {"hidden/a.py": f"import new\n{TEST}{main}"}
+    mine = put("mine.py", TEST.replace("m.f()", "1") + main)
+    assert passing(runner, task, files, right=FIX + mine + "touch new.py", wrong=mine) == {"right"}
