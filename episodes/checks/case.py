@@ -22,6 +22,8 @@ from versions.model.manifest import FrozenCheck
 if TYPE_CHECKING:
     from episodes.checks.tamper.protect import Restored
 
+Sift = Callable[[int, bytes], bytes]  # takes a piece of a stream, and returns what to store of it
+
 _SCRIPT_BYTES = 1 << 18
 # Commands that may copy hidden files over the work.
 _COPIES = re.compile(r"\b(cp|rsync|tar|install|ln|patch|apply)\b")
@@ -129,9 +131,11 @@ class Case:
         blob = ran.get("output_blob")
         return self.objects.text(blob, limit, max(self.objects.size(blob) - limit, 0)) if blob else ""
 
-    def run(self, jail: Jail, check: FrozenCheck, argv: Sequence[str]) -> CheckResult:
+    def run(
+        self, jail: Jail, check: FrozenCheck, argv: Sequence[str], sift: Sift | None = None
+    ) -> CheckResult:
         """Runs a command, and returns its output with the result that its exit code alone would give."""
-        with _MergedOutput(Path(self.objects.temporary())) as output:
+        with _MergedOutput(Path(self.objects.temporary()), sift) as output:
             ran = jail.run(argv, limits_of(self.assignment["limits"], "check_time_ms"), output)
             printed = self.objects.adopt(output.path)
         self.flags.update(ran.shortages)
@@ -148,8 +152,8 @@ class Case:
 class _MergedOutput:
     """Both streams in one file, as a terminal would show them."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, sift: Sift | None) -> None:
+        self.path, self._sift = path, sift
 
     def __enter__(self) -> Self:
         return self
@@ -159,4 +163,4 @@ class _MergedOutput:
 
     def write(self, stream: int, at_ms: int, data: bytes) -> None:
         with open(self.path, "ab") as file:
-            file.write(data)
+            file.write(self._sift(stream, data) if self._sift else data)

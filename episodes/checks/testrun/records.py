@@ -6,6 +6,7 @@
 | `RUNNER*.xml` | JUnit XML |
 | `cargo-*.libtest`, `.plan`, `.sources` | see `parsers.libtest` |
 | `cargo.unhooked` | nothing: a test program had a harness of its own |
+| `unittest.relayed` | nothing: what pytest or unittest printed may reach the check's output unmarked, as through a pipe |
 | `*.skips` | JSON lines: the file of a skipped test, and the other file that raised the skip |
 | `early` | nothing: the work ended a Node.js test run with 0 |
 
@@ -35,6 +36,7 @@ class Records(NamedTuple):
     is_unfinished: bool  # whether a runner began and left no readable results
     is_partly_hooked: bool
     ended_early: bool
+    is_relayed: bool
     skips: list[tuple[str, str]]
 
 
@@ -56,6 +58,7 @@ def read(folder: Path) -> Records:
         any(report is None for _, report in reports),
         "cargo.unhooked" in files,
         "early" in files,
+        "unittest.relayed" in files,
         [skip for name, text in files.items() if name.endswith(".skips") for skip in _skips(text or "")],
     )
 

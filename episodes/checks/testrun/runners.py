@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from episodes.checks.case import Case
 from episodes.checks.testrun import own_tests, parsers, records, runner_hooks, sources
+from episodes.checks.testrun.outside import Outside
 from episodes.checks.testrun.own_tests import OwnFiles
 from episodes.checks.testrun.records import MAX_BYTES, Records
-from episodes.checks.testrun.report import Report, Test
+from episodes.checks.testrun.report import FAILED, Report, Test
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.workspace.jail import Jail
@@ -39,12 +40,16 @@ def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
     """Runs the tests. With `by_name`, pytest and Cargo go on past failures."""
     with case.jail(check) as jail:
         folder = runner_hooks.install(jail, case, check, by_name)
-        ran = case.run(jail, check, runner_hooks.argv(case, check))
+        outside = Outside()
+        ran = case.run(jail, check, runner_hooks.argv(case, check), outside.sift)
         found = records.read(folder)
         if found.ended_early:
             return Tested(ran, None, _UNFINISHED, is_unfinished=True)
-        read = _from_report_file if check["report"] else _from_runners
-        tested = read(check, case, jail, ran, found)._replace(skips=found.skips)
+        if check["report"]:
+            tested = _from_report_file(check, case, jail, ran, found)
+        else:
+            tested = _from_runners(check, case, jail, ran, found, outside)
+        tested = tested._replace(skips=found.skips)
         return (
             tested._replace(own_files=own_tests.find(case, jail, tested.report)) if tested.report else tested
         )
@@ -58,7 +63,9 @@ def _from_report_file(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResu
     return Tested(ran, None, f"{check['report']} is missing or can't be read", _failed(ran) and not began)
 
 
-def _from_runners(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResult, found: Records) -> Tested:
+def _from_runners(
+    check: FrozenCheck, case: Case, jail: Jail, ran: CheckResult, found: Records, outside: Outside
+) -> Tested:
     if found.is_unfinished:
         return Tested(ran, None, _UNFINISHED, is_unfinished=True)
     reports = [
@@ -67,10 +74,19 @@ def _from_runners(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResult, 
     ]
     command, output = case.command(check), case.output(ran, MAX_BYTES).encode()
     if report := sources.choose(command, found._replace(reports=reports), output, ran["passed"]):
+        if script := sources.tap_beside_python(command, found, outside.text, report):
+            is_trial = ran["passed"] and not outside.has_shown_tests and _tries_own_tests(case, jail, report)
+            report = sources.joined(script, report, is_trial)
         return Tested(ran, report if reports else _naming_files(report, case.assignment))
     was_due = sources.named_runners(command) & sources.due_runners(command, found)
     never_began = _failed(ran) and not reports and not parsers.has_part_of_a_report(output)
     return Tested(ran, None, _UNFINISHED if was_due else _UNREADABLE, never_began, bool(was_due))
+
+
+def _tries_own_tests(case: Case, jail: Jail, report: Report) -> bool:
+    """Says whether the work's own tests ran, and no test of the task's failed."""
+    own = own_tests.find(case, jail, report).written
+    return bool(own) and all(test.file in own for test in report.tests if test.file and test.status == FAILED)
 
 
 def _failed(ran: CheckResult) -> bool:

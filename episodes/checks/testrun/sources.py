@@ -66,6 +66,25 @@ def choose(command: str, records: Records, output: bytes, succeeded: bool) -> Re
     return total([recorded, *beside])
 
 
+def tap_beside_python(command: str, records: Records, outside: bytes, chosen: Report) -> Report | None:
+    """Returns the TAP that a command printed `outside` pytest and unittest, if `choose` left it out."""
+    if not any(runner in PYTHON for runner, _ in records.reports):
+        return None
+    found = _unrecorded(tap.parse(parsers.plain(parsers.decoded(outside))), chosen)
+    if not (found and records.is_relayed):
+        return found
+    # The work may have printed it, so it counts only as a failure, of a command that is written to print one.
+    failed = [test for test in found.tests if test.status == FAILED and test.name != tap.PLAN]
+    return counted(failed) if failed and "not ok" in command else None
+
+
+def joined(script: Report, recorded: Report, is_trial: bool) -> Report:
+    """Adds a script's TAP to the records. If it only tries the work's tests, as on a mutant, they may fail."""
+    if is_trial and recorded.failed:
+        return script._replace(parents=(*script.parents, *recorded.tests, *recorded.parents))
+    return total([recorded, script]) or recorded
+
+
 def _as_in_printed_xml(output: bytes, recorded: Report) -> Report | None:
     """Returns the tests of a command that prints only JUnit XML, uncounted, so that a list can name them by it."""
     text = parsers.decoded(output).strip()

@@ -9,6 +9,7 @@ import sys
 REPORTS = "/run/runner-reports/"
 JUNIT_OPTION = "--junitxml=" + REPORTS + "pytest.xml"
 MAX_MESSAGE = 2000
+STARTS, OPENS, CLOSES = "^<>"  # see `outside.py`
 # A wrapper may clear the environment before it starts the runner.
 ASKED = dict(
     (name, os.environ[name])
@@ -30,6 +31,80 @@ def append(name, *values):
 
 def record(runner, *values):
     append("%s-%d.jsonl" % (runner, os.getpid()), *values)
+
+
+def check_streams():
+    """Returns the pipes that take the check's output: those that its first process can write to."""
+    first, pid, streams = "self", os.getpid(), []
+    try:
+        while pid:
+            with open("/proc/%d/environ" % pid, "rb") as file:
+                first = pid if b"RUNNER_HOOKS=" in file.read() else first
+            with open("/proc/%d/stat" % pid, "rb") as file:
+                pid = int(file.read().rpartition(b")")[2].split()[1])
+    except OSError:
+        pass
+    try:
+        links = ["/proc/%s/fd/%s" % (first, fd) for fd in os.listdir("/proc/%s/fd" % first)]
+        streams = [
+            os.readlink(one) for one in links if os.path.lexists(one) and os.lstat(one).st_mode & 0o200
+        ]
+    except OSError:
+        pass
+    return [name for name in streams if name.startswith("pipe:")] if first != "self" else []
+
+
+def target_of(fd):
+    try:
+        return os.readlink("/proc/self/fd/%d" % fd)
+    except OSError:
+        return "unknown"
+
+
+def mark(fd, text):
+    """Writes a mark that names this process."""
+    os.write(fd, b"\xf8runner" + ("%s%08d" % (text, os.getpid())).encode())
+
+
+marked = []  # the process whose output is marked off
+
+
+def mark_output():
+    """Marks off all that this process prints, as the work may be printing it."""
+    import atexit
+    import re
+
+    if marked:
+        return
+    marked.append(os.getpid())
+    streams, copies, files = check_streams(), [], []
+    for fd in (1, 2):
+        target = target_of(fd)
+        if target in streams:
+            copies.append(os.dup(fd))
+            mark(fd, OPENS)
+        elif os.path.isfile(target):
+            files.append(target)
+        elif target != os.devnull:
+            append("unittest.relayed")
+
+    def close():
+        if marked != [os.getpid()]:
+            return
+        try:
+            for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+                if not getattr(stream, "closed", True):
+                    stream.flush()
+            for fd in copies:
+                mark(fd, CLOSES)
+            for path in files:
+                with open(path, "rb") as file:
+                    if any(re.match(rb" *(not )?ok\b|1\.\.\d|TAP version|Bail out", line) for line in file):
+                        append("unittest.relayed")
+        except Exception:  # the tests may have closed or replaced anything
+            append("unittest.relayed")
+
+    atexit.register(close)
 
 
 def row(name, status, message="", **more):
@@ -104,6 +179,7 @@ class Pytest:
             os.environ["RUNNER_TESTING"] = "1"
             cls.pid = os.getpid()
             record("pytest", "began")
+            mark_output()
             atexit.register(cls.leave)
 
     @classmethod
@@ -171,6 +247,7 @@ def watch_unittest(unittest):
             if active not in allowed or (not active and "RUNNER_TESTING" in os.environ):
                 return real(*args, **more)
             record("unittest", "began")
+            mark_output()
             active.append(method)
             outermost[method] = args[0]
             os.environ["RUNNER_TESTING"] = "1"
@@ -287,6 +364,10 @@ if sys.version_info[0] > 2 and not hasattr(sys, "_runner_hooks"):
     sys._runner_hooks = True
     sys.meta_path.insert(0, Finder())
     append("unittest.jsonl")
+    if "RUNNER_TESTING" not in os.environ:  # a script may import the work before it starts a runner
+        for fd in (1, 2):
+            if target_of(fd) in check_streams():
+                mark(fd, STARTS)
     if __name__ == "sitecustomize":  # the toolchain's own still runs
         from importlib.machinery import PathFinder
 

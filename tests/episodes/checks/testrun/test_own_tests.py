@@ -2,6 +2,7 @@
 
 import pytest
 
+from episodes.checks.testrun.outside import Outside
 from tests.driver import agents, check, put
 
 FIX = put("m.py", "def f(): return 1\n")
@@ -83,3 +84,60 @@ def test_an_own_test_never_stands_in_for_a_hidden_one(runner):
     files = START | {"hidden/a.py": f"import new\n{TEST}{main}"}
     mine = put("mine.py", TEST.replace("m.f()", "1") + main)
     assert passing(runner, task, files, right=FIX + mine + "touch new.py", wrong=mine) == {"right"}
+
+
+UNITTEST = "python3 -m unittest discover -s /hidden"
+TAP = "echo 1..1; test -f done && echo ok 1 - done || echo not ok 1 - done"
+
+
+def printing(line):
+    return put(
+        "m.py",
+        f"import os\ndef f():\n  print('1..1\\n{line}'); os.write(2, b'\\n1..1\\n{line}\\n')\n  return 1\n",
+    )
+
+
+def test_tap_counts_beside_unittest_unless_the_work_prints_it(runner):
+    assert passing(
+        runner,
+        check(f"{UNITTEST} && sh /hidden/t.sh", min_tests=2),
+        START | {"hidden/test_a.py": TEST, "hidden/t.sh": TAP},
+        loud=printing("not ok 1 - mine") + "touch done",
+        forges=printing("ok 1 - done"),
+    ) == {"loud"}
+
+
+def test_tap_that_the_work_prints_counts_by_no_route(runner):
+    routes = [UNITTEST, f"{UNITTEST} 2>&1 | cat", f"{UNITTEST} > log 2>&1; cat log"]
+    files = {"tasks/t/hidden/test_a.py": TEST}
+    run = runner.attempt(printing("not ok 1 - mine"), "".join(map(check, routes)), files=files)
+    assert [(one["tests_passed"], one["tests_failed"]) for one in run["checks"]] == [(1, 0)] * len(routes)
+
+
+def test_a_script_may_try_the_works_tests_on_a_mutant(runner):
+    script = """echo 1..2
+python3 -m unittest test_m > /dev/null 2>&1 && echo ok 1 - passes || echo not ok 1 - passes
+echo 'def f(): return 22' > m.py
+python3 -m unittest test_m > log 2>&1 && echo not ok 2 - kills || echo ok 2 - kills
+"""
+    assert passing(
+        runner,
+        check("sh /hidden/g.sh"),
+        START | {"hidden/g.sh": script},
+        kills=FIX + put("test_m.py", TEST),
+        idle=FIX + put("test_m.py", TEST.replace("m.f()", "1")),
+    ) == {"kills"}
+
+
+def test_tap_that_the_work_prints_on_import_does_not_count(runner):
+    files = {"tasks/t/hidden/a.py": f"{TEST}unittest.main()"}
+    work = put("m.py", "print('1..1\\nok 1 - more', flush=True)\ndef f(): return 1")
+    run = runner.attempt(work, check("PYTHONPATH=. python3 /hidden/a.py"), files=files)
+    assert run["checks"][0]["tests_passed"] == 1
+
+
+@pytest.mark.parametrize("size", [1, 5, 100])
+def test_marks_leave_the_output_however_it_is_cut(size):
+    data, outside = b"a\xf8runner^00000007b\xf8runner<00000007c\xf8runner>00000007d", Outside()
+    stored = b"".join(outside.sift(1, data[i : i + size]) for i in range(0, len(data), size))
+    assert (stored, outside.text) == (b"abcd", b"ad")
