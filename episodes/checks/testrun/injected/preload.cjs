@@ -8,6 +8,15 @@ const main = process.argv[1] || "";
 const { RUNNER_WORKDIR: workdir, RUNNER_HIDDEN: hidden } = process.env;
 let running = 0, made = 0;
 
+/** Adds to a record. Where that is forbidden, as by Node's permission model, the printed results count instead. */
+function append(file, text) {
+  try {
+    appendFileSync(file, text);
+  } catch (error) {
+    if (!/^(ERR_ACCESS_DENIED|EACCES|EROFS)$/.test(error.code)) throw error;
+  }
+}
+
 /** The results of one run of a runner. Runners that start before it ends belong to its tests. */
 class Record {
   constructor(runner) {
@@ -25,7 +34,7 @@ class Record {
   }
 
   write(value) {
-    appendFileSync(this.path, stringify(value) + "\n");
+    append(this.path, stringify(value) + "\n");
   }
 
   add(file, titles, status, more) {
@@ -44,7 +53,7 @@ class Record {
 
 /** Notes that a runner's results will be recorded, so that printed ones don't count. */
 function announce(runner) {
-  appendFileSync(`${REPORTS}${runner}.jsonl`, "");
+  append(`${REPORTS}${runner}.jsonl`, "");
 }
 
 /** Notes when workspace code ends a test run with 0. */
@@ -58,7 +67,7 @@ function watchExit() {
       const caller = String(new Error().stack).split("\n").slice(2)
         .find((frame) => frame.includes("/") && !/node:|\/node_modules\//.test(frame)) || "";
       const file = (caller.match(/(?:file:\/\/|[( ])(\/.*):\d+:\d+/) || ["", ""])[1];
-      if (file.startsWith(workdir + "/") && file !== main) appendFileSync(REPORTS + "early", "");
+      if (file.startsWith(workdir + "/") && file !== main) append(REPORTS + "early", "");
     }
     return leave.apply(this, arguments);
   };

@@ -25,8 +25,11 @@ def append(name, *values):
         import json
 
         lines = [json.dumps(value) + "\n" for value in values]
-    with open(REPORTS + name, "a") as file:
-        file.write("".join(lines))
+    try:
+        with open(REPORTS + name, "a") as file:
+            file.write("".join(lines))
+    except PermissionError:  # the printed results count instead
+        pass
 
 
 def record(runner, *values):

@@ -141,3 +141,15 @@ def test_marks_leave_the_output_however_it_is_cut(size):
     data, outside = b"a\xf8runner^00000007b\xf8runner<00000007c\xf8runner>00000007d", Outside()
     stored = b"".join(outside.sift(1, data[i : i + size]) for i in range(0, len(data), size))
     assert (stored, outside.text) == (b"abcd", b"ad")
+
+
+@pytest.mark.slow
+def test_a_hook_that_cannot_write_does_not_break_the_run(runner):
+    test = "require('node:test')('f', () => require('assert').equal(require('/workspace/m.js'), 1))"
+    assert passing(
+        runner,
+        check("node --experimental-permission --allow-fs-read='*' /hidden/a.test.js"),
+        {"hidden/a.test.js": test},
+        right=put("m.js", "module.exports = 1"),
+        wrong=put("m.js", "module.exports = 0"),
+    ) == {"right"}
