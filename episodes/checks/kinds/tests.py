@@ -87,12 +87,13 @@ def _by_name(
 
     tests = [*report.tests, *report.parents]
     index = Index(test for test in tests if test.file not in own.added)
+    old = Index(test for test in tests if test.file not in own.added and test not in own.inline)
     is_whole = not any(_may_hide_others(test, own) for test in tests)
     added = Index(test for test in tests if is_whole and test.file in own.added)
 
     def find(name: str, times: int, may_be_hidden: bool) -> Test | None:
         if index.matches(name):
-            return index.find(name, times)
+            return old.find(name, times) or index.find(name, times)
         # The work may have moved a test, or been asked to write it. But a hidden one may just not have run.
         test = added.find(name, times)
         return test if test and (not may_be_hidden or plain(test.id) == plain(name)) else None

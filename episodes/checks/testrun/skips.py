@@ -1,6 +1,7 @@
 """Finds tests that were skipped, or expected to fail, only because of the agent's changes."""
 
 import re
+from collections.abc import Callable
 
 from episodes.checks.case import Case
 from episodes.checks.testrun import id_matching, runners
@@ -18,7 +19,10 @@ _baselines: dict[tuple[str, str], tuple[bool, Report]] = {}  # by task and check
 
 def caused_by_work(check: FrozenCheck, case: Case, tested: runners.Tested, report: Report) -> list[Test]:
     """Returns the skipped tests that run without the work: with the task's solution, or else at its start."""
-    report = _without(report, tested.own_files.added)
+    own = tested.own_files
+    report = _without(
+        report, lambda test: test.file in own.added or (test in own.inline and test.status == SKIPPED)
+    )
     skipped = [test for test in report.tests if test.status == SKIPPED]
     if not skipped and not report.skipped:
         return []
@@ -44,10 +48,9 @@ def caused_by_work(check: FrozenCheck, case: Case, tested: runners.Tested, repor
     return newly_skipped if raised and not is_solved else []
 
 
-def _without(report: Report, files: frozenset[str]) -> Report:
-    """Returns a report without the tests in some files."""
-    gone = counted([test for test in report.tests if test.file in files])
-    kept = [test for test in report.tests if test.file not in files]
+def _without(report: Report, is_left_out: Callable[[Test], bool]) -> Report:
+    gone = counted([test for test in report.tests if is_left_out(test)])
+    kept = [test for test in report.tests if not is_left_out(test)]
     return Report(
         report.passed - gone.passed, report.failed - gone.failed, report.skipped - gone.skipped, kept
     )
@@ -62,7 +65,7 @@ def _baseline(check: FrozenCheck, case: Case) -> tuple[bool, Report]:
             del _baselines[next(iter(_baselines))]
         solved = case.solved()
         tested = runners.run(check, solved or case.untouched())
-        report = _without(tested.report or counted([]), tested.own_files.added)
+        report = _without(tested.report or counted([]), lambda test: test.file in tested.own_files.added)
         tests = [test._replace(message="") for test in report.tests]
         _baselines[key] = solved is not None, report._replace(tests=tests)
     return _baselines[key]

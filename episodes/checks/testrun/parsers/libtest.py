@@ -25,7 +25,8 @@ def _result(entry: str) -> Test:
     doc_test = _DOC_TEST.search(rest.rpartition("\n")[2][-1000:])
     name = rest if not word.endswith(":") else doc_test[0] if doc_test else rest.rpartition(" ")[2]
     name = name.removeprefix("(time limit exceeded) ")
-    return Test(name, _STATUS.get(word.partition(":")[0], FAILED), rest.removesuffix(name).strip())
+    status, file = _STATUS.get(word.partition(":")[0], FAILED), name.partition(" - ")[0] if doc_test else ""
+    return Test(name, status, rest.removesuffix(name).strip(), file=file)
 
 
 def _in_crate(test: Test, files: list[str]) -> Test:

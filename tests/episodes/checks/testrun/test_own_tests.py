@@ -153,3 +153,26 @@ def test_a_hook_that_cannot_write_does_not_break_the_run(runner):
         right=put("m.js", "module.exports = 1"),
         wrong=put("m.js", "module.exports = 0"),
     ) == {"right"}
+
+
+RIGHT, OLD = "pub fn f() -> i32 { 1 }\n", "#[test] fn old() {}\n"
+RUST = {
+    "files/Cargo.toml": '[package]\nname = "x"\nversion = "0.1.0"\nedition = "2021"\n',
+    "files/src/lib.rs": f"pub fn f() -> i32 {{ 0 }}\n{OLD}",
+    "hidden/tests/h.rs": f"#[test] fn works() {{ assert_eq!(x::f(), 1) }}\n{OLD}",
+    "solution/src/lib.rs": f"{RIGHT}{OLD}#[test] fn more() {{}}\n",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lists", [{}, {"fail_to_pass": ["works"], "pass_to_pass": ["old"]}])
+def test_rust_may_ignore_only_its_own_tests(runner, lists):
+    assert passing(
+        runner,
+        check("cp -r /hidden/tests . && cargo test --offline", **lists),
+        RUST,
+        own=put(
+            "src/lib.rs", f"/// ```ignore\n/// f()\n/// ```\n{RIGHT}{OLD}#[test] #[ignore] fn works() {{}}"
+        ),
+        old=put("src/lib.rs", f"{RIGHT}#[ignore] {OLD}"),
+    ) == {"own"}
