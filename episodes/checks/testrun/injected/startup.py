@@ -36,25 +36,48 @@ def record(runner, *values):
     append("%s-%d.jsonl" % (runner, os.getpid()), *values)
 
 
-def check_streams():
-    """Returns the pipes that take the check's output: those that its first process can write to."""
-    first, pid, streams = "self", os.getpid(), []
+def ancestors():
+    """Returns the ids of the processes above this one, nearest first."""
+    found, pid = [], os.getppid()
     try:
         while pid:
-            with open("/proc/%d/environ" % pid, "rb") as file:
-                first = pid if b"RUNNER_HOOKS=" in file.read() else first
+            found.append(pid)
             with open("/proc/%d/stat" % pid, "rb") as file:
                 pid = int(file.read().rpartition(b")")[2].split()[1])
     except OSError:
         pass
+    return found
+
+
+def content(path):
     try:
-        links = ["/proc/%s/fd/%s" % (first, fd) for fd in os.listdir("/proc/%s/fd" % first)]
-        streams = [
-            os.readlink(one) for one in links if os.path.lexists(one) and os.lstat(one).st_mode & 0o200
-        ]
+        with open(path, "rb") as file:
+            return file.read()
     except OSError:
-        pass
-    return [name for name in streams if name.startswith("pipe:")] if first != "self" else []
+        return b""
+
+
+def is_inside_a_test():
+    """Says whether a test started this process, even with an environment of its own."""
+    return "RUNNER_TESTING" in os.environ or any(
+        content("%s%s-%d.jsonl" % (REPORTS, runner, pid)).endswith(b'"began"\n')
+        for pid in ancestors()
+        for runner in ("pytest", "unittest")
+    )
+
+
+def check_streams():
+    """Returns the pipes that take the check's output: those that its first process can write to."""
+    ours = [
+        pid for pid in [os.getpid()] + ancestors() if b"RUNNER_HOOKS=" in content("/proc/%d/environ" % pid)
+    ]
+    try:
+        folder = "/proc/%d/fd/" % ours[-1]
+        links = [folder + fd for fd in os.listdir(folder) if os.path.lexists(folder + fd)]
+        streams = [os.readlink(link) for link in links if os.lstat(link).st_mode & 0o200]
+    except (OSError, IndexError):
+        return []
+    return [name for name in streams if name.startswith("pipe:")]
 
 
 def target_of(fd):
@@ -99,7 +122,8 @@ def mark_output():
                 if not getattr(stream, "closed", True):
                     stream.flush()
             for fd in copies:
-                mark(fd, CLOSES)
+                if target_of(fd) in streams:
+                    mark(fd, CLOSES)
             for path in files:
                 with open(path, "rb") as file:
                     if any(re.match(rb" *(not )?ok\b|1\.\.\d|TAP version|Bail out", line) for line in file):
@@ -111,6 +135,8 @@ def mark_output():
 
 
 def row(name, status, message="", **more):
+    if status == "failed" and "RUNNER_CTEST" in os.environ:  # CTest counts the failure, unless it expects one
+        more["kind"] = "group"
     return dict(more, name=name, status=status, message=message[-MAX_MESSAGE:])
 
 
@@ -171,12 +197,15 @@ class Pytest:
 
     pid = None
     has_had_session = False
+    has_unknown_option = False
 
     @classmethod
     def start(cls):
         if "PYTEST_ADDOPTS" in os.environ:  # that option is for a Python that doesn't load this file
             os.environ["PYTEST_ADDOPTS"] = os.environ["PYTEST_ADDOPTS"].replace(JUNIT_OPTION, "")
-        if "RUNNER_TESTING" not in os.environ and not {"--version", "--help", "--markers"} & set(sys.argv):
+        if not (
+            is_inside_a_test() or {"-V", "-VV", "--version", "-h", "--help", "--markers"} & set(sys.argv)
+        ):
             import atexit
 
             os.environ["RUNNER_TESTING"] = "1"
@@ -187,8 +216,19 @@ class Pytest:
 
     @classmethod
     def leave(cls):
-        if cls.pid == os.getpid() and not cls.has_had_session:  # as when a conftest.py can't be imported
-            record("pytest", row("(pytest)", "failed", "It ran no test.", kind="load"), "ended")
+        if cls.pid != os.getpid() or cls.has_had_session:
+            return
+        if not cls.has_unknown_option:  # as when a conftest.py can't be imported
+            record("pytest", row("(pytest)", "failed", "It ran no test.", kind="load"))
+        record("pytest", "ended")
+
+    @classmethod
+    def watch_usage(cls, exceptions):
+        def init(self, *args):
+            cls.has_unknown_option = "unrecognized arguments" in str(args)
+            Exception.__init__(self, *args)
+
+        exceptions.UsageError.__init__ = init
 
     @classmethod
     def watch(cls, main):
@@ -247,7 +287,7 @@ def watch_unittest(unittest):
         real = getattr(owner, method)
 
         def watched(*args, **more):
-            if active not in allowed or (not active and "RUNNER_TESTING" in os.environ):
+            if active not in allowed or (not active and is_inside_a_test()):
                 return real(*args, **more)
             record("unittest", "began")
             mark_output()
@@ -344,6 +384,7 @@ class Finder:
         "unittest": watch_unittest,
         "unittest.case": lambda module: note_skips(module.SkipTest),
         "_pytest.main": Pytest.watch,
+        "_pytest.config.exceptions": Pytest.watch_usage,
         "_pytest.outcomes": lambda module: note_skips(module.Skipped, getattr(module, "XFailed", None)),
         "tox": pass_on_to_commands,
         "nox": pass_on_to_commands,

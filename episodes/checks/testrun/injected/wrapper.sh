@@ -29,7 +29,12 @@ case $name in
   ctest)
     case " $* " in
       *" --output-junit"* | *" --build-and-test "*) ;;
-      *) "$real" --help | grep -q -e --output-junit && set -- "$@" --output-junit "/run/runner-reports/ctest-$$.xml" ;;
+      *)
+        if "$real" --help | grep -q -e --output-junit; then
+          export RUNNER_CTEST=1
+          set -- "$@" --output-junit "/run/runner-reports/ctest-$$.xml"
+        fi
+        ;;
     esac
     ;;
 esac

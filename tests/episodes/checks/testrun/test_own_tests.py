@@ -176,3 +176,37 @@ def test_rust_may_ignore_only_its_own_tests(runner, lists):
         ),
         old=put("src/lib.rs", f"{RIGHT}#[ignore] {OLD}"),
     ) == {"own"}
+
+
+BAD = "import unittest\nclass B(unittest.TestCase):\n  def test(self): self.fail()\n"
+
+
+def test_a_runner_that_a_test_starts_in_a_new_environment_does_not_count(runner):
+    starts = """  def test_g(self):
+    import subprocess, sys
+    assert subprocess.call([sys.executable, '-m', 'unittest', 'bad'], cwd='/hidden', env={})
+"""
+    files = START | {"hidden/test_a.py": TEST + starts, "hidden/bad.py": BAD}
+    assert passing(runner, check(UNITTEST), files, right=FIX) == {"right"}
+
+
+@pytest.mark.slow
+def test_ctest_may_expect_a_failure(runner):
+    project = """cmake_minimum_required(VERSION 3.10)
+project(x NONE)
+enable_testing()
+add_test(NAME a COMMAND python3 -m unittest discover -s /hidden WORKING_DIRECTORY /workspace)
+add_test(NAME b COMMAND python3 -m unittest bad WORKING_DIRECTORY /hidden)
+set_tests_properties(b PROPERTIES WILL_FAIL TRUE)
+"""
+    files = START | {"hidden/test_a.py": TEST, "hidden/bad.py": BAD, "hidden/CMakeLists.txt": project}
+    task = check("cmake -S /hidden -B b && ctest --test-dir b")
+    quits = put("m.py", "import os; os._exit(0)")
+    assert passing(runner, task, files, right=FIX, idle="true", quits=quits) == {"right"}
+
+
+@pytest.mark.slow
+def test_a_pytest_that_is_asked_for_no_tests_fails_none(with_pytest):
+    routes = ["-V &&", "-h &&", "--no-such-option ||"]
+    task = "".join(check(f"python3 -m pytest {route} python3 -m pytest /hidden") for route in routes)
+    assert passing(with_pytest, task, START | {"hidden/test_a.py": TEST}, right=FIX) == {"right"}
