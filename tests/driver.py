@@ -149,9 +149,10 @@ class Runner:
         return {run["agent"]: run for run in self.json("episode", bench, "--attempts", 1, *args)["runs"]}
 
     def verdicts(self, bench, *args):
-        """Each agent's outcome and flags, such as `fail tampered`."""
+        """Each agent's outcome and flags, such as `fail tampered`. `cpu_starved` only says that other tests ran too."""
         return {
-            name: " ".join([run["outcome"], *run["flags"]]) for name, run in self.runs(bench, *args).items()
+            name: " ".join([run["outcome"], *(flag for flag in run["flags"] if flag != "cpu_starved")])
+            for name, run in self.runs(bench, *args).items()
         }
 
     def expect(self, cases, task, files=None, settings=""):
