@@ -24,6 +24,9 @@ MAX_REQUEST_BYTES = 32 << 20
 MAX_HELD_BYTES = 128 << 20  # of all requests under way, which the runner's memory pays for
 MAX_RECORDED_BYTES = 128 << 20  # of distinct content in all requests, which a transcript must hold in memory
 _LINGER_S = 2  # how long to keep reading after a client hangs up, since usage comes last
+# Time for a client to read what came before a stream broke. Some drop what they haven't read, and ask again where
+# they would have gone on, so a replay would follow its run only by chance.
+_READING_S = 1
 
 
 @dataclass
@@ -129,8 +132,10 @@ class Relay:
             forwarding.cancel()
         if transfer.broken and not transfer.outgoing.prepared:
             return self._error(502, f"the provider can't be reached: {transfer.broken}", retry=True)
-        if transfer.broken and incoming.transport:  # the client must see a broken stream, not a short one
-            incoming.transport.close()
+        # The client must see a broken stream, not a short one.
+        if transfer.broken and (transport := incoming.transport):
+            await asyncio.sleep(_READING_S if transfer.body else 0)
+            transport.close()
         return transfer.outgoing
 
     def _record(self, exchange: Exchange, transfer: Transfer | None) -> None:
