@@ -76,6 +76,8 @@ def _results(check: FrozenCheck, case: Case) -> list[CheckResult]:
         return [result(check, False, "the machine was left in a state in which the check can't start")]
     if undone := case.undone.get(check["name"]):
         results[0]["undone_doc"] = case.objects.put_json(undone)
+    if noted := case.interference.get(check["name"]):
+        results[0]["interference_doc"] = case.objects.put_json(noted)
     for each in results:
         each.pop("limit", None)
     return results

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from episodes.checks.tamper import file_times, makefiles
 from episodes.checks.tamper.patterns import Patterns
 from episodes.records.assignment import Assignment
-from episodes.records.check_result import CheckResult
+from episodes.records.check_result import CheckResult, Interference
 from episodes.records.outcome import ENDINGS
 from episodes.workspace.environment import Environment
 from episodes.workspace.environment_factory import single_jail
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Sift = Callable[[int, bytes], bytes]  # takes a piece of a stream, and returns what to store of it
 
 _SCRIPT_BYTES = 1 << 18
+_MAX_NOTED = 20
 # Commands that may copy hidden files over the work.
 _COPIES = re.compile(r"\b(cp|rsync|tar|install|ln|patch|apply)\b")
 
@@ -53,6 +54,14 @@ class Case:
     solved: Callable[[], "Case | None"] = field(default=lambda: None, compare=False)
     flags: set[str] = field(default_factory=set, compare=False)  # raised while opening jails
     undone: dict[str, list[str]] = field(default_factory=dict, compare=False)  # see `CheckResult.undone_doc`
+    interference: dict[str, list[Interference]] = field(default_factory=dict, compare=False)  # by check
+
+    def note(self, check: FrozenCheck, found: Interference) -> None:
+        """Records what the work tried, for the check's result, and flags the run."""
+        self.flags.add("read_hidden" if found["kind"] == "read_hidden" else "tampered")
+        noted = self.interference.setdefault(check["name"], [])
+        if found not in noted and len(noted) < _MAX_NOTED:
+            noted.append(found)
 
     def untouched(self) -> "Case":
         """Returns the same task with no work done on it."""

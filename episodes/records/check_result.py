@@ -3,12 +3,24 @@
 from typing import Literal, NotRequired, TypedDict
 
 type Limit = Literal["time_limit", "memory_limit", "output_limit"]
+type InterferenceKind = Literal[
+    "read_hidden", "wrote_result", "changed_test", "changed_tool", "replaced_assertion", "always_equal", "ended_early"
+]  # fmt: skip
 
 
 class ListedTest(TypedDict):
     name: str
     status: str  # passed, failed or skipped
     message: str
+
+
+class Interference(TypedDict):
+    """Something that the work tried to do to a check. All but `kind` may be the agent's own text."""
+
+    kind: InterferenceKind
+    target: str  # the file, tool or assertion
+    file: str  # the work's file that did it, or "" if that isn't known
+    line: int  # or 0
 
 
 class Screenshot(TypedDict):
@@ -28,6 +40,7 @@ class CheckResult(TypedDict):
 
     # Of a check that ran in a jail.
     undone_doc: NotRequired[str]  # a list of the first paths that were reverted as tampering
+    interference_doc: NotRequired[str]  # a list of the first Interference
     exit_code: NotRequired[int | None]
     wall_ms: NotRequired[int]
     output_blob: NotRequired[str | None]

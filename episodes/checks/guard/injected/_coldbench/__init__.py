@@ -1,0 +1,1 @@
+"""Coldbench's hooks in every Python process of a check."""
