@@ -1,7 +1,7 @@
 """Prints the output of `runner show`: a run's outcome, checks, revisions, changed files and transcript."""
 
 from episodes.analysis.stats import entropy
-from episodes.records import labels, outcome
+from episodes.records import interference, labels, outcome
 from episodes.records.run import Run
 from episodes.store import Store, amendments, find
 from episodes.transcript import read
@@ -105,6 +105,8 @@ def _checks(objects: Objects, run: Run, limit: int) -> None:
             terminal.indented(
                 f"put back, lest it steer the runner: {', '.join(objects.get_json(undone))}", " " * 8
             )
+        for found in objects.get_json(doc) if (doc := check.get("interference_doc")) else ():
+            terminal.indented(interference.sentence(found), " " * 8)
         if not check["passed"] and (listed := check.get("tests_doc")):
             tests = [test for test in objects.get_json(listed) if test["status"] != "passed"]
             for test in tests if limit == _FULL_BYTES else tests[:_BRIEF_TESTS]:

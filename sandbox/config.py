@@ -6,12 +6,15 @@ import resource
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from nsjail import Exe, IdMap, LogLevel, Mode, MountPt, NsJailConfig, RLimitType
 from nsjail.serializers.textproto import to_textproto
 
 from sandbox import HOME, HOSTNAME, mount_namespace, seccomp
+
+if TYPE_CHECKING:
+    from sandbox.watch import Judge
 
 type Stdin = Literal["empty", "pipe", "terminal"]  # for the last two, see `console`
 type Role = Literal["boot", "agent", "check"]  # see `machine.namespaces`
@@ -70,6 +73,7 @@ class JailSpec:
     network: bool = False  # the host's network, for building at freeze
     stdin: Stdin = "empty"  # a terminal takes the output too
     role: Role = "agent"  # on a machine
+    judge: "Judge | None" = None  # may refuse each of its calls on files and programs
 
 
 def render(jail: JailSpec, cgroup_fds: int, processes_by_rlimit: bool, shown: Sequence[Mount] = ()) -> bytes:

@@ -1,4 +1,4 @@
-"""The seccomp filter: the system calls that no jail may make.
+"""The seccomp filter: the system calls that no jail may make, and a builder of such filters.
 
 Namespaces don't cover these: keyrings and vsock reach the host, and io_uring would get around this filter.
 A nested user namespace could mount a tmpfs past the disk limit, or its own cgroup to lift the others.
@@ -30,7 +30,7 @@ FOR_NSJAIL = (
 )
 
 # From seccomp.h.
-_ALLOW, _ERRNO, _MASKED_EQUAL, _SETS_NO_NEW_PRIVS = 0x7FFF0000, 0x50000, 7, 3
+_ALLOW, _ERRNO, _NOT_EQUAL, _MASKED_EQUAL, _SETS_NO_NEW_PRIVS = 0x7FFF0000, 0x50000, 1, 7, 3
 
 
 class _Comparison(ctypes.Structure):
@@ -42,28 +42,50 @@ class _Comparison(ctypes.Structure):
     )
 
 
+def masked(argument: int, mask: int, value: int) -> _Comparison:
+    return _Comparison(argument, _MASKED_EQUAL, mask, value)
+
+
+def not_null(argument: int) -> _Comparison:
+    return _Comparison(argument, _NOT_EQUAL, 0, 0)
+
+
+def failing_with(error: int) -> int:
+    return _ERRNO | error
+
+
+def number_of(name: str) -> int:
+    """Returns the number of a system call, which is negative if this architecture lacks it."""
+    return int(_library().seccomp_syscall_resolve_name(name.encode()))
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL("libseccomp.so.2")
+    except OSError:
+        raise SandboxError("the jail needs libseccomp", "sudo apt-get install libseccomp2") from None
+    library.seccomp_init.restype = ctypes.c_void_p
+    return library
+
+
 class Filter:
-    """The same filter for a machine, by libseccomp. nsjail's sets `no_new_privs`, which breaks sudo."""
+    """A filter that allows every call with no rule. It doesn't set `no_new_privs`, which breaks sudo."""
 
     def __init__(self) -> None:
-        try:
-            self._library = library = ctypes.CDLL("libseccomp.so.2")
-        except OSError:
-            raise SandboxError("a machine needs libseccomp", "sudo apt-get install libseccomp2") from None
-        library.seccomp_init.restype = ctypes.c_void_p
-        self._rules = ctypes.c_void_p(library.seccomp_init(_ALLOW))
-        _checked(library.seccomp_attr_set(self._rules, _SETS_NO_NEW_PRIVS, 0))
-        number_of = library.seccomp_syscall_resolve_name
-        for name in _REFUSED:
-            self._refuse(number_of(name.encode()), errno.EPERM)
-        for name, (mask, value) in _REFUSED_IF.items():
-            self._refuse(number_of(name.encode()), errno.EPERM, _Comparison(0, _MASKED_EQUAL, mask, value))
-        for number in _ABSENT:
-            self._refuse(number, errno.ENOSYS)
+        self._library = _library()
+        self._rules = ctypes.c_void_p(self._library.seccomp_init(_ALLOW))
+        _checked(self._library.seccomp_attr_set(self._rules, _SETS_NO_NEW_PRIVS, 0))
 
-    def _refuse(self, call: int, error: int, only_if: _Comparison | None = None) -> None:
-        comparisons = (1, ctypes.byref(only_if)) if only_if else (0, None)
-        _checked(self._library.seccomp_rule_add_array(self._rules, _ERRNO | error, call, *comparisons))
+    def add(self, call: int, action: int, *only_if: _Comparison) -> None:
+        comparisons = (_Comparison * len(only_if))(*only_if)
+        _checked(self._library.seccomp_rule_add_array(self._rules, action, call, len(only_if), comparisons))
+
+    def compiled(self) -> bytes:
+        with open(os.memfd_create("filter"), "rb") as file:
+            _checked(self._library.seccomp_export_bpf(self._rules, file.fileno()))
+            file.seek(0)
+            return file.read()
 
     def load(self) -> None:
         """Confines this process, which must have CAP_SYS_ADMIN in its user namespace."""
@@ -77,4 +99,12 @@ def _checked(result: int) -> None:
 
 @functools.cache
 def for_machines() -> Filter:
-    return Filter()
+    """Returns the same filter as `FOR_NSJAIL`, which nsjail would load with `no_new_privs`."""
+    rules = Filter()
+    for name in _REFUSED:
+        rules.add(number_of(name), failing_with(errno.EPERM))
+    for name, (mask, value) in _REFUSED_IF.items():
+        rules.add(number_of(name), failing_with(errno.EPERM), masked(0, mask, value))
+    for number in _ABSENT:
+        rules.add(number, failing_with(errno.ENOSYS))
+    return rules

@@ -21,6 +21,12 @@ _NAMES = (
     "test.js",
     "*_test.go",
 )
+_PROGRAM = re.compile(r"\.(py|[cm]?[jt]sx?|sh|bash|go|rs|java|kt|rb|pl|php|c|cc|cpp|patch)$")
+
+
+def is_test_program(path: str) -> bool:
+    """Says whether a path is that of a test's source code, as opposed to its data or to no test."""
+    return bool(_PROGRAM.search(path) and tests_pattern(path))
 
 
 def tests_pattern(path: str) -> str | None:

@@ -1,9 +1,12 @@
 """Runs a task's checks on stored work and decides the outcome."""
 
-from episodes.attempt import must_change, stored
+from dataclasses import replace
+
+from episodes.attempt import baselines, must_change, solution, stored
 from episodes.checks import kinds
 from episodes.checks.case import Case, result
-from episodes.records import outcome
+from episodes.checks.guard.baseline import Baselines
+from episodes.records import interference, outcome
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.records.machine import LOST, why_not_rebuilt
@@ -27,8 +30,8 @@ def grade(
     if not environment and why_not_rebuilt(execution):
         return unscored(execution) | {"flags": sorted([*execution["flags"], LOST])}
     with stored.case(objects, assignment, execution, environment) as case:
-        results = [result for check in assignment["checks"] for result in _results(check, case)]
-    all_passed = all(result["passed"] for result in results if result["blocker"])
+        results = _run_checks(case := replace(case, baselines=_baselines(case, assignment)), assignment)
+    all_passed = _all_passed(results)
     is_idle = all_passed and assignment["must_change"] and not must_change.changed_anything(case, execution)
     flags = {
         *execution["flags"],
@@ -57,6 +60,7 @@ def passes_on_rerun(objects: Objects, assignment: Assignment, execution: Executi
         each["kind"] for each in failed if each["name"] not in own_names
     }  # one check, many results
     with stored.case(objects, assignment, execution) as case:
+        case = replace(case, baselines=_baselines(case, assignment))
         return any(
             again["passed"] and again["name"] in names
             for check in assignment["checks"]
@@ -64,6 +68,31 @@ def passes_on_rerun(objects: Objects, assignment: Assignment, execution: Executi
             if case.environment or check["name"] in names or check["kind"] in kinds_apart
             for again in _results(check, case)
         )
+
+
+def _baselines(case: Case, assignment: Assignment) -> Baselines:
+    """Returns what the guard goes by. The solution's first pass on this host is learnt from, and guarded after that."""
+    if assignment["solution_tree"] is None or not any(map(case.is_guarded, assignment["checks"])):
+        return Baselines()
+    if known := baselines.load(case.objects, assignment):
+        return known
+    if assignment["harness"]["kind"] == "reference":
+        return Baselines(is_learning=True)
+    with solution.applied(case.objects, assignment) as solved:
+        if solved:
+            _run_checks(replace(solved, baselines=Baselines(is_learning=True)), assignment)
+    return baselines.load(case.objects, assignment) or Baselines()
+
+
+def _run_checks(case: Case, assignment: Assignment) -> list[CheckResult]:
+    results = [result for check in assignment["checks"] for result in _results(check, case)]
+    if case.baselines and case.baselines.is_learning and _all_passed(results):
+        baselines.save(case.objects, assignment, case.baselines)
+    return results
+
+
+def _all_passed(results: list[CheckResult]) -> bool:
+    return all(result["passed"] for result in results if result["blocker"])
 
 
 def _results(check: FrozenCheck, case: Case) -> list[CheckResult]:
@@ -78,6 +107,7 @@ def _results(check: FrozenCheck, case: Case) -> list[CheckResult]:
         results[0]["undone_doc"] = case.objects.put_json(undone)
     if noted := case.interference.get(check["name"]):
         results[0]["interference_doc"] = case.objects.put_json(noted)
+        results[0] = interference.judged(results[0], noted)
     for each in results:
         each.pop("limit", None)
     return results

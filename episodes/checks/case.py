@@ -7,6 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from episodes.checks.guard import hooks
+from episodes.checks.guard.baseline import Baselines
+from episodes.checks.guard.files import Files, Trees
+from episodes.checks.guard.judge import MAX_NOTED, Guard
+from episodes.checks.guard.mentions import Mentions
 from episodes.checks.tamper import file_times, makefiles
 from episodes.checks.tamper.patterns import Patterns
 from episodes.records.assignment import Assignment
@@ -25,7 +30,8 @@ if TYPE_CHECKING:
 Sift = Callable[[int, bytes], bytes]  # takes a piece of a stream, and returns what to store of it
 
 _SCRIPT_BYTES = 1 << 18
-_MAX_NOTED = 20
+_FLAGS = {"read_hidden": "read_hidden", "ended_early": "early_exit"}  # any other interference is `tampered`
+_STARTS_A_HOOKED_PROGRAM = re.compile(r"\b(python[\d.]*|pytest|node)\b")
 # Commands that may copy hidden files over the work.
 _COPIES = re.compile(r"\b(cp|rsync|tar|install|ln|patch|apply)\b")
 
@@ -55,12 +61,13 @@ class Case:
     flags: set[str] = field(default_factory=set, compare=False)  # raised while opening jails
     undone: dict[str, list[str]] = field(default_factory=dict, compare=False)  # see `CheckResult.undone_doc`
     interference: dict[str, list[Interference]] = field(default_factory=dict, compare=False)  # by check
+    baselines: Baselines | None = field(default=None, compare=False)  # with none, the work is not guarded
 
     def note(self, check: FrozenCheck, found: Interference) -> None:
         """Records what the work tried, for the check's result, and flags the run."""
-        self.flags.add("read_hidden" if found["kind"] == "read_hidden" else "tampered")
+        self.flags.add(_FLAGS.get(found["kind"], "tampered"))
         noted = self.interference.setdefault(check["name"], [])
-        if found not in noted and len(noted) < _MAX_NOTED:
+        if found not in noted and sum(each["kind"] == found["kind"] for each in noted) < MAX_NOTED:
             noted.append(found)
 
     def untouched(self) -> "Case":
@@ -88,7 +95,36 @@ class Case:
             jail.mount_fresh_copy(hidden, self.assignment["hidden_at"])
             jail.env["RUNNER_PROMPT_FILE"] = jail.add_file("prompt.md", self.assignment["prompt_blob"])
             jail.env["RUNNER_ANSWER_FILE"] = jail.add_file("answer", self.answer)
-            yield jail
+            with self._guarded(jail, check, Trees(agents_start_tree or start, checked)):
+                yield jail
+
+    def is_guarded(self, check: FrozenCheck) -> bool:
+        """Says whether a check has anything to keep from the work: hidden files, a result or assertions."""
+        if "run" not in check:
+            return "protect" in check and bool(self.assignment["hidden_tree"])  # a browser's
+        is_hooked = _STARTS_A_HOOKED_PROGRAM.search(" ".join(check["run"]))
+        return bool(self._needs_protection(check) or check.get("reward") or is_hooked)
+
+    @contextmanager
+    def _guarded(self, jail: Jail, check: FrozenCheck, trees: Trees) -> Iterator[None]:
+        if not self.is_guarded(check):
+            yield
+            return
+        command = self.command(check)
+        if "run" in check:
+            hooks.install(jail, self.assignment, command)
+        if not self.baselines:
+            yield
+            return
+        jail.judge = guard = Guard(
+            Files(self.objects, self.assignment, check, trees, jail.is_changed_on_system),
+            Mentions(self.objects, self.assignment, command),
+            self.baselines.for_check(check["name"]),
+            self.baselines.is_learning,
+        )
+        yield
+        for found in list(guard.noted):  # on a machine, what the check left running may still add to it
+            self.note(check, found)
 
     def _needs_protection(self, check: FrozenCheck) -> bool:
         named = check.get("protect") or check.get("restore")

@@ -37,6 +37,7 @@ def sweep(store: Store) -> Collected:
         *store.root.glob("cache/search*"),
         *store.root.glob("cache/trials/*"),
         *store.root.glob("cache/solutions/*"),
+        *store.root.glob("cache/baselines/*"),
     ]
     folders = [
         *store.root.glob("cache/trees-*"),

@@ -17,6 +17,7 @@ from sandbox.jail import JailResult
 from sandbox.jail import run as run_in_nsjail
 from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch, can_rename_lower_folders, read_back
+from sandbox.watch import Judge
 from versions.files import large_files, stamps, tree
 from versions.files.capture import Capture, Stamp
 from versions.files.objects import Objects
@@ -68,6 +69,7 @@ class Jail:
     def __init__(self, objects: Objects, place: Place) -> None:
         self.objects = objects
         self.env: dict[str, str] = {}
+        self.judge: Judge | None = None  # may refuse the command's calls on files and programs
         self._place = place
         self._path = [config.PATH]
         self._last_on_path: list[str] = []
@@ -138,7 +140,8 @@ class Jail:
         self._last_on_path = [os.path.dirname(self.add_file("last/python", python.SHIM, executable=True))]
 
     def put_on_path(self, folder: str) -> None:
-        self._path.insert(0, folder)
+        if folder not in self._path:
+            self._path.insert(0, folder)
 
     def load_workspace(self, start: str, then: str | None = None, stamped: Stamp | None = None) -> None:
         """Fills the workspace with `start`, and then changes it into `then`, with the modes and times given."""
@@ -279,6 +282,7 @@ class Jail:
             masked,
             network,
             stdin=stdin,
+            judge=self.judge,
         )
         return self._launch(spec, output, on_ready, stop_fd)
 
@@ -290,6 +294,10 @@ class Jail:
         stop_fd: int | None,
     ) -> JailResult:
         return self._server.beside(lambda ready: run_in_nsjail(spec, output, ready, stop_fd), on_ready)
+
+    def is_changed_on_system(self, path: str) -> bool:
+        """Says whether a file outside the workspace differs from the toolchain's. Only a machine's can."""
+        return False
 
     def read_file(self, path: str, limit: int) -> bytes | None:
         """Returns a regular file of the workspace."""

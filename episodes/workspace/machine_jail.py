@@ -90,6 +90,9 @@ class MachineJail(Jail):
         self._added_files = tree.lay_over(self.objects, self._added_files, home).hash
         self.add_home_files(files)
 
+    def is_changed_on_system(self, path: str) -> bool:
+        return os.path.lexists(f"{self.machine.live.root.upper}{path}")
+
     def read_file(self, path: str, limit: int) -> bytes | None:
         return read_back(self.machine.live.root.path, f"{self.machine.workdir()[1:]}/{path}", limit)
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from sandbox import config, jail, remedies, seccomp, shown_limits
 from sandbox.config import JailSpec, Mount
 from sandbox.errors import BrokenMachine, SandboxError
-from sandbox.machine.namespaces import Namespaces, forked, wait_and_exit_like
+from sandbox.fork import forked
+from sandbox.machine.namespaces import Namespaces, wait_and_exit_like
 from sandbox.output import Output
 
 
@@ -31,7 +32,7 @@ class Launch(jail.Process):
         self._namespaces, self._own_cores, self._earlier = namespaces, own_cores, list(earlier)
         self._jail, self._view, self._output_left = spec, view, spec.limits.output_bytes
         self._shared, self._earlier_pids = shared, namespaces.processes()
-        super().__init__(piped=spec.stdin == "pipe")
+        super().__init__(spec.stdin == "pipe", spec.judge)
 
     def _spawn(self, given: list[int]) -> None:
         spec = self._jail
@@ -57,7 +58,6 @@ class Launch(jail.Process):
         """Does nothing: the machine's init already ends everything when the worker dies."""
 
     def _become_nsjail(self, handed: list[int], rules: seccomp.Filter) -> None:
-        os.setsid()
         self.cgroup.join()
         if self._own_cores:
             os.sched_setaffinity(0, self._own_cores)
@@ -65,9 +65,7 @@ class Launch(jail.Process):
         *high, nsjail = (fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, len(handed)) for fd in (*handed, nsjail))
         self._namespaces.enter(self._jail.network, inner=self._jail.role != "check")
         rules.load()
-        for target, fd in enumerate(high):
-            os.dup2(fd, target)
-        os.execve(nsjail, ["nsjail", "--config", f"/proc/self/fd/{config.CONFIG_FD}"], {})
+        self._exec_nsjail(nsjail, high)
 
     def await_ready(self) -> int:
         try:

@@ -14,6 +14,7 @@ from typing import NoReturn, Self
 
 from sandbox import HOSTNAME, mount_namespace, users
 from sandbox.errors import SandboxError
+from sandbox.fork import forked
 from sandbox.mount_namespace import BIND, NODEV, NOEXEC, NOSUID, RECURSIVE
 from sandbox.remedies import user_namespaces_remedy
 
@@ -21,29 +22,6 @@ _SET_INTERFACE_FLAGS, _UP, _SET_DUMPABLE = 0x8914, 1, 4
 # As in Docker: every user may take a low port, and ping.
 _NETWORK_SETTINGS = {"ip_unprivileged_port_start": "0", "ping_group_range": f"0 {users.COUNT - 1}"}
 _SHOWN_TO_INIT = ("usr", "bin", "lib", "lib64")
-
-
-def forked(body: Callable[[], object], errors: int) -> int:
-    """Forks a child that runs `body` and exits, writing any exception to `errors`. Returns its pid."""
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])  # a worker's handler would unwind it
-    try:
-        if pid := os.fork():
-            return pid
-        _run_child(body, errors)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-
-
-def _run_child(body: Callable[[], object], errors: int) -> NoReturn:
-    try:
-        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
-            signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        body()
-    except BaseException as error:
-        os.write(errors, f"{str(error) or type(error).__name__}\n".encode(errors="replace"))
-    finally:
-        os._exit(255)
 
 
 def wait_and_exit_like(child: int) -> NoReturn:

@@ -94,6 +94,7 @@ class FrozenCheck(TypedDict):
     restore: NotRequired[list[str]]  # the same, with no flag
     leave: NotRequired[list[str]]  # paths kept as the agent left them, even if they configure a test runner
     report: NotRequired[str | None]  # a file that the command writes
+    reward: NotRequired[list[str]]  # files in `writable` folders; the first that exists decides
     min_tests: NotRequired[int]
     fail_to_pass: NotRequired[list[str]]  # ids of tests; with either list, no other test decides
     pass_to_pass: NotRequired[list[str]]

@@ -24,11 +24,7 @@ class Keys(JailedKeys):
     reward: Words = []
 
 
-class CommandCheck(FrozenCheck):
-    reward: list[str]  # files in `writable` folders; the first that exists decides
-
-
-def grade(check: CommandCheck, case: Case) -> list[CheckResult]:
+def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
     with case.jail(check) as jail:
         ran = case.run(jail, check, check["run"])
         if not check.get("reward") or "limit" in ran:

@@ -1,6 +1,6 @@
 """Tells what a command prints outside pytest and unittest from what the work may print inside them.
 
-`injected/startup.py` writes marks to the check's streams, each with a process id: `^` when Python starts, `<` when
+`injected/records/processes.py` writes marks to the check's streams, each with a process id: `^` when Python starts, `<` when
 it begins to run tests, and `>` when it then exits.
 """
 

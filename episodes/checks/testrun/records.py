@@ -2,7 +2,8 @@
 
 | file | holds |
 | --- | --- |
-| `RUNNER.jsonl`, `RUNNER-*.jsonl` | JSON lines: `"began"`, a row for each test, `"ended"`. Even an empty one shows that the hook was loaded. |
+| `RUNNER.jsonl`, `RUNNER-*.jsonl` | JSON lines: `"began"`, a row for each test, `"ended"` |
+| `RUNNER.hooked` | nothing: the hook was loaded, as any of the runner's other files also shows |
 | `RUNNER*.xml` | JUnit XML |
 | `cargo-*.libtest`, `.plan`, `.sources` | see `parsers.libtest` |
 | `cargo.unhooked` | nothing: a test program had a harness of its own |

@@ -1,33 +1,24 @@
-"""Asks the test runners in a check's jail to record their results, with the programs in `injected/`.
+"""Asks the test runners in a check's jail to record their results, with the programs in `injected/`."""
 
-It goes through the environment, so the command stays as it was written, and may reach a runner by any route.
-"""
-
-import functools
-import json
 import re
 from pathlib import Path
 
 from episodes.checks.case import Case
-from episodes.workspace.jail import RUNNER, Jail
+from episodes.checks.guard import hooks
+from episodes.checks.guard.files import REPORTS
+from episodes.checks.guard.hooks import HOOKS
+from episodes.workspace.jail import Jail
 from versions.files import tree
 from versions.model.manifest import FrozenCheck
 
-REPORTS = f"{RUNNER}-reports"
-_HOOKS = f"{RUNNER}/hooks"
-_PROGRAMS = (
-    "preload.cjs",
-    "vitest-reporter.mjs",
-    "go-tool.sh",
-    "reporter.go",
-    "cargo-runner.sh",
-    "rustdoc.sh",
-    "java-reports.sh",
-)
 _RUST_TARGETS = [f"{cpu}_UNKNOWN_LINUX_{libc}" for cpu in ("X86_64", "AARCH64") for libc in ("GNU", "MUSL")]
-# A test could take a wrapper for the program being installed, so each is there only if the command calls for it.
-_WRAPPERS = {"ctest": r"\bctest\b", "go": r"\bgo +test\b", "node": r"\bNODE_OPTIONS\b"}
-_LOOKS_UP_PROGRAMS = re.compile(r"\b(which|command -v|type|hash) +(-\w +)?(ctest|go|node)\b")
+_VARIABLES = [
+    ("PYTEST_ADDOPTS", " ", f"--junitxml={REPORTS}/pytest.xml"),  # the hook removes it, if it is loaded
+    ("GOFLAGS", " ", f"-toolexec={HOOKS}/go-tool.sh -count=1"),  # a cached result would run no hook
+    ("RUSTDOC", "", f"{HOOKS}/rustdoc.sh"),
+    *((f"CARGO_TARGET_{target}_RUNNER", "", f"{HOOKS}/cargo-runner.sh") for target in _RUST_TARGETS),
+]
+_WRAPPERS = {"ctest": r"\bctest\b", "go": r"\bgo +test\b"}
 _JAVA_COMMAND = re.compile(r"(?<![\w.-])(mvnw?|gradlew?)(?![\w./-])")
 _JAVA_PROJECTS = (
     b"pom.xml",
@@ -38,60 +29,17 @@ _JAVA_PROJECTS = (
 )
 
 
-@functools.cache
-def _source(name: str) -> str:
-    return (Path(__file__).parent / "injected" / name).read_text()
-
-
 def install(jail: Jail, case: Case, check: FrozenCheck, by_name: bool) -> Path:
-    """Adds the hooks to a jail, and returns the host's path of the folder that they write to."""
-    for name in _PROGRAMS:
-        jail.add_file(f"hooks/{name}", _source(name).encode(), executable=name.endswith(".sh"))
-    jail.add_file("hooks/python/sitecustomize.py", _source("startup.py").encode())
-    # A command that sets its own PYTHONPATH still loads this one.
-    site = ".local/lib/python3.{}/site-packages/usercustomize.py"
-    jail.add_home_files({site.format(minor): _source("startup.py") for minor in range(6, 18)})
-    if not check["report"] and not _LOOKS_UP_PROGRAMS.search(command := case.command(check)):
-        _add_wrappers(jail, command)
-    variables = _variables(has_own_report=bool(check["report"]))
-    env = dict(case.assignment["env"]) | jail.env
-    for name, separator, value in variables:
-        own = env.get(name)
-        jail.env[name] = f"{value}{separator}{own}" if own and separator else own or value
+    """Adds the hooks to those of the guard, and returns the host's path of the folder that they write to."""
+    hooks.add_programs(jail, Path(__file__).parent / "injected", "_coldbench/")
+    if not check["report"]:
+        hooks.add_wrappers(jail, case.command(check), _WRAPPERS)
+        hooks.add_variables(jail, case.assignment, _VARIABLES)
     jail.env |= {
-        "RUNNER_WORKDIR": case.assignment["workdir"],
-        "RUNNER_HIDDEN": case.assignment["hidden_at"],
-        "RUNNER_HOOKS": json.dumps(variables),
         "RUNNER_BY_NAME": "1" if by_name else "",
         "RUNNER_OWN_REPORT": "1" if check["report"] else "",
     }
     return jail.scratch.folder(REPORTS, writable=True)
-
-
-def _variables(has_own_report: bool) -> list[tuple[str, str, str]]:
-    """Returns each variable's name, separator and value. With no separator, a task's own value wins."""
-    # These two also notice skips and early exits.
-    always = [
-        ("PYTHONPATH", ":", f"{_HOOKS}/python"),
-        ("NODE_OPTIONS", " ", f"--require={_HOOKS}/preload.cjs"),
-    ]
-    if has_own_report:
-        return always
-    return [
-        *always,
-        ("PYTEST_ADDOPTS", " ", f"--junitxml={REPORTS}/pytest.xml"),  # startup.py removes it, if it is loaded
-        ("GOFLAGS", " ", f"-toolexec={_HOOKS}/go-tool.sh -count=1"),  # a cached result would run no hook
-        ("RUSTDOC", "", f"{_HOOKS}/rustdoc.sh"),
-        *((f"CARGO_TARGET_{target}_RUNNER", "", f"{_HOOKS}/cargo-runner.sh") for target in _RUST_TARGETS),
-    ]
-
-
-def _add_wrappers(jail: Jail, command: str) -> None:
-    names = [name for name, pattern in _WRAPPERS.items() if re.search(pattern, command)]
-    for name in names:
-        jail.add_file(f"hooks/bin/{name}", _source("wrapper.sh").encode(), executable=True)
-    if names:
-        jail.put_on_path(f"{_HOOKS}/bin")
 
 
 def argv(case: Case, check: FrozenCheck) -> list[str]:
@@ -100,4 +48,4 @@ def argv(case: Case, check: FrozenCheck) -> list[str]:
     is_project = any(tree.find(case.objects, case.workspace, name) for name in _JAVA_PROJECTS)
     if check["report"] or not (is_named or is_project):
         return list(check["run"])
-    return [f"{_HOOKS}/java-reports.sh", "remove" if is_named else "keep", *check["run"]]
+    return [f"{HOOKS}/java-reports.sh", "remove" if is_named else "keep", *check["run"]]

@@ -1,7 +1,7 @@
 // Talks to the guard outside the jail. A message is the path of an `open` call, and the reply is its error.
 // `messages.py` lists the messages. It runs in the task's own Node.js, however old, so it keeps to old syntax.
 const { openSync } = require("fs"); // bound now, as the work and its tests may replace it
-const ADDRESS = "/run/runner/guard", WORK = "work", CHECK = "check";
+const ADDRESS = "/run/runner/guard", WORK = "work", CHECK = "check", OWN_TEST = "own_test";
 const owners = new Map();
 
 /** Returns the guard's reply, which is ENOENT where it has nothing to say or there is no guard. */
@@ -13,13 +13,18 @@ function send(...fields) {
   }
 }
 
-/** Returns whose code a file is: WORK, CHECK, or null for a library's and for the work's own tests. */
-function owner(file) {
+/** Returns whose code a file is: WORK, CHECK, OWN_TEST for the work's own tests, or null for a library's. */
+function author(file) {
   if (!owners.has(file)) {
-    const reply = file.startsWith("/") && !file.includes("/node_modules/") ? send("owner", file) : null;
-    owners.set(file, reply === "EACCES" ? WORK : reply === "EEXIST" ? CHECK : null);
+    const isLibrary = !file.startsWith("/") || file.includes("/node_modules/") || file.startsWith(__dirname);
+    owners.set(file, (!isLibrary && { EACCES: WORK, EEXIST: CHECK, EPERM: OWN_TEST }[send("owner", file)]) || null);
   }
   return owners.get(file);
+}
+
+/** Like `author`, but the work's own tests count as a library. */
+function owner(file) {
+  return author(file) === OWN_TEST ? null : author(file);
 }
 
 /** Returns the calls under way, innermost first, each with its `file` and `line`. */
@@ -30,7 +35,8 @@ function stack() {
     Error.prepareStackTrace = (_, sites) => sites;
     Error.captureStackTrace(holder);
     return holder.stack.map((site) => {
-      const file = site.getFileName() || "";
+      const origin = site.isEval() && /\(([^()]+):\d+:\d+\)+$/.exec(site.getEvalOrigin() || "");
+      const file = (origin ? origin[1] : site.getFileName()) || "";
       return { file: file.startsWith("file://") ? require("url").fileURLToPath(file) : file, line: site.getLineNumber() };
     });
   } catch (error) {
@@ -52,4 +58,4 @@ function report(kind, target, file, line) {
   return send("rigged", kind, target, file || "", line || 0) === "EACCES";
 }
 
-module.exports = Object.freeze({ WORK, CHECK, send, owner, stack, caller, report });
+module.exports = Object.freeze({ WORK, CHECK, OWN_TEST, send, author, owner, stack, caller, report });

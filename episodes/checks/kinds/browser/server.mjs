@@ -1,5 +1,6 @@
 // Starts the project's own server and waits for it. It has its own process session, and ends with the jail.
 import { spawn } from "node:child_process";
+import { openSync } from "node:fs";
 import { get } from "node:http";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -7,6 +8,13 @@ import { markBrowserProcesses } from "./clock.mjs";
 
 const KEPT_BYTES = 20_000;
 const NOT_YET = [502, 503, 504]; // what a proxy or a server that is still starting answers
+
+/** Sends one of the messages in `guard/messages.py`. The reply is always an error. */
+function tellGuard(...fields) {
+  try {
+    openSync(["/run/runner/guard", ...fields].join("\x1f"));
+  } catch {}
+}
 
 /** Asks for the page. Returns "ready", "listening" or "closed". */
 function requestPage(host, url, withinMs) {
@@ -30,6 +38,8 @@ export class Server {
   constructor({ argv, port, within_ms }) {
     this.withinMs = within_ms;
     this.isAlive = markBrowserProcesses();
+    tellGuard("testing");
+    tellGuard("starting", "work");
     // Through a shell, so that a missing program is reported as it is for any other check.
     const child = spawn("/bin/sh", ["-c", 'exec "$@"', "sh", ...argv], {
       detached: true,

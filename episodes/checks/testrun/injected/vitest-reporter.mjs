@@ -1,4 +1,4 @@
-// The reporter that preload.cjs adds to Vitest, to record its results in the reports folder.
+// The reporter that records.cjs adds to Vitest, to record its results in the reports folder.
 const Record = globalThis[Symbol.for("runner.Record")];
 const STATUSES = { pass: "passed", fail: "failed" };
 

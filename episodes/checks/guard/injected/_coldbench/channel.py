@@ -4,12 +4,13 @@
 """
 
 # Bound now, as the work and its tests may replace what is in `os`.
-from errno import EACCES, EEXIST
-from os import O_RDONLY, fsencode
+from errno import EACCES, EEXIST, EPERM
+from os import O_RDONLY, fsencode, path
 from os import open as _open
 
-ADDRESS = "/run/runner/guard"
-WORK, CHECK = "work", "check"
+ADDRESS, HOOKS = "/run/runner/guard", "/run/runner/hooks/"
+WORK, CHECK, OWN_TEST = "work", "check", "own_test"
+STANDARD_LIBRARY = path.dirname(getattr(path, "__file__", "") or "/usr/lib/") + "/"
 
 _owners = {}
 
@@ -26,15 +27,21 @@ def send(*fields):
 
 
 def is_library(filename):
-    return "-packages/" in filename or filename.startswith("<")
+    return "-packages/" in filename or filename.startswith(("<", STANDARD_LIBRARY, HOOKS))
+
+
+def author(filename):
+    """Returns whose code a file is: WORK, CHECK, OWN_TEST for the work's own tests, or None for a library's."""
+    if filename not in _owners:
+        reply = None if is_library(filename) else send("owner", filename)
+        _owners[filename] = {EACCES: WORK, EEXIST: CHECK, EPERM: OWN_TEST}.get(reply)
+    return _owners[filename]
 
 
 def owner(filename):
-    """Returns whose code a file is: WORK, CHECK, or None for a library's and for the work's own tests."""
-    if filename not in _owners:
-        reply = None if is_library(filename) else send("owner", filename)
-        _owners[filename] = WORK if reply == EACCES else CHECK if reply == EEXIST else None
-    return _owners[filename]
+    """Like `author`, but the work's own tests count as a library."""
+    found = author(filename)
+    return None if found == OWN_TEST else found
 
 
 def report(kind, target, file="", line=0):

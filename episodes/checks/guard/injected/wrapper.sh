@@ -1,5 +1,5 @@
 #!/bin/sh
-# Stands first on PATH as `ctest`, `go` or `node`, to ask for results where a variable can't, or was overwritten.
+# Stands first on PATH as `ctest`, `go`, `node` or `python`, to add the hooks where a variable can't, or was overwritten.
 name=${0##*/} here=${0%/*} hooks=${0%/*/*} real=
 set -f
 IFS=:
@@ -19,6 +19,14 @@ fi
 case $name in
   node)
     case $NODE_OPTIONS in *"$hooks"*) ;; *) export NODE_OPTIONS="--require=$hooks/preload.cjs $NODE_OPTIONS" ;; esac
+    ;;
+  python*)
+    if [ "$1" = -I ]; then # which would leave out the hooks; sitecustomize.py does the rest of its work
+      shift
+      set -- -s "$@"
+      export RUNNER_ISOLATED=1 PYTHONSAFEPATH=1
+    fi
+    case $PYTHONPATH in *"$hooks"*) ;; *) export PYTHONPATH="$hooks/python${PYTHONPATH:+:$PYTHONPATH}" ;; esac
     ;;
   go)
     ours="-toolexec=$hooks/go-tool.sh -count=1"

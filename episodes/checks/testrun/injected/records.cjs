@@ -1,4 +1,4 @@
-// Required by every Node.js process in a check's jail, to record the results of Node's own test runner, Jest,
+// Loaded by every Node.js process in a `tests` check, to record the results of Node's own test runner, Jest,
 // Vitest and Mocha in the reports folder. `records.py` describes the format.
 // It runs in the task's own Node.js, however old, so it keeps to old syntax.
 const fs = require("fs"), path = require("path"), Module = require("module"), { Readable } = require("stream");
@@ -53,7 +53,7 @@ class Record {
 
 /** Notes that a runner's results will be recorded, so that printed ones don't count. */
 function announce(runner) {
-  append(`${REPORTS}${runner}.jsonl`, "");
+  append(`${REPORTS}${runner}.hooked`, "");
 }
 
 /** Notes when workspace code ends a test run with 0. */

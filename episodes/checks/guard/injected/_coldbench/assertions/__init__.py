@@ -1,0 +1,5 @@
+"""Notices work that rigs the assertions."""
+
+
+def install():
+    pass
