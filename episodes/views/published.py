@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict
 
 from episodes.analysis.stats import entropy
 from episodes.records import outcome
-from episodes.records.check_result import CheckResult
+from episodes.records.check_result import CheckResult, Interference
 from episodes.records.kinds import Rating, Revision
 from episodes.records.measures import Activity, Process
 from episodes.records.plan import Slot, SlotKeys
@@ -52,6 +52,7 @@ class PublishedCheck(TypedDict):
     tests_failed: int | None
     tests_skipped: int | None
     output: NotRequired[str | None]  # its beginning, in a DetailedRun
+    interference: NotRequired[list[Interference]]  # in a DetailedRun
 
 
 class PublishedRun(SlotKeys, Activity):
@@ -192,6 +193,7 @@ def detailed(store: Store, run: Run) -> DetailedRun:
     doc, transcript = summary(objects, run), read.read_transcript(objects, run)
     for shown, check in zip(doc["checks"], run.get("checks", []), strict=True):
         shown["output"] = objects.text(blob, MAX_ANSWER_BYTES) if (blob := check.get("output_blob")) else None
+        shown["interference"] = objects.get_json(noted) if (noted := check.get("interference_doc")) else []
     return {
         **doc,
         "output": [

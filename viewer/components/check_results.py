@@ -7,6 +7,7 @@ from typing import TypeGuard
 
 from episodes.checks.kinds.answer import AnswerCheck
 from episodes.checks.testrun import failure_summary
+from episodes.records import interference
 from episodes.records.check_result import CheckResult, ListedTest
 from episodes.records.run import Run
 from versions.files.objects import Objects
@@ -41,6 +42,7 @@ class CheckView:
     output: Output
     failures: list[tuple[ListedTest, str]]  # each with a summary of its message
     other_tests: list[ListedTest]
+    interference: list[str]  # what the work tried to do to the check
 
 
 def describe_checks(run: Run) -> list[CheckView]:
@@ -79,6 +81,12 @@ def _check_view(objects: Objects, position: int, result: CheckResult, check: Fro
         _output(objects, result.get("output_blob"), from_start=result["kind"] == "answer"),
         [(test, failure_summary.summarize(test["message"])) for test in failing],
         [test for test in tests if test not in failing],
+        [
+            *map(
+                interference.sentence,
+                objects.get_json(doc) if (doc := result.get("interference_doc")) else (),
+            )
+        ],
     )
 
 
