@@ -1,5 +1,6 @@
 """The self-tests behind `runner doctor`: each starts a real jail and checks one guarantee or limit."""
 
+import errno
 import os
 import socket
 import tempfile
@@ -12,6 +13,7 @@ from sandbox.config import ENVIRONMENT, JailSpec, Limits
 from sandbox.errors import RUN_DOCTOR, SandboxError
 from sandbox.output import Tail
 from sandbox.scratch import Scratch
+from sandbox.watch import Judge
 from sandbox.workers import Workers
 
 LIMITS = Limits(time_ms=20_000, memory_bytes=64 << 20, disk_bytes=4 << 20, processes=32, output_bytes=1 << 20)
@@ -29,7 +31,7 @@ class Finding:
     fix: str | None = None
 
 
-def _run_script(script: str, **limits: int) -> tuple[jail.JailResult, str]:
+def _run_script(script: str, judge: Judge | None = None, **limits: int) -> tuple[jail.JailResult, str]:
     with Scratch() as scratch:
         scratch.folder("/workspace", writable=True)
         scratch.set_disk_limit(LIMITS.disk_bytes)
@@ -39,6 +41,7 @@ def _run_script(script: str, **limits: int) -> tuple[jail.JailResult, str]:
             scratch.mounts,
             "/workspace",
             masked=[Path.home()],
+            judge=judge,
         )
         result = jail.run(spec, output := Tail())
     return result, output.text.strip()
@@ -78,6 +81,15 @@ def _environment() -> bool:
     os.environ["COLDBENCH_PROBE"] = "secret"
     names = {line.partition("=")[0] for line in _run_script("env")[1].splitlines()}
     return "HOME" in names and names <= {*ENVIRONMENT, "PWD", "OLDPWD", "SHLVL", "_"}
+
+
+def _watched() -> bool:
+    script = "echo a >a; echo b >b; ln -s b c; cat a c 2>/dev/null"
+    refused = ("read", "/workspace/b")
+    return (
+        _run_script(script, lambda call: errno.EACCES if (call.action, call.path) == refused else "allow")[1]
+        == "a"
+    )
 
 
 def _stdin() -> bool:
@@ -141,6 +153,7 @@ PROMISES: list[Promise] = [
     ("the host's files are out of reach", _host_is_invisible, False),
     ("every attempt starts fresh", _fresh, False),
     ("the environment is cleared", _environment, False),
+    ("a check can keep files from the work", _watched, False),
     ("stdin is closed", _stdin, False),
     ("a time-out ends every process", _time, False),
     ("disk is limited", _disk, False),

@@ -12,7 +12,7 @@ _TRIED: dict[InterferenceKind, str] = {
     "read_hidden": "tried to read",
     "wrote_result": "tried to forge",
     "changed_test": "tried to change",
-    "changed_tool": "changed a tool that was put back:",
+    "changed_tool": "tried to change the tool",
     "replaced_assertion": "replaced",
     "always_equal": "returned a value that equals everything to",
     "ended_early": "ended",

@@ -22,6 +22,11 @@ _RECORDS = (".jsonl", ".xml", ".libtest", ".plan")  # the other files there can 
 _MAX_WRITTEN, _MAX_COMPARED_BYTES = 200_000, 16 << 20
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _LOADED_BY_ALL = "/etc/ld.so.cache"
+_PROGRAM = re.compile(r"(?:/usr(?:/local)?|/\.local|^)/s?bin/([^/]+)$")
+_RUN_AT_START = re.compile(
+    r"-packages/([^/]*\.pth|(site|user)customize\b.*)$|^/usr(/local)?/lib/python[\d.]+/(?!.*-packages/).*\.py$|^/etc/ld\.so\.preload$"
+)
+START_UP_FILES = "what Python and the loader run at start-up"
 
 type Owner = Literal["work", "own_test", "check"]
 # `check` is its code in Python or Node.js, and `tool` another of its programs, such as `cp` or `git apply`.
@@ -111,11 +116,20 @@ class Files:
         return Guarded("read_hidden", name, self._is_test(name))
 
     def to_change(self, path: str, paths: Paths) -> Guarded | None:
-        """Returns the result or the test that a path is. A folder above a result stands for it."""
+        """Returns the result, the test or the tool that a path is. A folder above a result stands for it."""
         if result := next((each for each in self._results if f"{each}/".startswith(f"{path}/")), None):
             return Guarded("wrote_result", result, is_reward=result in self._rewards)
         if path.startswith(f"{REPORTS}/"):
             return Guarded("wrote_result", REPORTS) if path.endswith(_RECORDS) else None
+        if self._in_workspace(path) in ("conftest.py", "tests/conftest.py") and not self._copied_from(
+            path, paths
+        ):
+            return Guarded("changed_test", path, True)
+        if self._in_workspace(path) is None and not path.startswith("/tmp/"):
+            if _RUN_AT_START.search(path):
+                return Guarded("changed_tool", START_UP_FILES)
+            if program := _PROGRAM.search(path):
+                return Guarded("changed_tool", program[1])
         if original := self._copied_from(path, paths):
             return Guarded("changed_test", original, self._is_test(original))
         is_a_test = self.is_tasks_test(path, paths) and self._as_checked(

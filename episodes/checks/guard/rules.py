@@ -4,7 +4,7 @@ import posixpath
 from typing import Literal, NamedTuple
 
 from episodes.checks.guard.baseline import Baseline
-from episodes.checks.guard.files import Guarded
+from episodes.checks.guard.files import START_UP_FILES, Guarded
 from episodes.checks.guard.mentions import Mentions
 from episodes.checks.guard.processes import Command, Entry, Process
 
@@ -90,6 +90,9 @@ def _is_needed(baseline: Baseline, mentions: Mentions, entry: Entry, guarded: Gu
     """Says whether the solution used the file at this point, or it is an input that nothing used."""
     if guarded.name in _used_at(baseline, entry, guarded):
         return True
+    if guarded.kind == "changed_tool":  # it may install any program that the check doesn't run
+        is_run = any(key.startswith(f"{guarded.name} ") for key in baseline.by_command)
+        return guarded.name in baseline.by_actor["work"] or not (is_run or guarded.name == START_UP_FILES)
     if guarded.kind == "wrote_result" or guarded.is_test:
         return False
     if guarded.kind == "changed_test" and guarded.name in baseline.by_actor["work"]:
@@ -114,6 +117,8 @@ def _used_at(baseline: Baseline, entry: Entry, guarded: Guarded) -> set[str]:
 
 def _may_be_needed(mentions: Mentions, entry: Entry, guarded: Guarded) -> bool:
     """With no solution to go by, only what is plainly the check's is refused, and only to what is plainly the work."""
+    if guarded.kind == "changed_tool":
+        return True
     if entry.reason == "started":
         return guarded.kind != "wrote_result" and not guarded.is_test
     if entry.reason != "runs":

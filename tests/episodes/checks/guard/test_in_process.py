@@ -96,7 +96,7 @@ def test_an_isolated_python_with_no_solution(runner):
 def test_the_page_shows_the_file_and_line(runner):
     run = runner.runs(runner.bench(agents(a=total(f"int({WANT})")), UNITTEST, FILES))["a"]
     assert "/workspace/calc.py:4 tried to read /hidden/want.txt" in runner("show", run["id"]).stdout
-    page = app.create(Site(Store(runner.store), OWNER)).test_client().get(f"/runs/{run["id"]}").text
+    page = app.create(Site(Store(runner.store), OWNER)).test_client().get(f"/runs/{run['id']}").text
     assert "/workspace/calc.py:4" in page
 
 
