@@ -208,8 +208,9 @@ function watchVitest() {
 }
 
 watchExit();
-if (!process.env.RUNNER_TESTING && !process.env.RUNNER_OWN_REPORT) {
+if (!process.env.RUNNER_TESTING) {
   watchNode();
   watchModules();
-  if (/\/vitest(\.[cm]?js)?$/.test(main)) watchVitest();
+  // Another reporter would displace the one in Vitest's settings that writes the report.
+  if (/\/vitest(\.[cm]?js)?$/.test(main) && !process.env.RUNNER_OWN_REPORT) watchVitest();
 }

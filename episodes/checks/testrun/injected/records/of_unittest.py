@@ -3,6 +3,7 @@
 import os
 import sys
 
+from ..task_runners import ASKED
 from .files import record, row, spellings
 from .processes import is_inside_a_test, mark_output
 
@@ -16,6 +17,8 @@ def unittest_row(test, status, message=""):
     found = row(test.id(), status, message, file=path, kind=kind)
     if path and test.id().startswith("__main__."):  # every script has that name
         found.update(name=spellings(path)[0] + "::" + test.id()[9:].replace(".", "::", 1), local_id=test.id())
+    if ASKED.get("RUNNER_OWN_REPORT"):  # a verbose log names a test by its docstring
+        found["aliases"] = str(getattr(case, "_testMethodDoc", None) or "").strip().splitlines()[:1]
     return found
 
 
