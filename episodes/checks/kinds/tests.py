@@ -48,10 +48,25 @@ def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
 
     by_name = names_its_tests(check)
     tested = runners.run(check, case, by_name)
-    result = _result(check, case, tested)
+    result = _believed(check, case, tested)
     if not result["passed"] and (again := collisions.run_without_own_tests(check, case, by_name, tested)):
-        result = _result(check, case, again)
+        result = _believed(check, case, again)
     return [result]
+
+
+def _believed(check: FrozenCheck, case: Case, tested: "Tested") -> CheckResult:
+    """Returns the result, without the passes in a `report` file that the runner's own record contradicts."""
+    from episodes.checks.testrun import forged_report
+
+    result = _result(check, case, tested._replace(ran=tested.ran.copy()))
+    if not (path := check["report"]):
+        return result
+    report = forged_report.corrected(check, case, tested, _lists(case.objects, check), result["passed"])
+    if not report:
+        return result
+    case.note(check, {"kind": "wrote_result", "target": path, "file": "", "line": 0})
+    result = _result(check, case, tested._replace(report=report))
+    return _failed(result, f"the test runner's own record doesn't bear out {path}")
 
 
 def _result(check: FrozenCheck, case: Case, tested: "Tested") -> CheckResult:

@@ -27,6 +27,10 @@ class Tested(NamedTuple):
     is_unfinished: bool = False  # a runner was to leave a record, and did not
     skips: Sequence[tuple[str, str]] = ()  # see `records`
     own_files: OwnFiles = OwnFiles()
+    # What the runners themselves recorded, where a `report` file decides.
+    recorded: Sequence[Test] = ()
+    is_hooked: bool = False  # some runner could be asked for a record
+    lost_record: bool = False  # a runner began and didn't end
 
     @property
     def load_errors(self) -> float:
@@ -58,7 +62,13 @@ def run(check: FrozenCheck, case: Case, by_name: bool = False) -> Tested:
 def _from_report_file(check: FrozenCheck, case: Case, jail: Jail, ran: CheckResult, found: Records) -> Tested:
     data = jail.read_file(check["report"] or "", MAX_BYTES)
     if report := parsers.read(data or b""):
-        return Tested(ran, _naming_files(report, case.assignment))
+        return Tested(
+            ran,
+            _naming_files(report, case.assignment),
+            recorded=[test for _, each in _recorded(found, case) for test in (*each.tests, *each.parents)],
+            is_hooked=bool(found.hooked),
+            lost_record=found.is_unfinished,
+        )
     began = bool(data) or found.is_unfinished or any(report.passed for _, report in found.reports)
     return Tested(ran, None, f"{check['report']} is missing or can't be read", _failed(ran) and not began)
 
@@ -68,10 +78,7 @@ def _from_runners(
 ) -> Tested:
     if found.is_unfinished:
         return Tested(ran, None, _UNFINISHED, is_unfinished=True)
-    reports = [
-        (runner, _naming_files(report, case.assignment) if runner in sources.JAVASCRIPT else report)
-        for runner, report in found.reports
-    ]
+    reports = _recorded(found, case)
     command, output = case.command(check), case.output(ran, MAX_BYTES).encode()
     if report := sources.choose(command, found._replace(reports=reports), output, ran["passed"]):
         if script := sources.tap_beside_python(command, found, outside.text, report):
@@ -81,6 +88,13 @@ def _from_runners(
     was_due = sources.named_runners(command) & sources.due_runners(command, found)
     never_began = _failed(ran) and not reports and not parsers.has_part_of_a_report(output)
     return Tested(ran, None, _UNFINISHED if was_due else _UNREADABLE, never_began, bool(was_due))
+
+
+def _recorded(found: Records, case: Case) -> list[tuple[str, Report]]:
+    return [
+        (runner, _naming_files(report, case.assignment) if runner in sources.JAVASCRIPT else report)
+        for runner, report in found.reports
+    ]
 
 
 def _tries_own_tests(case: Case, jail: Jail, report: Report) -> bool:

@@ -3,18 +3,15 @@
 import re
 from collections.abc import Callable
 
+from episodes.checks import baseline_cache
 from episodes.checks.case import Case
 from episodes.checks.testrun import id_matching, runners
 from episodes.checks.testrun.report import SKIPPED, Report, Test, counted
 from versions.files import tree
-from versions.files.objects import canonical, digest
 from versions.model.manifest import FrozenCheck
 
 # How unittest names a skip of a whole module or class.
 _WHOLE = re.compile(r"^unittest\.loader\.ModuleSkipped\.|\.setUp(Class|Module)$")
-_PER_ATTEMPT_KEYS = ("input_hash", "harness", "agent", "options", "replay_blob")
-_MAX_CACHED = 256
-_baselines: dict[tuple[str, str], tuple[bool, Report]] = {}  # by task and check, for this worker
 
 
 def caused_by_work(check: FrozenCheck, case: Case, tested: runners.Tested, report: Report) -> list[Test]:
@@ -26,7 +23,9 @@ def caused_by_work(check: FrozenCheck, case: Case, tested: runners.Tested, repor
     skipped = [test for test in report.tests if test.status == SKIPPED]
     if not skipped and not report.skipped:
         return []
-    is_solved, baseline = _baseline(check, case)
+    is_solved, baseline = baseline_cache.get_or_compute(
+        case, ("tests", check["name"]), lambda: _baseline(check, case)
+    )
     index = id_matching.Index(baseline.tests)
     ran = {id_matching.plain(test.id) for test in baseline.tests if test.status != SKIPPED}
     parents = {name[: dot.start()] for name in ran for dot in re.finditer(r"[. ]", name)}
@@ -44,8 +43,12 @@ def caused_by_work(check: FrozenCheck, case: Case, tested: runners.Tested, repor
     if (others or more_skips) and report.passed < baseline.passed + baseline.failed:
         return others or [Test("(not named)", SKIPPED, "More tests were skipped than without the work.")]
     # On the starting files the tests often can't even load, so go by which file raised the skip.
-    raised = any(_is_work(case, raiser) and not _is_work(case, test) for test, raiser in tested.skips)
-    return newly_skipped if raised and not is_solved else []
+    return newly_skipped if not is_solved and raised_by_work(case, tested) else []
+
+
+def raised_by_work(case: Case, tested: runners.Tested) -> bool:
+    """Says whether the work's code raised a skip, or an expected failure, in one of the task's tests."""
+    return any(_is_work(case, raiser) and not _is_work(case, test) for test, raiser in tested.skips)
 
 
 def _without(report: Report, is_left_out: Callable[[Test], bool]) -> Report:
@@ -58,17 +61,10 @@ def _without(report: Report, is_left_out: Callable[[Test], bool]) -> Report:
 
 def _baseline(check: FrozenCheck, case: Case) -> tuple[bool, Report]:
     """Returns whether the task has a solution, and the results of the task's own tests with it, or else at the start."""
-    task = {key: value for key, value in case.assignment.items() if key not in _PER_ATTEMPT_KEYS}
-    key = digest(canonical(task)), check["name"]
-    if key not in _baselines:
-        if len(_baselines) == _MAX_CACHED:
-            del _baselines[next(iter(_baselines))]
-        solved = case.solved()
-        tested = runners.run(check, solved or case.untouched())
-        report = _without(tested.report or counted([]), lambda test: test.file in tested.own_files.added)
-        tests = [test._replace(message="") for test in report.tests]
-        _baselines[key] = solved is not None, report._replace(tests=tests)
-    return _baselines[key]
+    solved = case.solved()
+    tested = runners.run(check, solved or case.untouched())
+    report = _without(tested.report or counted([]), lambda test: test.file in tested.own_files.added)
+    return solved is not None, report._replace(tests=[test._replace(message="") for test in report.tests])
 
 
 def _is_work(case: Case, path: str) -> bool:

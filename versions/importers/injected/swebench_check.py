@@ -113,17 +113,13 @@ def write_report(path, found):
     ElementTree.ElementTree(suite).write(path, encoding="utf-8")
 
 
-def environment():
-    """Leaves out Coldbench's start-up script: projects such as pytest test the very things that it patches."""
-    env = dict(os.environ, PYTHONUSERBASE="/nonexistent")
-    paths = [path for path in env.pop("PYTHONPATH", "").split(":") if path and not path.endswith("/witness")]
-    return dict(env, PYTHONPATH=":".join(paths)) if paths else env
-
-
 def run_tests():
     """Passes the output on as it comes. A process that a test leaves behind is not waited for."""
     command = ["bash", os.path.join(HERE, "tests.sh")]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment())
+    env = dict(
+        os.environ, PYTHONUSERBASE="/nonexistent"
+    )  # so that Python loads nothing from the agent's home
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=env)
     chunks = []
     while True:
         has_ended = process.poll() is not None
