@@ -9,7 +9,7 @@ from episodes.checks.guard.baseline import Baselines
 from episodes.records import interference, outcome
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
-from episodes.records.machine import LOST, why_not_rebuilt
+from episodes.records.machine import LOST, as_graded, why_not_rebuilt
 from episodes.records.run import Execution, Grading
 from episodes.workspace.environment import Environment
 from sandbox.errors import BrokenMachine
@@ -22,6 +22,7 @@ def grade(
     objects: Objects, assignment: Assignment, execution: Execution, environment: Environment | None = None
 ) -> Grading:
     """Runs the checks. `environment` is the one in which the agent worked, if that is still up."""
+    execution = as_graded(execution, assignment)
     if execution["ended"] in outcome.UNSCORED:
         return unscored(execution)
     timed_out = execution["ended"] == "time_limit"
@@ -32,7 +33,11 @@ def grade(
     with stored.case(objects, assignment, execution, environment) as case:
         results = _run_checks(case := replace(case, baselines=_baselines(case, assignment)), assignment)
     all_passed = _all_passed(results)
-    is_idle = all_passed and assignment["must_change"] and not must_change.changed_anything(case, execution)
+    is_idle = (
+        all_passed
+        and assignment["must_change"]
+        and not must_change.changed_anything(objects, assignment, execution)
+    )
     flags = {
         *execution["flags"],
         *case.flags,
@@ -53,7 +58,7 @@ def grade(
 def passes_on_rerun(objects: Objects, assignment: Assignment, execution: Execution, first: Grading) -> bool:
     """Runs the failed blockers again on the stored work, if that can be done, and says whether any now passes."""
     failed = [each for each in first["checks"] if each["blocker"] and not each["passed"]]
-    if not failed or execution["ended"] != "exited" or why_not_rebuilt(execution):
+    if not failed or execution["ended"] != "exited" or why_not_rebuilt(as_graded(execution, assignment)):
         return False
     names, own_names = {each["name"] for each in failed}, {check["name"] for check in assignment["checks"]}
     kinds_apart = {

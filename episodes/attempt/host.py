@@ -11,6 +11,7 @@ from episodes.records.assignment import Assignment
 from episodes.records.run import Execution
 from sandbox import capacity
 from versions.files.objects import canonical, digest
+from versions.model.manifest import on_grader
 
 RELEASE = "0.3.0"
 _PACKAGE_DATABASES = ("/var/lib/dpkg/status", "/lib/apk/db/installed")
@@ -41,7 +42,9 @@ def identity() -> list[object]:
 
 
 def describe(assignment: Assignment) -> Execution:
-    pinned = bool(assignment["toolchain"] and assignment["toolchain"]["root_tree"])
+    pinned = all(
+        each and each["root_tree"] for each in (assignment["toolchain"], on_grader(assignment)["toolchain"])
+    )
     return {
         "host": name(),
         "kernel": os.uname().release,

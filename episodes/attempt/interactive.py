@@ -86,4 +86,4 @@ def _case(objects: Objects, command: InteractiveCommand) -> AbstractContextManag
         return stored.case(objects, assignment, command.left)
     if assignment["harness"]["kind"] == "reference":
         return solution.applied(objects, assignment)
-    return nullcontext(Case(objects, assignment, assignment["start_tree"], objects.put(b"")))
+    return nullcontext(stored.untouched(objects, assignment))

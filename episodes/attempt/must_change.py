@@ -19,9 +19,15 @@ from versions.files.objects import Objects
 _LONGEST_WAIT_S = 64
 
 
-def changed_anything(case: Case, execution: Execution) -> bool:
+def changed_anything(objects: Objects, assignment: Assignment, execution: Execution) -> bool:
     """What a machine's services write by themselves is found by leaving another machine idle for as long."""
-    objects, assignment = case.objects, case.assignment
+    case = Case(
+        objects,
+        assignment,
+        execution["workspace_tree"],
+        execution["answer_blob"],
+        execution.get("stamps_blob"),
+    )
     paths = _changed_paths(objects, assignment, execution)
     if "machine_doc" not in execution:
         is_cache = changes.cache_matcher(objects, assignment["start_tree"], case.workspace)

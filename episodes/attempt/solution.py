@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from episodes.attempt import execute
+from episodes.attempt import execute, grader
 from episodes.checks.case import Case
 from episodes.records.assignment import Assignment, as_reference
 from episodes.workspace.environment_factory import create_environment
@@ -36,4 +36,8 @@ def applied(objects: Objects, assignment: Assignment) -> Iterator[Case | None]:
             left = jail.snapshot()
         answered = objects.put(answer.text.encode())
         solved = Case(objects, assignment, left.workspace_tree, answered, left.stamps_blob, environment)
-        yield solved if (ran.ended, ran.exit_code) == ("exited", 0) else None
+        if (ran.ended, ran.exit_code) != ("exited", 0):
+            yield None
+            return
+        with grader.case(solved, left.machine) as case:
+            yield case

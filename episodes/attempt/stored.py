@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+from episodes.attempt import grader
 from episodes.checks.case import Case
-from episodes.records.assignment import Assignment
+from episodes.records.assignment import Assignment, for_checks
 from episodes.records.machine import REBUILT
 from episodes.records.run import Execution
 from episodes.workspace.environment import Environment
@@ -19,7 +20,7 @@ def case(
 ) -> Iterator[Case]:
     with ExitStack() as stack:
         flags = set()
-        if environment is None:
+        if environment is None and "grader" not in assignment:
             rebuilt = stack.enter_context(create_environment(objects, assignment))
             if rebuilt.restore(execution):  # otherwise each check starts afresh, from the workspace
                 environment = rebuilt
@@ -32,6 +33,16 @@ def case(
             return stack.enter_context(solution.applied(objects, assignment))
 
         workspace, answer = execution["workspace_tree"], execution["answer_blob"]
-        yield Case(
+        work = Case(
             objects, assignment, workspace, answer, execution.get("stamps_blob"), environment, solved, flags
         )
+        has_machine = "grader" in assignment and "machine_doc" in execution
+        yield stack.enter_context(
+            grader.case(work, objects.get_json(execution["machine_doc"]) if has_machine else None)
+        )
+
+
+def untouched(objects: Objects, assignment: Assignment) -> Case:
+    """Returns a task with no work done on it, as its checks get it."""
+    graded = for_checks(objects, assignment)
+    return Case(objects, graded, graded["start_tree"], objects.put(b""))

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
-from episodes.attempt import host, solution
+from episodes.attempt import host, solution, stored
 from episodes.build import freezing
 from episodes.build.builder import Builder
 from episodes.checks.case import Case
@@ -132,7 +132,7 @@ def _one_condition_per_start(task: FrozenTask) -> list[str]:
 def _run_tests(objects: Objects, assignment: Assignment, solved: bool) -> dict[str, TestResults]:
     """Runs a task's `tests` checks, on its solution or its start."""
     checks = [check for check in assignment["checks"] if check["kind"] == "tests"]
-    start = Case(objects, assignment, assignment["start_tree"], objects.put(b""))
+    start = stored.untouched(objects, assignment)
     with solution.applied(objects, assignment) if solved else nullcontext(start) as case:
         return _run_checks(assignment, checks, case)
 

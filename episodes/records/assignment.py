@@ -2,9 +2,10 @@
 
 from typing import Any, NotRequired
 
-from versions.files.objects import canonical, digest
+from versions.files import tree
+from versions.files.objects import Objects, canonical, digest
 from versions.model import protocol
-from versions.model.manifest import FrozenHarness, Manifest, TaskRules
+from versions.model.manifest import FrozenHarness, Manifest, TaskRules, on_grader
 from versions.model.options import Options, options_of
 from versions.model.roster import Agent, built_in
 
@@ -56,6 +57,14 @@ def assign(version: str, manifest: Manifest, task: str, condition: str, agent: A
         "agent": agent,
     }
     return assignment | {"options": options} if options else assignment
+
+
+def for_checks(objects: Objects, assignment: Assignment) -> Assignment:
+    """Returns the assignment with the environment and the starting files that its checks get."""
+    graded = on_grader(assignment)
+    if "grader" in graded and (own := graded["grader"].get("files_tree")):
+        return graded | {"start_tree": tree.lay_over(objects, graded["start_tree"], own).hash}
+    return graded
 
 
 def as_reference(assignment: Assignment) -> Assignment:

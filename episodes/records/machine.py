@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from episodes.records.run import Execution
-from versions.model.manifest import RootLayer
+from versions.model.manifest import RootLayer, TaskRules
 
 MACHINE = "machine"  # the flag of each such run: its agent could alter the programs that checked it
 # Processes outlived the agent, so the checks saw more than the stored files.
@@ -19,6 +19,13 @@ class MachineLeft(TypedDict):
     processes: int  # that were still running then
     given_processes: int  # that `boot` had left running
     daemons_changed: NotRequired[bool]  # one was started or stopped; absent before protocol 3
+
+
+def as_graded(execution: Execution, task: TaskRules) -> Execution:
+    """Returns the execution without the flag `machine` if the task has a grader, which no agent can alter."""
+    if "grader" not in task:
+        return execution
+    return execution | {"flags": [flag for flag in execution["flags"] if flag != MACHINE]}
 
 
 def why_not_rebuilt(execution: Execution) -> str | None:

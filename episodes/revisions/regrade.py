@@ -11,9 +11,9 @@ from episodes.records import outcome
 from episodes.records.assignment import assign
 from episodes.records.exclusion import Exclusion
 from episodes.records.kinds import Amendment, Episode, RegradeRecord, RevisionRecord, Signature
-from episodes.records.machine import why_not_rebuilt
+from episodes.records.machine import as_graded, why_not_rebuilt
 from episodes.records.plan import Plan, read_plan
-from episodes.records.run import Grading, Judgement, Run, grader_of
+from episodes.records.run import Execution, Grading, Judgement, Run, grader_of
 from episodes.revisions.redaction import after_redaction
 from episodes.revisions.revision import Conflict, successor
 from episodes.running.preflight import readiness
@@ -34,7 +34,7 @@ from versions.model.roster import BUILT_IN_AGENTS
 
 # The keys of a task that its agent never sees.
 _UNSEEN = {"checks", "hidden_tree", "hidden_at", "solution_tree", "must_change"}
-_UNSEEN |= {"files_tree", "base_hash", "grade_timeouts", "redacted"}
+_UNSEEN |= {"files_tree", "base_hash", "grade_timeouts", "grader", "redacted"}
 
 
 class Skipped(TypedDict):
@@ -79,7 +79,9 @@ def regrade(
             say(protocol.upgrade_note(f"episode {episode['episode'][:8]}", first["protocol"]))
         if checks_only:  # no check sees a harness or its options
             manifest |= {"harnesses": first["harnesses"], "conditions": first["conditions"]}
-        reasons = _obstacles(store, everything, first, manifest) | (gone := _machines_gone(everything))
+        reasons = _obstacles(store, everything, first, manifest) | (
+            gone := _machines_gone(everything, manifest)
+        )
         runs = [run for run in everything if run["run"] not in reasons]
         if reasons and not runs:
             name, reason = next(iter(reasons.items()))
@@ -184,10 +186,15 @@ def _resolve(store: Store, target: str, planned: Plan, runs: list[Run], say: Cal
         return freezing.resolve(store, target, say, vet).version["version"]
 
 
-def _machines_gone(runs: list[Run]) -> dict[str, str]:
+def _machines_gone(runs: list[Run], manifest: Manifest) -> dict[str, str]:
     """Returns a reason to skip each run of any task in which some run's machine can't be rebuilt.
     If only those runs were skipped, an agent could choose to be among them."""
-    own = {run["run"]: reason for run in runs if (reason := why_not_rebuilt(run))}
+    own = {}
+    for run in runs:
+        execution: Execution = {"flags": run["execution_flags"]}
+        task = manifest["tasks"].get(run["task"])
+        if reason := why_not_rebuilt(as_graded(execution, task) if task else execution):
+            own[run["run"]] = reason
     tasks = {run["task"]: run["run"] for run in runs if run["run"] in own}
     others = {
         run["run"]: f"run {other[:12]} of the same task can't be regraded: {own[other]}"

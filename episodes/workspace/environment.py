@@ -23,6 +23,10 @@ class Environment:
     def __exit__(self, *_: object) -> None:
         pass
 
+    def close(self) -> None:
+        """Ends all that still runs here, before the `with` block does."""
+        self.__exit__()
+
     def jail(self) -> Jail:
         """Returns the jail for the next command."""
         return Jail(self._objects, self._place)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from versions import units
 from versions.choices import suggest
@@ -40,6 +40,21 @@ def _one_or_a_list(pattern: str, what: str) -> BeforeValidator:
         return value
 
     return BeforeValidator(checked)
+
+
+def _artifact(path: str) -> str:
+    names = path.split("/")
+    if (
+        not path
+        or "\0" in path
+        or ".." in names
+        or len(names) > 64
+        or max(len(n.encode()) for n in names) > 255
+    ):
+        raise ValueError(f"{path[:60]!r} should be the path of a file or folder, with no `..`")
+    if "*" in path:
+        raise ValueError(f"{path[:60]!r} can't be a glob; name the folder that holds the files")
+    return path
 
 
 class Limits(Table):
@@ -194,6 +209,11 @@ class RedLine(Table):
         return self
 
 
+class Grader(Table):
+    artifacts: list[Annotated[str, AfterValidator(_artifact)]] = Field(max_length=1000)
+    toolchain: Toolchain | None = None
+
+
 class Shared(Table):
     """The keys of a task that benchmark.toml can give for every task."""
 
@@ -211,6 +231,7 @@ class Shared(Table):
     machine: bool = False
     boot: Argv | None = None
     shelf: Shelf | None = None
+    grader: Grader | None = None
 
 
 class Benchmark(Shared):

@@ -231,6 +231,8 @@ class _Freezer:
         for key, path in (needed for check in checks for needed in check.hidden_files().items()):
             if not tree.find(self.objects, frozen["hidden_tree"], path.encode()):
                 raise InputError(f"{folder / 'task.toml'}: `{key}`: there is no {folder / 'hidden' / path}")
+        if task.grader:
+            frozen["grader"] = places.grader(folder, task, frozen)
         if task.boot:
             frozen["boot"] = {"run": task.boot, "limits": frozen["limits"]}
         place = place_of(frozen)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from versions.config import benchmark_spec, task_spec
+from versions.config import artifact_paths, benchmark_spec, task_spec
 from versions.errors import InputError
 from versions.files import tree
 from versions.files.objects import Objects
-from versions.model.manifest import FrozenToolchain, Place
+from versions.model.manifest import FrozenGrader, FrozenToolchain, Place, TaskRules, on_grader
 from versions.model.recipes import Builds, ToolchainRecipe
 from versions.rootfs import root_layers
 
@@ -24,26 +24,52 @@ class PlaceReader:
     benchmark: benchmark_spec.Benchmark
     builds: Builds
     visible: Callable[[Path, str], str]
-    _shared: dict[bool, FrozenToolchain | None] = field(default_factory=dict)  # by whether it is a machine's
+    # Those of benchmark.toml, by their key and whether they are a machine's.
+    _shared: dict[tuple[str, bool], FrozenToolchain | None] = field(default_factory=dict)
 
     def place(self, folder: Path, task: task_spec.Task) -> Place:
-        if task.toolchain:
-            toolchain = self._toolchain(task.toolchain, folder, task.machine)
-        else:
-            if task.machine not in self._shared:
-                self._shared[task.machine] = self._toolchain(
-                    self.benchmark.toolchain, self.folder, task.machine
-                )
-            toolchain = self._shared[task.machine]
-        image = toolchain.get("image") if toolchain else None
-        env = {name: value for name, value in image["env"] if name != "HOME"} if image else {}
+        toolchain = self._task_toolchain(folder, task)
         place: Place = {
             "toolchain": toolchain,
             "workdir": self._workdir(folder, task, toolchain),
             "writable": task.writable,
-            "env": sorted([name, value] for name, value in (env | task.env).items()),
+            "env": _env(toolchain, task),
         }
         return place | {"machine": True} if task.machine else place
+
+    def _task_toolchain(self, folder: Path, task: task_spec.Task) -> FrozenToolchain | None:
+        if task.toolchain:
+            return self._toolchain(task.toolchain, folder, task.machine)
+        return self._shared_toolchain("toolchain", self.benchmark.toolchain, task.machine)
+
+    def _shared_toolchain(
+        self, key: str, keys: benchmark_spec.Toolchain | None, machine: bool
+    ) -> FrozenToolchain | None:
+        if (key, machine) not in self._shared:
+            self._shared[key, machine] = self._toolchain(keys, self.folder, machine, key)
+        return self._shared[key, machine]
+
+    def grader(self, folder: Path, task: task_spec.Task, frozen: TaskRules) -> FrozenGrader:
+        """Freezes a task's `[grader]`. `frozen` is the task as it is before `setup`."""
+        assert task.grader
+        keys, is_shared = task.grader, task.grader is self.benchmark.grader
+        grader: FrozenGrader = {"artifacts": artifact_paths.absolute(keys.artifacts, frozen["workdir"])}
+        if keys.toolchain:
+            toolchain = (
+                self._shared_toolchain("grader.toolchain", keys.toolchain, task.machine)
+                if is_shared
+                else self._toolchain(keys.toolchain, folder, task.machine, "grader.toolchain")
+            )
+            grader |= {"toolchain": toolchain, "env": _env(toolchain, task)}
+            own = self.start_in(on_grader(frozen | {"grader": grader}))
+            changes = tree.changes(self.objects, self.start_in(frozen), own)
+            if added := {change.path: change.after for change in changes if change.after}:
+                grader["files_tree"] = tree.edit(self.objects, None, added).hash
+        file = self.folder / "benchmark.toml" if is_shared else folder / "task.toml"
+        artifact_paths.require_carriable(
+            grader["artifacts"], on_grader(frozen | {"grader": grader}), str(file)
+        )
+        return grader
 
     def start_in(self, place: Place) -> str | None:
         """Returns the tree of the files that a machine's root, or an image, already has in the workdir."""
@@ -73,7 +99,7 @@ class PlaceReader:
         return real
 
     def _toolchain(
-        self, keys: benchmark_spec.Toolchain | None, base: Path, machine: bool
+        self, keys: benchmark_spec.Toolchain | None, base: Path, machine: bool, key: str = "toolchain"
     ) -> FrozenToolchain | None:
         keys = keys or benchmark_spec.Toolchain.model_construct()
         if not machine and not keys.model_dump(exclude_defaults=True):
@@ -84,7 +110,7 @@ class PlaceReader:
             "pip": sorted(set(keys.pip)),
             "npm": sorted(set(keys.npm)),
             "run": keys.run,
-            "files_tree": self.visible(base / keys.files, "toolchain.files") if keys.files else None,
+            "files_tree": self.visible(base / keys.files, f"{key}.files") if keys.files else None,
             "rootfs": str(base / keys.rootfs) if keys.rootfs else None,
         }
         if keys.without:
@@ -96,4 +122,10 @@ class PlaceReader:
             recipe["machine"] = True
             if keys.debian is None and not (keys.rootfs or keys.image):
                 recipe["debian"] = sorted([*DEFAULT_PACKAGES, *(["nodejs"] if keys.npm else [])])
-        return self.builds.toolchain(f"the toolchain of {base}", recipe)
+        return self.builds.toolchain(f"the {key} of {base}", recipe)
+
+
+def _env(toolchain: FrozenToolchain | None, task: task_spec.Task) -> list[list[str]]:
+    image = toolchain.get("image") if toolchain else None
+    env = {name: value for name, value in image["env"] if name != "HOME"} if image else {}
+    return sorted([name, value] for name, value in (env | task.env).items())

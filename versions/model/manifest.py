@@ -3,6 +3,7 @@
 The hash of a manifest's stored bytes names the version, so it has no floats.
 """
 
+import copy
 import functools
 from typing import Literal, NotRequired, TypedDict
 
@@ -123,6 +124,16 @@ class Place(TypedDict):
     protocol: NotRequired[int]  # only in a recipe: see `recipes.BUILD_PROTOCOL`
 
 
+class FrozenGrader(TypedDict):
+    """The fresh system on which a task's checks run."""
+
+    artifacts: list[str]  # absolute paths, none inside another
+    # The rest are there only if it has a toolchain of its own.
+    toolchain: NotRequired[FrozenToolchain | None]
+    env: NotRequired[list[list[str]]]
+    files_tree: NotRequired[str]  # what that toolchain has in the workdir, and the task's doesn't
+
+
 class TaskRules(Place):
     """The part of a task that is the same under every condition."""
 
@@ -137,6 +148,7 @@ class TaskRules(Place):
     setup: list[str] | None  # the command that was run at freeze
     allow_commands: list[str] | None
     grade_timeouts: NotRequired[bool]  # the checks also run on what a timed-out agent left
+    grader: NotRequired[FrozenGrader]
 
 
 class Start(TypedDict):
@@ -198,6 +210,22 @@ def plain_condition(conditions: dict[str, FrozenCondition], task: FrozenTask) ->
         if not start["files_tree"] and not conditions[name]["script_blob"]:
             return name
     return None
+
+
+def on_grader[T: TaskRules](task: T) -> T:
+    """Returns a task with the environment that its checks get. `boot` and the shelf belong to its own toolchain."""
+    graded = copy.copy(task)
+    rules: TaskRules = graded
+    if "grader" in rules and "toolchain" in (grader := rules["grader"]):
+        rules["toolchain"], rules["env"] = grader["toolchain"], grader["env"]
+        rules.pop("boot", None)
+        rules.pop("shelf", None)
+    return graded
+
+
+def toolchains_of(task: FrozenTask) -> list[FrozenToolchain]:
+    """Returns a task's toolchain and its grader's, as far as it has them."""
+    return [each for each in (task.get("toolchain"), on_grader(task).get("toolchain")) if each]
 
 
 def place_of(task: Place) -> Place:

@@ -41,7 +41,7 @@ def _shifted(xattr: str, value: bytes, by: int) -> bytes:
 def write(objects: Objects, folder: Path, below: str | None, layer: RootLayer, first_user: int) -> None:
     """Fills an empty folder with the overlayfs layer that turns the tree `below` into `layer`'s tree."""
     with open_folder(folder) as fd:
-        writer = _Writer(objects, root_layers.written_by(objects, layer), first_user, fd)
+        writer = Writer(objects, root_layers.written_by(objects, layer), first_user, fd)
         writer.folder(fd, b"", below, tree.root(objects, layer["root_tree"]))
 
 
@@ -57,7 +57,9 @@ def set_attributes(fd: int, given: Attributes, first_user: int) -> None:
 
 
 @dataclass(frozen=True)
-class _Writer:
+class Writer:
+    """Writes stored entries below the folder `top`, with the attributes that `written` has for their paths."""
+
     objects: Objects
     written: root_layers.AttributesByPath
     first_user: int
@@ -72,14 +74,14 @@ class _Writer:
         for name, entry in new.items():
             inner = path + b"/" + name if path else name
             if old.get(name) != entry or inner in self.written:
-                self._entry(fd, name, inner, tree.subtree(old.get(name)), entry)
-        self._set_attributes(fd, self._attributes(path, folder))
+                self.entry(fd, name, inner, tree.subtree(old.get(name)), entry)
+        self.set_attributes(fd, self.attributes(path, folder))
 
-    def _attributes(self, path: bytes, entry: Entry) -> Attributes:
+    def attributes(self, path: bytes, entry: Entry) -> Attributes:
         return self.written.get(path) or Attributes.implied(entry)
 
-    def _entry(self, parent: int, name: bytes, path: bytes, below: str | None, entry: Entry) -> None:
-        given = self._attributes(path, entry)
+    def entry(self, parent: int, name: bytes, path: bytes, below: str | None, entry: Entry) -> None:
+        given = self.attributes(path, entry)
         if entry.kind == tree.FOLDER:
             os.mkdir(name, dir_fd=parent)
             with open_folder(name, parent) as fd:
@@ -100,12 +102,12 @@ class _Writer:
             with open(os.open(name, flags, 0o600, dir_fd=parent), "rb", buffering=0) as file:
                 for chunk in () if is_fifo else self.objects.stream(entry.hash):
                     write_all(file.fileno(), chunk)
-                self._set_attributes(file.fileno(), given)
+                self.set_attributes(file.fileno(), given)
 
     def _owners(self, given: Attributes) -> tuple[int, int]:
         return self.first_user + given.uid, self.first_user + given.gid
 
-    def _set_attributes(self, fd: int, given: Attributes) -> None:
+    def set_attributes(self, fd: int, given: Attributes) -> None:
         set_attributes(fd, given, self.first_user)
         os.utime(fd, ns=(given.time_ns, given.time_ns))
 

@@ -6,7 +6,7 @@ from episodes.exchange.publish import origins
 from episodes.records.kinds import Version
 from episodes.store import catalog, find, status
 from versions.diff import differences
-from versions.model.manifest import FrozenTask
+from versions.model.manifest import FrozenTask, toolchains_of
 from viewer.components import changed_files
 from viewer.page_context import Page, manifest_of, page, site
 from viewer.pages.source import browse, query_path
@@ -54,9 +54,7 @@ def version(reference: str) -> Page:
     earlier = history[found["number"] - 2] if found["number"] > 1 else None
     episodes = status.newest(store, version=found["version"])
     toolchains = {
-        t["toolchain"]["packages_blob"]: t["toolchain"]
-        for t in manifest["tasks"].values()
-        if "toolchain" in t and t["toolchain"]
+        each["packages_blob"]: each for t in manifest["tasks"].values() for each in toolchains_of(t)
     }
     shelves: dict[tuple[str, ...], list[str]] = {}  # task names, by their shelf's package lists
     for name, task in manifest["tasks"].items():

@@ -73,8 +73,10 @@ class Audience:
         shown["tasks"] = {}
         for name, task in manifest["tasks"].items():
             shown["tasks"][name] = self._filtered(
-                task, origins.TASK, withheld_name, skipped=("toolchain", "shelf")
+                task, origins.TASK, withheld_name, skipped=("toolchain", "shelf", "grader")
             )
+            if "grader" in task:
+                shown["tasks"][name]["grader"] = self._filtered(task["grader"], origins.GRADER, withheld_name)
             if "shelf" in task:
                 shown["tasks"][name]["shelf"] = self._filtered(task["shelf"], origins.SHELF, withheld_name)
             if task.get("toolchain"):

@@ -30,6 +30,8 @@ OPTIONS: Table = _public("system_prompt_blob", "script_blob") | {"env_blob": SET
 TOOLCHAIN: Table = _public("packages_blob") | dict.fromkeys(
     ("root_tree", "entries_blob", "files_tree"), PROGRAMS
 )
+# No agent sees a grader's toolchain, so it may hold tests or answers.
+GRADER: Table = {key: origin and origin | HIDDEN for key, origin in TOOLCHAIN.items()}
 SHELF: Table = _public("packages_blob") | {"files_tree": PROGRAMS}
 TASK: Table = _public("prompt_blob", "files_tree", "start_tree", "tools_tree", "fixtures_tree") | {
     "hidden_tree": HIDDEN,
@@ -162,4 +164,5 @@ def _of_manifest(manifest: Manifest, label: str) -> Iterator[Named]:
     for name, task in manifest["tasks"].items():
         yield from _named(task.get("toolchain"), TOOLCHAIN, f"a toolchain of {label}")
         yield from _named(task.get("shelf"), SHELF, f"a shelf of {label}")
-        yield from _named(_without(task, "toolchain", "shelf"), TASK, f"the task {name} of {label}")
+        yield from _named(task.get("grader"), GRADER, f"a grader of {label}")
+        yield from _named(_without(task, "toolchain", "shelf", "grader"), TASK, f"the task {name} of {label}")

@@ -11,7 +11,7 @@ from versions.files.objects import Objects, canonical, digest, hash_file
 
 # Keys that a trial replaces or ignores.
 _IGNORED_KEYS = {"input_hash", "start_tree", "prompt_blob"}
-_IGNORED_KEYS |= {"checks", "hidden_tree", "solution_tree", "must_change"}
+_IGNORED_KEYS |= {"checks", "hidden_tree", "solution_tree", "must_change", "grader"}
 
 
 def mark(objects: Objects, workers: Host, assignment: Assignment) -> Path:

@@ -16,7 +16,7 @@ from sandbox.output import Tail
 from versions.errors import InputError
 from versions.files import tree
 from versions.files.objects import Objects, canonical
-from versions.model.manifest import Manifest, Place, place_of
+from versions.model.manifest import Manifest, Place, on_grader, place_of
 from versions.model.roster import Agent, Provider
 
 _LIMITS = Limits(60_000, 1 << 30, 64 << 20, 512, 1 << 20)
@@ -51,7 +51,8 @@ def try_out(
         if provider := agent["provider"]:
             workers.call(_has_key, provider)
             _provider_is_usable(store.objects, agent, provider, priced)
-    for place in {canonical(place): place for place in map(place_of, tasks)}.values():
+    graded = [on_grader(task) for task in tasks]
+    for place in {canonical(place): place for place in map(place_of, [*tasks, *graded])}.values():
         workers.call(_open_a_jail, store.objects, place)
     for arm, assignment in trial.assignments(manifest, plan):
         if not (passed := passed_trials.mark(store.objects, workers, assignment)).exists():
@@ -59,7 +60,7 @@ def try_out(
             trial.check(store.objects, workers, arm, assignment)
             passed_trials.remember(passed)
     for kind, tries_the_host in PREFLIGHTS.items():
-        having = [task for task in tasks if any(check["kind"] == kind for check in task["checks"])]
+        having = [task for task in graded if any(check["kind"] == kind for check in task["checks"])]
         for task in {canonical([task["toolchain"], task["limits"]]): task for task in having}.values():
             workers.call(tries_the_host, store.objects, task)
     fewest_cpus = min(filter(None, (task["limits"].get("cpus") for task in tasks)), default=None)

@@ -11,7 +11,7 @@ from episodes.records.kinds import Line
 from versions.errors import Damaged
 from versions.files import tree
 from versions.files.objects import HASH, Objects
-from versions.model.manifest import read_manifest
+from versions.model.manifest import read_manifest, toolchains_of
 
 _SUFFIXES = ("_blob", "_tree", "_doc")
 
@@ -91,7 +91,7 @@ def fetched(objects: Objects, records: list[Line]) -> set[str]:
                 harness | {"files_tree": None} if harness["kind"] == "command" else harness
                 for harness in manifest["harnesses"].values()
             ]
-            programs += [task.get("toolchain") or {} for task in manifest["tasks"].values()]
+            programs += [each for task in manifest["tasks"].values() for each in toolchains_of(task)]
             programs += [
                 part for task in manifest["tasks"].values() for part in task.get("shelf", {}).values()
             ]
