@@ -58,4 +58,4 @@ function report(kind, target, file, line) {
   return send("rigged", kind, target, file || "", line || 0) === "EACCES";
 }
 
-module.exports = Object.freeze({ WORK, CHECK, OWN_TEST, send, author, owner, stack, caller, report });
+module.exports = Object.freeze({ WORK, CHECK, OWN_TEST, openSync, send, author, owner, stack, caller, report });
