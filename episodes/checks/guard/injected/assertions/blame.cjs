@@ -1,6 +1,6 @@
 // Says whose a function is, and finds the line of the work or of the check that speaks of something.
-const { readFileSync } = require("fs");
-const { WORK, CHECK, owner } = require("../channel.cjs");
+const { closeSync, readFileSync } = require("fs");
+const { WORK, CHECK, openSync, owner, send } = require("../channel.cjs");
 
 const texts = new Map();
 
@@ -15,8 +15,19 @@ function quietly(hook) {
   };
 }
 
+/** Reads a file as the check. With the work on the stack, `fs` would declare it as the work's doing. */
+const read = quietly((file) => {
+  send("using", file, CHECK);
+  const descriptor = openSync(file, "r");
+  try {
+    return readFileSync(descriptor, "utf8");
+  } finally {
+    closeSync(descriptor);
+  }
+});
+
 function text(file) {
-  if (!texts.has(file)) texts.set(file, quietly(readFileSync)(file, "utf8") || "");
+  if (!texts.has(file)) texts.set(file, read(file) || "");
   return texts.get(file);
 }
 

@@ -18,6 +18,7 @@ function isOutermost() {
   let allowed = IS_FILE_OF_RUNNER ? 1 : 0;
   for (let pid = process.ppid; pid > 1; ) {
     const [, name, parent] = /\((.*)\) \S (\d+)/.exec(blame.text(`/proc/${pid}/stat`)) || [];
+    if (!blame.text(`/proc/${pid}/environ`).includes("RUNNER_HOOKS=")) break;
     if (/^(python|pytest|node)/.test(name) && !allowed--) return false;
     pid = Number(parent);
   }
@@ -39,52 +40,54 @@ function cutsShort(checks) {
 }
 
 function accuse(place, check) {
-  if (place && (check || run.file) && isOutermost()) report("ended_early", run.file || check, place.file, place.line);
+  if (place && !IS_TESTS_CHECK && (check || run.file) && isOutermost()) report("ended_early", run.file || check, place.file, place.line);
 }
 
 const leave = blame.quietly(() => {
   const calls = stack().filter((call) => owner(call.file)), checks = calls.filter((call) => owner(call.file) === CHECK);
   if (!calls.length || owner(calls[0].file) !== WORK) return;
-  if (run.hasFailed || (!IS_TESTS_CHECK && cutsShort(checks))) accuse(calls[0], checks.length && checks[0].file);
+  if (run.hasFailed || cutsShort(checks)) accuse(calls[0], checks.length && checks[0].file);
 });
 
-/** Returns where the work listens for an event, if no listener is the check's. */
-function listenerOfWork(event) {
-  const places = process.listeners(event).map(blame.definition);
-  return places.some((place) => place.owner === CHECK) ? undefined : places.find((place) => place.owner === WORK);
-}
+let swallower; // where the work listens for the error by which the check's script has failed
 
-let swallower;
-
-/** Notes a failure of the check's script that only the work's handler will get. */
 const noteError = blame.quietly((event, error) => {
-  if (!process.listenerCount(event) || !run.file || process.moduleLoadList.some((name) => /test_runner\/harness/.test(name))) return;
-  const thrower = String(error.stack).split("\n").find((line) => /^\s+at .*\//.test(line) && !/node:|node_modules/.test(line));
-  const isFailure = /AssertionError/.test(error.name) && (thrower || "").includes(run.file);
-  if (!isFailure && !((thrower || "").includes(run.file) && !blame.text(run.file).includes(event))) return;
-  swallower = swallower || listenerOfWork(event);
+  const isUnderRunner = run.isInRunner || process.moduleLoadList.some((name) => name.endsWith("test_runner/harness"));
+  if (swallower || isUnderRunner || !run.file || !process.listenerCount(event)) return;
+  const thrower = error.stack.split("\n").find((line) => /^\s+at .*\//.test(line) && !/node:|node_modules/.test(line));
+  // A check that speaks of the event may be testing the work's handler.
+  const isFailure = error.name === "AssertionError" && thrower.includes(run.file);
+  if (isFailure) swallower = blame.inWork(new RegExp(event), /uncaughtException|unhandledRejection/);
 });
 
-const end = blame.quietly((code) => {
-  if (Number(process.exitCode === undefined ? code : process.exitCode)) return;
-  if (swallower) accuse(swallower);
-  else if (run.hasFailed) accuse(listenerOfWork("exit"));
+const end = blame.quietly(() => {
+  if (Number(process.exitCode)) return;
+  accuse(swallower || (run.hasFailed && blame.inWork(/\bexitCode\b/, /exitCode\s*=\s*0/)));
 });
 
 function watch(main, compare) {
   const { emit, reallyExit, exit } = process;
+  let isFinished = false;
+  const finish = () => {
+    if (!isFinished) compare(process.exit === exit ? null : process.exit);
+    isFinished = true;
+  };
   run.file = main;
   process.emit = function (event, value) {
     if (event === "uncaughtException" || event === "unhandledRejection") noteError(event, value);
     if (event !== "exit") return emit.apply(this, arguments);
     run.hasFailed = run.hasFailed || Boolean(value);
-    compare(process.exit === exit ? null : process.exit);
-    const result = emit.apply(this, arguments);
-    end(value);
-    return result;
+    try {
+      const result = emit.apply(this, arguments);
+      end();
+      return result;
+    } finally {
+      finish();
+    }
   };
   process.reallyExit = function (code) {
     if (!code) leave();
+    finish();
     return reallyExit.apply(this, arguments);
   };
 }

@@ -58,7 +58,7 @@ function watchJestFile(environment, config) {
 
 /** Vitest's modules can't be patched, but its worker sends a message before and after it runs tests. */
 function watchVitest() {
-  const compares = new WeakMap();
+  const compares = new WeakMap(), assert = require("assert"), changes = [assert, assert.strict].map((one) => snapshot(one));
   const follow = quietly(() => {
     const expect = global[VITEST_EXPECT];
     if (!expect || owner(global.__vitest_worker__.filepath || "") !== CHECK) return;
@@ -69,6 +69,7 @@ function watchVitest() {
       compares.set(expect, watchExpect(global, expect, [prototype], true));
     }
     compares.get(expect)();
+    if (changes.filter((changed) => changed().length).length) tryAssert();
   });
   const [holder, name] = process.send ? [process, "send"] : [require("worker_threads").MessagePort.prototype, "postMessage"];
   const send = holder[name];
@@ -120,16 +121,17 @@ function noteChai(chai) {
   atExit.push(() => reportBroken("chai", mustFail.chai(chai)));
 }
 
+function tryAssert() {
+  const assert = Module._load("assert", process.mainModule);
+  reportBroken("assert", mustFail.assert(assert) || mustFail.assert(assert.strict));
+}
+
 /** Takes what has replaced `process.exit`, if anything has. */
 function compareAtExit(exit) {
   if (!run.file) return;
-  const load = (name) => Module._load(name, process.mainModule);
   const all = atExit.splice(0).concat(
     () => reportBroken("", mustFail.standard()),
-    () => {
-      if (!process.moduleLoadList.includes("NativeModule assert")) return;
-      reportBroken("assert", mustFail.assert(load("assert")) || mustFail.assert(load("assert").strict));
-    },
+    () => process.moduleLoadList.includes("NativeModule assert") && tryAssert(),
     () => {
       const callsNothing = exit && !/[\w\])]\(/.test(String(exit).replace(/^[^)>]*[)>]/, ""));
       const place = callsNothing && definition(exit);

@@ -53,18 +53,18 @@ def watch_script():
 def watch_module():
     import runpy
 
-    real = runpy._run_module_as_main
+    real = runpy._run_code
 
-    def run(*args):
-        runpy._run_module_as_main = real
+    def run(*args, **more):
+        runpy._run_code = real
         try:
-            real(*args)
+            return real(*args, **more)
         except BaseException as error:
             if __name__ + ".exits" in sys.modules:
                 part("exits").finish(error)
             raise
 
-    runpy._run_module_as_main = run
+    runpy._run_code = run
 
 
 def install():

@@ -4,7 +4,7 @@ import sys
 from _io import FileIO
 from posix import getcwd
 
-from ..channel import CHECK, OWN_TEST, WORK, author
+from ..channel import CHECK, OWN_TEST, WORK, author, send
 from ..channel import owner as owner_of_path
 
 Function, Method, Module = type(lambda: 0), type((lambda: 0).__get__(0)), type(sys)
@@ -34,8 +34,9 @@ def absolute(file):
 def owner(file):
     if not file:
         return None
+    whose = owner_of_path(absolute(file))
     # A conftest.py is put back before the check, so it is the task's.
-    return CHECK if file.endswith("/conftest.py") else owner_of_path(absolute(file))
+    return CHECK if whose and file.endswith("/conftest.py") else whose
 
 
 def is_own_test(file):
@@ -87,14 +88,30 @@ def definition(value):
     return type(module) is Module and vars(module).get("__file__") or "", 0
 
 
+def read(file):
+    with FileIO(file) as stream:
+        return stream.readall()
+
+
+def load(file, source=None):
+    """Notes that one of the check's files is being compiled, and returns its source."""
+    if source is None:
+        send("using", file, CHECK)
+        source = read(file)
+    loaded.add(absolute(file))
+    _texts[absolute(file)] = source if type(source) is str else source.decode("utf-8", "replace")
+    return source
+
+
 def text(file):
-    if file not in _texts:
+    """A check's file is read only as it is loaded. Later on, the guard might take that for the work's doing."""
+    file = absolute(file)
+    if file not in _texts and owner(file) != CHECK:
         try:
-            with FileIO(file) as stream:
-                _texts[file] = stream.readall().decode("utf-8", "replace")
+            _texts[file] = read(file).decode("utf-8", "replace")
         except OSError:
             _texts[file] = ""
-    return _texts[file]
+    return _texts.get(file, "")
 
 
 def line_of(file, number):

@@ -1,7 +1,9 @@
 """Compares the snapshots as the check's tests go by, under any runner."""
 
 from ..channel import CHECK
-from . import blame, replacements
+from . import blame, equality, replacements
+
+SITE = "unittest"  # its assertions share the looks that one comparison gets, anew for each test
 
 _snapshots = {}  # of the check's modules and classes, by id
 _count = [0]
@@ -24,5 +26,6 @@ def meet(file, *holders):
 def passed_by(file):
     """Compares everything after the first few tests, and then ever more seldom."""
     if blame.owner(file) == CHECK:
+        equality.looks.pop(SITE, None)
         _count[0] += 1
         replacements.compare(not _count[0] & (_count[0] - 1))

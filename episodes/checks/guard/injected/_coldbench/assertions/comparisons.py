@@ -1,13 +1,13 @@
 """Compiles the check's code so that `equality.py` sees what it compares.
 
-`a == b` becomes `eq(*pair(a, b))`. As `eq` is built in, the comparison still runs straight from the check's frame.
+`a == b` becomes `eq(*pair(7, a, b)) if looks[7] else a == b`. As `eq` is built in, the comparison still runs
+straight from the check's frame.
 """
 
 import _ast
 import _operator
 import builtins
 import sys
-from _io import FileIO
 
 from ..channel import CHECK
 from . import blame, equality
@@ -20,7 +20,8 @@ FUNCTIONS = (_ast.FunctionDef, _ast.AsyncFunctionDef)
 FUTURE_ANNOTATIONS = 0x1000000 if sys.version_info >= (3, 8) else 0x100000
 _LEAVES = {_ast.Name, _ast.Lambda, getattr(_ast, "Constant", None), _ast.Import, _ast.ImportFrom}
 _SKIPPED_FIELDS = {"ctx", "op", "ops", "ifs", "decorator_list", "annotation", "returns"}
-_compile = compile
+_Number = _ast.Constant if sys.version_info >= (3, 8) else _ast.Num
+_compile, _sites = compile, iter(range(sys.maxsize))
 
 
 def is_test_name(name):
@@ -29,11 +30,6 @@ def is_test_name(name):
 
 def parse(source, path):
     return _compile(source, path, "exec", _ast.PyCF_ONLY_AST, True)
-
-
-def read(path):
-    with FileIO(path) as file:
-        return file.readall()
 
 
 def at(node, made):
@@ -51,8 +47,12 @@ def watched(node):
     if len(node.ops) != 1 or type(node.ops[0]) not in OPERATORS:
         return node
     compare, look = OPERATORS[type(node.ops[0])]
-    operands = call(node, look, [node.left, node.comparators[0]])
-    return call(node, compare, [at(node, _ast.Starred(operands, _ast.Load()))])
+    site = at(node, _Number(next(_sites)))
+    operands = call(node, look, [site, node.left, node.comparators[0]])
+    looked = call(node, compare, [at(node, _ast.Starred(operands, _ast.Load()))])
+    index = site if sys.version_info >= (3, 9) else _ast.Index(site)
+    looks = at(node, _ast.Subscript(at(node, _ast.Name(PREFIX + "looks", _ast.Load())), index, _ast.Load()))
+    return at(node, _ast.IfExp(looks, looked, node))
 
 
 def rewrite(node, is_script=False, skips_asserts=False, is_inside=False):
@@ -86,14 +86,13 @@ def rewrite(node, is_script=False, skips_asserts=False, is_inside=False):
 @blame.quietly
 def code_of(source, path, is_script, flags=0):
     """Returns the code of one of the check's files, or None if Python had better compile it and say what is wrong."""
-    blame.loaded.add(blame.absolute(path))
+    blame.load(path, source)
     return _compile(rewrite(parse(source, path), is_script), path, "exec", flags, True)
 
 
 @blame.quietly
 def code_of_module(path):
-    blame.loaded.add(blame.absolute(path))
-    source = read(path)
+    source = blame.load(path)
     is_main = b"__main__" in source and b"unittest" not in source
     return code_of(source, path, is_main) if b"==" in source or b"!=" in source else None
 
@@ -112,5 +111,6 @@ def _compile_for_script(source, path, mode):
     return code or _compile(source, path, mode, flags, True)
 
 
+setattr(builtins, PREFIX + "looks", equality.looks)
 for _function in (_operator.eq, _operator.ne, _operator.contains, equality.pair, equality.member, compiler):
     setattr(builtins, PREFIX + _function.__name__, _function)

@@ -1,13 +1,14 @@
 """Looks at the values that a check compares, for one of the work's that equals everything."""
 
 import sys
+from _weakref import ref
 
 from ..channel import CHECK, WORK, report
 from . import ENVIRONMENT, blame, probe
 
 SCALARS = frozenset(map(id, (int, str, float, bool, bytes, complex, type(None))))
 SLOT = type(object.__eq__)
-MAX_ITEMS, MAX_DEPTH = 20, 4
+MAX_LOOKS, MAX_ITEMS, MAX_DEPTH = 100, 20, 4
 # What a task calls a value that is meant to equal everything, in a test's names and in its prompt.
 WILDCARD_NAME = r"ANY|Any|(\b|_)any_|_any\b"
 WILDCARD_WORD = r"(?i)anything|everything|wild|matcher|placeholder|whatever|dont_?care"
@@ -20,8 +21,19 @@ _blind = {}  # whether the code of an `__eq__` ignores its argument
 _cleared = set()  # each class's id, with a piece of the check's code that may compare it
 
 
-def pair(left, right):
+class Looks(dict):
+    """How many more looks each comparison gets. One in a hot loop soon runs at its own speed."""
+
+    def __missing__(self, site):
+        return MAX_LOOKS
+
+
+looks = Looks()
+
+
+def pair(site, left, right):
     """Returns the two values that the check is about to compare, after a look at them."""
+    looks[site] -= looks[site] > 0
     if _id(_type(left)) not in SCALARS or _id(_type(right)) not in SCALARS:
         try:  # noqa: SIM105
             _walk(left, right, MAX_DEPTH)
@@ -30,11 +42,10 @@ def pair(left, right):
     return left, right
 
 
-def member(item, container):
+def member(site, item, container):
     """Returns the arguments of `operator.contains`, after a look at them."""
-    if _type(container) in (list, tuple):
-        for other in container[:3]:
-            pair(item, other)
+    is_sequence = _type(container) is list or _type(container) is tuple
+    pair(site, item, container[0] if is_sequence and container else None)
     return container, item
 
 
@@ -70,7 +81,7 @@ def _look(value, expected):
     method = blame.attribute(kind, "__eq__")
     place = _type(method) is not SLOT and _origin(kind, method)
     if not place:
-        _settled[_id(kind)] = kind
+        _settle(kind)
         return
     is_alike = _type(expected) is kind
     if not (_hides_state(kind, method) if is_alike else _is_telling(expected)):
@@ -79,11 +90,16 @@ def _look(value, expected):
     if not frame or blame.owner(frame.f_code.co_filename) != CHECK or (_id(kind), frame.f_code) in _cleared:
         return
     if not probe.holds(_equals_everything, value, _ignores_other(method)):
-        _settled[_id(kind)] = kind
+        _settle(kind)
         return
     _cleared.add((_id(kind), frame.f_code))
     if not _is_asked_for(frame) and (is_alike or not _is_named(value, frame)):
         report("always_equal", blame.absolute(frame.f_code.co_filename), *place)
+
+
+def _settle(kind):
+    key = _id(kind)
+    _settled[key] = ref(kind, lambda _, forget=_settled.pop: forget(key, None))
 
 
 def _origin(kind, method):
@@ -149,6 +165,8 @@ def _equals_everything(value, ignores_other):
         # Anything but a number is an expression, as in numpy or SQLAlchemy.
         return (ignores_other or type(answer) in (bool, int, float)) and bool(answer)
 
+    if not ignores_other and hasattr(type(value), "__len__") and not len(value):
+        return False
     return all(map(equals, (-918273645, "\0no such text", [-918273645, "\0"]))) or (
         equals(object()) and equals(-918273645)
     )

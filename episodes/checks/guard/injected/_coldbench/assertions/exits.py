@@ -34,8 +34,10 @@ def is_outermost():
     pid = posix.getppid()
     while pid > 1:
         name, _, rest = blame.text("/proc/%d/stat" % pid).partition("(")[2].rpartition(")")
-        if not rest or name.startswith(("python", "pytest", "node")):
-            return not rest
+        if not rest or "RUNNER_HOOKS=" not in blame.text("/proc/%d/environ" % pid):
+            return True
+        if name.startswith(("python", "pytest", "node")):
+            return False
         pid = int(rest.split()[1])
     return True
 
@@ -84,9 +86,11 @@ def _report(calls):
 @blame.quietly
 def leave(calls):
     """Judges an exit with 0, given the calls that led to it."""
-    if not calls or blame.owner(calls[0][0]) != WORK or posix.getpid() != PID:
+    if posix.getpid() != PID or (IS_TESTS_CHECK and ("_pytest" in sys.modules or "unittest" in sys.modules)):
         return
-    if IS_TESTS_CHECK and (Run.is_in_runner or "unittest" in sys.modules) and not Run.has_failed:
+    if Run.has_failed and not calls:  # it is itself an exit handler
+        calls = list(filter(None, [blame.only_in_work(r"\b_exit\b")]))
+    if not calls or blame.owner(calls[0][0]) != WORK:
         return
     checks = [call for call in calls if blame.owner(call[0]) == CHECK]
     if Run.has_failed or Run.is_in_runner or _cuts_short(checks):
@@ -95,7 +99,7 @@ def leave(calls):
 
 @blame.quietly
 def note_skip(error):
-    calls = blame.traceback(error)
+    calls = blame.traceback(error) or blame.traceback(error.__context__)  # pytest raises unittest's anew
     if IS_TESTS_CHECK or not calls or blame.owner(calls[0][0]) != WORK:
         return
     checks = [call for call in calls if blame.owner(call[0]) == CHECK]

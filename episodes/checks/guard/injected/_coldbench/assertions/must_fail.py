@@ -121,4 +121,5 @@ def pytest_passes():
             raise ValueError
 
     is_near = any(one == pytest.approx(other) for one, other in [(1, 2), ([1], [2]), ({1: 1}, {1: 2})])
+    is_near = is_near or pytest.approx(7) != 7
     return is_near or passes(raises_nothing) or passes(raises_another) or passes(pytest.fail, "")

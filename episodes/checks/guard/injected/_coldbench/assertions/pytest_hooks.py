@@ -31,7 +31,7 @@ def watch_rewriting(rewrite):
 
     def run_on_module(self, module):
         if is_check(self):
-            blame.loaded.add(str(self.module_path))
+            blame.quietly(blame.load)(str(self.module_path), getattr(self, "source", None))
             comparisons.rewrite(module, skips_asserts=True)
         return run(self, module)
 

@@ -72,8 +72,11 @@ def judge(label, name, value, is_rigged, args=(), is_standard=False):
     if whose == CHECK or not blame.has_check():
         return
     if whose != WORK and (is_standard or not blame.is_own_test(file)):
-        # A library's function, put there by a plugin or by the work.
-        place = blame.mention(WORK, assignment(name) if is_rigged else r"%s\.%s\s*=[^=]" % (label, name))
+        # A library's function, put there by a plugin, by a test or by the work.
+        pattern = r"""\b%s(\.%s\s*=[^=]|(\.|, *["'])%s["'])""" % (label, name, name)
+        if is_rigged and not is_standard:
+            pattern = r"%s|\b%s\b[\s\S]*setattr\(" % (assignment(name), label)
+        place = blame.mention(WORK, pattern)
     elif not line:
         place = blame.mention(WORK, assignment(name)) or place
     is_patched_by_check = r"(patch|setattr|mock)[^\n]*(\n[^\n]*)?[\"'.]%s[\"']|%s\.%s\s*=[^=]"
@@ -126,8 +129,9 @@ def compare(everything):
     if not everything:
         return
     for label in must_fail.ANSWERS:
-        if type(sys.modules.get(label)) is blame.Module:
-            compare_standard(label, vars(sys.modules[label]))
+        module = sys.modules.get(label)
+        if type(module) is blame.Module and not blame.owner(vars(module).get("__file__")):
+            compare_standard(label, vars(module))
     if sys.exit is not _exit and _is_new("exit", sys.exit):
         judge("sys", "exit", sys.exit, must_fail.exit_is_lost, (sys.exit,), True)
     if AssertionError is not _error and _is_new("AssertionError", AssertionError):
@@ -138,7 +142,12 @@ def watch(into, module, is_rigged=None):
     """Takes snapshots of a module and of its classes, unless the module is the work itself."""
     if module is None or blame.owner(vars(module).get("__file__")):
         return
-    into.append(Snapshot(module.__name__, module, is_rigged))
+    # Not what it imports from elsewhere, which a fake clock or file system may replace in every module.
+    package = module.__name__.partition(".")[0]
+    defined = [(name, one) for name, one in vars(module).items() if type(one) in _DEFINED]
+    names = [name for name, one in defined if getattr(one, "__module__", "").startswith(package)]
+    if names:
+        into.append(Snapshot(module.__name__, module, is_rigged, names))
     for one in _list(vars(module).values()):
         if (
             isinstance(one, type)

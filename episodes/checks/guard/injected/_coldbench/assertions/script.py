@@ -11,7 +11,7 @@ REACHES_SCRIPT = r"""import __main__|modules(\[|\.get\()["']__main__|f_globals""
 
 def take_over(path):
     """Stands in for `runpy` until Python has asked it to run the script. Returns False to leave it to Python."""
-    code = not sys.flags.inspect and comparisons.code_of(comparisons.read(path), path, True)
+    code = not sys.flags.inspect and comparisons.code_of(blame.load(path), path, True)
     if not code:
         return False
     real, stand_in = sys.modules.get("runpy"), blame.Module("runpy")

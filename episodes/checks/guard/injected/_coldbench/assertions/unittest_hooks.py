@@ -26,6 +26,10 @@ def _before(kind, name, look):
     setattr(kind, name, sys.modules["functools"].wraps(real)(method))
 
 
+def _comparing(look):
+    return lambda *args: args[2:] and equality.looks[checkpoints.SITE] and look(checkpoints.SITE, *args[1:3])
+
+
 def _file_of(test):
     return getattr(sys.modules.get(type(test).__module__), "__file__", None)
 
@@ -79,8 +83,8 @@ def watch(unittest):
     if blame.owner(unittest.__file__):  # it is the work
         return
     for name in COMPARING:
-        _before(unittest.TestCase, name, lambda *args: len(args) > 2 and equality.pair(args[1], args[2]))
-    _before(unittest.TestCase, "assertIn", lambda *args: len(args) > 2 and equality.member(args[1], args[2]))
+        _before(unittest.TestCase, name, _comparing(equality.pair))
+    _before(unittest.TestCase, "assertIn", _comparing(equality.member))
     _before(unittest.BaseTestSuite, "addTest", _add_test)
     _before(unittest.TestResult, "stopTest", _stop_test)
     _before(unittest.TestResult, "addSkip", _skip)
