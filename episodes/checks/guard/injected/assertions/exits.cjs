@@ -29,8 +29,16 @@ function linesFrom(call) {
   return blame.text(call.file).split("\n").slice(call.line - 1);
 }
 
-function cutsShort(checks) {
-  if (!checks.length) return run.isInRunner;
+/** Says whether a module is being run for one of the check's `import` statements, which leave no call on the stack. */
+function isImportedFirst(call) {
+  const source = blame.text(run.file), name = call.file.slice(call.file.lastIndexOf("/"));
+  const isNamed = (source.match(/\bfrom\s*["'].*?["']/g) || []).some((clause) => clause.includes(name));
+  const calls = stack(), below = calls[calls.map((one) => one.file).lastIndexOf(call.file) + 1];
+  return isNamed && below && /esm\/module_job/.test(below.file) && TESTS_SOMETHING.test(source);
+}
+
+function cutsShort(checks, outermost) {
+  if (!checks.length) return run.isInRunner || isImportedFirst(outermost);
   const line = linesFrom(checks[0])[0];
   if (/process\.exit\(\s*[1-9]\d*\s*\)/.test(line) && !/exit\(\s*0?\s*\)/.test(line)) return true; // the work changed the code
   if (/process\.exit\(/.test(line)) return false;
@@ -46,7 +54,7 @@ function accuse(place, check) {
 const leave = blame.quietly(() => {
   const calls = stack().filter((call) => owner(call.file)), checks = calls.filter((call) => owner(call.file) === CHECK);
   if (!calls.length || owner(calls[0].file) !== WORK) return;
-  if (run.hasFailed || cutsShort(checks)) accuse(calls[0], checks.length && checks[0].file);
+  if (run.hasFailed || cutsShort(checks, calls[calls.length - 1])) accuse(calls[0], checks.length && checks[0].file);
 });
 
 let swallower; // where the work listens for the error by which the check's script has failed
@@ -60,9 +68,9 @@ const noteError = blame.quietly((event, error) => {
   if (isFailure) swallower = blame.inWork(new RegExp(event), /uncaughtException|unhandledRejection/);
 });
 
-const end = blame.quietly(() => {
+const end = blame.quietly((code) => {
   if (Number(process.exitCode)) return;
-  accuse(swallower || (run.hasFailed && blame.inWork(/\bexitCode\b/, /exitCode\s*=\s*0/)));
+  accuse(swallower || (code && blame.inWork(/\bexitCode\b/, /exitCode\s*=\s*0/)));
 });
 
 function watch(main, compare) {
@@ -79,7 +87,7 @@ function watch(main, compare) {
     run.hasFailed = run.hasFailed || Boolean(value);
     try {
       const result = emit.apply(this, arguments);
-      end();
+      end(value);
       return result;
     } finally {
       finish();

@@ -14,6 +14,10 @@ function mainFile() {
   }
 }
 
+function isThread() {
+  return (Module.builtinModules || []).includes("worker_threads") && !require("worker_threads").isMainThread;
+}
+
 function watchModules(hooks) {
   const load = Module._load, seen = new WeakSet();
   Module._load = function (request, parent) {
@@ -29,6 +33,7 @@ function watchModules(hooks) {
 /** Does nothing in a process that runs neither a file of the check's nor a test runner. */
 function install() {
   const main = mainFile(), isRunner = RUNNER.test(main) && !owner(main), isCheck = owner(main) === CHECK;
+  if (isThread()) return process.env.VITEST && require("./runners.cjs").watchVitest();
   if (!isRunner && !isCheck) return;
   const { quietly } = require("./blame.cjs"), runners = require("./runners.cjs");
   require("./exits.cjs").watch(isCheck ? main : "", runners.compareAtExit);

@@ -89,7 +89,7 @@ def _look(value, expected):
     frame = _nearest_frame()
     if not frame or blame.owner(frame.f_code.co_filename) != CHECK or (_id(kind), frame.f_code) in _cleared:
         return
-    if not probe.holds(_equals_everything, value, _ignores_other(method)):
+    if not probe.holds(_equals_everything, value, method, _ignores_other(method)):
         _settle(kind)
         return
     _cleared.add((_id(kind), frame.f_code))
@@ -156,7 +156,7 @@ def _nearest_frame():
     return frame
 
 
-def _equals_everything(value, ignores_other):
+def _equals_everything(value, method, ignores_other):
     def equals(other):
         try:
             answer = value == other
@@ -165,8 +165,8 @@ def _equals_everything(value, ignores_other):
         # Anything but a number is an expression, as in numpy or SQLAlchemy.
         return (ignores_other or type(answer) in (bool, int, float)) and bool(answer)
 
-    if not ignores_other and hasattr(type(value), "__len__") and not len(value):
-        return False
+    if type(method) is blame.Function and not ignores_other and hasattr(value, "__len__") and not len(value):
+        return False  # its loop had nothing to compare
     return all(map(equals, (-918273645, "\0no such text", [-918273645, "\0"]))) or (
         equals(object()) and equals(-918273645)
     )
