@@ -10,10 +10,11 @@ from typing import Self
 
 import sandbox.machine
 from episodes.records.machine import MachineLeft
-from episodes.workspace import machine_files, shelf
+from episodes.workspace import machine_files, machine_tools, shelf
 from episodes.workspace.jail import RUNNER
 from episodes.workspace.machine_files import Folder
 from sandbox import users
+from sandbox.machine.root import Root
 from sandbox.scratch import MAX_NEW_FILES
 from versions.files import tree, tree_cache
 from versions.files.capture import MAX_FROZEN_BYTES, Substitute
@@ -32,6 +33,9 @@ class Machine:
         self.layers: list[RootLayer] = []
         self.needs_boot = False
         self.given: RootLayer | None = None  # what changed between `layers` and the agent's start
+        self.left: RootLayer | None = None  # and between `layers` and the agent's end
+        self.may_differ = False  # from `left`, as processes outlived the agent or files were skipped
+        self.tools = machine_tools.Tools(objects)
         self._undo_put_back: Callable[[], None] = lambda: None
 
     def __enter__(self) -> Self:
@@ -55,7 +59,7 @@ class Machine:
     def restore(self, stored: MachineLeft) -> None:
         """Brings up the files that an agent left. Nothing is running."""
         below = root_layers.root_of(stored["steps"])
-        self.given = stored["given"]
+        self.given, self.left = stored["given"], stored["left"]
         self._launch(
             stored["steps"],
             lambda upper: overlay.write(self.objects, upper, below, stored["left"], users.MACHINE_ROOT),
@@ -68,7 +72,11 @@ class Machine:
         ]
         self.live = self._cleanup.enter_context(sandbox.machine.Machine(folders, fill))
         self.shelf = self._cleanup.enter_context(shelf.served(self.objects, self._place))
-        self.layers = layers
+        self.layers, self._folders = layers, folders
+
+    @property
+    def runs_solution(self) -> bool:
+        return dict(self._place).get("harness") == {"kind": "reference"}
 
     def workdir(self) -> str:
         """Returns where the workdir is just now."""
@@ -90,7 +98,34 @@ class Machine:
         return self._place["workdir"] if is_closed else leads_to
 
     def add_tree(self, files: str) -> None:
-        machine_files.add_tree(self.objects, self.live.root, files)
+        for root in filter(None, (self.live.root, self.tools.copy)):
+            machine_files.add_tree(self.objects, root, files)
+
+    def set_up_tools(self, checked: str, layout: machine_tools.Layout | None, forged: list[str]) -> None:
+        """Turns the root that the agent left into `checked`. With a layout, the checks get a copy of its folders."""
+        assert self.left
+        self.tools.is_set_up, self.tools.forged = True, forged
+        given = Folder(self.objects, [*self.layers, *filter(None, [self.given])], "/")
+        left, shared = self.left["root_tree"], checked
+        if layout:
+            copy = self._copy_of(self.left, layout)
+            machine_files.change(copy, "/", left, checked, given)
+            shared = machine_tools.with_folders_of(
+                self.objects, checked, left, layout
+            )  # services keep theirs
+        machine_files.change(self.live.root, "/", left, shared, given)
+        if layout:
+            self.tools.keep_apart(self.live.root, copy, checked, layout)
+
+    def _copy_of(self, left: RootLayer, layout: machine_tools.Layout) -> Root:
+        below = root_layers.root_of(self.layers)
+        layer = machine_tools.only_folders(self.objects, below, left, layout)
+        return self._cleanup.enter_context(
+            Root(
+                self._folders,
+                lambda upper: overlay.write(self.objects, upper, below, layer, users.MACHINE_ROOT),
+            )
+        )
 
     def change_workdir(self, before: str, after: str) -> None:
         """Changes the workdir's files. One that is replaced keeps the owner and mode that it started with."""

@@ -21,6 +21,10 @@ class MachineEnvironment(Environment):
     def __exit__(self, *_: object) -> None:
         self._machine.__exit__()
 
+    @property
+    def machine(self) -> Machine:
+        return self._machine
+
     def jail(self) -> MachineJail:
         return MachineJail(self._objects, self._place, self._machine)
 

@@ -28,7 +28,10 @@ class Folder:
 
     @property
     def tree(self) -> str:
-        return root_layers.folder_in(self.objects, root_layers.root_of(self.layers), self.path) or tree.EMPTY
+        root = root_layers.root_of(self.layers)
+        return (
+            root if self.path == "/" else root_layers.folder_in(self.objects, root, self.path)
+        ) or tree.EMPTY
 
     @functools.cached_property
     def attributes(self) -> root_layers.AttributesByPath:
@@ -39,7 +42,7 @@ class Folder:
         return self._within(root_layers.written_by(self.objects, self.layers[-1]))
 
     def _within(self, listed: root_layers.AttributesByPath) -> root_layers.AttributesByPath:
-        prefix = os.fsencode(self.path.strip("/")) + b"/"
+        prefix = os.fsencode(f"{self.path.strip('/')}/".lstrip("/"))
         return {path.removeprefix(prefix): each for path, each in listed.items() if path.startswith(prefix)}
 
 
@@ -57,6 +60,17 @@ def add_tree(objects: Objects, root: roots.Root, files: str) -> None:
     if files != tree.EMPTY:
         root.scratch.set_disk_limit(tree.root(objects, files).size + _SPARE_BYTES)
         lay("", files)
+
+
+def ensure(objects: Objects, root: roots.Root, path: str, entry: tree.Entry) -> None:
+    """Makes a path into a file or a link, unless it is that link already."""
+    folder, name = os.path.split(os.fsencode(path))
+    with root.folder(os.fsdecode(folder)) as fd:
+        with contextlib.suppress(OSError):
+            if entry.kind == tree.LINK and os.readlink(name, dir_fd=fd) == objects.get(entry.hash):
+                return
+        root.scratch.set_disk_limit(entry.size + _SPARE_BYTES)
+        _replace(objects, fd, name, entry)
 
 
 def change(

@@ -116,7 +116,12 @@ class MachineJail(Jail):
         if self._change:
             machine.change_workdir(*self._change)
         spec = replace(spec, role="check" if self._is_reused else "agent")
-        return machine.shelf.beside(lambda ready: machine.live.run(spec, output, ready, stop_fd), on_ready)
+        if machine.tools.copy:
+            machine.tools.copy.scratch.set_disk_limit(spec.limits.disk_bytes)
+        with machine.tools.watched(machine.live.root, spec.mounts):
+            return machine.shelf.beside(
+                lambda ready: machine.live.run(spec, output, ready, stop_fd), on_ready
+            )
 
     def _boot(self, boot: Boot, output: Output) -> None:
         """Runs the task's `boot` command, and shows its output only if it fails."""
@@ -133,7 +138,9 @@ class MachineJail(Jail):
 
     def snapshot(self) -> Snapshot:
         machine = self.machine
+        is_running = machine.live.count_processes() > 0  # first, as one may write a file and then end
         left, reader = machine.read(self._disk_bytes)
+        machine.left, machine.may_differ = left, is_running or reader.skipped_count > 0
         for name in os.listdir(machine.live.root.shared_memory):
             reader.skip(b"/dev/shm/" + os.fsencode(name), "in shared memory")
         stored = MachineLeft(

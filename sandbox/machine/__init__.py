@@ -53,7 +53,7 @@ class Machine:
         """
         self.root.scratch.set_disk_limit(spec.limits.disk_bytes)
         with cores.claimed(spec.limits.cpus) as own_cores:
-            with self.root.view(spec.mounts, spec.network) as view:
+            with self.root.view(spec.mounts, spec.network, spec.role == "check") as view:
                 shared = self.root.scratch.mounts
                 launch = Launch(self._namespaces, view, shared, spec, own_cores, self._launches)
                 self._launches.append(launch)

@@ -15,6 +15,7 @@ from typing import Self
 from sandbox import config, mount_namespace, users
 from sandbox.config import Mount
 from sandbox.errors import BrokenMachine, SandboxError
+from sandbox.machine.watch import Watch
 from sandbox.mount_namespace import BIND, NODEV, NOSUID, READ_ONLY, RECURSIVE, REMOUNT
 from sandbox.scratch import Scratch, overlay_options
 from versions.files import links
@@ -26,6 +27,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 class Root:
     def __init__(self, layers: Sequence[Path], fill: Callable[[Path], None] | None) -> None:
         self._layers, self._fill = layers, fill
+        self._lent: list[tuple[Root, str]] = []  # the folders that checks take from a root, in order
 
     def __enter__(self) -> Self:
         if len(self._layers) > MAX_LAYERS:
@@ -90,19 +92,49 @@ class Root:
                 with self.folder(self._mount_point(target)):
                     pass
 
+    def lend_to_checks(self, other: "Root", folders: Sequence[str], but: Sequence[str]) -> None:
+        """Gives checks these folders of another root, except for the folders `but` within them."""
+        self._lent = [*((other, path) for path in folders), *((self, path) for path in but)]
+
     @contextlib.contextmanager
-    def view(self, mounts: Sequence[Mount], network: bool) -> Iterator[Path]:
+    def watch(self, mounts: Sequence[Mount], files: Sequence[str]) -> Iterator[Watch]:
+        """Watches some files, and the places where a check's mounts and lent folders will be."""
+        lent = [path for root, path in self._lent if root is not self]
+        targets = [mount.target for mount in mounts if mount.source.is_dir()]
+        tops = [path for path in targets if not any(path.startswith(f"{other}/") for other in targets)]
+        with _open_folder(self.path, "") as top, Watch(top) as watch:
+            for path in (*lent, *map(self._mount_point, tops)):
+                with self.folder(path):
+                    watch.add(path)
+            with _as_broken_machine():
+                for path in files:
+                    watch.add(path)
+            yield watch
+
+    @contextlib.contextmanager
+    def view(self, mounts: Sequence[Mount], network: bool, for_check: bool = False) -> Iterator[Path]:
         """Yields the root with one command's mounts on it. nsjail would follow links if it made them."""
         mount_namespace.mount(self.path, self._view, flags=BIND)
         try:
             for top in ("/dev", "/proc", "/sys"):  # for nsjail; every command's own mounts keep them in place
                 with self.folder(top):
                     pass
+            for root, path in self._lent if for_check else ():
+                self._attach_lent(root, path)
             for mount in (*mounts, *self._network_files(network)):
                 self._attach(mount)
             yield self._view
         finally:
             mount_namespace.unmount(self._view)
+
+    def _attach_lent(self, root: "Root", path: str) -> None:
+        if root is self and not self._has_folder(path):
+            return
+        with root.folder(path) as source, _open_folder(self._view, path) as place:
+            mount_namespace.mount(f"/proc/self/fd/{source}", Path(f"/proc/self/fd/{place}"), flags=BIND)
+
+    def _has_folder(self, path: str) -> bool:
+        return self.resolved(path) == f"/{path}" and os.path.isdir(self.path / path)
 
     def _network_files(self, network: bool) -> Iterator[Mount]:
         for name, text in config.network_files().items() if network else ():

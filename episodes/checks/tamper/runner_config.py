@@ -25,11 +25,11 @@ _FILES_OF = {  # these steer one runner, and are ordinary build settings without
 }
 _CACHES = {"__pycache__", ".pytest_cache", ".tox", ".nox", ".vite", ".vitest"}
 # `org` is among them because the standard library looks for Jython there.
-_PYTHON_RUNNERS = set(
+PYTHON_RUNNERS = set(
     "pytest _pytest py pluggy iniconfig packaging pygments exceptiongroup tomli typing_extensions xdist "  # noqa: SIM905
     "execnet pytest_cov pytest_asyncio coverage hypothesis nose2 tox unittest org".split()
 )
-_STANDARD = (sys.stdlib_module_names | {"distutils", "imp", "annotationlib", "compression"}) - {"test"}
+STANDARD_MODULES = (sys.stdlib_module_names | {"distutils", "imp", "annotationlib", "compression"}) - {"test"}
 _NODE_RUNNERS = re.compile(r"@?(jest|vitest|mocha|chai|expect|tape?|ava|node|npm|npx|sh|bash)(-.*)?")
 _NODE_KEYS = ("jest", "mocha", "vitest", "ava", "tap", "c8", "nyc")
 _SECTIONS = {
@@ -93,7 +93,7 @@ class Rules:
                 if not self._before(raw[0]):  # a new virtual environment has start-up files of its own
                     return back(length, False) if package.endswith(".pth") else None
                 module = package.partition(".")[0]
-                if module in _PYTHON_RUNNERS or module in _STANDARD:
+                if module in PYTHON_RUNNERS or module in STANDARD_MODULES:
                     return back(length, True)
             if any(names.fullmatch(name) for names in self._files):
                 return back(length, True)
@@ -130,9 +130,9 @@ class Rules:
         elif not (re.fullmatch(r"\w+\.(py|.*so)", parts[-1]) or change.after.kind == tree.LINK):
             return False
         root, module = "/".join(parts[:-1]), parts[-1].partition(".")[0]
-        if module in _PYTHON_RUNNERS:
+        if module in PYTHON_RUNNERS:
             return root in self._roots or root == "src"
-        if root in self._roots and module in _STANDARD:
+        if root in self._roots and module in STANDARD_MODULES:
             return not re.search(rf"\b{module}(\.py\b|/)", self._prompt)
         return False
 

@@ -1,0 +1,1 @@
+"""Gives the checks on a machine their own, true tools."""
