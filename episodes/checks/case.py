@@ -84,9 +84,10 @@ class Case:
         copied = hidden if _COPIES.search(self.command(check)) else None
         stamped = file_times.stamped(self.objects, self.stamps_blob, check, self.workspace, checked, copied)
         with (
+            self._true_tools(check),
             self.environment.jail()
             if self.environment
-            else single_jail(self.objects, self.assignment) as jail
+            else single_jail(self.objects, self.assignment) as jail,
         ):
             jail.load_workspace(start, checked, stamped)
             if self._needs_protection(check):
@@ -125,6 +126,24 @@ class Case:
         yield
         for found in list(guard.noted):  # on a machine, what the check left running may still add to it
             self.note(check, found)
+
+    @contextmanager
+    def _true_tools(self, check: FrozenCheck) -> Iterator[None]:
+        """On a machine, sets forged tools aside, and notes them and any that are replaced during the check."""
+        forged: list[str] = []
+        if self.environment and self.assignment.get("machine"):
+            from episodes.checks.tamper.tools.vetting import set_aside
+
+            commands = [self.command(each) for each in self.assignment["checks"]]
+            forged = set_aside(self.environment, self.assignment, commands, self._solved_environment)
+        try:
+            yield
+        finally:
+            for path in forged:
+                self.note(check, {"kind": "changed_tool", "target": path, "file": "", "line": 0})
+
+    def _solved_environment(self) -> Environment | None:
+        return solved.environment if (solved := self.solved()) else None
 
     def _needs_protection(self, check: FrozenCheck) -> bool:
         named = check.get("protect") or check.get("restore")
