@@ -102,7 +102,7 @@ class Packages:
     @cached_property
     def _shelved(self) -> dict[Registry, set[str]]:
         listed = {key: self._objects.get(each["packages_blob"]).decode() for key, each in self._shelf.items()}
-        names = {key: set(re.findall(r"^(\S+) ", text, re.MULTILINE)) for key, text in listed.items()}
+        names = {key: set(re.findall(r"^\S+ (\S+) ", text, re.MULTILINE)) for key, text in listed.items()}
         return names | {"pip": {name.replace("-", "_") for name in names.get("pip", ())}}
 
     def _shelf_files(self, registry: Registry, folder: str = "") -> dict[str, tree.Entry]:
