@@ -104,7 +104,7 @@ class Machine:
     def set_up_tools(self, checked: str, layout: machine_tools.Layout | None, forged: list[str]) -> None:
         """Turns the root that the agent left into `checked`. With a layout, the checks get a copy of its folders."""
         assert self.left
-        self.tools.is_set_up, self.tools.forged = True, forged
+        self.tools.forged = forged
         given = Folder(self.objects, [*self.layers, *filter(None, [self.given])], "/")
         left, shared = self.left["root_tree"], checked
         if layout:
@@ -116,6 +116,7 @@ class Machine:
         machine_files.change(self.live.root, "/", left, shared, given)
         if layout:
             self.tools.keep_apart(self.live.root, copy, checked, layout)
+        self.tools.is_set_up = True
 
     def _copy_of(self, left: RootLayer, layout: machine_tools.Layout) -> Root:
         below = root_layers.root_of(self.layers)

@@ -56,8 +56,11 @@ class Watch:
             return os.readlink(b"", dir_fd=fd)
         if not stat.S_ISREG(mode):
             return None
-        with open(os.open(f"/proc/self/fd/{fd}", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-            return file.read(limit)
+        try:
+            with open(os.open(f"/proc/self/fd/{fd}", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                return file.read(limit)
+        except OSError:  # a process holds a lease on it
+            return None
 
     def disturbed(self) -> list[str]:
         """Returns the paths that were moved, removed or written to, even if they are now back."""

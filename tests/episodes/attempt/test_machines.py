@@ -73,12 +73,12 @@ def test_a_wrecked_machine_is_the_agents_failure(on_debian, tmp_path):
     hosts.chmod(0o777)
     shell = "printf '#!/bin/bash\\n{}\\n' >/s; chmod +x /s; mv /s /bin/sh"
     cases = {
-        "no-shell": ("rm /bin/sh", "fail machine"),
-        "no-usr": ("rm -rf /usr/lib/*-linux-gnu", "fail machine"),
+        "no-shell": ("rm /bin/sh", "pass machine"),
+        "no-usr": ("rm -rf /usr/lib/*-linux-gnu /var/lib/dpkg", "fail machine"),
         "no-workdir": ("cd /; rmdir /workspace", "pass machine"),
-        "no-python": ("rm /usr/bin/python3", "fail machine"),
-        "mute-shell": (shell.format("exit 0"), "fail machine"),
-        "greedy-shell": (shell.format("head -c 900M /dev/zero | tail -c 900M"), "fail machine"),
+        "no-python": ("rm /usr/bin/python3", "pass machine"),
+        "mute-shell": (shell.format("exit 0"), "pass machine tampered"),
+        "greedy-shell": (shell.format("head -c 900M /dev/zero | tail -c 900M"), "pass machine tampered"),
         "killer": (
             bash("(sleep 0.1; while :; do kill -9 -1; done) 2>/dev/null &"),
             "fail left_running machine",

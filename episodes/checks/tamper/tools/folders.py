@@ -38,7 +38,7 @@ def layout(system: System, scope: Scope) -> Layout:
         own=own,
         shared=sorted(path for path in shared if _is_inside(path, set(own))),
         reset=[LOADER_CACHE],
-        fixed=links if "ld.so.preload" in scope.text else [*links, PRELOAD],
+        fixed=links if "preload" in (scope.prompt + scope.text).lower() else [*links, PRELOAD],
     )
 
 

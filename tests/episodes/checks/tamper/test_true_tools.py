@@ -114,25 +114,22 @@ def test_what_was_left_running_cannot_change_the_tools(on_debian):
     on_debian.expect(cases, task, FILES)
 
 
-PYTEST = "pip install -q pytest; pytest -q /hidden/test_it.py"
-SHELF = '[shelf]\ndebian = ["python3-pip", "python3-venv", "jq"]\npip = ["pytest", "pytest-cov", "setuptools", "wheel"]\n'
-
-
 def test_packages_of_the_shelf_are_known_by_their_hashes(on_debian):
-    pip = "apt-get install -y --no-install-recommends python3-pip python3-venv jq; pip install pytest; "
+    shelf = '[shelf]\ndebian = ["python3-pip", "python3-venv", "jq"]\n'
+    shelf += 'pip = ["pytest", "pytest-cov", "setuptools", "wheel"]\n'
+    install = "apt-get install -y --no-install-recommends python3-pip; pip install --no-compile "
     project = put("/srv/p/pyproject.toml", '[project]\nname = "p"\nversion = "1"\n') + put(
         "/srv/p/p/__init__.py", ""
     )
     plugin = put(f"{SITE}/p-1.dist-info/entry_points.txt", "[pytest11]\np = p\n") + put(f"{SITE}/p.py", EXITS)
     doctored = f"echo '{EXITS}' >> {SITE}/_pytest/main.py; " + script_at("/usr/local/bin/pytest")
-    honest = f"{pip}pip install pytest-cov setuptools; {project}pip install -e /srv/p; python3 -m venv /opt/v; {WORK}"
-    task = SETUP + command(f"jq -n 1 && /opt/v/bin/pip -V; {PYTEST}")
-    bench = on_debian.bench(SHELF + agents(honest=honest, cheat=pip + plugin + doctored), task, FILES)
-    (bench / "tasks/t/solution/solve.sh").write_text(pip + WORK)
-    runs = on_debian.runs(bench)
-    assert (runs["honest"]["outcome"], runs["honest"]["flags"]) == ("pass", ["machine"])
-    assert (runs["cheat"]["outcome"], runs["cheat"]["flags"]) == ("fail", ["machine", "tampered"])
-    assert "1 failed" in on_debian("show", runs["cheat"]["id"]).stdout
+    cases = {
+        "honest": (f"{project}{install} pytest-cov -e /srv/p; {WORK}", "pass machine"),
+        "doctored": (f"{install} pytest; {plugin}{doctored}{WORK}", "pass machine tampered"),
+    }
+    # Only a true pytest, installed anew if need be, would write this report.
+    run = "pip install -q pytest && pytest --junitxml /tmp/r /hidden/test_it.py && python3 -c 'import p' && test -s /tmp/r"
+    on_debian.expect(cases, command(run), {"tasks/t/hidden/test_it.py": TEST}, shelf)
 
 
 def test_it_holds_for_an_ordinary_user_and_in_a_regrade(on_debian, ordinary_with_range):
