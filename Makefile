@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 3 --dist worksteal --strict-markers
 
-.PHONY: setup setup-slow demo quick test test-slow test-all lint benchmark pins
+.PHONY: setup setup-slow demo quick test test-slow test-all test-host lint benchmark pins
 
 demo: setup
 	$(BIN)/runner demo
@@ -20,6 +20,10 @@ test-slow: setup-slow
 
 test-all: setup-slow
 	$(PYTEST) $(ARGS)
+
+# Boots a virtual machine, so it needs root and is no part of CI.
+test-host: setup
+	$(BIN)/python -m tests.host $(ARGS)
 
 benchmark: setup
 	$(BIN)/python -m tests.speed $(ARGS)

@@ -3,6 +3,7 @@
 import errno
 import gc
 import os
+import signal
 import sys
 from itertools import takewhile
 from pathlib import Path
@@ -40,6 +41,8 @@ COMMANDS = {
         validate.validate,
         shell.shell,
         episodes.episode,
+        episodes.follow,
+        episodes.stop,
         episodes.episodes,
         records.runs,
         records.show,
@@ -111,9 +114,17 @@ def main() -> None:
     gc.set_threshold(100_000)  # importing makes many objects and no garbage
     # Otherwise pydantic reads every installed package's metadata.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "true")
+    _stop_as_on_ctrl_c()
     code = run(sys.argv[1:] or ["--help"])
     gc.freeze()  # spares the last collection
     sys.exit(code)
+
+
+def _stop_as_on_ctrl_c() -> None:
+    """Has SIGTERM and a hang-up unwind a command, so that it cleans up. `nohup` still works."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
 
 
 def run(arguments: list[str]) -> int:
@@ -145,6 +156,8 @@ def run(arguments: list[str]) -> int:
             else None
         )
         return terminal.fail(f"{where}{error.strerror or error}", fix, 2 if error.errno in _WRONG_PATH else 3)
+    except MemoryError:
+        return terminal.fail("the runner ran out of memory", "raise `ulimit -v`, or free some memory", 3)
     except UnicodeEncodeError:
         return terminal.fail("an argument is not valid UTF-8", None, 2)
     except typer.TyperException as error:

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from episodes.records import labels, outcome
@@ -23,7 +24,7 @@ class Lines:
         return self
 
     def __exit__(self, *_: object) -> None:
-        pass
+        terminal.drop_if_hung_up()
 
     def say(self, message: str) -> None:
         terminal.note(message)
@@ -57,12 +58,16 @@ class Bar(Lines):
         self._drawn = 0.0
 
     def __exit__(self, *_: object) -> None:
+        terminal.drop_if_hung_up()
         if self._bar:
             self._bar.stop()
 
     def say(self, message: str) -> None:
         if self._bar:
-            self._bar.console.print(terminal.harmless(message), markup=False, highlight=False, emoji=False)
+            with suppress(OSError):  # the terminal has hung up, and the episode is stopping
+                self._bar.console.print(
+                    terminal.harmless(message), markup=False, highlight=False, emoji=False
+                )
         else:
             super().say(message)
 
@@ -93,7 +98,8 @@ class Bar(Lines):
         self._bar.update(self._bar.task_ids[0], completed=filled, description=" · ".join(counts))
         if time.monotonic() - self._drawn > 0.1:
             self._drawn = time.monotonic()
-            self._bar.refresh()
+            with suppress(OSError):
+                self._bar.refresh()
 
     def finished(self, run: Run) -> None:
         self._outcomes[run["outcome"] if run["scored"] else "unscored"] += 1

@@ -1,9 +1,11 @@
 """Prints the commands' text, tables, JSON and errors, escaping any terminal control codes in them."""
 
+import errno
 import io
 import os
 import re
 import shlex
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -17,7 +19,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 _STYLES = {
     **dict.fromkeys(("pass", "ok", "added", "held", "finished"), 32),
     **dict.fromkeys(("fail", "failed", "error", "removed", "crossed", "abandoned"), 31),
-    **dict.fromkeys(("partial", "timeout", "warning", "changed", "stopped", "running"), 33),
+    **dict.fromkeys(("partial", "timeout", "warning", "changed", "stopped", "running", "queued"), 33),
 }
 _json_owed = False
 
@@ -41,7 +43,24 @@ def out(text: object = "") -> None:
 
 def note(text: object) -> None:
     """Prints a message for people watching. It goes to stderr, so stdout stays the command's result."""
-    print(harmless(text), file=sys.stderr, flush=True)
+    try:
+        print(harmless(text), file=sys.stderr, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EIO, errno.EPIPE, errno.ENOSPC):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        if error.errno == errno.EPIPE:  # a connection with no terminal has closed, which sends no signal
+            signal.raise_signal(signal.SIGHUP)
+
+
+def drop_if_hung_up() -> None:
+    """Sends stdout and stderr nowhere if they are a terminal that has hung up, so that printing can't fail."""
+    for fd in (1, 2):
+        try:
+            os.write(fd, b"")
+        except OSError as error:
+            if error.errno == errno.EIO:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), fd)
 
 
 def indented(text: str, margin: str = "    ") -> None:

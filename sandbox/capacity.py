@@ -19,6 +19,7 @@ def cores() -> int:
 @functools.cache
 def _enclosing(controller: str) -> tuple[Path, ...]:
     """Returns the runner's cgroup and its ancestors, whose limits apply even if it can't write to them."""
+    cgroups.parents()  # which may move the runner
     folders = cgroups.own_folders()
     own = folders.get(controller) or folders.get("")
     return (own, *own.parents) if own else ()

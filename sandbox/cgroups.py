@@ -5,12 +5,12 @@ import errno
 import functools
 import itertools
 import os
-import re
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from sandbox import systemd
 from sandbox.config import Limits
 
 CPU_PERIOD_US = 100_000
@@ -53,22 +53,27 @@ def own_folders() -> dict[str, Path]:
 def parents() -> Parents:
     """Finds where this process may make cgroups.
 
-    Call it before forking workers: on v2 it may have to move this process, which must then be alone.
+    Call it before forking workers: on v2 it may move this process, also to a new scope of systemd's.
     """
     own = {name: folder for name, folder in own_folders().items() if os.access(folder, os.W_OK)}
     found = Parents({name: own[name] for name in ("memory", "pids", "cpuacct", "cpu") if name in own})
     if "cpu" in own and not (own["cpu"] / "cpu.cfs_quota_us").exists():  # a kernel built without quotas
         del found.folders["cpu"]
-    if "memory" not in own and "" in own:
-        found = _v2_parents(own[""])
+    if "memory" not in own_folders() and "" in own_folders():
+        found = _v2_parents()
+        if "memory" not in found.folders and systemd.is_running() and systemd.enter_scope(own_folders()[""]):
+            found = _v2_parents()
     for folder in set(found.folders.values()):
         _remove_stale(folder)
     return found
 
 
-def _v2_parents(own: Path) -> Parents:
+def _v2_parents() -> Parents:
+    own = own_folders()[""]
     if own.name == "coldbench.runner":  # started by a runner that has moved already
         own = own.parent
+    if not os.access(own, os.W_OK) or (systemd.is_running() and not systemd.is_delegated(own)):
+        return Parents()
     kind = own / "cgroup.type"  # the root has none
     if kind.exists() and kind.read_text().strip() != "domain":  # threaded: no process can join a new child
         return Parents()
@@ -98,18 +103,9 @@ def _remove_stale(parent: Path) -> None:
                 folder.rmdir()
 
 
-def rlimit_counts_per_jail() -> bool:
-    """Says whether RLIMIT_NPROC counts within a user namespace, as it has since Linux 5.14."""
-    return [int(n) for n in re.findall(r"\d+", os.uname().release)[:2]] >= [5, 14]
-
-
-def unenforced(cpus: int | None = None, many_users: bool = False) -> list[str]:
-    """Returns the names of the limits that this host can't enforce. `cpus` is the task's limit, if any."""
-    folders = parents().folders
-    by_rlimit = rlimit_counts_per_jail() and not many_users  # RLIMIT_NPROC is counted per user
-    held = {"memory": "memory" in folders, "processes": "pids" in folders or by_rlimit}
-    held["cpus"] = not cpus or "cpu" in folders or cpus >= os.sysconf("SC_NPROCESSORS_ONLN")
-    return [limit for limit, holds in held.items() if not holds]
+def can_limit_cpus(cpus: int | None) -> bool:
+    """Says whether a quota can hold a jail to this many cores, if it needs one."""
+    return not cpus or "cpu" in parents().folders or cpus >= os.sysconf("SC_NPROCESSORS_ONLN")
 
 
 @functools.cache

@@ -71,15 +71,15 @@ class Contention:
 
 
 def _threads_in(proc: str) -> Iterator[tuple[str, _Thread]]:
-    for process in filter(str.isdecimal, _list_folder(proc)):
-        for thread in _list_folder(f"{proc}/{process}/task"):
+    for process in filter(str.isdecimal, list_folder(proc)):
+        for thread in list_folder(f"{proc}/{process}/task"):
             with contextlib.suppress(OSError, ValueError):  # it has ended, or the kernel keeps no such counts
                 ran, waited, _ = map(int, _read(f"{proc}/{process}/task/{thread}/schedstat").split())
                 state = _read(f"{proc}/{process}/task/{thread}/stat").rpartition(b") ")[2][:1]
                 yield thread, _Thread(ran, waited, state == b"R")
 
 
-def _list_folder(folder: str) -> list[str]:
+def list_folder(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except OSError:

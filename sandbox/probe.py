@@ -133,7 +133,7 @@ def _output() -> bool:
 
 def _cpus() -> bool:
     """Says whether a jail is given one core, and a quota that holds it to one if it leaves that core."""
-    return _run_script("nproc", cpus=1)[1] == "1" and "cpus" not in cgroups.unenforced(1)
+    return _run_script("nproc", cpus=1)[1] == "1" and cgroups.can_limit_cpus(1)
 
 
 def _limits_are_shown() -> bool:
@@ -158,8 +158,8 @@ PROMISES: list[Promise] = [
     ("a time-out ends every process", _time, False),
     ("disk is limited", _disk, False),
     ("output is limited", _output, False),
-    ("processes are limited", limits_processes, True),
-    ("memory is limited", limits_memory, True),
+    ("processes are limited", limits_processes, False),
+    ("memory is limited", limits_memory, False),
     ("CPUs are limited", _cpus, True),
     ("programs can learn their limits", _limits_are_shown, False),
     ("CPU time and peak memory are measured", _measured, True),
@@ -178,9 +178,7 @@ def findings(promises: list[Promise] = PROMISES, is_optional: bool = False) -> I
                 return
             if held:
                 yield Finding(promise, "ok")
-            elif by_cgroup and (cgroups.unenforced(1) or holds is _measured):
-                yield Finding(
-                    promise, "warning", "the runner has no cgroup to itself", remedies.DELEGATE_CGROUP
-                )
+            elif by_cgroup and (holds is _measured or not cgroups.can_limit_cpus(1)):
+                yield Finding(promise, "warning", "the runner has no cgroup to itself", remedies.GET_A_CGROUP)
             else:
                 yield Finding(promise, "failed", "it was tried, and it did not hold")

@@ -1,27 +1,29 @@
 """Diagnoses why a jail can't start on this host, suggests the fix, and installs missing system packages."""
 
-import os
 import re
-import shutil
 import subprocess
-from collections.abc import Sequence
 from pathlib import Path
 
 from sandbox.errors import SandboxError
 
-_SYSTEMD_RUN = "systemd-run --user" if os.geteuid() else "systemd-run"
-DELEGATE_CGROUP = (
-    f"start it alone in a cgroup, with no wrapper: {_SYSTEMD_RUN} --scope -p Delegate=yes runner ..."
-)
+GET_A_CGROUP = "run on a host with systemd and dbus-user-session, or in a container whose cgroup is writable"
+_APPARMOR_SETTING = "kernel/apparmor_restrict_unprivileged_userns"
 _LIBRARIES = {"libnl-route-3.so.200": "libnl-route-3-200", "libnl-3.so.200": "libnl-3-200"}
 _SWITCHES = (  # setting, the value that blocks, the value that allows
-    ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
     ("kernel.unprivileged_userns_clone", "0", "1"),
     ("user.max_user_namespaces", "0", "15000"),
 )
 
 
+def is_restricted_by_apparmor(settings: Path = Path("/proc/sys")) -> bool:
+    """Says whether only programs with an AppArmor profile may use user namespaces, as on Ubuntu 24.04."""
+    setting = settings / _APPARMOR_SETTING
+    return setting.exists() and setting.read_text().strip() == "1"
+
+
 def user_namespaces_remedy(settings: Path = Path("/proc/sys")) -> str:
+    if is_restricted_by_apparmor(settings):
+        return "runner doctor --fix"
     for name, blocks, allows in _SWITCHES:
         setting = settings / name.replace(".", "/")
         if setting.exists() and setting.read_text().strip() == blocks:
@@ -54,18 +56,3 @@ def explain(log: str) -> SandboxError:
         else "runner doctor"
     )
     return SandboxError(f"nsjail could not start the jail: {cause}", fix)
-
-
-def install(packages: Sequence[str]) -> None:
-    if not shutil.which("apt-get"):
-        raise SandboxError(
-            "packages can only be installed with apt-get", f"install your system's {', '.join(packages)}"
-        )
-    sudo = [] if os.geteuid() == 0 else ["sudo"]
-    apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", "-o", "DPkg::Lock::Timeout=120"]
-    by_hand = f"sudo apt-get install {' '.join(packages)}"
-    if sudo and not shutil.which("sudo"):
-        raise SandboxError("installing packages needs root, and there is no sudo", by_hand)
-    subprocess.run([*apt, "update"], stdout=2)
-    if subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], stdout=2).returncode:
-        raise SandboxError(f"apt-get could not install {', '.join(packages)}", by_hand)

@@ -125,6 +125,6 @@ def read_back(folder: Path, path: str, limit: int) -> bytes | None:
             if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
                 return None
             with open(fd, "rb", closefd=False) as file:
-                return file.read(limit)
+                return file.read(status.st_size)
         except OSError:
             return None

@@ -89,9 +89,8 @@ class Runner:
         self.store = folder / "the store"
         self.program = list(program)
         self.env = {}
-        # Where the user has no cgroups, as is usual for anyone but root, every run gets these flags.
-        # `json` and `records` leave them out.
-        self.host_flags = {f"{limit}_unenforced" for limit in cgroups.unenforced(cpus=1, many_users=True)}
+        # Where the user has no cgroup, a run with `limits.cpus` gets this flag. `json` and `records` leave it out.
+        self.host_flags = set() if cgroups.can_limit_cpus(1) else {"cpus_unenforced"}
         self._popen = popen
 
     def start(self, *args, **popen):

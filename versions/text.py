@@ -2,6 +2,7 @@
 
 import json
 import re
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
 
 from versions.errors import InputError
@@ -30,12 +31,20 @@ def searchable(text: str) -> str:
     return shown if unescaped == shown else f"{shown}\n{unescaped.encode(errors='replace').decode()}"
 
 
+def read_up_to(file: BufferedIOBase, size: int) -> bytes:
+    """Like `file.read(size)`, which would take all that memory however short the file is."""
+    data = BytesIO()
+    while data.write(file.read(min(size - data.tell(), 1 << 20))):
+        pass
+    return data.getvalue()
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file")
         with open(path, "rb") as file:
-            data = file.read(limit + 1)
+            data = read_up_to(file, limit + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(data) > limit:

@@ -15,7 +15,6 @@ from episodes.records.run import Execution, SkippedFile, SkippedFiles
 from episodes.workspace.environment import Environment
 from episodes.workspace.jail import Jail, Snapshot, limits_of
 from episodes.workspace.live import live_folder
-from episodes.workspace.traits import traits_of
 from sandbox import cgroups
 from sandbox.errors import SandboxError
 from sandbox.jail import JailResult
@@ -138,8 +137,8 @@ def unmeasured(ended: str | None) -> Execution:
 
 
 def _measured(result: JailResult, assignment: Assignment) -> Execution:
-    unenforced = cgroups.unenforced(assignment["limits"].get("cpus"), traits_of(assignment).is_root)
-    flags = [*(f"{limit}_unenforced" for limit in unenforced), *result.shortages]
+    is_held = cgroups.can_limit_cpus(assignment["limits"].get("cpus"))
+    flags = [*([] if is_held else ["cpus_unenforced"]), *result.shortages]
     if result.usage.oom_kills:
         flags.append("out_of_memory")
     if result.usage.refused_forks:

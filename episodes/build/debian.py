@@ -1,8 +1,10 @@
 """Builds a Debian root file system with mmdebstrap, as a tarball."""
 
+import contextlib
 import os
 import re
 import shutil
+import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,15 +44,20 @@ def bootstrap(
         with (
             open(folder / "root.tar", "wb") as tar,
             subprocess.Popen(
-                ["mmdebstrap", *options],
+                [*_wrapper(folder), "mmdebstrap", *options],
                 stdin=subprocess.DEVNULL,
                 stdout=tar,
                 stderr=subprocess.PIPE,
                 env=env,
+                start_new_session=True,
             ) as process,
         ):
-            for line in process.stderr or ():
-                log.write(2, 0, line)
+            try:
+                for line in process.stderr or ():
+                    log.write(2, 0, line)
+            except BaseException:
+                _end(process)
+                raise
         if process.returncode:
             wrong = re.search(
                 "Unable to locate package|no installation candidate|does not have a Release file", log.text
@@ -58,3 +65,24 @@ def bootstrap(
             end = "\n".join(line[:200] for line in log.text.strip().splitlines()[-_LINES_SHOWN:])
             raise (InputError if wrong else HostError)(f"mmdebstrap failed for {label}:\n{end}")
         yield folder / "root.tar"
+
+
+def _wrapper(folder: Path) -> list[str]:
+    """Returns a command under which mmdebstrap ends with the runner, and leaves no mount on the host.
+
+    For an ordinary user it makes namespaces by itself, and must be let remove its files, which other users own.
+    """
+    if os.geteuid():
+        return ["setpriv", "--pdeathsig", "INT"]
+    (temporary := folder / "tmp").mkdir()
+    temporary.chmod(0o1777)
+    namespaces = ["unshare", "--mount", "--pid", "--mount-proc", "--kill-child"]
+    # apt's own user can't enter the store, so the folder is shown elsewhere.
+    script = 'mount --bind "$0" /var/tmp && TMPDIR=/var/tmp "$@"; exit $?'
+    return ["setpriv", "--pdeathsig", "KILL", *namespaces, "sh", "-c", script, str(temporary)]
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGINT if os.geteuid() else signal.SIGKILL)
+    process.communicate()  # it ends when the last of them has closed the pipe

@@ -2,7 +2,7 @@
 
 import contextlib
 import importlib.util
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from episodes.attempt import execute
@@ -13,8 +13,10 @@ from episodes.records.kinds import Episode, EpisodeHead, EpisodeRecord, Progress
 from episodes.records.plan import Plan, read_plan
 from episodes.running.planning import draft, plan, redo, reuse
 from episodes.running.preflight import readiness
+from episodes.running.scheduling.interrupts import Stop
 from episodes.running.scheduling.pool import Local, Pool
-from episodes.running.scheduling.scheduler import Scheduler, Stop, Watcher
+from episodes.running.scheduling.scheduler import Scheduler, Watcher
+from episodes.running.scheduling.turns import Turn
 from episodes.store import Store, find, new_id, status
 from sandbox import capacity
 from versions.errors import InputError
@@ -30,6 +32,7 @@ class RunOptions:
     jobs: int | None = None
     max_cost: float | None = None  # for the whole episode, with what it has spent before
     cluster: str | None = None
+    detach: Callable[[str], None] | None = None  # see `Turn`
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,35 @@ def start(
         if masked := draft.masked(target):
             episode["masked"] = masked
         watcher.say(f"version  {find.label(version)}  {version['version']}")
-        with contextlib.closing(_pool(store, pace, planned)) as workers:
-            known_flaky = []
+        turn, known_flaky = Turn(store, watcher.say, pace.detach), []
+        with contextlib.ExitStack() as stack:
+            workers = stack.enter_context(contextlib.closing(_pool(store, pace, planned)))
+            stack.enter_context(store.running(episode["episode"]))
             if choice.reuse and purpose == "benchmark":
-                fingerprints = {host.call(fingerprint) for host in workers.hosts().values()}
+                if pace.detach:  # its plan must wait for the runs of those ahead, but its errors needn't
+                    _check_hosts(store, workers, _reusing(store, workers, planned), pace, watcher)
+                    turn.wait_in_queue(episode["episode"], find.label(version))
+                stack.enter_context(turn.reusing(manifest["name"]))
+                planned = _reusing(store, workers, planned)
                 known_flaky = reuse.known_flaky(store, manifest, planned)
-                planned = reuse.without_reused(store, manifest, planned, fingerprints)
                 watcher.say(f"reused   {plural(len(planned.get('reused', ())), 'earlier run')}")
-            return _run(store, episode, planned, pace, watcher, workers, new=True, known_flaky=known_flaky)
+            return _run(
+                store, episode, planned, pace, watcher, workers, turn, new=True, known_flaky=known_flaky
+            )
+
+
+def _reusing(store: Store, workers: Pool, planned: Plan) -> Plan:
+    store.index.sync()
+    fingerprints = {host.call(fingerprint) for host in workers.hosts().values()}
+    return reuse.without_reused(
+        store, read_manifest(store.objects, planned["version"]), planned, fingerprints
+    )
+
+
+def _check_hosts(store: Store, workers: Pool, planned: Plan, pace: RunOptions, watcher: Watcher) -> None:
+    manifest, priced = read_manifest(store.objects, planned["version"]), pace.max_cost is not None
+    for host in workers.hosts().values():
+        readiness.check(store, host, manifest, reuse.still_to_run(planned), watcher.say, priced=priced)
 
 
 def resume(
@@ -75,8 +99,13 @@ def resume(
 ) -> Ending:
     episode, pace = resumable(store, reference, pace)
     planned = read_plan(store.objects, episode["plan_doc"])
-    with store.writing(), contextlib.closing(_pool(store, pace, planned)) as workers:
-        return _run(store, episode, planned, pace, watcher, workers, new=False, redo_voided=redo_voided)
+    turn = Turn(store, watcher.say, pace.detach)
+    with (
+        store.writing(),
+        contextlib.closing(_pool(store, pace, planned)) as workers,
+        store.running(episode["episode"]),
+    ):
+        return _run(store, episode, planned, pace, watcher, workers, turn, new=False, redo_voided=redo_voided)
 
 
 def resumable(store: Store, reference: str, pace: RunOptions) -> tuple[Episode, RunOptions]:
@@ -144,66 +173,58 @@ def _run(
     pace: RunOptions,
     watcher: Watcher,
     workers: Pool,
+    turn: Turn,
     new: bool,
     redo_voided: bool = False,
     known_flaky: Sequence[Exclusion] = (),
 ) -> Ending:
     manifest = read_manifest(store.objects, planned["version"])
     limits = [manifest["tasks"][task]["limits"] for task in planned["tasks"]]
-    with store.running(episode["episode"]):
-        store.index.sync()
-        voided = redo.voided_runs(store, episode["episode"]) if redo_voided else []
-        if redo_voided:
-            watcher.say(f"{plural(len(voided), 'voided run')} to attempt again")
-        if (
-            not (new or voided)
-            and status.episode_status(store, find.episode(store, episode["episode"]))["status"] == "finished"
-        ):
-            return Ending(episode, "finished")
-        for host in workers.hosts().values():
-            readiness.check(
-                store,
-                host,
-                manifest,
-                reuse.still_to_run(planned),
-                watcher.say,
-                priced=pace.max_cost is not None,
-            )
-        jobs = _size_pool(workers, pace, limits)
-        if new:
-            saved = store.objects.put_json(planned)
-            record = EpisodeRecord(
-                **episode, plan_doc=saved, planned=len(planned["order"]), jobs=jobs, asked_jobs=pace.jobs
-            )
-            if "reused" in planned:
-                record["reused"] = planned["reused"]
-            store.append(("episode", record))
-        else:
-            resumed = ProgressRecord(
-                episode=episode["episode"], event="resumed", jobs=jobs, asked_jobs=pace.jobs
-            )
-            with store.ledger.locked():  # so that no run is reinstated between the query and the record
-                store.index.sync()
-                if voided:
-                    resumed["redo"] = redo.voided_runs(store, episode["episode"])
-                store.append(("progress", resumed))
-        watcher.say(
-            f"episode  {episode['episode']}  {plural(len(planned['order']), 'attempt')}, {jobs} at a time, seed {planned['seed']}"
+    store.index.sync()
+    voided = redo.voided_runs(store, episode["episode"]) if redo_voided else []
+    if redo_voided:
+        watcher.say(f"{plural(len(voided), 'voided run')} to attempt again")
+    if (
+        not (new or voided)
+        and status.episode_status(store, find.episode(store, episode["episode"]))["status"] == "finished"
+    ):
+        return Ending(episode, "finished")
+    _check_hosts(store, workers, planned, pace, watcher)
+    jobs = _size_pool(workers, pace, limits)
+    if new:
+        saved = store.objects.put_json(planned)
+        record = EpisodeRecord(
+            **episode, plan_doc=saved, planned=len(planned["order"]), jobs=jobs, asked_jobs=pace.jobs
         )
-        scheduler = Scheduler(store, episode, planned, manifest, watcher, pace.max_cost, known_flaky)
-        try:
-            ending = Ending(
-                episode, "unfilled" if scheduler.run(workers) else "finished", fault=scheduler.last_fault
-            )
-        except Stop as stop:
-            ending = Ending(episode, stop.reason)
-        except Exception as error:
-            ending = Ending(episode, "failed", error)
-        with contextlib.suppress(OSError):  # on a full disk, resuming will do this
-            scheduler.cut_off()
-            stopped = ProgressRecord(
-                episode=episode["episode"], event=ending.reason, most_at_once=scheduler.most_at_once
-            )
-            store.append(("progress", stopped))
-        store.index.sync()
-        return ending
+        if "reused" in planned:
+            record["reused"] = planned["reused"]
+        store.append(("episode", record))
+    else:
+        resumed = ProgressRecord(episode=episode["episode"], event="resumed", jobs=jobs, asked_jobs=pace.jobs)
+        with store.ledger.locked():  # so that no run is reinstated between the query and the record
+            store.index.sync()
+            if voided:
+                resumed["redo"] = redo.voided_runs(store, episode["episode"])
+            store.append(("progress", resumed))
+    watcher.say(
+        f"episode  {episode['episode']}  {plural(len(planned['order']), 'attempt')}, {jobs} at a time, seed {planned['seed']}"
+    )
+    scheduler = Scheduler(store, episode, planned, manifest, watcher, pace.max_cost, known_flaky)
+    turn.wait_in_queue(episode["episode"], find.label(find.version(store, episode["version"])))
+    try:
+        turn.raise_if_stopped()
+        ending = Ending(
+            episode, "unfilled" if scheduler.run(workers) else "finished", fault=scheduler.last_fault
+        )
+    except Stop as stop:
+        ending = Ending(episode, stop.reason)
+    except Exception as error:
+        ending = Ending(episode, "failed", error)
+    with contextlib.suppress(OSError):  # on a full disk, resuming will do this
+        scheduler.cut_off()
+        stopped = ProgressRecord(
+            episode=episode["episode"], event=ending.reason, most_at_once=scheduler.most_at_once
+        )
+        store.append(("progress", stopped))
+    store.index.sync()
+    return ending

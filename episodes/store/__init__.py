@@ -35,6 +35,11 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
+def _process_space() -> str:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot} {os.stat('/proc/self/ns/pid').st_ino}"
+
+
 class Store:
     def __init__(self, given: Path | None = None) -> None:
         self.root = locate(given)
@@ -106,15 +111,27 @@ class Store:
                 fcntl.fcntl(lock, fcntl.F_OFD_SETLK, _WHOLE_FILE)
             except (BlockingIOError, PermissionError):
                 raise InputError(f"episode {episode} is already being run by another runner") from None
+            lock.truncate(0)
+            print(_process_space(), os.getpid(), file=lock, flush=True)
             yield
+
+    def runner_of(self, episode: str) -> int | None:
+        """Returns the id of the process that is running an episode, if that is on this host and in this container."""
+        space, _, pid = (self.root / "locks" / episode).read_text().strip().rpartition(" ")
+        return int(pid) if space == _process_space() and self.is_running(episode) else None
+
+    def running_episodes(self) -> list[str]:
+        locks = self.root.glob("locks/" + "[0-9a-f]" * len(new_id()))
+        return sorted(path.name for path in locks if self.is_running(path.name))
+
+    @property
+    def is_pinned(self) -> bool:
+        return self._running is not None
 
     @contextmanager
     def pin_running(self, episodes: Iterable[str] | None = None) -> Iterator[frozenset[str]]:
         """Until the block ends, just these episodes count as running: by default, those that are now."""
-        if episodes is None:
-            locks = (path.name for path in self.root.glob("locks/*") if path.name != "writers")
-            episodes = filter(self.is_running, locks)
-        self._running = frozenset(episodes)
+        self._running = frozenset(self.running_episodes() if episodes is None else episodes)
         try:
             yield self._running
         finally:

@@ -5,7 +5,7 @@ from typing import TypedDict
 import orjson
 
 from episodes.records.kinds import Episode
-from episodes.store import Store, find
+from episodes.store import Store, find, queue
 from versions.model.roster import BUILT_IN_AGENTS
 from versions.units import plural, show_cost
 
@@ -16,7 +16,9 @@ class Status(TypedDict):
     label: str  # of the version, as shop@3
     purpose: str
     started_at: str
-    status: str  # running, finished, stopped (by its runner, resumably) or abandoned (its runner died)
+    status: (
+        str  # queued, running, finished, stopped (by its runner, resumably) or abandoned (its runner died)
+    )
     stopped_by: str | None  # why it was stopped
     planned: int  # attempts, less those at tasks that were found broken or flaky
     filled: int  # planned attempts that have had a scored run
@@ -44,6 +46,8 @@ def episode_status(store: Store, episode: Episode) -> Status:
         filled -= _filled_on_skipped_tasks(store, episode)
     if filled >= planned:
         status = "finished"
+    elif running and any(entry["episode"] == episode["episode"] for entry in queue.waiting(store)):
+        status = "queued"
     else:
         status = "running" if running else "abandoned" if last in (None, "resumed") else "stopped"
     return {

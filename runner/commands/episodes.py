@@ -1,4 +1,4 @@
-"""The commands that run and list episodes: `runner episode` and `episodes`."""
+"""The commands that run and list episodes: `runner episode`, `follow`, `stop` and `episodes`."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from runner import terminal
-from runner.options import AsJson, Jobs, StoreDir, Tasks, open_store
+from runner.options import AsJson, Episode, Jobs, StoreDir, Tasks, open_store
 from versions.errors import HostError, InputError, Problem
 from versions.units import show_share
 
@@ -59,6 +59,9 @@ def episode(
     rehearse: Annotated[
         bool, Option("--rehearse", help="Use a scripted model in place of every real one. It is free.")
     ] = False,
+    detach: Annotated[
+        bool, Option("--detach", help="Plan, then go on in the background, after the episodes ahead.")
+    ] = False,
     store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -76,7 +79,10 @@ def episode(
         raise InputError("name a benchmark folder or a version", "runner episode BENCH")
     if redo_voided and resume is None:
         raise InputError("--redo-voided goes with --resume", "runner episode --resume EPISODE --redo-voided")
-    store, pace = open_store(store_dir), episodes.RunOptions(jobs, max_cost, cluster)
+    if detach and dry_run:
+        raise InputError("--dry-run runs nothing, so there is nothing to --detach")
+    detacher = _Detacher(store_dir, as_json) if detach else None
+    store, pace = open_store(store_dir), episodes.RunOptions(jobs, max_cost, cluster, detacher)
     purpose = "rehearsal" if rehearse else "benchmark"
     if dry_run:
         from episodes.running import dry_run as dry
@@ -89,16 +95,80 @@ def episode(
         )
         (terminal.emit if as_json else forecast_view.show)(forecast)
         return
-    with progress.watcher() as watcher:
+    with progress.Lines() if detach else progress.watcher() as watcher:
         ending = (
             episodes.start(store, bench, choice, pace, watcher, purpose)
             if bench
             else episodes.resume(store, resume or "", pace, watcher, redo_voided)
         )
-    conclude(store, ending, store_dir, as_json)
+    if detacher and detacher.background.is_detached:  # `follow` prints its results
+        raise_unless_finished(ending, store_dir)
+    else:
+        conclude(store, ending, store_dir, as_json)
+
+
+class _Detacher:
+    """Forks, so that only the child returns. Called with the episode's id, it says where to look and detaches."""
+
+    def __init__(self, store_dir: Path | None, as_json: bool) -> None:
+        from runner import background
+
+        self._store_dir, self._as_json = store_dir, as_json
+        if isinstance(forked := background.fork(), int):
+            raise Exit(forked)
+        self.background = forked
+
+    def __call__(self, episode: str) -> None:
+        from episodes.store import queue
+
+        log = queue.log_of(open_store(self._store_dir), episode)
+        if self._as_json:
+            terminal.emit({"episode": episode, "log": log})
+        else:
+            commands = [
+                (verb, terminal.command(f"{verb} {episode[:8]}", self._store_dir))
+                for verb in ("follow", "stop")
+            ]
+            terminal.table((), [("episode", episode), ("log", log), *commands])
+        self.background.detach(log)
+
+
+def follow(episode: Episode, store_dir: StoreDir = None, as_json: AsJson = False) -> None:
+    """Show a detached episode's progress until it ends, and exit with its code. Ctrl-C leaves it running."""
+    from episodes.running import following
+
+    store = open_store(store_dir)
+    conclude(
+        store, following.follow(store, following.find_id(store, episode), terminal.note), store_dir, as_json
+    )
+
+
+def stop(episode: Episode, store_dir: StoreDir = None, as_json: AsJson = False) -> None:
+    """Stop an episode that is running or queued. It can be resumed."""
+    from episodes.running import following
+
+    store = open_store(store_dir)
+    ending = following.stop(store, following.find_id(store, episode))
+    _print_ending(store, ending, store_dir, as_json)
+    if ending.reason != "finished":
+        again = terminal.command(f"episode --resume {ending.episode['episode']}", store_dir)
+        terminal.note(f"The episode is stopped. To go on: {again}")
 
 
 def conclude(store: "Store", ending: "Ending", store_dir: Path | None, as_json: bool) -> None:
+    """Prints an episode's results, and raises unless it finished with a task to score."""
+    from episodes.records.plan import read_plan
+    from episodes.store import find
+
+    _print_ending(store, ending, store_dir, as_json)
+    raise_unless_finished(ending, store_dir)
+    episode = find.episode(store, ending.episode["episode"])
+    if episode["excluded"].keys() >= set(read_plan(store.objects, episode["plan_doc"])["tasks"]):
+        label = find.label(find.version(store, episode["version"]))
+        raise InputError("no task is left to score", terminal.command(f"validate {label}", store_dir))
+
+
+def _print_ending(store: "Store", ending: "Ending", store_dir: Path | None, as_json: bool) -> None:
     from episodes.analysis import excluded_tasks, report_warnings
     from episodes.records.plan import read_plan
     from episodes.store import find, runs, status
@@ -144,10 +214,6 @@ def conclude(store: "Store", ending: "Ending", store_dir: Path | None, as_json: 
         )
         if not as_json:
             terminal.indented(evidence[task])
-    raise_unless_finished(ending, store_dir)
-    if excluded.keys() >= set(plan["tasks"]):
-        label = find.label(find.version(store, named["version"]))
-        raise InputError("no task is left to score", terminal.command(f"validate {label}", store_dir))
 
 
 def raise_unless_finished(ending: "Ending", store_dir: Path | None) -> None:
@@ -211,9 +277,14 @@ def _passes(outcomes: list[str]) -> str:
 
 def episodes(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """List every episode, with how far it came."""
-    from episodes.store import status
+    from episodes.store import queue, status
 
-    found = status.newest(open_store(store_dir))[::-1]
+    found = status.newest(store := open_store(store_dir))[::-1]
+    for entry in queue.waiting(store):
+        if all(entry["episode"] != each["episode"] for each in found):
+            terminal.note(
+                f"{entry['episode']} of {entry['label']} is queued, and is planned when its turn comes"
+            )
     if as_json:
         terminal.emit(found)
     elif not found:

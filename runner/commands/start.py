@@ -1,5 +1,6 @@
 """The commands for getting started: `runner demo`, `init` and `doctor`."""
 
+import os
 import re
 import shlex
 import shutil
@@ -98,15 +99,17 @@ def init(
 
 
 def doctor(
-    fix: Annotated[bool, Option("--fix", help="Install missing system packages, with apt-get.")] = False,
+    fix: Annotated[
+        bool, Option("--fix", help="Install missing packages, and on Ubuntu an AppArmor profile.")
+    ] = False,
     store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Try each promise of the jail on this host, and name the remedy for what fails."""
     from episodes.running.preflight import doctor as diagnostics
 
-    if fix:
-        diagnostics.fix(terminal.note)
+    if fix and (with_profile := diagnostics.fix(terminal.note)):
+        os.execv(with_profile, ["runner", "doctor", *(["--json"] if as_json else [])])
     findings = diagnostics.findings()
     ok = all(finding.status != "failed" for finding in findings)
     if as_json:

@@ -119,5 +119,5 @@ PROMISES: list[probe.Promise] = [
     ("what an agent left running can't read a check's files", _checks_are_private, False),
     ("nothing outlives a machine, or a time-out on it", _nothing_survives, False),
     ("a machine's disk is limited", _disk, False),
-    ("a machine's memory and processes are limited", _memory_and_processes, True),
+    ("a machine's memory and processes are limited", _memory_and_processes, False),
 ]

@@ -4,9 +4,11 @@ from pathlib import Path
 import pytest
 
 from sandbox import cgroups, remedies
-from tests.driver import agents, write
+from tests.driver import PASSES, agents, write
 
-with_cgroups = pytest.mark.skipif("memory" in cgroups.unenforced(), reason="no memory cgroup is delegated")
+with_cgroups = pytest.mark.skipif(
+    "memory" not in cgroups.parents().folders, reason="no memory cgroup is delegated"
+)
 HOG = "head -c 300M /dev/zero | tail -c 300M >/dev/null"
 
 
@@ -46,7 +48,6 @@ def test_the_jail_shows_nothing_of_the_host(runner):
         assert run["answer"].split()[-2] != "0"
 
 
-@with_cgroups
 def test_memory_is_limited_for_the_whole_tree(runner):
     runs = runner.runs(
         runner.bench('[limits]\nmemory = "64MiB"\n' + agents(dies=HOG, survives=f"{HOG}; exit 0"))
@@ -85,7 +86,7 @@ def test_a_shell_string_is_expanded_once_and_a_list_never(runner):
 
 def test_remedies_name_the_cause(tmp_path):
     write(tmp_path, {"kernel/apparmor_restrict_unprivileged_userns": "1\n"})
-    assert remedies.user_namespaces_remedy(tmp_path).endswith("apparmor_restrict_unprivileged_userns=0")
+    assert remedies.user_namespaces_remedy(tmp_path) == "runner doctor --fix"
     error = remedies.explain(
         "nsjail: error while loading shared libraries: libnl-route-3.so.200: cannot open"
     )
@@ -113,12 +114,26 @@ def test_an_ordinary_user_under_a_private_home(ordinary):
         '[[checks]]\nrun = "chmod 700 d d/f && grep secret d/f && ls moved/7"',
         files,
     )
-    done = ordinary("episode", bench, "--attempts", 1)
-    assert "can't enforce the memory limit" in done.stderr
+    ordinary("episode", bench, "--attempts", 1)
     [run] = ordinary.json("runs")
-    assert (run["outcome"], run["flags"], run["peak_memory_bytes"]) == ("pass", ["memory_unenforced"], None)
+    assert (run["outcome"], run["flags"], run["peak_memory_bytes"]) == ("pass", [], None)
     assert "unlimited" not in run["answer"]
     ordinary("verify")
+
+
+def test_with_no_cgroup_memory_is_held_by_watching_the_tree(ordinary):
+    take = "python3 -c \"import os, time; x = b'1' * ({} << 20); {}; time.sleep(.3)\""
+    cases = {
+        "one": (take.format(400, "pass"), "error out_of_memory"),
+        "several": (
+            f"set -e; {take.format(80, 'pass')} & {take.format(80, 'pass')}; wait $!",
+            "error out_of_memory",
+        ),
+        "files": (f"head -c 90M /dev/zero > /tmp/a; {take.format(70, 'pass')}", "error out_of_memory"),
+        "shares": (take.format(70, "os.fork(); os.fork()"), "pass"),
+        "recovers": (f"{take.format(400, 'pass')}; true", "pass out_of_memory"),
+    }
+    ordinary.expect(cases, PASSES, settings='[limits]\nmemory = "128MiB"\n')
 
 
 def test_an_ordinary_user_shares_installed_packages_and_leaves_the_same_work_as_root(runner, ordinary):

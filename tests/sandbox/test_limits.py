@@ -43,7 +43,7 @@ def test_an_ordinary_user_sees_them_too_and_is_told_that_cpus_is_not_enforced(or
     assert (run["answer"], run["outcome"]) == (f"{MEMORY}\n{MEMORY} 1 1\n1\n", "pass")
     assert "cpus_unenforced" in run["flags"] and "can't enforce the cpus limit" in stderr
     run, stderr = looks(ordinary, LIMITS.replace("cpus = 1\n", ""))
-    assert (run["outcome"], run["flags"]) == ("pass", ["memory_unenforced"]) and "cpus" not in stderr
+    assert (run["outcome"], run["flags"]) == ("pass", []) and "cpus" not in stderr
 
 
 @pytest.mark.slow
@@ -53,7 +53,7 @@ def test_node_finds_the_memory_limit(runner):
 
 
 @two_cores
-@pytest.mark.skipif("cpus" in cgroups.unenforced(1), reason="no cpu cgroup is delegated")
+@pytest.mark.skipif(not cgroups.can_limit_cpus(1), reason="no cpu cgroup is delegated")
 def test_a_program_that_leaves_its_core_gets_no_more_time(runner):
     every = ",".join(map(str, os.sched_getaffinity(0)))
     burn = f"taskset -c {every} timeout 1.5 sh -c 'while :; do :; done'"

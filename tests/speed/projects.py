@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from sandbox import remedies
+from sandbox import host_setup
 from tests.driver import write
 from tests.ordinary import ordinary_runner
 from tests.speed.timing import RUNNER, WORK, bench, medians, one_more, say, seconds
@@ -34,7 +34,7 @@ def measure(folder):
 
 def _freezing(large, store):
     if not shutil.which("b3sum"):
-        remedies.install(["b3sum"])
+        host_setup.install_packages(["b3sum"])
     freeze = [RUNNER, "freeze", large, "--store", store]
     say("freezing 30,000 files", f"{seconds(freeze):.2f} s")
     times = medians({"ours": freeze, "b3sum": ["find", large, "-type", "f", "-exec", "b3sum", "{}", "+"]}, 5)

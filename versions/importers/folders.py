@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,19 +21,32 @@ def new_folder(target: Path) -> Iterator[Path]:
     refuse_if_used(target)
     target = target.resolve()
     draft = (target if target.exists() else target.parent) / f".draft-{os.urandom(4).hex()}"
-    try:
-        draft.mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"can't create {target}: {error.strerror}") from None
-    try:
+    with _removed_afterwards(draft):
+        try:
+            draft.mkdir(parents=True)
+        except OSError as error:
+            raise InputError(f"can't create {target}: {error.strerror}") from None
         yield draft
         if draft.parent == target:  # it may be the current folder, so it is filled rather than replaced
             for path in list(draft.iterdir()):
                 path.rename(target / path.name)
         else:
             draft.rename(target)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def _removed_afterwards(folder: Path) -> Iterator[None]:
+    """Removes a folder when the block ends. If this process is killed first, a shell that waits for that does."""
+    command = ["/bin/sh", "-c", 'read done || rm -rf -- "$0"', folder]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+    ) as shell:
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            shell.communicate(b"\n")
 
 
 def write(folder: Path, files: dict[str, str]) -> None:

@@ -13,7 +13,7 @@ def read(source: Path, limit: int) -> bytes:
     data = text.read_bytes(source, limit)
     if data.startswith(b"\x1f\x8b"):
         try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+            data = text.read_up_to(gzip.GzipFile(fileobj=io.BytesIO(data)), limit + 1)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{source} is a damaged gzip file: {error}") from None
         if len(data) > limit:

@@ -71,7 +71,7 @@ def episode(reference: str) -> Page:
         ],
         "grid": attempts,
         "here": grid.link_builder(f"/episodes/{found['episode']}", attempts),
-        "live": state["status"] == "running" and not site().static,
+        "live": state["status"] in ("running", "queued") and not site().static,
         "warnings": warnings,
         "is_poolable": is_poolable,
         "excluded": [

@@ -5,7 +5,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from episodes.store import catalog, runs, status
+from episodes.store import catalog, queue, runs, status
 from versions.model.protocol import KNOWN
 from viewer.page_context import Page, page, query_number, site
 
@@ -32,6 +32,7 @@ def home() -> Page:
         "benchmarks": benchmarks,
         "episodes": episodes[:PER_PAGE],
         "running": [run["run"] for run in running],
+        "queue": queue.waiting(store),
     }
     return Page(
         lambda: data | {"head": site().head or str(store.ledger.head())},

@@ -9,7 +9,6 @@ from episodes.running.preflight import passed_trials, trial
 from episodes.store import Store, amendments
 from episodes.store.ledger import references
 from episodes.workspace.environment_factory import single_jail
-from episodes.workspace.traits import traits_of
 from sandbox import cgroups, remedies
 from sandbox.config import Limits
 from sandbox.output import Tail
@@ -64,11 +63,10 @@ def try_out(
         for task in {canonical([task["toolchain"], task["limits"]]): task for task in having}.values():
             workers.call(tries_the_host, store.objects, task)
     fewest_cpus = min(filter(None, (task["limits"].get("cpus") for task in tasks)), default=None)
-    on_machines = any(traits_of(task).is_root for task in tasks)
-    for limit in workers.call(cgroups.unenforced, fewest_cpus, on_machines):
-        which = "run of a task that sets it" if limit == "cpus" else "run"
+    if not workers.call(cgroups.can_limit_cpus, fewest_cpus):
         say(
-            f"warning: this host can't enforce the {limit} limit, and every {which} will be flagged; {remedies.DELEGATE_CGROUP}"
+            "warning: this host can't enforce the cpus limit, and every run of a task that sets it will be "
+            f"flagged; {remedies.GET_A_CGROUP}"
         )
 
 

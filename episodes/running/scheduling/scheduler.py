@@ -1,11 +1,8 @@
 """Hands a plan's attempts to workers and writes what becomes of each to the ledger."""
 
-import signal
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,6 +15,7 @@ from episodes.records.plan import Plan, Slot, paid_attempts
 from episodes.records.run import Execution, Grading, Run, cost_of
 from episodes.running.scheduling import verify_worker
 from episodes.running.scheduling.backlog import Backlog, Job
+from episodes.running.scheduling.interrupts import Stop, interrupts
 from episodes.running.scheduling.pool import Pool
 from episodes.running.scheduling.solutions import Solutions
 from episodes.store import Store, find, new_id, runs
@@ -34,13 +32,6 @@ class Watcher(Protocol):
     def progress(self, filled: int, planned: int, running: int, notes: list[str]) -> None: ...
     def spent(self, usd: float) -> None: ...
     def finished(self, run: Run) -> None: ...
-
-
-class Stop(Exception):
-    """Ends an episode early, in a state from which it can be resumed."""
-
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
 
 
 @dataclass
@@ -69,7 +60,7 @@ class Scheduler:
         """Returns how many planned attempts are still without a scored run."""
         self._load_progress()
         try:
-            with _interrupts() as stop_if_interrupted:
+            with interrupts() as stop_if_interrupted:
                 self._solutions = Solutions(self.store, workers, self.plan["version"], self.manifest)
                 self._check_solutions(stop_if_interrupted)
                 while self._backlog or self._open:
@@ -299,22 +290,3 @@ def _usage_from(heard: Notification) -> Execution:
         },
         "flags": ["usage_unknown"],
     }
-
-
-@contextmanager
-def _interrupts() -> Iterator[Callable[[], None]]:
-    """Yields a function that raises Stop after Ctrl-C or SIGTERM, so that an episode stops only at a safe point."""
-    flag = threading.Event()
-    before = {
-        number: signal.signal(number, lambda *_: flag.set()) for number in (signal.SIGINT, signal.SIGTERM)
-    }
-
-    def stop_if_interrupted() -> None:
-        if flag.is_set():
-            raise Stop("interrupted")
-
-    try:
-        yield stop_if_interrupted
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -14,7 +14,7 @@ from episodes.build import image
 from episodes.build.builder import Builder
 from episodes.build.image import credentials, names
 from episodes.store import Store
-from sandbox import remedies
+from sandbox import host_setup
 from tests import images
 from tests.driver import write
 from tests.images import ARCHITECTURE, Blobs, member, tar, tar_of
@@ -62,7 +62,7 @@ def read(tmp_path):
 @pytest.fixture(scope="module", autouse=True)
 def skopeo_is_installed():
     if not shutil.which("skopeo"):
-        remedies.install(["skopeo"])
+        host_setup.install_packages(["skopeo"])
 
 
 @pytest.fixture(scope="module")

@@ -85,7 +85,7 @@ def test_a_change_of_the_served_model_within_an_arm_is_warned_of(runner):
     ):
         assert "has changed: m-june, m-may" in runner("episode", client_bench(runner, url, "ask()")).stderr
     warnings = runner.json("report", "latest")["warnings"]
-    assert "changed within a: m-june in 1 run, m-may in 2 runs." in warnings[1 if runner.host_flags else 0]
+    assert "changed within a: m-june in 1 run, m-may in 2 runs." in warnings[0]
 
 
 @pytest.mark.slow

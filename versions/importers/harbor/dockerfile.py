@@ -15,6 +15,7 @@ from versions.importers.harbor.instructions import Instruction
 from versions.importers.harbor.layouts import Layout
 from versions.importers.harbor.programs import BUILD
 
+_MAX_VARIABLES = 1 << 20
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 _PLATFORM = {"OS": "linux", "ARCH": _ARCHITECTURE, "PLATFORM": f"linux/{_ARCHITECTURE}"}
@@ -118,6 +119,8 @@ class Build:
         return self._stages[number]
 
     def _apply(self, stage: Stage, instruction: Instruction, number: int) -> None:
+        if sum(map(len, stage.variables.values())) > _MAX_VARIABLES:
+            raise InputError(f"the Dockerfile's variables hold over {_MAX_VARIABLES >> 20} MiB")
         match instruction.name:
             case "ARG":
                 stage.arguments |= self._arguments(instruction, stage.variables)

@@ -8,6 +8,7 @@ from versions.errors import InputError
 _NAME = re.compile(r"\d+|\w+")
 _BRACED = re.compile(r"\{(\w+)(?:\}|(:?)([-+?]))")
 _MAX_DEPTH = 50
+MAX_EXPANDED = 128 << 10  # characters; Linux passes no longer variable to a program
 
 
 def words(text: str, variables: Mapping[str, str]) -> list[str]:
@@ -30,7 +31,7 @@ def plain(text: str, variables: Mapping[str, str]) -> str:
 class _Reader:
     def __init__(self, text: str, variables: Mapping[str, str]) -> None:
         self._text, self._variables = text, variables
-        self._at = self._depth = 0
+        self._at = self._depth = self._expanded = 0
 
     def skip_blanks(self) -> bool:
         """Returns whether anything is left."""
@@ -73,7 +74,7 @@ class _Reader:
         """Reads what follows a $."""
         if bare := _NAME.match(self._text, self._at):
             self._at = bare.end()
-            return self._variables.get(bare[0], "")
+            return self._value(bare[0])
         if self._next() != "{":
             return "$"
         if not (braced := _BRACED.match(self._text, self._at)) or self._depth == _MAX_DEPTH:
@@ -81,7 +82,7 @@ class _Reader:
             raise InputError(f"the Dockerfile's `${written}` can't be expanded")
         self._at = braced.end()
         name, colon, sign = braced.groups()
-        value = self._variables.get(name, "")
+        value = self._value(name)
         if not sign:
             return value
         self._depth += 1
@@ -94,6 +95,13 @@ class _Reader:
         if sign == "?" and not is_set:
             raise InputError(f"the Dockerfile needs a value for {name}")
         return value if is_set else other
+
+    def _value(self, name: str) -> str:
+        value = self._variables.get(name, "")
+        self._expanded += len(value)
+        if self._expanded > MAX_EXPANDED:
+            raise InputError(f"the Dockerfile's `{self._text[:80]}` expands to over {MAX_EXPANDED >> 10} KiB")
+        return value
 
     def _close(self, mark: str) -> None:
         if self._take() != mark:

@@ -15,6 +15,7 @@ from episodes.checks.case import Case, result
 from episodes.records.check_result import CheckResult, Screenshot
 from episodes.workspace.environment_factory import single_jail
 from episodes.workspace.jail import RUNNER, Jail, limits_of
+from sandbox.host_setup import CHROMIUMS
 from sandbox.output import Tail
 from sandbox.scratch import read_back
 from versions.config.check_spec import JailedKeys
@@ -24,12 +25,11 @@ from versions.files import tree
 from versions.files.objects import Json, Objects
 from versions.model.manifest import FrozenCheck, FrozenTask
 
-CHROMIUM = "/usr/lib/chromium/chromium"  # the wrapper in /usr/bin wants /etc/chromium.d, which jails lack
 _PLAYWRIGHT, _VERDICT = f"{RUNNER}/playwright", "/run/verdict"
 _MAX_FILE_BYTES = 32 << 20
 _SERVE_TIME_MS = 60_000
 _SERVING = "Chromium is up. Starting the server."  # printed, as the server could delete a file
-_INSTALL = "run `apt-get install chromium libatomic1`, or, if the task has its own root file system, add both to its `debian` packages"
+_INSTALL = "run `runner doctor --fix`, or, if the task has its own root file system, add chromium and libatomic1 to its `debian` packages"
 _RAISE_LIMITS = (
     "give the task at least 1GiB of `memory`, 256 `processes`, 64MiB of `disk` and 30s of `check_time`"
 )
@@ -161,8 +161,8 @@ def preflight(objects: Objects, task: FrozenTask) -> None:
 
 
 def _wont_start(how: str, output: str) -> HostError:
-    if f"{CHROMIUM} is missing" in output:
-        return HostError(f"a `browser` check needs Chromium, and the jail has no {CHROMIUM}", _INSTALL)
+    if "Chromium is missing" in output:
+        return HostError(f"a `browser` check needs Chromium, and the jail has no {CHROMIUMS[0]}", _INSTALL)
     fix = _INSTALL if "error while loading shared libraries" in output else _RAISE_LIMITS
     return HostError(f"Chromium could not start in the jail; {how}:\n{output.strip()}".rstrip(":\n"), fix)
 
@@ -175,7 +175,7 @@ def _install_probe(jail: Jail, job: Mapping[str, object]) -> _Probe:
     jail.mount_folder(driver, _PLAYWRIGHT)
     for source in Path(__file__).parent.glob("*.mjs"):
         jail.add_file(f"probe/{source.name}", source.read_bytes())
-    job = {**job, "chromium": CHROMIUM, "playwright": f"{_PLAYWRIGHT}/package", "out": _VERDICT}
+    job = {**job, "chromiums": CHROMIUMS, "playwright": f"{_PLAYWRIGHT}/package", "out": _VERDICT}
     argv = [f"{_PLAYWRIGHT}/node", f"{RUNNER}/probe/probe.mjs", json.dumps(job)]
     probe = _Probe(argv, jail.scratch.folder(_VERDICT, writable=True), os.urandom(32))
     (probe.folder / "key").write_bytes(probe.key)

@@ -124,15 +124,16 @@ async function examine(browser) {
   await decide("script", () => runScript(browser));
 }
 
-if (!existsSync(job.chromium)) {
-  console.error(`${job.chromium} is missing`);
+const chromium = job.chromiums.find(existsSync);
+if (!chromium) {
+  console.error("Chromium is missing");
   process.exit(1);
 }
 if (!job.trial && !job.server && !fileIn(job.root, job.page)) finish({ detail: "the page is not a file in the workspace" });
 process.on("uncaughtException", giveUp);
 
 const browser = await createRequire(import.meta.url)(job.playwright).chromium.launch({
-  executablePath: job.chromium,
+  executablePath: chromium,
   // Playwright sees no request that a shared worker makes.
   args: [
     "--disable-gpu",

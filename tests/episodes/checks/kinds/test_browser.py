@@ -152,7 +152,7 @@ def test_a_failing_script_is_told_from_one_that_cannot_be_loaded(runner, script,
     assert "Error" in output(runner, result)
 
 
-@pytest.mark.skipif("memory" in cgroups.unenforced(), reason="no memory cgroup is delegated")
+@pytest.mark.skipif("memory" not in cgroups.parents().folders, reason="no memory cgroup is delegated")
 def test_too_little_room_for_a_browser_is_found_before_the_episode(runner):
     bench = runner.bench(f'[limits]\nmemory = "32MiB"\n{agents(a="true")}', check("animates"))
     assert "Chromium could not start" in runner.error("episode", bench, code=3)
