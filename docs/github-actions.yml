@@ -53,19 +53,14 @@ jobs:
         id: host
         run: |
           pipx install "$COLDBENCH"
-          sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
 
           # For building a `debian` toolchain on Ubuntu, as an ordinary user.
-          sudo apt-get -qq update
-          sudo apt-get -qq install -y debian-archive-keyring uidmap
           grep -q "^$USER:" /etc/subuid ||
             sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 "$USER"
 
-          # The user's own systemd hands out the cgroup that the memory limit needs.
+          # The user's own systemd hands out the cgroup that holds the limits.
           sudo systemctl start "user@$UID.service"
-          export XDG_RUNTIME_DIR="/run/user/$UID"
-          echo "XDG_RUNTIME_DIR=$XDG_RUNTIME_DIR" >> "$GITHUB_ENV"
-          systemd-run --user --scope -p Delegate=yes runner doctor --fix
+          runner doctor --fix
 
       - name: Restore the store
         id: restore
@@ -81,7 +76,6 @@ jobs:
         id: verify
         run: |
           if [ -d ~/.local/share/coldbench ]; then
-            chmod 700 ~/.local/share/coldbench
             runner verify
           fi
 
@@ -92,8 +86,7 @@ jobs:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }} # CHANGE: your providers' keys
         # With `exec`, the signal that cancels the step reaches the runner.
         run: |
-          exec systemd-run --user --scope -p Delegate=yes \
-            runner episode "$BENCH" --reuse --max-cost "$MAX_COST" --json > "$RUNNER_TEMP/episode.json"
+          exec runner episode "$BENCH" --reuse --max-cost "$MAX_COST" --json > "$RUNNER_TEMP/episode.json"
 
       - name: Gate
         id: gate

@@ -2,10 +2,13 @@
 
 import errno
 import logging
+import os
+import re
 import shlex
 import socket
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
 
 import orjson
@@ -20,9 +23,9 @@ from episodes.store.status import cost_in_words
 from versions import units
 from versions.errors import InputError, Problem
 from versions.model import protocol
-from viewer import request_guard
+from viewer import peers, request_guard
 from viewer.components import markup, plots
-from viewer.page_context import Site, http_status, link, pages, without_store_path
+from viewer.page_context import Site, http_status, link, pages, signed_in, without_store_path
 from viewer.pages import leaderboard
 
 for module in (
@@ -54,6 +57,7 @@ def create(site: Site) -> Flask:
         link=link,
         current_protocol=protocol.CURRENT,
         site=site,
+        signed_in=signed_in,
         has_the_token=request_guard.has_the_token,
         csrf=request_guard.CSRF,
         policy=request_guard.POLICY,
@@ -89,23 +93,31 @@ def _error_page(error: Exception) -> Response:
     return Response(render_template("error.html", status=status, message=message, fix=fix), status)
 
 
-def serve(
-    store: Store,
-    host: str,
-    port: int,
-    token: str | None,
-    names: list[str],
-    on_listening: Callable[[str], None],
-) -> None:
-    is_private = request_guard.is_loopback(host) and not names  # other names imply a proxy, so visitors
-    hosts = [] if is_private else [host, socket.gethostname(), *names]
-    site = Site(
-        store,
-        OWNER if is_private else Audience(),
-        is_private or bool(token),
-        token,
-        frozenset(map(str.lower, hosts)),
-    )
+@dataclass(frozen=True)
+class Sharing:
+    """The options of `runner view` that say who else may see it."""
+
+    token: str | None
+    names: list[str]  # by which it is reached
+    user_header: str | None
+    proxies: list[str]
+
+
+def _site(store: Store, host: str, sharing: Sharing) -> Site:
+    is_local = request_guard.is_loopback(host) and not sharing.names
+    hosts = frozenset(() if is_local else map(str.lower, [host, socket.gethostname(), *sharing.names]))
+    if sharing.user_header is not None and not re.fullmatch(r"[A-Za-z0-9-]+", sharing.user_header):
+        raise InputError("--user-header takes a header's name, in letters, digits and hyphens")
+    if sharing.proxies and not sharing.user_header:
+        raise InputError("--proxy goes with --user-header")
+    if not (is_local or sharing.user_header):  # other names imply a proxy, so visitors
+        return Site(store, Audience(), bool(sharing.token), sharing.token, hosts)
+    allowed = frozenset(map(peers.named, sharing.proxies) if sharing.proxies else [os.geteuid()])
+    return Site(store, OWNER, True, sharing.token, hosts, allowed, sharing.user_header)
+
+
+def serve(store: Store, host: str, port: int, sharing: Sharing, on_listening: Callable[[str], None]) -> None:
+    site = _site(store, host, sharing)
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -21,6 +21,7 @@ from episodes.store import Store, default_store_path
 from versions.errors import InputError, NotFound, Problem
 from versions.files.objects import Objects
 from versions.model.manifest import Manifest, shared_manifest
+from viewer.peers import Peer
 
 pages = Blueprint("pages", __name__)
 
@@ -38,6 +39,8 @@ class Site:
     writable: bool = False
     token: str | None = None
     hosts: frozenset[str] | None = None  # None for an export
+    peers: frozenset[Peer] | None = None  # who may connect; None for anyone
+    user_header: str | None = None  # in which those peers name the person who signed in
     relink: Callable[[str, str], str] | None = None  # for an export: (current URL, target) -> relative link
     head: str | None = None  # for an export: the head of the ledger that goes with it
     is_signed: bool = False  # for an export
@@ -58,6 +61,13 @@ class Site:
 
 def site() -> Site:
     return current_app.extensions["site"]  # type: ignore[no-any-return]
+
+
+def signed_in() -> str | None:
+    """Returns the person whom the proxy names, where there is a proxy."""
+    header = site().user_header
+    name = request.headers.get(header, "") if header else ""
+    return name.encode("latin-1").decode(errors="replace").strip() or None
 
 
 def link(path: str, anchor: str = "", /, **query: Any) -> str:

@@ -1,4 +1,4 @@
-"""Protects the viewer from other sites: checks host, CSRF value and token, and sets security headers."""
+"""Protects the viewer from other accounts and sites: checks peer, host, CSRF value and token, and sets security headers."""
 
 import hmac
 import ipaddress
@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from flask import Response, abort, request
 
-from viewer.page_context import WriteRefused, site
+from viewer import peers
+from viewer.page_context import WriteRefused, signed_in, site
 
 CSRF = secrets.token_urlsafe(24)
 POLICY = (
@@ -28,9 +29,10 @@ def _is_ip_address(host: str) -> bool:
 
 
 def check_request() -> None:
-    """Refuses an unknown Host header, and a POST that is cross-site or sent to a read-only viewer."""
+    """Refuses a stranger, an unknown Host header, and a POST that is cross-site or to a read-only viewer."""
     if (hosts := site().hosts) is None:
         return
+    _check_peer()
     try:
         name = urlsplit(f"//{request.headers.get('Host', '')}").hostname or ""
     except ValueError:
@@ -42,6 +44,17 @@ def check_request() -> None:
         abort(403, "This viewer is read-only. Start it with --token to allow corrections.")
     if request.method == "POST" and request.headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
         abort(403, "This form came from another site.")
+
+
+def _check_peer() -> None:
+    if (allowed := site().peers) is None:
+        return
+    host, port, own_port = (request.environ[name] for name in ("REMOTE_ADDR", "REMOTE_PORT", "SERVER_PORT"))
+    is_allowed = peers.is_one_of(allowed, host, int(port), int(own_port))
+    if site().user_header and not (is_allowed and signed_in()):
+        abort(403, "This viewer answers only to people who have signed in through its proxy.")
+    if not is_allowed:
+        abort(403, "This viewer answers only to the account that started it. To share it, see --user-header.")
 
 
 def _constant_time_equal(given: str, expected: str) -> bool:

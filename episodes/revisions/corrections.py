@@ -22,6 +22,11 @@ class Correction:
     value: str = ""  # the new outcome, the note, the text to redact, or what to withdraw
     even_frozen: bool = False  # withdraw it though a version has the same bytes
 
+    @property
+    def secret(self) -> str:
+        """The text to redact, without what copying and pasting adds around it."""
+        return self.value.strip().strip("\ufeff\u200b").strip()
+
 
 def correct(store: Store, run_id: str, seen_revision: int, correction: Correction) -> Effect | None:
     """Appends a revision, unless the run has had another since `seen_revision`.
@@ -77,7 +82,7 @@ def _is_a_repeat(store: Store, run: Run, seen_revision: int, correction: Correct
 
 
 def _act(correction: Correction) -> RemovalAction:
-    stars = len(correction.value) if correction.action == "redact" else None
+    stars = len(correction.secret) if correction.action == "redact" else None
     return RemovalAction(correction.action, signed(correction.author, correction.reason), stars)
 
 
@@ -86,7 +91,7 @@ def _removal(store: Store, run: Run, correction: Correction) -> Removal:
 
     act = _act(correction)
     if correction.action == "redact":
-        return text_redaction.plan(store, run, correction.value, act)
+        return text_redaction.plan(store, run, correction.secret, act)
     return withdrawal.plan(store, run, correction.value, correction.even_frozen)
 
 

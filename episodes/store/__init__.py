@@ -16,6 +16,7 @@ from episodes.store.ledger.index import Index
 from versions.errors import InputError
 from versions.files.objects import Objects
 
+_PRIVATE = ("ledger.jsonl", "objects", "tmp", "cache", "live", "locks", "torn")
 _WHOLE_FILE = struct.pack("hhqqi", fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
 
 
@@ -63,11 +64,12 @@ class Store:
         """Blocks `gc`. Hold it while making or relying on objects that no record names yet."""
         with ExitStack() as stack:
             try:
-                self.root.mkdir(0o700, parents=True, exist_ok=True)  # it holds hidden files
+                self.root.mkdir(0o700, parents=True, exist_ok=True)
                 (self.root / "locks").mkdir(exist_ok=True)
                 fcntl.flock(stack.enter_context(open(self.root / "locks/writers", "a")), fcntl.LOCK_SH)
-                for folder in ("objects", "tmp", "cache"):  # only now, as `gc` removes tmp
+                for folder in ("objects", "tmp", "cache", "live"):  # only now, as `gc` removes tmp
                     (self.root / folder).mkdir(exist_ok=True)
+                self._keep_private()
             except OSError as error:
                 if error.errno in (errno.ENOSPC, errno.EDQUOT):
                     raise
@@ -77,6 +79,15 @@ class Store:
             self.index.sync()
             stack.callback(self.objects.discard)
             yield
+
+    def _keep_private(self) -> None:
+        """Closes the store's own entries to other accounts. The folder that they lie in may have other uses."""
+        if (self.root / "head.txt").exists():  # an export, which a web server may be reading
+            return
+        for path in (self.root / name for name in _PRIVATE):
+            with suppress(FileNotFoundError, PermissionError):  # not there yet, or another account's
+                if (mode := path.stat().st_mode) & 0o077:
+                    path.chmod(mode & ~0o077)
 
     @contextmanager
     def reading(self) -> Iterator[None]:

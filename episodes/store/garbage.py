@@ -6,9 +6,10 @@ import shutil
 from pathlib import Path
 from typing import TypedDict
 
-from episodes.store import Store
+from episodes.store import Store, runs
 from episodes.store.ledger import references, verify
 from versions.errors import Damaged
+from versions.files.objects import Objects
 
 
 class Collected(TypedDict):
@@ -30,6 +31,7 @@ def collect(store: Store) -> Collected:
 
 def sweep(store: Store) -> Collected:
     """Removes the garbage. Call it inside `store.alone()`, on a verified ledger."""
+    store.index.sync()
     named, cut_off = _in_use(store)
     unnamed = [Path(store.objects.place(name)) for name in store.objects.names() if name not in named]
     files = [
@@ -48,7 +50,7 @@ def sweep(store: Store) -> Collected:
     size = sum(map(_size, (*files, *inside)))
     for path in files:
         path.unlink(missing_ok=True)
-    (store.root / "cache").mkdir(exist_ok=True)
+    (store.root / "cache").mkdir(0o700, exist_ok=True)
     for folder in folders:  # moved first, so that a cached tree is never found half there
         _remove(folder.rename(store.root / "cache" / f"trees-removed-{os.urandom(4).hex()}"))
     return {"busy": False, "objects": len(unnamed), "bytes": size}
@@ -85,11 +87,15 @@ def _remove_layers(folder: Path) -> None:
 
 
 def _in_use(store: Store) -> tuple[set[str], set[str]]:
-    """Returns the objects that records name, and the interrupted attempts whose output is not yet stored."""
-    walk, named, cut_off = references.Walk(store.objects), set[str](), set[str]()
+    """Returns the objects that records name, and the interrupted attempts whose output is not yet stored.
+
+    Redacted bytes that a later run left again are kept only until that run is graded.
+    """
+    ungraded = references.Walk(Objects(store.root, is_workers=True))(runs.ungraded(store))
+    walk, named, cut_off = references.Walk(store.objects), {each.hash for each in ungraded}, set[str]()
     for record in store.records():
         for reference in walk(record):
-            named |= {reference.hash, store.objects.successor(reference.hash)}
+            named.add(store.objects.successor(reference.hash))
         if record["kind"] == "started":
             cut_off.add(record["run"])
         elif record["kind"] == "executed":

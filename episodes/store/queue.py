@@ -35,7 +35,7 @@ def joined(store: Store, entry: Queued) -> Iterator[None]:
     for stale in store.root.glob(f"queue/*-{entry['episode']}"):
         stale.unlink()
     path = store.root / "queue" / f"{time.time_ns():020}-{entry['episode']}"
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(0o700, exist_ok=True)
     path.write_bytes(orjson.dumps(entry))
     try:
         yield

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from episodes import harnesses
 from episodes.harnesses import guard
 from episodes.records.run import Execution, Run
-from episodes.transcript import printed
+from episodes.transcript import printed, published_copy
 from episodes.transcript.events import MAIN, Event
 from episodes.workspace.live import live_folder
 from versions.files.objects import Objects, digest
@@ -29,7 +29,10 @@ class Transcript:
 def read_transcript(objects: Objects, run: Run) -> Transcript:
     """Returns the transcript of a finished run, or of one that is running or was cut off."""
     kind = run.get("harness_kind") or "command"
-    if "ended" in run or run.get("withheld"):
+    if lacks_traffic(objects, run) and (copy := published_copy.read(objects.store, run["run"])):
+        output = printed.Printed(printed.stored(objects, run))
+        transcript = Transcript(copy.events, output, copy.shows_output, copy.answer)
+    elif "ended" in run or run.get("withheld"):
         transcript = of_execution(objects, run, kind, run.get("model"))
     else:
         transcript = _read(
@@ -39,6 +42,11 @@ def read_transcript(objects: Objects, run: Run) -> Transcript:
         if is_from_the_harness(event, run):
             event.text = "(withheld: the harness wrote this, and may have taken it from private files)"
     return transcript
+
+
+def lacks_traffic(objects: Objects, run: Run) -> bool:
+    """Says whether a run has traffic that this store withholds."""
+    return "traffic_blob" in run and not objects.has(objects.successor(run["traffic_blob"]))
 
 
 def is_from_the_harness(event: Event, run: Run) -> bool:

@@ -17,10 +17,12 @@ from sandbox import users
 from sandbox.machine.root import Root
 from sandbox.scratch import MAX_NEW_FILES
 from versions.files import tree, tree_cache
-from versions.files.capture import MAX_FROZEN_BYTES, Substitute
+from versions.files.capture import Substitute
 from versions.files.objects import Objects, canonical, digest
 from versions.model.manifest import Place, RootLayer
 from versions.rootfs import overlay, root_layers
+
+_TOO_LARGE = b"[past the size limit]\n"
 
 
 class Machine:
@@ -139,13 +141,16 @@ class Machine:
         with self.live.root.folder(self.workdir()):
             pass
 
-    def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
+    def put_back(
+        self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object], disk_bytes: int
+    ) -> None:
         """Makes the workdir into `guarded(as it was given, as it is now)`, for one command.
 
         Paths that are named also get back the owners and modes that they were given.
         """
         path, given = self.workdir(), self.workdir_after(self.given)
-        layer, _ = self.read(MAX_FROZEN_BYTES, _only_folder(path))
+        # A file that is too large to read still counts as changed, so it is put back if it is protected.
+        layer, _ = self.read(disk_bytes, _only_folder(path), tree.file(self.objects, _TOO_LARGE))
         now = Folder(self.objects, [*self.layers, layer], path)
         checked = guarded(given.tree, now.tree)
         rights_changed = [
@@ -158,7 +163,9 @@ class Machine:
             self.live.root, path, checked, now.tree, now, rights_changed
         )
 
-    def read(self, disk_bytes: int, leave_out: Substitute | None = None) -> tuple[RootLayer, overlay.Reader]:
+    def read(
+        self, disk_bytes: int, leave_out: Substitute | None = None, too_large: tree.Entry | None = None
+    ) -> tuple[RootLayer, overlay.Reader]:
         """Returns the changes since the start as a layer. A folder that was renamed counts as new."""
         below = tree.root(self.objects, root_layers.root_of(self.layers))
         reader = overlay.Reader(
@@ -167,6 +174,8 @@ class Machine:
             below.count + MAX_NEW_FILES,
             leave_out,
             first_user=users.MACHINE_ROOT,
+            holes_left=disk_bytes,
+            too_large=too_large,
         )
         return reader.changes(self.live.root.path, self.live.root.upper, below.hash), reader
 

@@ -63,7 +63,7 @@ class MachineJail(Jail):
 
     def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
         if self._is_reused:
-            self.machine.put_back(guarded, is_named)
+            self.machine.put_back(guarded, is_named, self._disk_bytes)
 
     def _give_git_an_identity(self) -> None:
         """Configures git through variables. Any settings file overrides EMAIL, and git takes the name from

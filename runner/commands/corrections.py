@@ -88,7 +88,7 @@ def correct(
     if even_frozen and withdraw is None:
         raise InputError("--even-frozen goes with --withdraw")
     if redact == "-":
-        redact = sys.stdin.buffer.read().decode(errors="surrogateescape").strip("\r\n")
+        redact = sys.stdin.buffer.read().decode(errors="surrogateescape")
     store, value = open_store(store_dir), outcome or redact or withdraw or text or ""
     found = find.run(store, run)
     correction = corrections.Correction(actions[0], author_or_login(author), reason, value, even_frozen)

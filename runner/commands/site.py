@@ -30,6 +30,16 @@ def view(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another name that it is reached by. Repeatable.")
     ] = None,
+    user_header: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="Give the whole view to whoever a signing-in proxy names in this header."
+        ),
+    ] = None,
+    proxy: Annotated[
+        list[str] | None,
+        Option(metavar="WHO", help="That proxy's account here, or its address elsewhere. Yours by default."),
+    ] = None,
     store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -43,7 +53,8 @@ def view(
             terminal.out(f"The viewer is at {url}  (Ctrl-C stops it)")
         sys.stdout.flush()
 
-    app.serve(open_store(store_dir), host, port, token, allow_host or [], listening)
+    sharing = app.Sharing(token, allow_host or [], user_header, proxy or [])
+    app.serve(open_store(store_dir), host, port, sharing, listening)
 
 
 def export(

@@ -108,6 +108,7 @@ class Harness(Table):
     kind: str
     release: str | None = None
     path: str | None = None
+    include: list[str] = []
     run: Argv | None = None
     guarded: bool = False
     pip: list[str] = []
@@ -120,6 +121,11 @@ class Harness(Table):
                 raise ValueError("only a `command` harness has `pip` or `npm` packages")
             if not re.match(r"[A-Za-z0-9@]", package):
                 raise ValueError(f"{package!r} is not the name of a package")
+        if self.include and not self.path:
+            raise ValueError("`include` goes with `path`")
+        for name in self.include:
+            if name.startswith("/") or ".." in name.split("/"):
+                raise ValueError(f"`include` takes paths inside `path`, and {name!r} is not one")
         if self.kind == "command" and not self.run:
             raise ValueError("a `command` harness needs `run`")
         if self.kind == "command" and self.release:

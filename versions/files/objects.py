@@ -65,15 +65,20 @@ def sync(path: str | Path, whole_file_system: bool = False) -> None:
 
 
 class Objects:
-    """A store's objects. New ones wait in `tmp/`, seen only by this instance, until `commit` is called."""
+    """A store's objects. New ones wait in `tmp/`, seen only by this instance, until `commit` is called.
 
-    def __init__(self, store: Path) -> None:
+    A redacted object stays redacted, even if a later run leaves the same bytes. Only a worker reads those,
+    as that run must be graded on what it really left.
+    """
+
+    def __init__(self, store: Path, is_workers: bool = False) -> None:
         self.store = store
+        self._is_workers = is_workers
         self._folder = f"{store}/objects"
         self._pending: dict[str, str] = {}
 
-    def __reduce__(self) -> tuple[type["Objects"], tuple[Path]]:
-        return Objects, (self.store,)
+    def __reduce__(self) -> tuple[type["Objects"], tuple[Path, bool]]:
+        return Objects, (self.store, True)
 
     def place(self, name: str) -> str:
         if not HASH.fullmatch(name):
@@ -163,24 +168,28 @@ class Objects:
 
     def discard_redacted(self) -> None:
         """Drops the new objects that a redaction has removed before, so that they stay removed."""
-        for name in [name for name in self._pending if os.access(self.place(name) + TOMBSTONE, os.F_OK)]:
+        for name in list(filter(self.replacement, self._pending)):
             os.unlink(self._pending.pop(name))
 
     def write_tombstone(self, name: str, successor: str) -> None:
-        """Atomically records that a redaction replaced an object. It applies once the object is deleted."""
+        """Atomically records that a redaction replaced an object."""
         os.makedirs(os.path.dirname(self.place(name)), exist_ok=True)
         Path(path := self.temporary()).write_text(f"{successor}\n")
         os.rename(path, self.place(name) + TOMBSTONE)
+
+    def replacement(self, name: str) -> str | None:
+        """Returns what an object's tombstone names, if it has one."""
+        tombstone = self.place(name) + TOMBSTONE
+        return Path(tombstone).read_text(errors="replace").strip() if os.access(tombstone, os.F_OK) else None
 
     def successor(self, name: str) -> str:
         """Returns the object that now stands for `name`: itself, unless a redaction replaced it."""
         seen = set()
         while name not in seen:
             seen.add(name)
-            tombstone = self.place(name) + TOMBSTONE
-            if self.has(name) or not os.access(tombstone, os.F_OK):
+            if (self._is_workers and self.has(name)) or (after := self.replacement(name)) is None:
                 return name
-            name = Path(tombstone).read_text(errors="replace").strip()
+            name = after
         raise Damaged(f"the tombstone of object {name} leads back to itself")
 
     def open(self, name: str) -> BinaryIO:

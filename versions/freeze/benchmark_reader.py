@@ -1,6 +1,7 @@
 """Freezes a benchmark folder: stores its files, has its builds run, and writes the version's manifest."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from versions.config.location import benchmark_toml
 from versions.errors import InputError
 from versions.files import capture, tree
 from versions.files.objects import Objects
-from versions.freeze import git
+from versions.freeze import checkout, git
 from versions.freeze.options_reader import OptionsReader
 from versions.freeze.place_reader import PlaceReader
 from versions.freeze.roster_reader import RosterReader
@@ -30,6 +31,7 @@ from versions.model.recipes import (
 from versions.model.roster import Roster
 
 MAX_PROMPT_BYTES = 16 << 20
+_MAX_NAMED = 10
 _TASK_FOLDER = ("prompt.md", "task.toml", "files", "hidden", "solution")
 
 
@@ -39,7 +41,9 @@ class Frozen(NamedTuple):
     roster: Roster
 
 
-def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds) -> Frozen:
+def freeze(
+    objects: Objects, folder: Path, builds: Builds, kinds: Kinds, say: Callable[[str], None]
+) -> Frozen:
     """Reads a benchmark folder into objects, and leaves them for the caller to commit."""
     settings = benchmark_toml(folder)
     folder = settings.parent
@@ -50,7 +54,7 @@ def freeze(objects: Objects, folder: Path, builds: Builds, kinds: Kinds) -> Froz
         name: task_spec.load(folder / "tasks" / name / "task.toml", kinds, benchmark)
         for name in _task_names(folder)
     }
-    freezer = _Freezer(objects, folder, benchmark, builds, tasks)
+    freezer = _Freezer(objects, folder, benchmark, builds, tasks, say)
     roster = RosterReader(objects, folder, benchmark, kinds, freezer.options).roster(list(tasks))
     manifest = freezer.manifest()
     return Frozen(objects.put_json(manifest), manifest, roster)
@@ -80,6 +84,7 @@ class _Freezer:
     benchmark: benchmark_spec.Benchmark
     builds: Builds
     tasks: dict[str, task_spec.TaskFile]
+    say: Callable[[str], None]
     _trees: dict[Path, str] = field(default_factory=dict)
 
     def manifest(self) -> Manifest:
@@ -136,29 +141,52 @@ class _Freezer:
             if path.is_symlink() or path.exists():
                 raise InputError(f"{path} should be a folder")
             return None
+        return self._store(path, git.scrubber(self.objects, path) if scrub else None)
+
+    def _store(self, path: Path, substitute: capture.Substitute | None) -> str:
         if self.objects.store.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{path} contains the store", "choose a --store outside the benchmark")
-        return capture.store_folder(
-            self.objects, path, git.scrubber(self.objects, path) if scrub else None
-        ).hash
+        return capture.store_folder(self.objects, path, substitute).hash
 
     def _visible(self, path: Path, key: str) -> str:
-        """Freezes a folder that agents will see, and refuses one that holds a task's hidden files or solution."""
+        """Freezes a folder that agents will see."""
         real = path.resolve()
         if real not in self._trees:
-            if not real.is_dir():
-                raise InputError(f"{self.folder / 'benchmark.toml'}: `{key}`: there is no folder {path}")
-            for name in self.tasks:
-                for secret in (self.folder / "tasks" / name / part for part in ("hidden", "solution")):
-                    if secret.is_dir() and secret.resolve().is_relative_to(real):
-                        raise InputError(
-                            f"`{key}` would show {secret} to agents", "give it a folder of its own"
-                        )
+            self._check_visible(path, key)
             self._trees[real] = self._tree_of(path, scrub=True) or tree.EMPTY
         return self._trees[real]
 
+    def _check_visible(self, path: Path, key: str) -> None:
+        """Refuses a folder that is missing, or that holds a task's hidden files or solution."""
+        if not (real := path.resolve()).is_dir():
+            raise InputError(f"{self.folder / 'benchmark.toml'}: `{key}`: there is no folder {path}")
+        for name in self.tasks:
+            for secret in (self.folder / "tasks" / name / part for part in ("hidden", "solution")):
+                if secret.is_dir() and secret.resolve().is_relative_to(real):
+                    raise InputError(f"`{key}` would show {secret} to agents", "give it a folder of its own")
+
+    def _harness_files(self, key: str, path: Path, include: list[str]) -> str:
+        self._check_visible(path, f"{key}.path")
+        for name in include:
+            if not (path / name).exists(follow_symlinks=False):
+                raise InputError(
+                    f"{self.folder / 'benchmark.toml'}: `{key}.include`: there is no {path / name}"
+                )
+        left_out: list[str] = []
+        with checkout.leaving_out(
+            path.resolve(), include, git.scrubber(self.objects, path), left_out
+        ) as chosen:
+            files = self._store(path, chosen)
+        if left_out:
+            more = f" and {len(left_out) - _MAX_NAMED:,} more" if len(left_out) > _MAX_NAMED else ""
+            listed = ", ".join(left_out[:_MAX_NAMED]) + more
+            self.say(f"note: `{key}.path` is frozen without {listed}; name what it needs in `include`")
+        return files
+
     def _harness(self, name: str, harness: benchmark_spec.Harness) -> FrozenHarness:
-        files = self._visible(self.folder / harness.path, f"harnesses.{name}.path") if harness.path else None
+        files = None
+        if harness.path:
+            files = self._harness_files(f"harnesses.{name}", self.folder / harness.path, harness.include)
         frozen: FrozenHarness = {
             "kind": harness.kind,
             "release": harness.release,

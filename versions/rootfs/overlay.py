@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from versions.files import tree
-from versions.files.capture import Capture, open_folder
+from versions.files.capture import MAX_FROZEN_BYTES, Capture, open_folder
 from versions.files.objects import CHUNK, Objects, write_all
 from versions.files.tree import Entry
 from versions.model.manifest import RootLayer
@@ -117,6 +117,8 @@ class Reader(Capture):
     """Stores a root with its owners and modes, even while processes change it. Sockets are left out."""
 
     first_user: int = 0
+    holes_left: int = MAX_FROZEN_BYTES  # a sparse file can claim more than the disk holds
+    too_large: Entry | None = None  # what stands for a file that is past a limit
     written: dict[bytes, Attributes] = field(default_factory=dict)
     _linked: dict[tuple[int, int], tuple[bytes, Entry]] = field(default_factory=dict)  # by device and inode
 
@@ -184,10 +186,12 @@ class Reader(Capture):
                 return None
             if status.st_nlink > 1 and (earlier := self._linked.get((status.st_dev, status.st_ino))):
                 return self._hard_link(path, *earlier)
-            if status.st_size > self.bytes_left:  # a sparse file can claim more than the disk holds
+            holes = _holes_in(fd, status)
+            if status.st_size > self.bytes_left or holes > self.holes_left:
                 self.skip(path, f"past the size limit ({status.st_size:,} bytes)")
-                return None
+                return self.too_large
             self.bytes_left -= status.st_size
+            self.holes_left -= holes
             self.written[path] = self._attributes(status, fd)
             if status.st_size < CHUNK:
                 content = self.objects.put(os.read(fd, status.st_size))
@@ -224,6 +228,16 @@ class Reader(Capture):
                     self.bytes_left -= len(value)
                     xattrs.append((name, value.decode("latin-1")))
         return Attributes(status.st_mode, uid, gid, status.st_mtime_ns, tuple(xattrs))
+
+
+def _holes_in(fd: int, status: os.stat_result) -> int:
+    """Returns how many of a file's bytes take no room. A file system that compresses makes no holes by that."""
+    unstored = status.st_size - status.st_blocks * 512
+    if unstored <= 0:
+        return 0
+    first_hole = os.lseek(fd, 0, os.SEEK_HOLE)
+    os.lseek(fd, 0, os.SEEK_SET)
+    return unstored if first_hole < status.st_size else 0
 
 
 @contextlib.contextmanager

@@ -21,6 +21,7 @@ from viewer.page_context import (
     page,
     pages,
     query_number,
+    signed_in,
     site,
     visible,
     without_store_path,
@@ -56,7 +57,11 @@ def correct(reference: str) -> Response | str | tuple[str, int]:
     action, seen_revision = form_field("action"), request.form.get("supersedes", -1, type=int)
     value = form_field({"outcome": "outcome", "redact": "secret", "withdraw": "what"}.get(action, "note"))
     correction = corrections.Correction(
-        action, form_field("author"), form_field("reason"), value, bool(form_field("even_frozen"))
+        action,
+        signed_in() or form_field("author"),
+        form_field("reason"),
+        value,
+        bool(form_field("even_frozen")),
     )
     try:
         request_guard.check_write()

@@ -18,6 +18,7 @@ from viewer.page_context import (
     manifest_of,
     page,
     pages,
+    signed_in,
     site,
     without_store_path,
 )
@@ -30,7 +31,8 @@ MAX_TEXT_BYTES = 200_000  # of the prompt, and of the answer
 
 
 def _scope() -> dict[str, str | None]:
-    return {name: request.values.get(name, "").strip() or None for name in ("episode", "reviewer")}
+    episode, reviewer = (request.values.get(name, "").strip() or None for name in ("episode", "reviewer"))
+    return {"episode": episode, "reviewer": signed_in() or reviewer}
 
 
 def _run_of_token(token: str) -> Run:
@@ -103,9 +105,8 @@ def rate(token: str) -> Response:
     try:
         request_guard.check_write()
         rating = request.form.get("rating", 0, type=int)
-        review.rate(
-            site().store, _run_of_token(token)["run"], form_field("reviewer"), rating, form_field("comment")
-        )
+        reviewer = signed_in() or form_field("reviewer")
+        review.rate(site().store, _run_of_token(token)["run"], reviewer, rating, form_field("comment"))
     except InputError as problem:
         return _form_with_error(token, problem)
     return Response(status=303, headers={"Location": link(f"/review/{token}/revealed", "", **_scope())})

@@ -15,13 +15,14 @@ from episodes.exchange.audit import rescore
 from episodes.exchange.audit.mirror import Mirror
 from episodes.exchange.audit.remote import Remote
 from episodes.exchange.audit.rescore import Scores
-from episodes.exchange.publish import origins, selection, signing
+from episodes.exchange.publish import origins, signing
 from episodes.exchange.publish.audience import Audience
 from episodes.exchange.publish.site_list import File, SiteList
 from episodes.running import replay
 from episodes.store import Store, runs
 from episodes.store.ledger import verify
 from episodes.store.ledger.chain import Head
+from episodes.transcript import published_copy
 from versions.errors import Damaged, InputError, Missing
 from versions.files.objects import digest
 from versions.model import protocol
@@ -136,12 +137,11 @@ def _compare_pages(store: Store, mirror: Mirror, listed: SiteList) -> int:
     """
     if listed.renderer != static_pages.renderer():
         mirror.unchecked.append(
-            f"whether its pages show what the ledger says, beyond their scores in JSON: another build of Coldbench"
+            f"whether its pages show what the ledger says, beyond each run's outcome and the scores in JSON: another build of Coldbench"
             f" ({listed.release[:20]}) or of its libraries made them, so they were only held to the site's list"
         )
         return 0
     audience = Audience(frozenset(listed.include) & frozenset(origins.INCLUDABLE))
-    withheld = selection.select(store.objects, list(store.records()), audience).withheld
     pages, files = (
         Pages(store, audience, listed.head, listed.signed),
         {file.path: file for file in listed.files},
@@ -156,8 +156,6 @@ def _compare_pages(store: Store, mirror: Mirror, listed: SiteList) -> int:
             continue
         try:
             is_same = _page_matches(mirror, file, pages)
-        except Missing as error:
-            is_same = None if error.name in withheld else False
         except Damaged:
             is_same = False
         same, left = same + bool(is_same), left + (is_same is None)
@@ -167,8 +165,10 @@ def _compare_pages(store: Store, mirror: Mirror, listed: SiteList) -> int:
         if file_of(route) not in files:
             mirror.fault(f"the page {file_of(route)} has been left out")
     if left:
+        mirror.unchecked.append(f"{plural(left, 'archive')} of a workspace: only held to the site's list")
+    if copies := sum(path.startswith(f"{published_copy.FOLDER}/") for path in files):
         mirror.unchecked.append(
-            f"{plural(left, 'page')} made from withheld traffic, and archives: they were only held to the site's list"
+            f"whether {plural(copies, 'transcript')} match the traffic, which is withheld"
         )
     return same
 

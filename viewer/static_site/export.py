@@ -13,9 +13,11 @@ from episodes.exchange.publish.audience import Audience
 from episodes.exchange.publish.selection import Part, Selection
 from episodes.exchange.publish.site_list import SiteList
 from episodes.records.kinds import Line
-from episodes.store import Store
+from episodes.store import Store, runs
 from episodes.store.ledger.chain import Ledger
+from episodes.transcript import published_copy, read
 from versions.errors import InputError
+from versions.files.objects import Objects
 from versions.importers.folders import new_folder, refuse_if_used
 from viewer.static_site import page_files, static_pages
 from viewer.static_site.static_pages import Pages
@@ -68,6 +70,7 @@ def export(
         chosen = selection.select(store.objects, records, audience)
         announce(contents := _contents(store, records, chosen, audience, head))
         selection.copy_objects(store.objects, chosen, folder)
+        _copy_conversations(store, audience, folder)
         (folder / "head.txt").write_text(f"{head}\n")
         routes = page_files.write(store, Pages(store, audience, head, is_signed=bool(key)), folder)
         listed = SiteList(
@@ -83,6 +86,15 @@ def export(
         written = site_list.write(listed, folder)
         signer = signing.sign(written, key) if key else None
     return {**contents, "pages": len(routes), "signer": signer}
+
+
+def _copy_conversations(store: Store, audience: Audience, folder: Path) -> None:
+    published = Objects(folder)
+    for run in (audience.run(store.objects, each) for each in runs.each(store, unfinished=True)):
+        if read.lacks_traffic(published, run):
+            whole = read.read_transcript(store.objects, run)
+            conversation = published_copy.Conversation(whole.conversation, whole.shows_output, whole.answer)
+            published_copy.write(folder, run["run"], conversation)
 
 
 def _require_a_ledger(store: Store) -> None:

@@ -17,6 +17,7 @@ from episodes.records.kinds import Line
 from episodes.store.ledger import references
 from episodes.store.ledger.chain import Head, Ledger
 from episodes.store.ledger.verify import WITHHELD
+from episodes.transcript import published_copy
 from versions.errors import InputError
 from versions.files import tree
 from versions.files.capture import MAX_FROZEN_ENTRIES
@@ -24,8 +25,10 @@ from versions.files.objects import HASH, TOMBSTONE, Objects, digest, hash_file
 
 _STORE_PATH = re.compile(
     rf"ledger\.jsonl|{re.escape(WITHHELD)}|objects/[0-9a-f]{{2}}/[0-9a-f]{{62}}(\{TOMBSTONE})?"
+    rf"|{published_copy.FOLDER}/[0-9a-f]{{16}}\.json"
 )
 MOST_ENTRIES = 2 * MAX_FROZEN_ENTRIES  # a start, and all that an agent can add
+_FIRST_RELEASE = "0.1.0"
 _AT_ONCE = 8
 _MOST_PROBLEMS = 100
 _SMALL = 1 << 16  # bytes of a signature, a head or a tombstone
@@ -46,7 +49,7 @@ class Mirror:
         return self.folder / "store"
 
     def place(self, path: str) -> Path:
-        """Only the ledger and objects get into the store, so that a site can't bring an index of its own."""
+        """Only the ledger, objects and transcripts get into the store, so that a site can't bring an index of its own."""
         return (
             self.store / path
             if _STORE_PATH.fullmatch(path)
@@ -150,7 +153,9 @@ def _by_its_ledger(mirror: Mirror, signers: list[str] | None) -> None:
             "there is no Coldbench site there", "give the address of its front page, beside ledger.jsonl"
         )
     _unsigned(mirror, signers)
-    mirror.unchecked.append("its pages, other than their scores in JSON: the site has no list of its files")
+    mirror.unchecked.append(
+        "its pages, beyond each run's outcome and the scores in JSON: the site has no list of its files"
+    )
     try:
         mirror.head = Head.parse(
             mirror.place("head.txt").read_text(errors="replace") if mirror.fetch("head.txt", _SMALL) else ""
@@ -160,11 +165,14 @@ def _by_its_ledger(mirror: Mirror, signers: list[str] | None) -> None:
     has_withheld = mirror.fetch(WITHHELD, site_list.MAX_BYTES)
     withheld = set(mirror.place(WITHHELD).read_text(errors="replace").split()) if has_withheld else set()
     objects = Objects(mirror.store)
-    walk = references.Walk(objects, lenient=True)
+    walk, has_later_release = references.Walk(objects, lenient=True), False
     for line in Ledger(mirror.store / "ledger.jsonl").lines():
         with contextlib.suppress(orjson.JSONDecodeError):  # `verify` will name it
-            for _, name in walk(orjson.loads(line)):
+            for _, name in walk(record := orjson.loads(line)):
                 _fetch_object(mirror, name, withheld)
+            has_later_release |= record.get("release", _FIRST_RELEASE) != _FIRST_RELEASE
+    if has_later_release or mirror.fetch("static/address.js", _SMALL):
+        mirror.fault(f"{site_list.NAME} is missing, and every release but the first writes it")
 
 
 def _fetch_object(mirror: Mirror, name: str, withheld: set[str]) -> None:

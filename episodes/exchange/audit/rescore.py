@@ -1,5 +1,6 @@
 """Recomputes a published site's scores from its ledger, and compares them with its JSON pages."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
@@ -9,11 +10,14 @@ from episodes.analysis.report_types import EpisodeArm
 from episodes.analysis.stats import rates
 from episodes.exchange.audit import consistency
 from episodes.exchange.audit.mirror import Mirror
-from episodes.records import outcome
+from episodes.records import labels, outcome
 from episodes.records.kinds import Episode
 from episodes.records.plan import Slot, paid_attempts, read_plan
 from episodes.records.run import Run
 from episodes.store import Store, amendments, find, runs, status
+
+# Every release writes this, so it can be checked on a site whose pages can't be made again.
+_HEADLINE = re.compile(r'<p class="lead"><span class="badge (\w+)">([^<]*)</span>')
 
 
 class Scores(TypedDict):
@@ -108,3 +112,6 @@ def _of_run(store: Store, mirror: Mirror, run: Run) -> Iterator[str]:
     keys = ("outcome", "scored", "voided")
     if _rows([_json(mirror, f"runs/{run['run']}.json")], keys) != _rows([run], keys):
         yield "has no page, or another outcome there than in the ledger"
+    page, word = mirror.page(f"runs/{run['run']}/index.html"), labels.standing(run)
+    if not page or _HEADLINE.findall(page.read_text(errors="replace")) != [(word, word.replace("_", " "))]:
+        yield "has a page that is not headed by its outcome"

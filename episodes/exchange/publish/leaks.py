@@ -41,12 +41,7 @@ def keys_in(chunks: Iterable[bytes]) -> set[str]:
 
 def warnings(objects: Objects, records: list[Line], selection: Selection, audience: Audience) -> list[str]:
     keys = [*_keys(objects, records, selection), *_transcripts(objects, records, audience)]
-    kinds = (
-        _redacted_but_published(records, selection),
-        keys,
-        _answers(objects, records),
-        _copies(objects, selection),
-    )
+    kinds = (keys, _answers(objects, records), _copies(objects, selection))
     return [warning for kind in kinds for warning in _at_most(list(dict.fromkeys(kind)))]
 
 
@@ -93,9 +88,3 @@ def _copies(objects: Objects, selection: Selection) -> Iterator[str]:
         files = tree.walk(objects, folder) if objects.has(folder) else ()
         if any(entry.is_file and entry.size and entry.hash in selection.published for _, entry in files):
             yield f"A hidden file of {owner} is published, because a public file has the same bytes."
-
-
-def _redacted_but_published(records: list[Line], selection: Selection) -> Iterator[str]:
-    for name in (pair["was"] for record in records for pair in record.get("replaced", ())):
-        if named := selection.published.get(name):
-            yield f"What was redacted or withdrawn from {named.owner} has been stored again, and is published. Remove it again first."

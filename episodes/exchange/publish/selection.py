@@ -44,7 +44,8 @@ def select(objects: Objects, records: list[Line], audience: Audience) -> Selecti
             private.append(named)
             continue
         for _, name in (whole_walk if named.key == "result_doc" else walk)({named.key: named.hash}):
-            while name != tree.EMPTY and not objects.has(name) and (after := _replacement(objects, name)):
+            standing = objects.successor(name)
+            while name != standing and (after := objects.replacement(name)):
                 selection.tombstones.add(name)
                 name = after
             selection.published.setdefault(name, named)
@@ -59,12 +60,6 @@ def select(objects: Objects, records: list[Line], audience: Audience) -> Selecti
             selection.withheld[name] = why.get(name, origins.UNKNOWN)
     selection.hidden = {named.hash: named.owner for named in private if named.key == "hidden_tree"}
     return selection
-
-
-def _replacement(objects: Objects, name: str) -> str | None:
-    tombstone = Path(objects.place(name) + TOMBSTONE)
-    objects.successor(name)  # refuses a ring of tombstones
-    return tombstone.read_text().strip() if tombstone.exists() else None
 
 
 def published_parts(selection: Selection) -> list[Part]:

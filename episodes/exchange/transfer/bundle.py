@@ -93,6 +93,7 @@ def write(store: Store, target: Episode | Version, path: Path) -> Packed:
     if path.exists():
         raise InputError(f"{path} exists", "name a new file")
     objects, partial = store.objects, path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)
     with store.reading():
         lines = _lines(store, target["version"], episodes)
         named = {
@@ -107,6 +108,7 @@ def write(store: Store, target: Episode | Version, path: Path) -> Packed:
             "replaced": replaced,
         }
         try:
+            partial.touch(0o600, exist_ok=False)  # it holds hidden files
             compressor = zstandard.ZstdCompressor(threads=-1, write_checksum=True)
             with (
                 compressor.stream_writer(open(partial, "wb")) as packed,

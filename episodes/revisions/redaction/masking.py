@@ -1,4 +1,4 @@
-"""Replaces a secret with asterisks, even where terminal codes or JSON escapes split it up.
+"""Replaces a secret with asterisks, even where terminal codes, JSON escapes or a stream's events split it up.
 The length is kept, so that sizes in trees and the offsets of output times stay true."""
 
 import json
@@ -19,24 +19,46 @@ _TERMINAL_DECODINGS: list[_Decoding] = [
 _UNESCAPING: _Decoding = (_ESCAPE, lambda found: json.loads(f'"{found[0]}"'))
 # A harness prints JSON that holds a tool's arguments as JSON, which may hold a JSON file.
 _DECODINGS = _TERMINAL_DECODINGS + [_UNESCAPING, *_TERMINAL_DECODINGS] * 3
+_UNWRAPPING: _Decoding = (re.compile(r"\n"), lambda _: "")  # a stream may be printed a piece to a line
+# A field with a text, as JSON or Python prints it, and as JSON does that was escaped once or twice.
+_FIELDS = [
+    re.compile(rb"\b(\w{1,40})(?:%s: ?|=)%s(.*?)(?<!\\)%s" % (quote, quote, quote))
+    for quote in (b'"', b"'", rb'\\"', rb'\\\\\\"')
+]
+_LINE_OF_A_KEY = re.compile(r"[\w+/=-]{40,}")
 
 
 class Mask:
     def __init__(self, secret: str) -> None:
-        forms = {secret, _LINE_END.sub("\n", without_codes(secret))}
+        plain = _LINE_END.sub("\n", without_codes(secret))
+        # A key of several lines may have been printed with indentation or line numbers.
+        lines = filter(_LINE_OF_A_KEY.fullmatch, map(str.strip, plain.split("\n")))
+        forms = {secret, plain, *lines}
         self._forms = [form for form in forms if form.strip("*") and len(form) >= min(len(secret), 6)]
-        self._overlap = (64 << 10) + 128 * len(secret)  # room for codes around every character
+        self._overlap = (64 << 10) + 512 * min(len(secret), 8000)  # room for an event around every character
 
     def finds(self, text: str) -> bool:
-        return self._depth(text) is not None
+        if self._steps(text) is not None:
+            return True
+        streams = _streams(data := text.encode(errors="replace"))
+        return any(self._steps(_joined(data, spans)) is not None for spans in streams)
 
     def text(self, text: str) -> str:
-        while (depth := self._depth(text)) is not None:
-            text = self._masked(text, _DECODINGS[:depth])
-        return text
+        return self.data(_encoded(text)).decode(errors="surrogateescape") if self.finds(text) else text
 
     def data(self, data: bytes) -> bytes:
-        return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        masked = bytearray(self._unbroken(data.decode(errors="surrogateescape")))
+        for spans in _streams(bytes(masked)):
+            joined, done = self._unbroken(_joined(masked, spans)), 0
+            for start, end in spans:
+                masked[start:end] = joined[done : done + end - start]
+                done += end - start
+        return bytes(masked)
+
+    def _unbroken(self, text: str) -> bytes:
+        while (steps := self._steps(text)) is not None:
+            text = self._masked(text, steps)
+        return _encoded(text)
 
     def stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Yields the same bytes, masked. The secret may straddle chunks."""
@@ -55,17 +77,23 @@ class Mask:
                 return True
         return False
 
-    def _depth(self, text: str) -> int | None:
-        """Returns how many decoding steps it takes for the secret to appear, or None if it never does."""
-        if any(form in text for form in self._forms):
-            return 0
-        for depth, (pattern, read) in enumerate(_DECODINGS, 1):
-            text, changes = pattern.subn(read, text)
-            if changes and any(form in text for form in self._forms):
-                return depth
-            if not changes and pattern is _ESCAPE:
+    def _steps(self, text: str) -> list[_Decoding] | None:
+        """Returns the decoding steps that it takes for the secret to appear, or None if it never does."""
+        steps: list[_Decoding] = []
+        for step in _DECODINGS:
+            if self._is_in(text):
+                return steps
+            text, changes = step[0].subn(step[1], text)
+            if changes:
+                steps.append(step)
+            elif step is _UNESCAPING:
                 break
-        return None
+        if self._is_in(text):
+            return steps
+        return [*steps, _UNWRAPPING] if self._is_in(text.replace("\n", "")) else None
+
+    def _is_in(self, text: str) -> bool:
+        return any(form in text for form in self._forms)
 
     def _masked(self, text: str, steps: list[_Decoding]) -> str:
         """Masks the characters that these steps decode into the secret. Codes between them stay."""
@@ -81,6 +109,23 @@ class Mask:
                         characters[source] = "*" * _width(text[source])
                 at = shown.find(form, at + len(form))
         return "".join(characters)
+
+
+def _streams(data: bytes) -> list[list[tuple[int, int]]]:
+    """Returns the places of the texts that come under one key, for each key that comes more than once."""
+    spans: dict[tuple[int, bytes], list[tuple[int, int]]] = {}
+    for number, field in enumerate(_FIELDS):
+        for found in field.finditer(data):
+            spans.setdefault((number, found[1]), []).append(found.span(2))
+    return [places for places in spans.values() if len(places) > 1]
+
+
+def _joined(data: bytes | bytearray, spans: list[tuple[int, int]]) -> str:
+    return b"".join(data[start:end] for start, end in spans).decode(errors="surrogateescape")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 def _traced(

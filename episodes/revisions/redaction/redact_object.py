@@ -1,11 +1,8 @@
 """Masks a secret in one stored object (a file, tree, JSON document or model traffic), keeping its format.
 Identifiers that link records are left alone. They are known by their key, never by their value."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
-
-import orjson
 
 from episodes.records import identity
 from episodes.revisions.redaction.masking import Mask
@@ -114,7 +111,7 @@ class ObjectRedactor:
         if reply := exchange.get("reply"):  # its keys are Coldbench's own, and so are those of its calls
             masked["reply"] = self._values(reply) | {"calls": [self._values(call) for call in reply["calls"]]}
         # A stream holds the text in pieces, so all of it goes.
-        if masked.get("reply") != reply or any(map(self._mask.finds, _streamed(exchange.get("body", "")))):
+        if masked.get("reply") != reply or masked.get("body") != exchange.get("body"):
             masked["body"] = ""
         result: Exchange = masked
         return result
@@ -142,25 +139,3 @@ def _is_a_name(kind: str, place: _Place) -> bool:
     if kind in _DOCUMENTS:
         return place not in _ROSTER_TEXTS
     return place in (("kind",), ("status",))  # of what was built, and of a test
-
-
-def _streamed(body: str) -> list[str]:
-    """Returns the texts of a stream of events, each put together from the pieces that came under one key."""
-    pieces: dict[str, list[str]] = {}
-    for line in body.split("\n"):
-        if line.startswith("data:"):
-            with contextlib.suppress(orjson.JSONDecodeError):
-                for key, piece in _strings(orjson.loads(line[5:]), ""):
-                    pieces.setdefault(key, []).append(piece)
-    return ["".join(texts) for texts in pieces.values()]
-
-
-def _strings(value: Any, key: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, dict):
-        for inner_key, inner in value.items():
-            yield from _strings(inner, inner_key)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from _strings(inner, key)

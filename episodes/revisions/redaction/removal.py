@@ -103,7 +103,7 @@ def alone_if_possible(store: Store) -> Iterator[bool]:
     while True:
         with store.alone() as is_alone:
             if is_alone:
-                (store.root / "tmp").mkdir(exist_ok=True)
+                (store.root / "tmp").mkdir(0o700, exist_ok=True)
                 try:
                     yield True
                 finally:
@@ -135,7 +135,8 @@ def carry_out(store: Store, run: Run, act: RemovalAction, removal: Removal, is_a
     if not is_alone:
         _refuse_if_in_use(store, removal)
     objects = store.objects
-    replaced = {name: objects.put_stream(content) for name, content in removal.replacements.items()}
+    stored = {name: objects.put_stream(content) for name, content in removal.replacements.items()}
+    replaced = {name: new for name, new in stored.items() if objects.successor(new) != name}  # never a ring
     objects.commit()
     if revisions := _revisions(store, run, act, removal.effect, replaced):
         store.append(*(("revision", revision) for revision in revisions))

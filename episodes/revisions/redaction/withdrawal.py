@@ -45,7 +45,7 @@ def plan(store: Store, run: Run, what: str, even_frozen: bool) -> Removal:
             "add --even-frozen",
         )
     below = [objects.successor(each.hash) for each in references.Walk(objects)(_as_value(going))]
-    below = [name for name in below if name not in going and name != tree.EMPTY]
+    below = [name for name in below if name not in going and name not in (tree.EMPTY, digest(NOTICE))]
     kept, stand_ins = _still_named(store, going) if below else (set(), set())
     # A redacted file's replacement is named by a revision, so it too needs a tombstone.
     replacements: dict[str, Iterable[bytes]] = {

@@ -120,7 +120,7 @@ class Ledger:
             if self._fd is not None:
                 yield self._fd
                 return
-            self._fd = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o644)
+            self._fd = os.open(self.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
             try:
                 fcntl.flock(self._fd, fcntl.LOCK_EX)
                 yield self._fd
@@ -157,7 +157,7 @@ class Ledger:
     def _set_aside(self, fd: int, head: Head, torn: bytes) -> None:
         refuse_unless_torn(torn, f"record {head.seq + 1}")
         aside = self.path.parent / "torn" / f"after-{head.seq}-{digest(torn)[:8]}"
-        aside.parent.mkdir(exist_ok=True)
+        aside.parent.mkdir(0o700, exist_ok=True)
         aside.write_bytes(torn)
         sync(aside)
         os.ftruncate(fd, os.fstat(fd).st_size - len(torn))

@@ -129,7 +129,7 @@ class Index:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        self._path.parent.mkdir(exist_ok=True)
+        self._path.parent.mkdir(0o700, exist_ok=True)
         with open(self._path.parent / "index.lock", "a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield

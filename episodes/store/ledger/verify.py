@@ -1,6 +1,5 @@
 """`runner verify`: checks the ledger's chain, every object and the unpacked trees, without the index."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,7 @@ from episodes.store.ledger import chain, references
 from episodes.store.ledger.chain import Head, Ledger
 from versions.errors import Damaged, InputError
 from versions.files import tree, tree_cache
-from versions.files.objects import TOMBSTONE, Objects, digest, hash_file
+from versions.files.objects import Objects, digest, hash_file
 
 WITHHELD = "withheld.txt"  # in an export: the objects left out on purpose
 MAX_PROBLEMS = 100
@@ -106,10 +105,9 @@ def _objects(objects: Objects, lines: Iterator[bytes], verdict: Verification) ->
         for reference in walk(record):
             named_by.setdefault(reference.hash, record["seq"])
     for name, seq in named_by.items():
-        tombstone = Path(objects.place(name) + TOMBSTONE)
-        if not objects.has(name) and os.path.exists(tombstone):
+        if (replacement := objects.replacement(name)) is not None:
             verdict.redacted += 1
-            if tombstone.read_text(errors="replace").strip() not in replaced.get(name, ()):
+            if replacement not in replaced.get(name, ()):
                 verdict.fault(
                     f"object {name}, named by record {seq}, has a tombstone that no revision explains"
                 )
@@ -121,7 +119,7 @@ def _objects(objects: Objects, lines: Iterator[bytes], verdict: Verification) ->
     if back := [name for name in replaced if objects.has(name)]:
         verdict.notes.append(
             f"{len(back)} redacted objects have been written again, or their removal was cut short,"
-            f" such as {back[0]}; redact or withdraw again"
+            f" such as {back[0]}; `runner gc` deletes the former, and repeating it finishes the latter"
         )
     for name in objects.names():  # also those that no record names: a later one may come to rely on them
         try:

@@ -212,3 +212,12 @@ def test_a_visitor_is_shown_the_workspace_but_not_the_machine(on_debian):
 )
 def test_what_a_machine_cant_be_is_refused(runner, settings, task, cause):
     assert cause in runner.error("freeze", runner.bench(settings, f"{task}\n{command('true')}"))
+
+
+def test_a_sparse_file_takes_no_more_of_the_store_than_the_disk_limit(on_debian):
+    task = command("test $(stat -c %s big) = 104857601 && grep -qx true kept", protect=["kept"])
+    script = "truncate -s 104857601 big; echo false > kept; truncate -s 5G kept"
+    cases = {"sparse": (script, "pass files_skipped machine tampered")}
+    on_debian.expect(cases, task, {"tasks/t/files/kept": "true\n"}, '[limits]\ndisk = "20MiB"\n')
+    sizes = {path.stat().st_size for path in on_debian.store.glob("objects/*/*")}
+    assert not sizes & {104857601, 5 << 30}

@@ -107,7 +107,6 @@ def test_nor_can_it_on_a_machine(on_debian):
 
 
 def test_an_ordinary_user_is_guarded_too(ordinary):
-    ordinary.host_flags = {"memory_unenforced"}
     expect_a_true_reward(ordinary, "")
 
 

@@ -16,6 +16,7 @@ from episodes.store import Store
 from episodes.store.ledger import tables
 from episodes.store.ledger.chain import Head
 from tests.driver import PROJECT, Runner, agents
+from tests.models import client_bench, scripted_server
 from versions.errors import InputError
 from versions.files import tree
 from viewer.static_site import export
@@ -270,3 +271,24 @@ def test_a_site_that_several_processes_wrote_is_the_same_as_one_alone_writes(run
     assert (runner.folder / "by-all/site.json").read_bytes() == (
         runner.folder / "by-one/site.json"
     ).read_bytes()
+
+
+@pytest.mark.slow
+def test_a_site_without_its_list_fails(published, site):
+    (site / "site.json").unlink()
+    assert "site.json is missing" in problems(published, site, signer=None)
+
+
+@pytest.mark.slow
+def test_a_page_made_from_withheld_traffic_is_made_again(published, runner):
+    with scripted_server('[[steps]]\nsay = "ok"') as (url, _):
+        runner.runs(client_bench(runner, url, "ask(HELLO)"))
+    runner("export", "site", "--sign", key := published[0].folder / "key")
+    assert problems(published, site := runner.folder / "site") == ""
+    edit(page := next(site.glob("runs/*/index.html")), "Every blocker check passed", "A fine run")
+    list_again(site, key)
+    assert "is not the page that the ledger gives" in problems(published, site)
+    edit(page, '"badge pass">pass<', '"badge fail">fail<')
+    edit(site / "site.json", '"renderer":"', '"renderer":"another')
+    list_again(site, key)
+    assert "not headed by its outcome" in problems(published, site)

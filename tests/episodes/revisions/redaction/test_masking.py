@@ -8,6 +8,12 @@ from episodes.revisions.redaction.redact_object import ObjectRedactor
 from versions.text import searchable, without_codes
 
 CODES = st.sampled_from(["", "", "\x1b[01;31m\x1b[K", "\x1b[m", "\x1b(B", "\x0f", "\x1b]0;title\x07"])
+STREAMS = [
+    'data: {"id":"a","delta":{"content":"%s"}}\n\n',
+    '{"type": "message", "content": "%s", "delta": true}\n',
+    "Chunk(id='a', content='%s')\n",
+    "%s\n",
+]
 
 
 @given(st.text('abZ9/"\\é😀', min_size=6, max_size=12), st.data(), st.integers(0, 2), st.integers(1, 40))
@@ -37,3 +43,20 @@ def test_traffic_loses_a_secret_in_a_key_or_in_pieces_and_keeps_its_dialect():
     assert ObjectRedactor(None, Mask("anthropic")).traffic([exchange]) == [
         {"dialect": "anthropic", "body": "", "parts": [{"*********": "****\x1b[m*****"}]}
     ]
+
+
+@given(st.sampled_from(STREAMS), st.integers(1, 9), st.integers(0, 1))
+def test_a_key_that_was_streamed_in_pieces_is_starred(event, size, escapings):
+    secret = "sk-ant-" + "Zq7Xw" * 4
+    said = f"the key is {secret} for you"
+    text = "".join(event % said[at : at + size] for at in range(0, len(said), size))
+    raw = (json.dumps(text) if escapings else text).encode()
+    masked = Mask(secret).data(raw)
+    assert Mask(secret).finds_in([raw]) and len(masked) == len(raw)
+    assert masked.count(b"*") == len(secret) and not set(masked) & set(b"Zq7Xw")
+
+
+def test_each_long_line_of_a_key_is_starred_wherever_it_stands():
+    lines = ["Qz" * 32, "Xy" * 32]
+    masked = Mask("\n".join(["-----BEGIN KEY-----", *lines])).text(f"1  {lines[0]}\n2  {lines[1]}")
+    assert masked == f"1  {'*' * 64}\n2  {'*' * 64}"

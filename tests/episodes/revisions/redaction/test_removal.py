@@ -181,3 +181,17 @@ def test_the_form_previews_and_a_program_is_obeyed_at_once(runner, run):
     assert runner.records("revision") == []
     assert client.post(f"{address}/correct", data=form).status_code == 303
     assert holding(runner.store, SECRET) == [] and client.get(address).status_code == 200
+
+
+def test_bytes_that_a_later_run_leaks_again_are_graded_and_never_shown(runner, here):
+    leak = "printf %s-%s leaked tokenvalue | tee key; echo"
+    bench = runner.bench(agents(a=leak), check("grep -q tokenvalue key", "command"))
+    first = runner.runs(bench)["a"]
+    here("correct", first["id"], *WHO, "--redact", "leaked-tokenvalue \n")
+    assert holding(runner.store, "leaked-tokenvalue") == []
+    later = runner.runs(bench)["a"]
+    assert (later["outcome"], later["answer"].strip()) == ("pass", "*" * 17)
+    runner("export", "site")
+    assert holding(runner.folder / "site", "leaked-tokenvalue") == []
+    here("gc")
+    assert holding(runner.store, "leaked-tokenvalue") == [] and here("verify")["ok"]
