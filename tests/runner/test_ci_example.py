@@ -23,7 +23,6 @@ MAIN = "refs/heads/main"
 STORE = ".local/share/coldbench"
 PROGRAMS = {
     "runner": f'#!/bin/sh\nPYTHONPATH={shlex.quote(str(PROJECT))} exec {shlex.quote(sys.executable)} -m runner "$@"\n',
-    "systemd-run": '#!/bin/sh\n[ "$1 $2 $3 $4" = "--user --scope -p Delegate=yes" ] && shift 4 && exec "$@"\n',
     "sudo": "#!/bin/sh\necho 'only the step `host` may change the host' >&2; exit 1\n",
 }
 
