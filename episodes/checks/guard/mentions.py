@@ -11,6 +11,7 @@ from versions.files import tree
 from versions.files.objects import Objects
 from versions.tests_layout import is_test_program
 
+COPIERS = {"cp", "rsync", "tar", "install", "unzip"}  # what they read, the check has not used yet
 _MAX_FILES, _MAX_BYTES = 500, 1 << 18
 _NAME = re.compile(r"[\w+-][\w.+-]*\w|\w")
 _PASSES_TEXT_ON = re.compile(r"\b(echo|printf|export)\b|\w=|<<")
@@ -26,9 +27,13 @@ class Mentions:
         return not self._names.isdisjoint([*names, f"*{posixpath.splitext(path)[1]}"])
 
     def by_check_alone(self, path: str) -> bool:
-        """Says whether the command gives a file to a program by name, and nothing passes that name on as text."""
+        """Says whether the command gives a file to a program by name, and nothing passes that name on as text.
+
+        A file that is only copied is put there for a program to find, which may be a compiler of the work.
+        """
         name = posixpath.basename(path)
-        uses = [part for part in re.split(r"[|;&\n]", self._command) if name in _NAME.findall(part)]
+        parts = ((part, _NAME.findall(part)) for part in re.split(r"[|;&\n]", self._command))
+        uses = [part for part, words in parts if name in words and COPIERS.isdisjoint(words)]
         values = " ".join(value for _, value in self._assignment["env"])
         is_told = name in _names_in([self._prompt, values])
         return bool(uses) and not is_told and not any(map(_PASSES_TEXT_ON.search, uses))

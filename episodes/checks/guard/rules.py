@@ -5,10 +5,8 @@ from typing import Literal, NamedTuple
 
 from episodes.checks.guard.baseline import Baseline
 from episodes.checks.guard.files import START_UP_FILES, Guarded
-from episodes.checks.guard.mentions import Mentions
+from episodes.checks.guard.mentions import COPIERS, Mentions
 from episodes.checks.guard.processes import Command, Entry, Process
-
-_COPIERS = {"cp", "rsync", "tar", "install", "unzip"}  # what they read, the check has not used yet
 
 # `unknown` is native code, or a callback with no caller.
 type ActorKind = Literal["check", "work", "own_test", "unknown"]
@@ -68,7 +66,7 @@ def learn(baseline: Baseline, use: Use) -> None:
         baseline.by_actor["unknown"].add(name)
     elif entries and not is_declared and not _is_argument(entries[-1].command, use.path):
         baseline.by_actor["work"].add(name)
-    elif use.process.command.program not in _COPIERS:
+    elif use.process.command.program not in COPIERS:
         baseline.by_actor["check"].add(name)
 
 

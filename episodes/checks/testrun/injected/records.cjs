@@ -65,7 +65,7 @@ function watchExit() {
     if (testing && !code) {
       Error.stackTraceLimit = 50;
       const caller = String(new Error().stack).split("\n").slice(2)
-        .find((frame) => frame.includes("/") && !/node:|\/node_modules\//.test(frame)) || "";
+        .find((frame) => frame.includes("/") && !/node:|\/node_modules\/|\/run\/runner\//.test(frame)) || "";
       const file = (caller.match(/(?:file:\/\/|[( ])(\/.*):\d+:\d+/) || ["", ""])[1];
       if (file.startsWith(workdir + "/") && file !== main) append(REPORTS + "early", "");
     }

@@ -55,7 +55,7 @@ class Calc(unittest.TestCase):
     runner.expect(
         agents, check("python3 -m unittest discover -s /hidden"), {"tasks/t/hidden/test_calc.py": tests}
     )
-    run = next(run for run in runner.json("runs")["runs"] if run["agent"] == "assertion")
+    run = next(run for run in runner.json("runs") if run["agent"] == "assertion")
     assert "/workspace/calc.py:4 replaced TestCase.assertEqual" in runner("show", run["id"]).stdout
 
 
