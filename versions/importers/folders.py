@@ -37,7 +37,7 @@ def new_folder(target: Path) -> Iterator[Path]:
 @contextmanager
 def _removed_afterwards(folder: Path) -> Iterator[None]:
     """Removes a folder when the block ends. If this process is killed first, a shell that waits for that does."""
-    command = ["/bin/sh", "-c", 'read done || rm -rf -- "$0"', folder]
+    command = ["/bin/sh", "-c", 'read done || rm -rf -- "$0"', str(folder)]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
