@@ -38,7 +38,7 @@ class Lines:
     def finished(self, run: Run) -> None:
         self._filled += outcome.fills_its_slot(run)
         cause = run["outcome"] if outcome.fills_its_slot(run) else run["ended"]
-        what = run["outcome"] if run["scored"] else f"{cause} (not scored)"
+        what = labels.result(run) if run["scored"] else f"{cause} (not scored)"
         count = f"[{self._filled}/{self._planned}] " if self._planned else ""
         fault = f": {run['fault']}" if run.get("fault") else ""
         attempt = f"{run['task']}  {labels.arm(run)}  #{run['attempt']}"

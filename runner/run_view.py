@@ -36,6 +36,7 @@ def _facts(store: Store, run: Run) -> None:
     rows = [
         ("run", run["run"]),
         ("outcome", run.get("outcome")),
+        ("score", labels.score(run)),
         ("why", outcome.why(run)),
         ("fault", run.get("fault")),
         ("notes", " ".join(labels.marks(run))),
@@ -99,8 +100,10 @@ def _checks(objects: Objects, run: Run, limit: int) -> None:
         _heading("Checks")
     for check in run.get("checks", []):
         verdict = "pass" if check["passed"] else "timeout" if check["timed_out"] else "fail"
-        notes = [check["detail"], "" if check["blocker"] else "not a blocker"]
+        notes = [labels.reward(check), check["detail"], "" if check["blocker"] else "not a blocker"]
         terminal.table((), [("", verdict, check["name"], "; ".join(filter(None, notes)))])
+        for name, number in objects.get_json(doc) if (doc := check.get("scores_doc")) else ():
+            terminal.indented(f"{name}: {units.show_score(number, exact=True)}", " " * 8)
         if undone := check.get("undone_doc"):
             terminal.indented(
                 f"put back, lest it steer the runner: {', '.join(objects.get_json(undone))}", " " * 8

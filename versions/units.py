@@ -68,6 +68,14 @@ def show_share(share: float | None, signed: bool = False) -> str:
     return f"{percent:{sign}.{digits}f}%"
 
 
+def show_score(score: float | None, signed: bool = False, exact: bool = False) -> str:
+    """Formats a score to three or four figures, or with `exact` to ten."""
+    if score is None:
+        return "–"
+    figures = 10 if exact else 3 if abs(score) < 10 else min(10, max(4, len(f"{abs(score):.0f}")))
+    return f"{score + 0.0:{'+' if signed else ''},.{figures}g}"
+
+
 def show_cost(usd: float | None) -> str:
     return "–" if usd is None else f"${usd:,.4f}" if usd < 1 else f"${usd:,.2f}"
 

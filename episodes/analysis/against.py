@@ -1,43 +1,38 @@
 """Compares an episode with an earlier one (`--against`), on the tasks that are the same and graded alike."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
-from episodes.analysis import changes, excluded_tasks, gate, report, report_warnings
+from episodes.analysis import before_after, changes, excluded_tasks, gate, report, report_warnings
+from episodes.analysis.before_after import Pair
 from episodes.analysis.changes import Reader, Side
 from episodes.analysis.report import ArmKey
-from episodes.analysis.report_types import Comparison, Findings, Flip, LeftOut, Report, Verdict
+from episodes.analysis.report_types import Comparison, Findings, Flip, LeftOut, Report, Verdict, difference_of
 from episodes.analysis.report_warnings import NotComparable
-from episodes.records import labels
+from episodes.analysis.stats.multiple_testing import DIRECTIONS
+from episodes.analysis.tables import figures
+from episodes.records import labels, scoring
 from episodes.records.kinds import Episode
 from episodes.records.outcome import was_taken_out
 from episodes.records.run import Run, grader_of
-from episodes.store import Store, find, version_facts
+from episodes.store import Store, find, status, version_facts
 from versions.errors import InputError
 from versions.model.manifest import read_manifest
-from versions.units import plural, show_share
+from versions.units import plural
 
 _DIFFERENT_TIMES = (
     "These runs were made at different times, so the host or provider may have changed between them."
 )
 
 
-@dataclass
-class _Pair:
-    """Two arms' runs on the tasks in common."""
-
-    baseline: str
-    arm: str
-    before: list[Run] = field(default_factory=list)
-    after: list[Run] = field(default_factory=list)
-    same: set[str] = field(default_factory=set)  # tasks on which both have the very same runs, through reuse
-    overlap: int = 0  # other runs that both have, and that count on one side only
-    unscored: list[str] = field(default_factory=list)  # tasks on which a side has no scored run
-
-
 def compare_episodes(
     store: Store, episode: Episode, earlier: Episode, reader: Reader | None = None
 ) -> Report:
+    if status.started(episode) < status.started(earlier):
+        raise NotComparable(
+            f"episode {earlier['episode'][:8]} started after {episode['episode'][:8]}, so it can't stand for “before”",
+            f"runner report {earlier['episode'][:8]} --against {episode['episode'][:8]}",
+        )
     sides = before, after = Side(store, earlier), Side(store, episode)
     tasks, left_out = _common_tasks(before, after)
     arms = [arm for arm in after.arms if arm in before.arms]
@@ -46,17 +41,13 @@ def compare_episodes(
             "the two episodes have no arm in common: no agent and condition of the same names"
         )
     names = {arm: labels.short_arm_name(*arm, after.plan["agents"], after.plan["conditions"]) for arm in arms}
-    pairs = {
-        arm: _pair(f"{name} (before)", name, before.runs_of(arm), after.runs_of(arm), tasks)
-        for arm, name in names.items()
-    }
+    pairs = {arm: _pair(sides, (f"{name} (before)", name), (arm, arm), tasks) for arm, name in names.items()}
     if not any(pair.after for pair in pairs.values()):
-        raise NotComparable("the two episodes have no task on which an arm has scored runs in both")
+        reason = next(reason for pair in pairs.values() for reason in pair.left_out.values())
+        raise NotComparable(f"the two episodes have no task on which an arm can be compared: {reason}")
     for pair in pairs.values():
-        left_out += [
-            LeftOut(task=t, reason=f"{pair.arm} has no scored run in one episode") for t in pair.unscored
-        ]
-    found = _findings(sides, list(pairs.values()))
+        left_out += [LeftOut(task=task, reason=reason) for task, reason in pair.left_out.items()]
+    found = _findings(sides, list(pairs.values()), is_for_a_gate=True)
     for side, other, where in ((after, before, "the earlier episode"), (before, after, "this episode")):
         if alone := [labels.arm_name(*arm, by_hand=False) for arm in side.arms if arm not in other.arms]:
             found["warnings"].append(f"Not compared, as they are not in {where}: {', '.join(alone)}.")
@@ -109,7 +100,7 @@ def two_arms(store: Store, baseline: tuple[Episode, ArmKey], other: tuple[Episod
             for e, arm in (baseline, other)
         ]
         found = _findings(
-            sides, [_pair(names[0], names[1], before.runs_of(first), after.runs_of(second), tasks)]
+            sides, [_pair(sides, (names[0], names[1]), (first, second), tasks)], is_for_a_gate=False
         )
     found["warnings"] += [f"The task {each['task']} is left out: {each['reason']}." for each in left_out[:20]]
     return found
@@ -167,94 +158,101 @@ def _why_not_comparable(
     return f"its {', '.join(changes.of_task(next(manifests), next(manifests), task))} changed"
 
 
-def _pair(baseline: str, arm: str, before: list[Run], after: list[Run], tasks: Sequence[str]) -> _Pair:
-    """Pairs runs task by task. A run that both sides reuse counts on one, unless they have nothing else."""
-    pair, by_task = _Pair(baseline, arm), [_by_task(runs) for runs in (before, after)]
-    for task in tasks:
-        old, new = (runs.get(task, []) for runs in by_task)
-        old_ids, new_ids = ({run["run"] for run in runs if run["scored"]} for runs in (old, new))
-        if not old_ids or not new_ids:
-            pair.unscored.append(task)
-            continue
-        if old_ids == new_ids:
-            pair.same.add(task)
-        elif new_ids - old_ids:
-            new = [run for run in new if run["run"] not in old_ids]
-        else:
-            old = [run for run in old if run["run"] not in new_ids]
-        pair.overlap += 0 if task in pair.same else len(old_ids & new_ids)
-        pair.before += old
-        pair.after += new
-    return pair
+def _pair(
+    sides: tuple[Side, Side], names: tuple[str, str], arms: tuple[ArmKey, ArmKey], tasks: Sequence[str]
+) -> Pair:
+    before, after = (side.runs_of(arm) for side, arm in zip(sides, arms, strict=True))
+    unchanged = changes.unchanged_on(sides, arms[0], tasks) if arms[0] == arms[1] else set()
+    return before_after.pair(names, before, after, tasks, unchanged, sides[1].episode["episode"])
 
 
-def _by_task(runs: list[Run]) -> dict[str, list[Run]]:
-    found: dict[str, list[Run]] = {}
-    for run in runs:
-        found.setdefault(run["task"], []).append(run)
-    return found
-
-
-def _findings(sides: tuple[Side, Side], pairs: list[_Pair]) -> Findings:
+def _findings(sides: tuple[Side, Side], pairs: list[Pair], is_for_a_gate: bool) -> Findings:
     arms = {name: runs for p in pairs for name, runs in ((p.baseline, p.before), (p.arm, p.after))}
     runs = list({run["run"]: run for side in sides for run in side.runs}.values())
     warnings = [
         _DIFFERENT_TIMES,
         *report_warnings.of_runs(sides[0].store, [side.episode for side in sides], runs),
     ]
-    if overlap := sum(pair.overlap for pair in pairs):
-        warnings.append(f"Reused runs that are in both episodes, and count in only one here: {overlap}.")
+    if aside := sum(pair.set_aside for pair in pairs):
+        warnings.append(
+            f"Runs left off a side, so that none from now is older than one from before: {aside}."
+        )
+    warnings += [
+        f"{pair.arm} is another build than before, and on {plural(pair.reversed, 'task')} its runs are the older ones."
+        for pair in pairs
+        if pair.reversed and is_for_a_gate
+    ]
     return report.between(
         sides[0].store,
         arms,
         [(p.baseline, p.arm) for p in pairs],
         warnings + report_warnings.of_models(arms),
-        is_for_a_gate=True,
+        is_for_a_gate=is_for_a_gate,
     )
 
 
-def _flips(pair: _Pair, rows: Mapping[tuple[str, str | None], Comparison]) -> list[Flip]:
-    """Returns the tasks on which the rate has moved, the greatest loss first."""
+def _flips(pair: Pair, rows: Mapping[tuple[str, str | None], Comparison]) -> list[Flip]:
+    """Returns the tasks on which the rate or the score has moved, the greatest loss first."""
 
     def ids(runs: list[Run]) -> list[str]:
-        return [run["run"] for run in sorted(runs, key=lambda run: run["outcome"] == "pass") if run["scored"]]
+        return [run["run"] for run in sorted(runs, key=_merit) if run["scored"]]
 
-    before, after = _by_task(pair.before), _by_task(pair.after)
-    moved = [(difference, task) for task in after if (difference := rows[pair.arm, task]["rate_difference"])]
-    return [
-        {
+    before, after = before_after.by_task(pair.before), before_after.by_task(pair.after)
+    moved = [(difference, task) for task in after if (difference := difference_of(rows[pair.arm, task]))]
+    flips = []
+    for difference, task in sorted(moved):
+        row = rows[pair.arm, task]
+        flip: Flip = {
             "task": task,
             "arm": pair.arm,
-            "baseline_passes": rows[pair.arm, task]["baseline_passes"],
+            "change": "lost" if difference < 0 else "gained",
+            "baseline_passes": row["baseline_passes"],
             "baseline_runs": ids(before[task]),
-            "passes": rows[pair.arm, task]["arm_passes"],
+            "passes": row["arm_passes"],
             "runs": ids(after[task]),
-            "conclusion": rows[pair.arm, task]["conclusion"],
-            "finding": rows[pair.arm, task]["finding"],
+            "conclusion": row["conclusion"],
+            "finding": row["finding"],
         }
-        for _, task in sorted(moved)
-    ]
+        if "arm_score" in row:
+            flip |= {"baseline_score": row["baseline_score"], "score": row["arm_score"]}
+        flips.append(flip)
+    return flips
 
 
-def _verdict(pair: _Pair, row: Comparison, flips: list[Flip], earlier: Episode) -> Verdict:
+def _merit(run: Run) -> float:
+    score = scoring.score_of(run)
+    return -math.inf if score is None else score
+
+
+def _bar(flip: Flip) -> float:
+    """Returns the score below which a run is to blame for a lost task."""
+    score = flip.get("baseline_score")
+    return 1 if score is None else score
+
+
+def _verdict(pair: Pair, row: Comparison, flips: list[Flip], earlier: Episode) -> Verdict:
     verdict: Verdict = {
         "kind": "regression",
-        "metric": "pass_rate",
-        "text": f"{pair.arm} is no worse than in episode {earlier['episode'][:8]}",
+        "metric": "score" if "arm_score" in row else "pass_rate",
+        "text": f"{pair.arm} is not shown to be worse than in episode {earlier['episode'][:8]}",
         "runs": [],
     }
     if not row["tasks"]:
-        return verdict | {"verdict": "unjudged", "detail": "no task has scored runs of it in both episodes"}
+        return verdict | {"verdict": "unjudged", "detail": "no task has runs of it from before and from now"}
     if len(pair.same) == row["tasks"]:
-        return verdict | {"verdict": "held", "detail": "these are the same runs, reused"}
-    change = show_share(row["rate_difference"], signed=True)
-    verdict["detail"] = f"{row['finding']}; {change} on {plural(row['tasks'], 'task')}"
-    if row["conclusion"] == "passes_less":
-        worse = [
-            f for f in flips if f["passes"] / len(f["runs"]) < f["baseline_passes"] / len(f["baseline_runs"])
-        ]
-        failing = [run for flip in worse for run in flip["runs"][: len(flip["runs"]) - flip["passes"]]]
-        return verdict | {"verdict": "missed", "runs": failing}
+        return verdict | {
+            "verdict": "held",
+            "detail": "it has not run since: these are the same runs, reused",
+        }
+    lost = [flip for flip in flips if flip["change"] == "lost"]
+    verdict["detail"] = (
+        f"{row['finding']}; {figures.difference(row)} on {plural(row['tasks'], 'task')}{figures.difference_span(row)};"
+        f" {len(lost)} lost, {len(flips) - len(lost)} gained"
+    )
+    if DIRECTIONS.get(row["conclusion"]) == -1:
+        merits = {run["run"]: _merit(run) for run in pair.after}
+        worse = [run for flip in lost for run in flip["runs"] if merits[run] < _bar(flip)]
+        return verdict | {"verdict": "missed", "runs": worse}
     return verdict | {"verdict": "held" if row["enough_tasks"] else "skipped"}
 
 

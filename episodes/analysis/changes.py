@@ -55,6 +55,9 @@ class Side:
     def arms(self) -> list[tuple[str, str]]:
         return [(agent["name"], each) for agent in self.plan["agents"] for each in self.plan["conditions"]]
 
+    def agent(self, name: str) -> Agent:
+        return next(agent for agent in self.plan["agents"] if agent["name"] == name)
+
     def runs_of(self, arm: tuple[str, str]) -> list[Run]:
         return [run for run in self.runs if (run["agent"], run["condition"]) == arm]
 
@@ -79,8 +82,18 @@ def of_arm(
     return found
 
 
+def unchanged_on(sides: tuple[Side, Side], arm: tuple[str, str], tasks: Sequence[str]) -> set[str]:
+    """Returns the tasks on which an arm is the same build in both episodes."""
+    before, after = (identity.build_of(side.manifest, side.agent(arm[0]), arm[1]) for side in sides)
+
+    def start(side: Side, task: str) -> object:
+        return side.manifest["tasks"][task].get("starts", {}).get(arm[1])
+
+    return {task for task in tasks if before == after and start(sides[0], task) == start(sides[1], task)}
+
+
 def _described(side: Side, arm: tuple[str, str], reader: Reader | None) -> Mapping[str, object]:
-    agent = next(agent for agent in side.plan["agents"] if agent["name"] == arm[0])
+    agent = side.agent(arm[0])
     served = {model for run in side.runs_of(arm) if run["scored"] for model in run.get("served_models", ())}
     manifest, agent = (
         (reader.manifest(side.manifest), reader.agent(agent)) if reader else (side.manifest, agent)

@@ -8,6 +8,7 @@ from itertools import product
 from typing import Literal
 
 from episodes.analysis.report_types import Verdict
+from episodes.analysis.stats import scale
 from episodes.records import labels
 from episodes.records.outcome import was_taken_out
 from episodes.records.plan import Plan
@@ -15,7 +16,9 @@ from episodes.records.run import Run, cost_of, total_tokens
 from versions import units
 from versions.model.roster import Claim, RedLine
 
-METRICS: dict[str, Callable[[Run], float | None]] = {
+type Metric = Callable[[Run], float | None]
+
+METRICS: dict[str, Metric] = {
     "tokens": total_tokens,
     "turns": lambda run: run.get("activity", {}).get("turns"),
     "tool_calls": lambda run: run.get("activity", {}).get("tool_calls"),
@@ -39,10 +42,16 @@ def judge(
         incomplete = f"the episode has {len(plan['tasks'])} of the {tasks} tasks"
     # A line about one task that is excluded can't be judged. A line about all tasks is judged on the rest.
     rest = plan | {"tasks": [task for task in plan["tasks"] if task not in excluded] or plan["tasks"]}
-    verdicts = [_claim(claim, plan, scored, incomplete) for claim in plan["claims"]]
+    score = scale.of_runs(scored).of_run
+    metrics = METRICS | {"score": score}
+    floors: dict[str, Callable[[Run], float]] = {
+        "score": score,
+        "pass_rate": lambda run: int(run["outcome"] == "pass"),
+    }
+    verdicts = [_claim(claim, metrics[claim["metric"]], plan, scored, incomplete) for claim in plan["claims"]]
     for line in plan["red_lines"]:
-        if line["metric"] == "pass_rate":
-            verdicts.append(_floor(line, plan if line["task"] else rest, scored, voided, finished))
+        if value := floors.get(line["metric"]):
+            verdicts.append(_floor(line, value, plan if line["task"] else rest, scored, voided, finished))
             continue
         verdicts.append(_red_line(line, plan, scored, finished))
         if crossing := _red_line(line, plan, voided, finished)["runs"]:
@@ -57,7 +66,7 @@ def judge(
     return verdicts
 
 
-def _claim(claim: Claim, plan: Plan, runs: list[Run], incomplete: str) -> Verdict:
+def _claim(claim: Claim, metric: Metric, plan: Plan, runs: list[Run], incomplete: str) -> Verdict:
     bound: Literal["at_most", "at_least"] = "at_most" if claim["at_most"] is not None else "at_least"
     text = (
         f"{claim['metric']} of {claim['of']} {bound.replace('_', ' ')} {claim[bound]:g} of {claim['over']}'s"
@@ -66,13 +75,13 @@ def _claim(claim: Claim, plan: Plan, runs: list[Run], incomplete: str) -> Verdic
         [run for run in runs if name in _names(run, name in plan["conditions"])]
         for name in (claim["of"], claim["over"])
     ]
-    of, over = (
-        [value for run in side if (value := METRICS[claim["metric"]](run)) is not None] for side in sides
-    )
-    totals = [_total(claim["metric"], side, plan) for side in sides]
-    ratio = totals[0] / totals[1] if of and totals[1] else None
+    of, over = ([value for run in side if (value := metric(run)) is not None] for side in sides)
+    totals = [_total(metric, side, plan) for side in sides]
+    ratio = totals[0] / totals[1] if of and totals[1] > 0 else None
     medians = (
-        statistics.median(of) / statistics.median(over) if of and over and statistics.median(over) else None
+        statistics.median(of) / statistics.median(over)
+        if of and over and statistics.median(over) > 0
+        else None
     )
     result: Verdict = {
         **claim,
@@ -89,7 +98,7 @@ def _claim(claim: Claim, plan: Plan, runs: list[Run], incomplete: str) -> Verdic
             f"the arms have unequal scored runs ({len(sides[0])} and {len(sides[1])}, counted task by task)"
         )
     elif [len(of), len(over)] != [len(side) for side in sides] or ratio is None:
-        obstacle = f"{claim['metric']} was not measured in every run, or adds up to 0"
+        obstacle = f"{claim['metric']} was not measured in every run, or adds up to 0 or less"
     else:
         limit = Fraction(str(claim[bound]))
         held = ratio <= limit if bound == "at_most" else ratio >= limit
@@ -122,11 +131,11 @@ def _attempts(runs: list[Run], plan: Plan) -> Counter[str]:
     return counts
 
 
-def _total(metric: str, runs: list[Run], plan: Plan) -> Fraction:
+def _total(metric: Metric, runs: list[Run], plan: Plan) -> Fraction:
     """Adds up a metric, with the runs counted as `_attempts` counts them."""
     total = Fraction()
     for cell in _cells(runs).values():
-        values = sum(Fraction(str(METRICS[metric](run) or 0)) for run in cell)
+        values = sum(Fraction(str(metric(run) or 0)) for run in cell)
         total += values * Fraction(_attempts(cell, plan).total(), len(cell))
     return total
 
@@ -160,34 +169,48 @@ def _red_line(line: RedLine, plan: Plan, runs: list[Run], finished: bool) -> Ver
     return result | {"verdict": "held", "detail": f"in all {len(values)} runs that measured it", "runs": []}
 
 
-def _floor(line: RedLine, plan: Plan, scored: list[Run], voided: list[Run], finished: bool) -> Verdict:
-    """Judges a minimum on each arm's pass rate, in which every task weighs the same."""
+def _floor(
+    line: RedLine,
+    value: Callable[[Run], float],
+    plan: Plan,
+    scored: list[Run],
+    voided: list[Run],
+    finished: bool,
+) -> Verdict:
+    """Judges a minimum on each arm's pass rate or mean score, in which every task weighs the same."""
     floor, tasks = Fraction(str(line["at_least"])), [t for t in plan["tasks"] if line["task"] in (None, t)]
     where = f"in {line['task']}" if line["task"] else "over all tasks"
-    text = f"pass_rate at least {100 * line['at_least']:g}% {where}"
+    is_a_rate = line["metric"] == "pass_rate"
+    bound = f"{100 * line['at_least']:g}%" if is_a_rate else units.show_score(line["at_least"], exact=True)
+    text = f"{line['metric']} at least {bound} {where}"
     result: Verdict = {**line, "kind": "red_line", "text": text, "runs": []}
     if not tasks:
         return result | {"verdict": "skipped", "detail": "the task is not in this episode"}
     if not finished:
         return result | {"verdict": "unjudged", "detail": "the episode is not finished"}
+
+    def falls_short(run: Run) -> bool:
+        return run["outcome"] != "pass" if is_a_rate else value(run) < line["at_least"]
+
     cells, rates, failing, gaps = _cells(scored), dict[str, Fraction](), list[str](), list[str]()
     for agent, condition in product(plan["agents"], plan["conditions"]):
         arm = labels.short_arm_name(agent["name"], condition, plan["agents"], plan["conditions"])
         own = {task: cells.get((task, agent["name"], condition), []) for task in tasks}
         gaps += [f"{arm} has no scored run on {task}" for task, runs in own.items() if not runs]
         if by_task := [
-            Fraction(sum(r["outcome"] == "pass" for r in runs), len(runs)) for runs in own.values() if runs
+            statistics.mean(Fraction(str(value(run))) for run in runs) for runs in own.values() if runs
         ]:
             rates[arm] = statistics.mean(by_task)
             if rates[arm] < floor:
-                failing += [run["run"] for runs in own.values() for run in runs if run["outcome"] != "pass"]
+                failing += [run["run"] for runs in own.values() for run in runs if falls_short(run)]
     below = [arm for arm, rate in rates.items() if rate < floor]
     if gaps and not below:
         return result | {"verdict": "unjudged", "detail": gaps[0]}
     named = below or [min(rates, key=rates.__getitem__)]
-    detail = ", ".join(f"{arm} has {units.show_share(float(rates[arm]))}" for arm in named)
+    show = units.show_share if is_a_rate else units.show_score
+    detail = ", ".join(f"{arm} has {show(float(rates[arm]))}" for arm in named)
     if not below and len(rates) > 1:
         detail += ", the lowest"
-    if excused := [run["run"][:8] for run in voided if run["task"] in tasks and run["outcome"] != "pass"]:
-        detail += f"; voided runs that did not pass: {' '.join(excused)}"
+    if excused := [run["run"][:8] for run in voided if run["task"] in tasks and falls_short(run)]:
+        detail += f"; voided runs that {'did not pass' if is_a_rate else 'scored less'}: {' '.join(excused)}"
     return result | {"verdict": "crossed" if below else "held", "detail": detail, "runs": failing}

@@ -7,15 +7,16 @@ from itertools import combinations
 from typing import TypedDict
 
 from episodes.analysis import excluded_tasks, report_warnings, standings
-from episodes.analysis.standings import ArmResult, Cell, Score
-from episodes.analysis.stats import multiple_testing, paired
-from episodes.analysis.stats.paired import Counts
+from episodes.analysis.standings import ArmResult, Cell, Figures
+from episodes.analysis.stats import multiple_testing, paired, scale
+from episodes.analysis.stats.scale import Scale
 from episodes.records import labels
 from episodes.records.kinds import POOLED, Version
 from episodes.store import Store, catalog, find, status, version_facts
+from versions.units import plural
 
 
-class Build(Score):
+class Build(Figures):
     """All the runs of one build of an arm."""
 
     build: str  # a hash of its harness, model, effort, options, provider and condition
@@ -24,14 +25,15 @@ class Build(Score):
     last_at: str
 
 
-class Point(Score):
-    """An arm in one episode."""
+class Point(Figures):
+    """An arm in one episode: its own runs, and on a task that it only reused, those of the last episode to run it."""
 
     episode: str
     at: str
     label: str
     task_set: str  # equal where two points are of the same tasks
-    build: int  # 0 is the arm's current build, 1 the first of its `history`, and so on
+    build: int  # 0 is the build that stands for the arm, 1 the first of its `history`, and so on
+    new_runs: int  # that the episode made itself
 
 
 class Entry(Build):
@@ -42,7 +44,8 @@ class Entry(Build):
     rank: int | None  # 1 + the arms that are shown to be better; None if it lacks tasks
     lowest_rank: int | None  # behind all the arms that it is not shown to beat
     tied_with: list[str]
-    history: list[Build]  # its earlier builds, newest first
+    history: list[Build]  # its other builds, newest first
+    newer_builds: int  # how many of those came later, and lack tasks
     trend: list[Point]  # oldest first
 
 
@@ -51,6 +54,7 @@ class Leaderboard(TypedDict):
     version: str
     label: str
     tasks: int
+    has_scores: bool  # some run's score says more than pass or fail, so scores lead
     arms: list[Entry]  # best first
     unranked: list[Entry]
     warnings: list[str]
@@ -105,31 +109,43 @@ def _cached_leaderboard(store: Store, version: str, episodes: tuple[tuple[str, i
         for arm, result in standings.of_episode(store, episode, changed, wanted).items():
             arm_results.setdefault(arm, []).append(result)
     agents, conditions = ({arm[part] for arm in arm_results} for part in (0, 1))
+    measured = scale.of_scores(run for found in arm_results.values() for each in found for run in each.scores)
     entries, current_builds = list[Entry](), dict[str, _BuildResults]()
     for (agent, condition), found in sorted(arm_results.items()):
         name, pools = labels.short_arm_name(agent, condition, agents, conditions), _builds(found)
+        newer = max(
+            range(len(pools)), key=lambda number: len(pools[number].cells)
+        )  # the first of the fullest
+        pools.insert(0, pools.pop(newer))
         current_builds[name] = pools[0]
         entries.append(
             {
                 "arm": name,
                 "agent": agent,
                 "condition": condition,
-                **_build(pools[0], named),
+                **_build(pools[0], named, measured),
                 "missing_tasks": sorted(tasks.keys() - pools[0].cells.keys()),
                 "rank": None,
                 "lowest_rank": None,
                 "tied_with": [],
-                "history": [_build(pool, named) for pool in pools[1:]],
-                "trend": _trend(found, pools, named),
+                "history": [_build(pool, named, measured) for pool in pools[1:]],
+                "newer_builds": newer,
+                "trend": _trend(found, pools, named, measured),
             }
         )
-    ranked = sorted((e for e in entries if not e["missing_tasks"]), key=lambda e: -(e["task_rate"] or 0))
-    warnings = _rank(ranked, current_builds)
+    ranked = sorted((e for e in entries if not e["missing_tasks"]), key=lambda e: -(e["mean_score"] or 0))
+    warnings = _rank(ranked, current_builds, measured) + [
+        f"{entry['arm']} has a newer build, tried on {entry['history'][0]['tasks']} of {plural(len(tasks), 'task')}."
+        " The one before stands until it has as many."
+        for entry in entries
+        if entry["newer_builds"]
+    ]
     return {
         "benchmark": chosen["name"],
         "version": version,
         "label": find.label(chosen),
         "tasks": len(tasks),
+        "has_scores": measured.has_scores,
         "arms": ranked,
         "unranked": [entry for entry in entries if entry["missing_tasks"]],
         "warnings": excluded_tasks.warnings(excluded) + warnings + _warnings(current_builds),
@@ -149,11 +165,10 @@ def _builds(arm_results: Sequence[ArmResult]) -> list[_BuildResults]:
     return pools
 
 
-def _build(pool: _BuildResults, named: Mapping[str, str]) -> Build:
+def _build(pool: _BuildResults, named: Mapping[str, str], measured: Scale) -> Build:
     newest = pool.arm_results[0]
-    is_one_episode = len(pool.arm_results) == 1 and newest.own == newest.counted and len(pool.siblings) == 1
     return {
-        **(newest.score if is_one_episode else standings.score(pool.cells)),
+        **standings.figures(pool.cells, measured),
         "build": newest.build,
         "episodes": [result.episode for result in pool.arm_results],
         "label": named[newest.version],
@@ -162,24 +177,37 @@ def _build(pool: _BuildResults, named: Mapping[str, str]) -> Build:
 
 
 def _trend(
-    arm_results: Sequence[ArmResult], pools: Sequence[_BuildResults], named: Mapping[str, str]
+    arm_results: Sequence[ArmResult],
+    pools: Sequence[_BuildResults],
+    named: Mapping[str, str],
+    measured: Scale,
 ) -> list[Point]:
+    """Returns a point for each episode. Pooling what it reused would move the line though nothing ran."""
     builds = {result.episode: number for number, pool in enumerate(pools) for result in pool.arm_results}
-    return [
-        {
-            **s.score,
-            "episode": s.episode,
-            "at": s.at,
-            "label": named[s.version],
-            "task_set": s.task_set,
-            "build": builds[s.episode],
+    points, latest = list[Point](), dict[tuple[str, str, str | None], Cell]()
+    for result in arm_results:
+        starts = result.starts
+        latest |= {(result.build, task, starts.get(task)): cell for task, cell in result.own.items()}
+        carried = {
+            task: latest.get((result.build, task, starts.get(task)), cell)
+            for task, cell in result.reused.items()
         }
-        for s in arm_results
-        if s.counted
-    ]
+        if cells := carried | result.own:
+            points.append(
+                {
+                    **standings.figures(cells, measured),
+                    "episode": result.episode,
+                    "at": result.at,
+                    "label": named[result.version],
+                    "task_set": result.task_set,
+                    "build": builds[result.episode],
+                    "new_runs": sum(cell.runs for cell in result.own.values()),
+                }
+            )
+    return points
 
 
-def _rank(ranked: Sequence[Entry], current_builds: Mapping[str, _BuildResults]) -> list[str]:
+def _rank(ranked: Sequence[Entry], current_builds: Mapping[str, _BuildResults], measured: Scale) -> list[str]:
     """Fills in ranks and ties from paired tests, and returns a warning if there are too few tasks.
     It reserves the share of the 5% that a report spends on other tests, so it finds no more than a report."""
     cells, tests = {entry["arm"]: current_builds[entry["arm"]].cells for entry in ranked}, []
@@ -187,14 +215,14 @@ def _rank(ranked: Sequence[Entry], current_builds: Mapping[str, _BuildResults]) 
         any(c.runs >= multiple_testing.ENOUGH_RUNS for c in by_task.values()) for by_task in cells.values()
     )
     with_a_model = sum(current_builds[arm].arm_results[0].has_a_model for arm in cells)
+    results = {
+        arm: [by_task[task].results(task, measured) for task in sorted(by_task)]
+        for arm, by_task in cells.items()
+    }
     for better, worse in combinations(ranked, 2):
-        theirs = cells[worse["arm"]]
-        counts = [
-            Counts(theirs[t].passes, theirs[t].runs, c.passes, c.runs)
-            for t, c in cells[better["arm"]].items()
-        ]
-        differences, runs = [task.difference for task in counts], (worse["scored"], better["scored"])
-        tests.append(multiple_testing.over_tasks(paired.p_value(counts), differences, len(counts), runs))
+        pairs = list(zip(results[worse["arm"]], results[better["arm"]], strict=True))
+        differences, runs = [paired.difference(*pair) for pair in pairs], (worse["scored"], better["scored"])
+        tests.append(multiple_testing.over_tasks(paired.p_value(pairs), differences, len(pairs), runs))
     multiple_testing.correct(tests, reserved=(2 if well_tried > 1 else 1) * (2 if with_a_model > 1 else 1))
     for entry in ranked:
         entry.update({"rank": 1, "lowest_rank": len(ranked)})

@@ -1,4 +1,4 @@
-"""Builds the report on an episode, or on all of a version's: pass rates, comparisons and warnings."""
+"""Builds the report on an episode, or on all of a version's: pass rates, scores, comparisons and warnings."""
 
 import statistics
 from collections import Counter
@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 from episodes.analysis import claims, excluded_tasks, gate, report_warnings
 from episodes.analysis.report_types import Findings, Medians, Report, ReportedArm
-from episodes.analysis.stats import comparisons, entropy, rates
+from episodes.analysis.stats import comparisons, entropy, rates, scale
 from episodes.analysis.stats.comparisons import Sample
 from episodes.analysis.stats.multiple_testing import ENOUGH_RUNS
+from episodes.analysis.stats.scale import Scale
 from episodes.records import labels, outcome
 from episodes.records.kinds import POOLED, Episode, Version
 from episodes.records.measures import Process
@@ -85,6 +86,7 @@ def only_pair(found: Findings, baseline: str, arm: str) -> Findings:
     """Returns only what was found about two arms."""
     totals = {each["arm"]: each for each in found["arms"]}
     return {
+        "has_scores": found["has_scores"],
         "arms": [totals[baseline], totals[arm]],
         "comparisons": [
             row for row in found["comparisons"] if (row["baseline"], row["arm"]) == (baseline, arm)
@@ -113,7 +115,8 @@ def between(
     intervals: bool = True,
     is_for_a_gate: bool = False,
 ) -> Findings:
-    samples = {name: _samples(runs) for name, runs in arms.items()}
+    measured = scale.of_runs(run for runs in arms.values() for run in runs)
+    samples = {name: _samples(runs, measured) for name, runs in arms.items()}
     rows = comparisons.compare(samples, pairs, intervals, is_for_a_gate)
     if any(row["conclusion"] == "too_few_runs" for row in rows):
         warnings = [
@@ -121,14 +124,18 @@ def between(
             f"On a single task with under {ENOUGH_RUNS} scored runs an arm, no claim is made. A verdict over all tasks needs no such number.",
         ]
     ratings = amendments.ratings_by_run(store)
-    totals = [_arm(name, runs, samples[name], ratings) for name, runs in arms.items()]
+    first = _original_mean_scores(arms)
+    totals = [_arm(name, runs, samples[name], ratings, measured, first[name]) for name, runs in arms.items()]
     if lopsided := [a for a in totals if show_share(a["task_rate"]) != show_share(a["rate"])]:
         alike = ", ".join(f"{arm['arm']} has {show_share(arm['task_rate'])}" for arm in lopsided)
         warnings = [
             *warnings,
             f"Some tasks have more scored runs than others. With all weighed alike, {alike}.",
         ]
+    if measured.has_scores:
+        warnings = [*warnings, *report_warnings.of_missing_scores(arms)]
     return {
+        "has_scores": measured.has_scores,
         "arms": totals,
         "comparisons": rows,
         "warnings": warnings,
@@ -172,7 +179,19 @@ def _setup(run: Run) -> str:
     return " ".join(filter(None, (run.get("harness"), run.get("model"), run.get("effort"), options)))
 
 
-def _samples(runs: list[Run]) -> dict[str, Sample]:
+def _original_mean_scores(arms: dict[str, list[Run]]) -> dict[str, float | None]:
+    first = {
+        name: [scale.run_score(run, as_first_recorded(run)) for run in runs if counts_uncorrected(run)]
+        for name, runs in arms.items()
+    }
+    measured = scale.of_scores(run for runs in first.values() for run in runs)
+    return {
+        name: statistics.fmean(map(statistics.fmean, measured.by_task(runs).values())) if runs else None
+        for name, runs in first.items()
+    }
+
+
+def _samples(runs: list[Run], measured: Scale) -> dict[str, Sample]:
     by_task: dict[str, list[Run]] = {}
     for run in runs:
         if run["scored"]:
@@ -181,7 +200,10 @@ def _samples(runs: list[Run]) -> dict[str, Sample]:
     for task, scored in by_task.items():
         passing = [claims.METRICS["tokens"](run) for run in scored if run["outcome"] == "pass"]
         samples[task] = Sample(
-            len(passing), len(scored), tuple(sorted(int(tokens) for tokens in passing if tokens))
+            len(passing),
+            len(scored),
+            tuple(sorted(int(tokens) for tokens in passing if tokens)),
+            tuple(map(measured.of_run, scored)) if measured.has_scores else (),
         )
     return samples
 
@@ -209,7 +231,12 @@ def _medians(scored: list[Run], process: list[Process]) -> Medians:
 
 
 def _arm(
-    name: str, runs: list[Run], samples: dict[str, Sample], ratings: dict[str, list[int]]
+    name: str,
+    runs: list[Run],
+    samples: dict[str, Sample],
+    ratings: dict[str, list[int]],
+    measured: Scale,
+    original_mean_score: float | None,
 ) -> ReportedArm:
     scored = [run for run in runs if run["scored"]]
     first = [as_first_recorded(run) for run in runs if counts_uncorrected(run)]
@@ -239,4 +266,6 @@ def _arm(
         },
         "rating": rates.rating([ratings[run["run"]] for run in scored if run["run"] in ratings]),
         **rates.over_tasks([sample.passes / sample.scored for sample in samples.values()]),
+        **rates.mean_score([sample.results.mean for sample in samples.values()], measured.are_shares),
+        "original_mean_score": original_mean_score,
     }

@@ -5,6 +5,8 @@ from typing import Literal, NotRequired, TypedDict
 type Conclusion = Literal[
     "passes_more",
     "passes_less",
+    "scores_more",
+    "scores_less",
     "no_difference",
     "needs_more_tasks",
     "needs_more_runs",
@@ -25,6 +27,11 @@ class TaskRate(TypedDict):
     task_interval: list[float] | None  # at 95%, counting tasks
 
 
+class MeanScore(TypedDict):
+    mean_score: float | None  # the mean of each task's mean
+    score_interval: list[float] | None  # at 95%, counting tasks
+
+
 class Ratings(TypedDict):
     """Blind ratings of an arm's scored runs, from 1 to 5."""
 
@@ -34,7 +41,7 @@ class Ratings(TypedDict):
     ratings: int
 
 
-class Totals(Rate):
+class Totals(Rate, MeanScore):
     """One arm's runs as corrected."""
 
     arm: str
@@ -42,6 +49,7 @@ class Totals(Rate):
     unscored: int
     voided: int
     original: Rate  # as first recorded
+    original_mean_score: float | None
     rating: Ratings | None
 
 
@@ -73,7 +81,17 @@ class ReportedArm(Totals, TaskRate):
     entropy_parts: dict[str, float | None]
 
 
-class Contrast(TypedDict):
+class ScoreContrast(TypedDict, total=False):
+    """The part of a contrast that it has only where scores lead."""
+
+    baseline_score: float | None
+    arm_score: float | None
+    score_difference: float | None  # arm less baseline
+    score_difference_ci: list[float] | None  # only over all tasks
+    score_p: float | None  # only on one task
+
+
+class Contrast(ScoreContrast):
     """An arm against its baseline. The figures on tokens are of passing runs."""
 
     baseline_passes: int
@@ -92,7 +110,7 @@ class Contrast(TypedDict):
     # Only over all tasks, where the task is the unit.
     tasks: NotRequired[int]
     enough_tasks: NotRequired[bool]
-    paired_p: NotRequired[float | None]
+    paired_p: NotRequired[float | None]  # of scores where they lead, as are `holm_p` and `conclusion`
     paired_tokens_p: NotRequired[float | None]
     rate_difference_ci: NotRequired[list[float] | None]
 
@@ -103,11 +121,16 @@ class Comparison(Contrast):
     arm: str
     holm_p: float | None  # None where the test was left out of the correction
     holm_tokens_p: float | None
-    differs: list[str]  # what may be claimed after the correction: pass_rate, tokens
-    conclusion: Conclusion  # about pass rates
+    differs: list[str]  # what may be claimed after the correction: pass_rate or score, and tokens
+    conclusion: Conclusion
     finding: str  # the conclusion in words, and whether tokens differ
-    tasks_needed: int | None  # where there were too few for the test of pass rates to find anything
+    tasks_needed: int | None  # where there were too few for its test to find anything
     runs_needed: int | None  # the same for one task, in runs an arm
+
+
+def difference_of(row: Contrast) -> float | None:
+    """Returns the difference that is tested: in score where scores lead, and else in pass rate."""
+    return row.get("score_difference", row["rate_difference"])
 
 
 class Verdict(TypedDict, total=False):
@@ -129,6 +152,7 @@ class Verdict(TypedDict, total=False):
 
 
 class Findings(TypedDict):
+    has_scores: bool  # some run's score says more than pass or fail, so scores lead
     arms: list[ReportedArm]
     comparisons: list[Comparison]
     warnings: list[str]
@@ -144,10 +168,13 @@ class Change(TypedDict):
 
 
 class Flip(TypedDict):
-    """A task on which an arm's pass rate has moved. Runs that did not pass come first."""
+    """A task on which an arm's pass rate or score has moved. The worst runs come first."""
 
     task: str
     arm: str
+    change: Literal["lost", "gained"]
+    baseline_score: NotRequired[float | None]  # this and `score` only where scores lead
+    score: NotRequired[float | None]
     baseline_passes: int
     baseline_runs: list[str]
     passes: int

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from episodes.analysis import excluded_tasks
-from episodes.records import labels, outcome
+from episodes.records import labels, outcome, scoring
 from episodes.records.kinds import Episode
 from episodes.records.machine import MACHINE
 from episodes.records.plan import read_plan
@@ -109,6 +109,19 @@ def of_fingerprints(seen: set[str | None]) -> list[str]:
     if (count := len(seen - {None})) < 2:
         return []
     return [f"The toolchain is unpinned, and these runs saw {count} different fingerprints of /usr."]
+
+
+def of_missing_scores(arms: Mapping[str, Sequence[Run]]) -> list[str]:
+    counts = {
+        name: sum(run["scored"] and scoring.score_of(run) is None for run in runs)
+        for name, runs in arms.items()
+    }
+    if not any(counts.values()):
+        return []
+    named = ", ".join(f"{count} of {name}" for name, count in counts.items() if count)
+    return [
+        f"Runs that left no number count as 0, or as their task's lowest score if that is lower: {named}."
+    ]
 
 
 def of_models(arms: Mapping[str, Sequence[Run]]) -> list[str]:

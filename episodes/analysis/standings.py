@@ -1,16 +1,20 @@
-"""Sums each arm's passes, cost and time by task within one episode, as input to the leaderboard."""
+"""Sums each arm's passes, scores, cost and time by task within one episode, as input to the leaderboard."""
 
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from math import fsum
 from typing import NamedTuple
 
-from episodes.analysis.report_types import TaskRate
+from episodes.analysis.report_types import MeanScore, TaskRate
 from episodes.analysis.stats import rates
+from episodes.analysis.stats.paired import Results
+from episodes.analysis.stats.scale import Scale
 from episodes.records import identity
 from episodes.records.plan import read_plan
 from episodes.store import Store, find, runs, version_facts
+from episodes.store.runs import RunScore
 from versions.files.objects import Objects, canonical, digest
 from versions.model.manifest import read_manifest
 
@@ -25,9 +29,13 @@ class Cell(NamedTuple):
     cost_unknown: int
     wall_ms: float
     timed: int
+    scores: tuple[float | None, ...]
+
+    def results(self, task: str, measured: Scale) -> Results:
+        return Results(tuple(measured.counted(task, score) for score in self.scores))
 
 
-class Score(TaskRate):
+class Figures(TaskRate, MeanScore):
     tasks: int
     passes: int
     scored: int
@@ -48,16 +56,13 @@ class ArmResult:
     has_a_model: bool
     is_scripted: bool
     own: dict[str, Cell] = field(default_factory=dict)  # by task
-    counted: dict[str, Cell] = field(default_factory=dict)  # with the runs that the episode reused
+    reused: dict[str, Cell] = field(default_factory=dict)
+    scores: set[RunScore] = field(default_factory=set)  # the distinct ones
     fingerprints: set[str | None] = field(default_factory=set)
 
     @functools.cached_property
-    def score(self) -> Score:
-        return score(self.counted)
-
-    @functools.cached_property
     def task_set(self) -> str:
-        return digest(canonical(sorted(self.counted)))[:16]
+        return digest(canonical(sorted(self.own | self.reused)))[:16]
 
 
 def pooled(parts: Iterable[Mapping[str, Cell]]) -> dict[str, Cell]:
@@ -69,18 +74,25 @@ def pooled(parts: Iterable[Mapping[str, Cell]]) -> dict[str, Cell]:
 
 
 def _sum(cells: list[Cell]) -> Cell:
-    return Cell._make(map(sum, zip(*cells, strict=True)))
+    *counts, scores = zip(*cells, strict=True)
+    return Cell._make([*map(sum, counts), tuple(chain.from_iterable(scores))])
 
 
-def score(by_task: Mapping[str, Cell]) -> Score:
+def figures(by_task: Mapping[str, Cell], measured: Scale) -> Figures:
     cells = by_task.values()
+    passed = rates.over_tasks([cell.passes / cell.runs for cell in cells])
+    scored: MeanScore = {"mean_score": passed["task_rate"], "score_interval": passed["task_interval"]}
+    if measured.has_scores:
+        means = [cell.results(task, measured).mean for task, cell in by_task.items()]
+        scored = rates.mean_score(means, measured.are_shares)
     costs = [cell.cost_usd / cell.priced for cell in cells if cell.priced]
     times = [cell.wall_ms / cell.timed for cell in cells if cell.timed]
     return {
         "tasks": len(cells),
         "passes": sum(cell.passes for cell in cells),
         "scored": sum(cell.runs for cell in cells),
-        **rates.over_tasks([cell.passes / cell.runs for cell in cells]),
+        **passed,
+        **scored,
         "cost_usd": fsum(costs) / len(costs) if costs else None,
         "runs_of_unknown_cost": sum(cell.cost_unknown for cell in cells),
         "time_ms": fsum(times) / len(times) if times else None,
@@ -113,9 +125,14 @@ def of_episode(
             )
         if version_facts.task_hashes(objects, tally.grader)[tally.task] in wanted:
             result.fingerprints.add(tally.fingerprint)
-            cell = Cell._make(tally[6:])
-            for cells in [result.counted] if tally.reused else [result.counted, result.own]:
-                cells[tally.task] = _sum([cells[tally.task], cell]) if tally.task in cells else cell
+            result.scores.update(
+                RunScore(*tally[:3], passed, tally.score)
+                for passed, count in ((True, tally.passes), (False, tally.runs - tally.passes))
+                if count
+            )
+            cell = Cell._make([*tally[7:], (tally.score,) * tally.runs])
+            cells = result.reused if tally.reused else result.own
+            cells[tally.task] = _sum([cells[tally.task], cell]) if tally.task in cells else cell
     return found
 
 

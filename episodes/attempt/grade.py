@@ -6,7 +6,7 @@ from episodes.attempt import baselines, must_change, solution, stored
 from episodes.checks import kinds
 from episodes.checks.case import Case, result
 from episodes.checks.guard.baseline import Baselines
-from episodes.records import interference, outcome
+from episodes.records import interference, outcome, scoring
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult
 from episodes.records.machine import LOST, as_graded, why_not_rebuilt
@@ -27,7 +27,7 @@ def grade(
         return unscored(execution)
     timed_out = execution["ended"] == "time_limit"
     if timed_out and not assignment.get("grade_timeouts"):
-        return {"outcome": "timeout", "scored": True, "flags": sorted(execution["flags"]), "checks": []}
+        return _grading(assignment, execution, [], set(execution["flags"]))
     if not environment and why_not_rebuilt(execution):
         return unscored(execution) | {"flags": sorted([*execution["flags"], LOST])}
     with stored.case(objects, assignment, execution, environment) as case:
@@ -47,8 +47,17 @@ def grade(
         flags.add("fake_pass")
     if timed_out and all_passed and not is_idle:
         flags.add("passed_at_timeout")
+    return _grading(assignment, execution, results, flags)
+
+
+def _grading(
+    assignment: Assignment, execution: Execution, results: list[CheckResult], flags: set[str]
+) -> Grading:
+    decided = outcome.decide(execution, results, "fake_pass" in flags)
+    has_reward = any(check.get("reward") for check in assignment["checks"])
     return {
-        "outcome": outcome.decide(execution, results, "fake_pass" in flags),
+        "outcome": decided,
+        "score": scoring.decide(execution, decided, results, has_reward),
         "scored": outcome.is_scored(execution, results),
         "flags": sorted(flags),
         "checks": results,
@@ -119,4 +128,4 @@ def _results(check: FrozenCheck, case: Case) -> list[CheckResult]:
 
 
 def unscored(execution: Execution) -> Grading:
-    return {"outcome": "error", "scored": False, "flags": execution["flags"], "checks": []}
+    return {"outcome": "error", "score": None, "scored": False, "flags": execution["flags"], "checks": []}

@@ -38,7 +38,7 @@ _COPIES = re.compile(r"\b(cp|rsync|tar|install|ln|patch|apply)\b")
 
 def result(check: FrozenCheck, passed: bool, detail: str = "", timed_out: bool = False) -> CheckResult:
     """Returns a check's result. `detail` must never quote the agent: the ledger can't be redacted."""
-    return {
+    found: CheckResult = {
         "name": check["name"],
         "kind": check["kind"],
         "blocker": check["blocker"],
@@ -46,6 +46,7 @@ def result(check: FrozenCheck, passed: bool, detail: str = "", timed_out: bool =
         "timed_out": timed_out,
         "detail": detail,
     }
+    return found | {"reward": None} if check.get("reward") else found
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,10 @@ class CheckResult(TypedDict):
     wall_ms: NotRequired[int]
     output_blob: NotRequired[str | None]
 
+    # Of a check with a `reward`.
+    reward: NotRequired[float | None]  # None if it left no number
+    scores_doc: NotRequired[str]  # the reward's other numbers, as a list of [name, number]
+
     # Of a `tests` check. They are None if no results could be read.
     tests_passed: NotRequired[int | None]
     tests_failed: NotRequired[int | None]

@@ -25,6 +25,9 @@ def judged(result: CheckResult, noted: list[Interference]) -> CheckResult:
     if why is None:
         return result
     result = result | {"passed": False, "detail": why}
+    if "reward" in result:
+        result["reward"] = None
+        result.pop("scores_doc", None)
     if "tests_passed" in result:
         result |= {"tests_passed": None, "tests_failed": None, "tests_skipped": None, "tests_doc": None}
     return result | {"tests_fixed": 0} if "tests_fixed" in result else result

@@ -39,6 +39,7 @@ class EpisodeHead(TypedDict):
     episode: str
     version: str
     purpose: str  # benchmark, validate, rehearsal, by_hand or imported
+    note: NotRequired[str]  # what it is for
     masked: NotRequired[list[str]]  # the benchmark's folder, if it lies in the /usr that jails borrow
 
 
@@ -86,7 +87,7 @@ class Amendment(RevisionNumber):
 
 
 class RevisionRecord(Amendment, Signature):
-    action: str  # void, reinstate, outcome, note, redact, withdraw or not_regraded
+    action: str  # void, reinstate, outcome, score, note, redact, withdraw or not_regraded
     note: NotRequired[str]
     stars: NotRequired[int]  # the length of the redacted text
     replaced: NotRequired[list[Replacement]]

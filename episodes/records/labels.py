@@ -2,8 +2,11 @@
 
 from collections.abc import Sized
 
+from episodes.records import scoring
+from episodes.records.check_result import CheckResult
 from episodes.records.kinds import Revision
-from episodes.records.run import Judgement, Run
+from episodes.records.run import Grading, Judgement, Run
+from versions.units import show_score
 
 
 def arm_name(agent: str, condition: str, by_hand: bool) -> str:
@@ -41,6 +44,29 @@ def standing(judgement: Judgement) -> str:
     return judgement["outcome"] if judgement["scored"] else "unscored"
 
 
+def score(graded: Grading) -> str:
+    """Returns a run's score, or "" if it says no more than the outcome."""
+    number = scoring.score_of(graded)
+    return (
+        show_score(number, exact=True) if scoring.says_more(number, graded.get("outcome") == "pass") else ""
+    )
+
+
+def reward(check: CheckResult) -> str:
+    """Returns a check's reward, or "" if it says no more than its verdict."""
+    number = check.get("reward")
+    return (
+        f"reward {show_score(number, exact=True)}"
+        if number is not None and scoring.says_more(number, check["passed"])
+        else ""
+    )
+
+
+def result(graded: Grading) -> str:
+    """Returns the outcome and any score, as in "partial 0.5"."""
+    return f"{graded['outcome']} {score(graded)}".rstrip()
+
+
 def transition(revision: Revision) -> list[str]:
     """Returns how a run stood before a revision and after it, or one word if that is the same.
 
@@ -56,7 +82,15 @@ def transition(revision: Revision) -> list[str]:
 
 def summary(revision: Revision) -> str:
     words = transition(revision)
-    return f"{revision['action']}: {' → '.join(words)}" if len(words) > 1 else revision["action"]
+    moved = f"{revision['action']}: {' → '.join(words)}" if len(words) > 1 else revision["action"]
+    return f"{moved}; {scores}" if (scores := score_change(revision)) else moved
+
+
+def score_change(revision: Revision) -> str:
+    """Returns how a revision moved a score, or "" if the outcomes say it all."""
+    sides = revision["before"], revision["after"]
+    before, after = (show_score(scoring.score_of(side), exact=True) for side in sides)
+    return f"score {before} → {after}" if before != after and any(map(score, sides)) else ""
 
 
 def requests(numbers: list[int]) -> str:

@@ -96,6 +96,7 @@ class SkippedFiles(TypedDict):
 
 class Grading(TypedDict, total=False):
     outcome: Outcome
+    score: float | None  # None if the task has a reward and the run left no number; see `scoring.score_of`
     scored: bool
     flags: list[str]  # the execution's, and those that the checks raised
     checks: list[CheckResult]

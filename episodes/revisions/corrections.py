@@ -1,17 +1,19 @@
-"""Corrects a run (void, reinstate, new outcome, note, redact, withdraw) by appending a revision to it."""
+"""Corrects a run (void, reinstate, new outcome or score, note, redact, withdraw) by appending a revision to it."""
 
 from dataclasses import dataclass
+from statistics import fmean
 
-from episodes.records import outcome
+from episodes.records import outcome, scoring
 from episodes.records.kinds import RevisionRecord
-from episodes.records.run import Judgement, Run
+from episodes.records.run import Judgement, Outcome, Run, grader_of
 from episodes.revisions.redaction import removal
 from episodes.revisions.redaction.removal import Effect, Removal, RemovalAction
 from episodes.revisions.revision import MAX_TEXT, Conflict, signed, successor
 from episodes.store import Store, amendments, find
 from versions.errors import InputError
+from versions.model.manifest import pass_mark, shared_manifest
 
-ACTIONS = ("void", "reinstate", "outcome", "note", *amendments.REMOVALS)
+ACTIONS = ("void", "reinstate", "outcome", "score", "note", *amendments.REMOVALS)
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class Correction:
     action: str
     author: str
     reason: str
-    value: str = ""  # the new outcome, the note, the text to redact, or what to withdraw
+    value: str = ""  # the new outcome or score, the note, the text to redact, or what to withdraw
     even_frozen: bool = False  # withdraw it though a version has the same bytes
 
     @property
@@ -44,7 +46,7 @@ def correct(store: Store, run_id: str, seen_revision: int, correction: Correctio
                 **successor(run),
                 **signature,
                 "action": correction.action,
-                "changes": _changes(run, correction),
+                "changes": _changes(run, correction, _pass_mark(store, run)),
             }
             if correction.action == "note":
                 revision["note"] = correction.value.strip()
@@ -95,7 +97,39 @@ def _removal(store: Store, run: Run, correction: Correction) -> Removal:
     return withdrawal.plan(store, run, correction.value, correction.even_frozen)
 
 
-def _changes(run: Run, correction: Correction) -> Judgement:
+def _pass_mark(store: Store, run: Run) -> float | None:
+    """Returns the score at which a run's task is passed, or None if it has no reward."""
+    task = shared_manifest(store.objects, grader_of(run))["tasks"][run["task"]]
+    marks = [pass_mark(check) for check in task.get("checks", ()) if check.get("reward")]
+    return fmean(marks) if marks else None
+
+
+def _with_outcome(run: Run, name: Outcome, mark: float | None) -> Judgement:
+    """Returns a new outcome, with a score that doesn't contradict it."""
+    if mark is None:
+        return {"outcome": name}
+    score = scoring.score_of(run)
+    if name == "pass":
+        return {"outcome": name, "score": mark if score is None else max(score, mark)}
+    is_kept = score is not None and score < mark and (name == "partial" or score <= 0)
+    return {"outcome": name, "score": score if is_kept else None}
+
+
+def _with_score(run: Run, text: str, mark: float | None) -> Judgement:
+    if mark is None:
+        raise InputError("the run's task has no reward, so its outcome gives its score", "change the outcome")
+    try:
+        score = float(text)
+    except ValueError:
+        raise InputError("a score is a number, such as 0.75") from None
+    if not abs(score) <= scoring.LARGEST:
+        raise InputError(f"a score lies between -{scoring.LARGEST:g} and {scoring.LARGEST:g}")
+    if score == scoring.score_of(run):
+        raise InputError("the run has this score already")
+    return {"outcome": "pass" if score >= mark else "partial" if score > 0 else "fail", "score": score}
+
+
+def _changes(run: Run, correction: Correction, mark: float | None) -> Judgement:
     value = correction.value.strip()
     match correction.action:
         case "void" if run["voided"]:
@@ -111,10 +145,11 @@ def _changes(run: Run, correction: Correction) -> Judgement:
         case "outcome":
             for name in outcome.OUTCOMES:
                 if name == value != run["outcome"]:
-                    return {"outcome": name}
+                    return _with_outcome(run, name, mark)
             others = ", ".join(name for name in outcome.OUTCOMES if name != run["outcome"])
             raise InputError(f"the outcome is {run['outcome']}, and can be changed to one of {others}")
-
+        case "score":
+            return _with_score(run, value, mark)
         case "note" if len(value) <= MAX_TEXT:
             return {}
         case "note":

@@ -47,7 +47,7 @@ class Skipped(TypedDict):
 @dataclass(frozen=True)
 class Regraded:
     version: str  # whose checks graded
-    before: dict[str, str]  # the outcome that each regraded run had
+    before: dict[str, Run]  # each regraded run as it was
     skipped: list[Skipped]
     by_hand: list[str]  # the regraded runs whose outcome a correction had set
     output_not_kept: list[str]  # the regraded runs that had been redacted
@@ -136,7 +136,7 @@ def regrade(
         for run in stored_runs.among(store, list(reasons))
     ]
     touched = [run["run"] for run in runs if after_redaction.was_touched(store, run)]
-    return Regraded(version, {run["run"]: run["outcome"] for run in runs}, skipped, by_hand, touched)
+    return Regraded(version, {run["run"]: run for run in runs}, skipped, by_hand, touched)
 
 
 def _still_excluded(
@@ -264,7 +264,10 @@ def _set_aside(
 
 def _was_set_by_hand(store: Store, run: Run) -> bool:
     revisions = amendments.revisions_of(store, run["run"])
-    return [each["action"] for each in revisions if "outcome" in each["changes"]][-1:] == ["outcome"]
+    return [each["action"] for each in revisions if "outcome" in each["changes"]][-1:] in (
+        ["outcome"],
+        ["score"],
+    )
 
 
 def _require_seen_alike(objects: Objects, first: Manifest, manifest: Manifest, planned: Plan) -> None:
@@ -327,6 +330,7 @@ def _changes(run: Run, grading: Grading, exclusion: Exclusion | None) -> Judgeme
     grading = outcome.excluded(grading, exclusion["reason"]) if exclusion else grading
     changes: Judgement = {
         "outcome": grading["outcome"],
+        "score": grading["score"],
         "flags": grading["flags"],
         "checks": grading["checks"],
     }

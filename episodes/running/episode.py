@@ -50,6 +50,7 @@ def start(
     pace: RunOptions,
     watcher: Watcher,
     purpose: str = "benchmark",
+    note: str = "",
 ) -> Ending:
     with store.writing():
         version, roster, _ = freezing.resolve(store, target, watcher.say)
@@ -60,6 +61,8 @@ def start(
                 readiness.with_scripted_model(store.objects, agent) for agent in planned["agents"]
             ]
         episode: EpisodeHead = {"episode": new_id(), "version": version["version"], "purpose": purpose}
+        if note:
+            episode["note"] = note
         if masked := draft.masked(target):
             episode["masked"] = masked
         watcher.say(f"version  {find.label(version)}  {version['version']}")

@@ -17,6 +17,7 @@ SORTS = {
     "task": "task",
     "agent": "agent",
     "outcome": "outcome",
+    "score": "score",
     "time": "wall_ms",
     "tokens": "tokens",
     "cost": "cost_usd",

@@ -56,7 +56,7 @@ def reuse_candidates(store: Store, episode: str) -> list[ReuseCandidate]:
 
 
 class Tally(NamedTuple):
-    """Sums over the scored runs that are alike in the first six fields."""
+    """Sums over the scored runs that are alike in the first seven fields."""
 
     agent: str
     condition: str
@@ -64,6 +64,7 @@ class Tally(NamedTuple):
     grader: str
     fingerprint: str | None
     reused: bool
+    score: float | None
     runs: int
     passes: int
     cost_usd: float
@@ -75,9 +76,9 @@ class Tally(NamedTuple):
 
 def tallies(store: Store, episode: str) -> list[Tally]:
     sql = (
-        "SELECT agent, condition, task, grader, fingerprint, episode != ?1, count(*), sum(outcome = 'pass'),"
+        "SELECT agent, condition, task, grader, fingerprint, episode != ?1, score, count(*), sum(outcome = 'pass'),"
         " total(cost_usd), count(cost_usd), sum(cost_unknown), total(wall_ms), count(wall_ms)"
-        f" FROM runs WHERE {_COUNTED} AND scored GROUP BY 1, 2, 3, 4, 5, 6"
+        f" FROM runs WHERE {_COUNTED} AND scored GROUP BY 1, 2, 3, 4, 5, 6, 7"
     )
     return list(map(Tally._make, store.index.rows(sql, episode)))
 
@@ -147,6 +148,31 @@ def count_outcomes(store: Store, episode: str) -> list[OutcomeCount]:
     return [OutcomeCount(*row) for row in store.index.rows(sql, episode)]
 
 
+class RunScore(NamedTuple):
+    agent: str
+    condition: str
+    task: str
+    passed: bool
+    score: float | None
+
+
+def scores(store: Store, episode: str, original: bool = False) -> list[RunScore]:
+    """Returns the score of each scored run, as corrected or as first recorded."""
+    outcome, score, counts = (
+        ("original", "original_score", "original NOT NULL") if original else ("outcome", "score", "scored")
+    )
+    sql = (
+        f"SELECT agent, condition, task, {outcome} = 'pass', {score} FROM runs WHERE {_COUNTED} AND {counts}"
+    )
+    return list(map(RunScore._make, store.index.rows(sql, episode)))
+
+
+def covered(store: Store, episode: str) -> list[tuple[str, str, str, str]]:
+    """Returns each agent, condition, task and grading version that has a scored run in an episode."""
+    sql = f"SELECT DISTINCT agent, condition, task, grader FROM runs WHERE {_COUNTED} AND scored"
+    return store.index.rows(sql, episode)
+
+
 class Effort(NamedTuple):
     agent: str
     condition: str
@@ -169,6 +195,7 @@ class Brief(NamedTuple):
     attempt: int
     state: str
     outcome: Outcome | None
+    score: float | None
     scored: bool | None
     voided: bool
     ended: str | None

@@ -15,6 +15,7 @@ class Status(TypedDict):
     version: str
     label: str  # of the version, as shop@3
     purpose: str
+    note: str | None
     started_at: str
     status: (
         str  # queued, running, finished, stopped (by its runner, resumably) or abandoned (its runner died)
@@ -55,6 +56,7 @@ def episode_status(store: Store, episode: Episode) -> Status:
         "version": episode["version"],
         "label": find.label(find.version(store, episode["version"])),
         "purpose": episode["purpose"],
+        "note": episode.get("note"),
         "started_at": episode["at"],
         "status": status,
         "stopped_by": last if status == "stopped" else None,
@@ -102,15 +104,9 @@ def of_benchmark(store: Store, benchmark: str) -> list[tuple[Episode, int]]:
     """Returns a benchmark's episodes, oldest first, each with a number that changes with its results."""
     sql = "SELECT episodes.doc, changed FROM episodes JOIN versions ON versions.id = version WHERE name = ?"
     found: list[tuple[Episode, int]] = [(orjson.loads(doc), n) for doc, n in store.index.rows(sql, benchmark)]
-    return sorted(found, key=lambda pair: (pair[0]["at"], pair[0]["seq"]))  # a bundle may bring older ones
+    return sorted(found, key=lambda pair: started(pair[0]))
 
 
-def before(store: Store, episode: Episode) -> str | None:
-    """Returns the episode of the same benchmark and purpose that came last before this one."""
-    sql = (
-        "SELECT episodes.id FROM episodes JOIN versions ON versions.id = version"
-        " WHERE name = (SELECT name FROM versions WHERE id = ?) AND episodes.seq < ?"
-        " AND json_extract(CAST(episodes.doc AS TEXT), '$.purpose') = ? ORDER BY episodes.seq DESC LIMIT 1"
-    )
-    found = store.index.rows(sql, episode["version"], episode["seq"], episode["purpose"])
-    return found[0][0] if found else None
+def started(episode: Episode) -> tuple[str, int]:
+    """Returns what orders episodes in time. The ledger's order doesn't, as a bundle may bring older ones."""
+    return episode["at"], episode["seq"]

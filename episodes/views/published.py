@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NotRequired, TypedDict
 
 from episodes.analysis.stats import entropy
-from episodes.records import outcome
+from episodes.records import outcome, scoring
 from episodes.records.check_result import CheckResult, Interference
 from episodes.records.kinds import Rating, Revision
 from episodes.records.measures import Activity, Process
@@ -51,6 +51,7 @@ class PublishedCheck(TypedDict):
     tests_passed: int | None
     tests_failed: int | None
     tests_skipped: int | None
+    reward: float | None
     output: NotRequired[str | None]  # its beginning, in a DetailedRun
     interference: NotRequired[list[Interference]]  # in a DetailedRun
 
@@ -64,6 +65,8 @@ class PublishedRun(SlotKeys, Activity):
     input_hash: str | None
     task_hash: str
     outcome: str | None
+    score: float | None
+    scores: dict[str, float]  # the rewards' other numbers
     ended: str | None
     exit_code: int | None
     scored: bool | None
@@ -90,6 +93,7 @@ class PublishedRun(SlotKeys, Activity):
     workspace_hash: str | None
     flags: list[str]
     original_outcome: str | None
+    original_score: float | None
     why: str  # the outcome, explained in a sentence
     answer: str | None
     answer_truncated: bool
@@ -132,6 +136,8 @@ def summary(objects: Objects, run: Run) -> PublishedRun:
         "input_hash": run["input_hash"],
         "task_hash": version_facts.task_hashes(objects, run["version"])[run["task"]],
         "outcome": run.get("outcome"),
+        "score": scoring.score_of(run) if "outcome" in run else None,
+        "scores": _named_scores(objects, run.get("checks", [])),
         "ended": run.get("ended"),
         "exit_code": run.get("exit_code"),
         "scored": run.get("scored"),
@@ -158,6 +164,7 @@ def summary(objects: Objects, run: Run) -> PublishedRun:
         "workspace_hash": run.get("workspace_tree"),
         "flags": run.get("flags", []),
         "original_outcome": as_first_recorded(run).get("outcome"),
+        "original_score": scoring.score_of(as_first_recorded(run)) if "outcome" in run else None,
         "why": outcome.why(run),
         "answer": text,
         "answer_truncated": bool(answer and text and objects.size(answer) > MAX_ANSWER_BYTES),
@@ -166,6 +173,17 @@ def summary(objects: Objects, run: Run) -> PublishedRun:
         "process": entropy.with_entropy(run),
         "prompt_hash": run.get("prompt_hash"),
         "usage": _NO_USAGE | run.get("usage", _NO_USAGE),
+    }
+
+
+def _named_scores(objects: Objects, checks: list[CheckResult]) -> dict[str, float]:
+    """Returns the rewards' other numbers. If several checks have rewards, each name starts with its check's."""
+    rewarded = [check for check in checks if "reward" in check]
+    return {
+        f"{check['name']}.{name}" if len(rewarded) > 1 else name: number
+        for check in rewarded
+        if check.get("scores_doc")
+        for name, number in objects.get_json(check["scores_doc"])
     }
 
 
@@ -182,6 +200,7 @@ def _check(check: CheckResult) -> PublishedCheck:
         "tests_passed": check.get("tests_passed"),
         "tests_failed": check.get("tests_failed"),
         "tests_skipped": check.get("tests_skipped"),
+        "reward": check.get("reward"),
     }
 
 

@@ -33,6 +33,9 @@ def correct(
     void: Annotated[bool, Option("--void", help="Take the run out of the scores.")] = False,
     reinstate: Annotated[bool, Option("--reinstate", help="Put a voided run back.")] = False,
     outcome: Annotated[str | None, Option(metavar="O", help="pass, partial, fail, error or timeout.")] = None,
+    score: Annotated[
+        str | None, Option(metavar="NUMBER", help="For a task with a reward. The outcome follows from it.")
+    ] = None,
     note: Annotated[bool, Option("--note", help="Change nothing; the reason is the note.")] = False,
     redact: Annotated[
         str | None,
@@ -73,6 +76,7 @@ def correct(
         "void": void or None,
         "reinstate": reinstate or None,
         "outcome": outcome,
+        "score": score,
         "note": note or None,
         "redact": redact,
         "withdraw": withdraw,
@@ -81,7 +85,7 @@ def correct(
         text and not note
     ):
         raise InputError(
-            "give exactly one of --void, --reinstate, --outcome, --note, --redact and --withdraw"
+            "give exactly one of --void, --reinstate, --outcome, --score, --note, --redact and --withdraw"
         )
     if dry_run and actions[0] not in amendments.REMOVALS:
         raise InputError("--dry-run goes with --redact or --withdraw")
@@ -89,7 +93,7 @@ def correct(
         raise InputError("--even-frozen goes with --withdraw")
     if redact == "-":
         redact = sys.stdin.buffer.read().decode(errors="surrogateescape")
-    store, value = open_store(store_dir), outcome or redact or withdraw or text or ""
+    store, value = open_store(store_dir), outcome or score or redact or withdraw or text or ""
     found = find.run(store, run)
     correction = corrections.Correction(actions[0], author_or_login(author), reason, value, even_frozen)
     act = corrections.preview if dry_run else corrections.correct
@@ -149,7 +153,7 @@ def regrade(
     done = regrading.regrade(store, found, bench, signature, jobs, terminal.note, checks_only)
     version, before = done.version, done.before
     after = [run for run in runs.each(store, found["episode"]) if run["run"] in before]
-    moved = [run for run in after if run["outcome"] != before[run["run"]]]
+    moved = [run for run in after if labels.result(run) != labels.result(before[run["run"]])]
     named = {"episode": found["episode"], "version": version, "head": str(store.ledger.head())}
     if lenders := runs.reused_from(store, found["episode"]):
         terminal.note(
@@ -166,20 +170,29 @@ def regrade(
                 **named,
                 "changed": len(moved),
                 "not_regraded": done.skipped,
-                "replaced_by_hand": [{"run": run, "outcome": before[run]} for run in done.by_hand],
+                "replaced_by_hand": [{"run": run, "outcome": before[run]["outcome"]} for run in done.by_hand],
                 "output_not_kept": done.output_not_kept,
                 "runs": (published.summary(store.objects, run) for run in after),
             }
         )
     for name in done.by_hand:
-        terminal.out(f"Run {name} had the outcome {before[name]} set by hand, which the regrade replaces.")
+        terminal.out(
+            f"Run {name} had the outcome {labels.result(before[name])} set by hand, which the regrade replaces."
+        )
     for each in done.skipped:
         standing = "It keeps its verdict." if each["scored"] else "It is not scored."
         terminal.out(f"Run {each['run']} of {each['task']} was not regraded: {each['reason']}. {standing}")
     terminal.table(
         (),
         [
-            (run["run"][:12], run["task"], labels.arm(run), before[run["run"]], "→", run["outcome"])
+            (
+                run["run"][:12],
+                run["task"],
+                labels.arm(run),
+                labels.result(before[run["run"]]),
+                "→",
+                labels.result(run),
+            )
             for run in moved
         ],
     )

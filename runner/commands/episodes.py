@@ -9,13 +9,12 @@ from typer import Argument, Exit, Option
 from runner import terminal
 from runner.options import AsJson, Episode, Jobs, StoreDir, Tasks, open_store
 from versions.errors import HostError, InputError, Problem
-from versions.units import show_share
 
 if TYPE_CHECKING:
     from episodes.running.episode import Ending
     from episodes.store import Store
 
-_MAX_TASK_ROWS = 40
+_MAX_NOTE = 200
 
 
 def episode(
@@ -33,6 +32,9 @@ def episode(
     ] = None,
     jobs: Jobs = None,
     seed: Annotated[int | None, Option(min=-(2**53), max=2**53, help="Fixes the order of attempts.")] = None,
+    note: Annotated[
+        str | None, Option(metavar="TEXT", help="What this episode is for. It is published with the episode.")
+    ] = None,
     resume: Annotated[
         str | None, Option(metavar="EPISODE", help="Finish an episode that was stopped or cut off.")
     ] = None,
@@ -71,14 +73,16 @@ def episode(
     from runner import progress
 
     choice = Choice(agent or [], task or [], attempts, seed, reuse)
-    if resume is not None and (bench or rehearse or choice != Choice()):
+    if resume is not None and (bench or rehearse or note or choice != Choice()):
         raise InputError(
-            "--resume follows the saved plan, so it takes no benchmark, --agent, --task, --attempts, --seed or --reuse"
+            "--resume follows the saved plan, so it takes no benchmark, --agent, --task, --attempts, --seed, --note or --reuse"
         )
     if resume is None and not bench:
         raise InputError("name a benchmark folder or a version", "runner episode BENCH")
     if redo_voided and resume is None:
         raise InputError("--redo-voided goes with --resume", "runner episode --resume EPISODE --redo-voided")
+    if len(note := " ".join((note or "").encode(errors="replace").decode().split())) > _MAX_NOTE:
+        raise InputError(f"--note is limited to {_MAX_NOTE} characters")
     if detach and dry_run:
         raise InputError("--dry-run runs nothing, so there is nothing to --detach")
     detacher = _Detacher(store_dir, as_json) if detach else None
@@ -97,7 +101,7 @@ def episode(
         return
     with progress.Lines() if detach else progress.watcher() as watcher:
         ending = (
-            episodes.start(store, bench, choice, pace, watcher, purpose)
+            episodes.start(store, bench, choice, pace, watcher, purpose, note)
             if bench
             else episodes.resume(store, resume or "", pace, watcher, redo_voided)
         )
@@ -173,6 +177,7 @@ def _print_ending(store: "Store", ending: "Ending", store_dir: Path | None, as_j
     from episodes.records.plan import read_plan
     from episodes.store import find, runs, status
     from episodes.views import published
+    from runner import results_view
 
     named = {
         "episode": ending.episode["episode"],
@@ -193,7 +198,7 @@ def _print_ending(store: "Store", ending: "Ending", store_dir: Path | None, as_j
         ended["evidence"] = evidence
         terminal.emit(named | costs | ended | {"runs": finished})
     else:
-        count = _print_results(store, named["episode"])
+        count = results_view.show(store, named["episode"])
         terminal.table(
             (),
             [
@@ -235,46 +240,6 @@ def raise_unless_finished(ending: "Ending", store_dir: Path | None) -> None:
         raise Exit(terminal.fail("the episode was interrupted", again, 130))
 
 
-def _print_results(store: "Store", episode: str) -> int:
-    """Prints passes by task and totals by arm. Returns how many runs there are."""
-    from episodes.analysis.stats import rates
-    from episodes.records import labels, outcome
-    from episodes.store import runs
-
-    by_task: dict[str, dict[str, list[str]]] = {}
-    for run in runs.counted_in(store, episode):
-        if run["scored"]:
-            by_task.setdefault(run["task"], {}).setdefault(labels.arm(run), []).append(run["outcome"])
-    totals = rates.by_arm(store, episode)
-    names = [arm["arm"] for arm in totals]
-    terminal.out()
-    if 1 < len(by_task) <= _MAX_TASK_ROWS:
-        cells = [
-            [task, *(_passes(arms.get(name, [])) for name in names)] for task, arms in sorted(by_task.items())
-        ]
-        terminal.table(("passes", *names), cells, numbers=names)
-        terminal.out()
-    any_voided = any(arm["voided"] for arm in totals)
-    columns = ("pass rate", *outcome.OUTCOMES, "unscored", *(["voided"] if any_voided else []))
-    rows = [
-        (
-            arm["arm"],
-            show_share(arm["rate"]),
-            *arm["outcomes"].values(),
-            arm["unscored"],
-            *([arm["voided"]] if any_voided else []),
-        )
-        for arm in totals
-    ]
-    terminal.table(("arm", *columns), rows, numbers=columns)
-    terminal.out()
-    return sum(arm["scored"] + arm["unscored"] + arm["voided"] for arm in totals)
-
-
-def _passes(outcomes: list[str]) -> str:
-    return f"{outcomes.count('pass')}/{len(outcomes)}"
-
-
 def episodes(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """List every episode, with how far it came."""
     from episodes.store import queue, status
@@ -290,6 +255,7 @@ def episodes(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     elif not found:
         terminal.out("No episode yet. Run one with `runner episode BENCH`, or try `runner demo`.")
     else:
+        any_note = any(e["note"] for e in found)
         rows = [
             (
                 e["episode"],
@@ -299,11 +265,21 @@ def episodes(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
                 e["status"],
                 f"{e['filled']}/{e['planned']}" + (f" and {e['reused']} reused" if e["reused"] else ""),
                 status.cost_in_words(e),
+                *([e["note"] or ""] if any_note else []),
             )
             for e in found
         ]
         terminal.table(
-            ("episode", "version", "started (UTC)", "purpose", "status", "attempts", "cost"),
+            (
+                "episode",
+                "version",
+                "started (UTC)",
+                "purpose",
+                "status",
+                "attempts",
+                "cost",
+                *(["note"] if any_note else []),
+            ),
             rows,
             numbers=["attempts", "cost"],
         )

@@ -49,7 +49,7 @@ def runs(
             run["task"],
             labels.arm(run),
             run["attempt"],
-            run.get("outcome"),
+            labels.result(run) if "outcome" in run else None,
         )
         + (run.get("ended"), units.show_time(run.get("wall_ms")), " ".join(labels.marks(run, chosen)))
         for run in found

@@ -51,7 +51,7 @@ def report(
     store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Pass rates, comparisons between arms, and claims."""
+    """Pass rates or scores, comparisons between arms, and claims."""
     from episodes.analysis.tables import markdown_report, report_tables
     from episodes.views import spreadsheet
 
@@ -144,7 +144,7 @@ def gate(
     store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Exit 1 unless an episode's claims and red lines all held, and no arm is worse than before."""
+    """Exit 1 unless an episode's claims and red lines all held, and no arm is shown to be worse than before."""
     from episodes.analysis import gate as gating
     from episodes.analysis import report_warnings
     from episodes.analysis.tables import report_tables, table

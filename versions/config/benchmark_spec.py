@@ -171,7 +171,7 @@ class Condition(OptionKeys):
 
 
 class Claim(Table):
-    metric: Literal["tokens", "turns", "tool_calls", "time", "cost", "passes"]
+    metric: Literal["tokens", "turns", "tool_calls", "time", "cost", "passes", "score"]
     of: str
     over: str
     at_most: float | None = Field(None, ge=0)
@@ -187,10 +187,10 @@ class Claim(Table):
 
 
 class RedLine(Table):
-    metric: Literal["time", "turns", "tokens", "longest_tool_call", "fake_pass", "pass_rate"]
+    metric: Literal["time", "turns", "tokens", "longest_tool_call", "fake_pass", "pass_rate", "score"]
     task: str | None = None
     at_most: int = Field(0, ge=0, le=10**15)
-    at_least: float | None = Field(None, ge=0, le=1)
+    at_least: float | None = Field(None, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -206,10 +206,13 @@ class RedLine(Table):
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if self.metric == "pass_rate":
-            if self.at_least is None or "at_most" in self.model_fields_set:
+            if self.at_least is None or not 0 <= self.at_least <= 1 or "at_most" in self.model_fields_set:
                 raise ValueError("needs `at_least`, a share from 0 to 1, and no `at_most`")
+        elif self.metric == "score":
+            if self.at_least is None or "at_most" in self.model_fields_set:
+                raise ValueError("needs `at_least`, and no `at_most`")
         elif self.at_least is not None:
-            raise ValueError("takes `at_least` only with the metric pass_rate")
+            raise ValueError("takes `at_least` only with the metrics pass_rate and score")
         elif self.metric != "fake_pass" and "at_most" not in self.model_fields_set:
             raise ValueError("needs `at_most`")
         return self

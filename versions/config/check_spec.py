@@ -14,7 +14,7 @@ from versions.files.objects import Json
 from versions.model.manifest import FrozenCheck
 
 DEFAULT_KIND = "command"
-_OMITTED_IF_UNUSED = ("leave", "restore", "fail_to_pass", "pass_to_pass", "serve", "port", "serve_time")
+_OMITTED_IF_UNUSED = ("leave", "restore", "fail_to_pass", "pass_to_pass", "serve", "port", "serve_time", "pass_at")  # fmt: skip
 
 
 class CheckKeys(toml_tables.Table):

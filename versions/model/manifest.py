@@ -96,11 +96,17 @@ class FrozenCheck(TypedDict):
     leave: NotRequired[list[str]]  # paths kept as the agent left them, even if they configure a test runner
     report: NotRequired[str | None]  # a file that the command writes
     reward: NotRequired[list[str]]  # files in `writable` folders; the first that exists decides
+    pass_at: NotRequired[str]  # a decimal; see `pass_mark`
     min_tests: NotRequired[int]
     fail_to_pass: NotRequired[list[str]]  # ids of tests; with either list, no other test decides
     pass_to_pass: NotRequired[list[str]]
     # The two lists, stored apart where the task has hidden files, so that they can be withheld.
     test_ids_doc: NotRequired[str]
+
+
+def pass_mark(check: FrozenCheck) -> float:
+    """Returns the lowest reward that passes."""
+    return float(check.get("pass_at", 1))
 
 
 class Boot(TypedDict):

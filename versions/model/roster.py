@@ -64,12 +64,12 @@ class Claim(TypedDict):
 
 
 class RedLine(TypedDict):
-    """A bound on every scored run, or a floor under every arm's pass rate."""
+    """A bound on every scored run, or a floor under every arm's pass rate or mean score."""
 
     metric: str
     task: str | None  # None for all tasks
-    at_most: int | None  # None for pass_rate
-    at_least: NotRequired[float]  # only for pass_rate
+    at_most: int | None  # None for a floor
+    at_least: NotRequired[float]  # only for a floor
 
 
 class Roster(TypedDict):

@@ -43,6 +43,7 @@ class CheckView:
     failures: list[tuple[ListedTest, str]]  # each with a summary of its message
     other_tests: list[ListedTest]
     interference: list[str]  # what the work tried to do to the check
+    scores: list[tuple[str, float]]  # the reward's other numbers
 
 
 def describe_checks(run: Run) -> list[CheckView]:
@@ -87,6 +88,7 @@ def _check_view(objects: Objects, position: int, result: CheckResult, check: Fro
                 objects.get_json(doc) if (doc := result.get("interference_doc")) else (),
             )
         ],
+        objects.get_json(doc) if (doc := result.get("scores_doc")) else [],
     )
 
 

@@ -1,18 +1,24 @@
 """The grid of attempts, with a row per task and a column per arm, filtered, sorted and paged by the query."""
 
 import html
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple
 
 from flask import request
 from markupsafe import Markup
 
-from episodes.records import labels
+from episodes.analysis.stats import scale
+from episodes.analysis.stats.scale import Scale
+from episodes.records import labels, scoring
 from episodes.records.kinds import Episode
 from episodes.store import runs
+from episodes.store.runs import RunScore
 from versions.choices import picked
+from versions.units import show_score
 from viewer.page_context import link, query_number, site
 
 MAX_MARKS = 12  # in a cell; the rest are behind a link
@@ -30,10 +36,13 @@ class Mark(NamedTuple):
     fills_slot: bool  # so the plan needs no other attempt in its place
     is_reused: bool
     is_scored: bool
+    score: float | None
 
     def html(self) -> Markup:
         """Returns the mark as a link. A Jinja macro would be too slow for the thousands on a page."""
         word = f"{(self.ended or '').replace('_', ' ')}, not scored" if self.mark == "unscored" else self.mark
+        if self.is_scored and scoring.says_more(self.score, self.mark == "pass"):
+            word += f", score {show_score(self.score)}"
         title = f"Attempt {self.attempt}: {word}{', reused' if self.is_reused else ''}"
         kind = f"{self.mark} reused" if self.is_reused else self.mark
         href, kind, title = map(html.escape, (link(f"/runs/{self.id}"), kind, title))
@@ -47,17 +56,19 @@ class Cell:
     episode: str
     task: str
     arm: tuple[str, str]
+    scale: Scale
     marks: list[Mark] = field(default_factory=list)
     waiting: int = 0
 
     @cached_property
-    def score(self) -> tuple[int, int]:
+    def passes(self) -> tuple[int, int]:
         return sum(each.mark == "pass" for each in self.marks), sum(each.is_scored for each in self.marks)
 
-    @property
+    @cached_property
     def rate(self) -> float | None:
-        passes, scored = self.score
-        return passes / scored if scored else None
+        """The mean score, which is the pass rate where there are no rewards."""
+        scores = [self.scale.counted(self.task, each.score) for each in self.marks if each.is_scored]
+        return fmean(scores) if scores else None
 
     def html(self) -> Markup:
         parts = [mark.html() for mark in self.marks[:MAX_MARKS]]
@@ -66,8 +77,9 @@ class Cell:
             agent, condition = self.arm
             listed = link("/runs", episode=self.episode, task=self.task, agent=agent, condition=condition)
             more = Markup(' <a href="{}">and {:,} more</a> <span class="soft">{:,} of {:,} pass</span>')
-            parts.append(more.format(listed, total - MAX_MARKS, *self.score))
-        return Markup("".join(parts))
+            parts.append(more.format(listed, total - MAX_MARKS, *self.passes))
+        mean = [f"<b>{show_score(self.rate)}</b> "] if self.scale.has_scores else []
+        return Markup("".join([*mean, *parts]))
 
 
 _WAITING = Markup('<i class="mark waiting" role="img" aria-label="waiting"></i>')
@@ -97,14 +109,15 @@ class Grid(NamedTuple):
     more: bool
     is_long: bool
     has_reused: bool
+    scale: Scale
 
 
 _FILTERS: dict[str, Callable[[Row], bool]] = {
     "all": lambda row: True,
     "disagree": lambda row: row.spread > 0,
-    "nobody": lambda row: bool(row.rates) and not any(row.rates),
+    "nobody": lambda row: bool(row.rates) and not any(cell.passes[0] for cell in row.cells),
 }
-_NO_RATE = 2  # sorts after every rate
+_NO_RATE = math.inf  # sorts after every rate
 
 
 def marks(episode: Episode) -> dict[tuple[str, str, str], list[Mark]]:
@@ -118,7 +131,16 @@ def marks(episode: Episode) -> dict[tuple[str, str, str], list[Mark]]:
             word = labels.standing({"voided": run.voided, "outcome": run.outcome, "scored": bool(run.scored)})
         fills_slot = run.fills or run.outcome is None
         found.setdefault((run.task, run.agent, run.condition), []).append(
-            Mark(run.id, run.attempt, run.ended, word, fills_slot, run.episode != name, bool(run.scored))
+            Mark(
+                run.id,
+                run.attempt,
+                run.ended,
+                word,
+                fills_slot,
+                run.episode != name,
+                bool(run.scored),
+                run.score,
+            )
         )
     return found
 
@@ -128,11 +150,18 @@ def build_grid(
 ) -> Grid:
     """Returns the grid for these arms and tasks. `planned` is the final number of attempts per cell."""
     by_episode = {name: marks(episode) for name, episode in {e["episode"]: e for e, _ in columns}.items()}
+    measured = scale.of_scores(
+        RunScore(*arm, task, mark.mark == "pass", mark.score)
+        for episode, arm in columns
+        for task in tasks
+        for mark in by_episode[episode["episode"]].get((task, *arm), ())
+        if mark.is_scored
+    )
 
     def cell(task: str, episode: str, arm: tuple[str, str]) -> Cell:
         own = by_episode[episode].get((task, *arm), [])
         waiting = max(0, planned - sum(mark.fills_slot for mark in own)) if planned else 0
-        return Cell(episode, task, arm, own, waiting)
+        return Cell(episode, task, arm, measured, own, waiting)
 
     rows = [Row(task, [cell(task, episode["episode"], arm) for episode, arm in columns]) for task in tasks]
     show, sort = request.args.get("show", "all"), request.args.get("sort", "task")
@@ -151,6 +180,7 @@ def build_grid(
         page * per_page < len(shown),
         len(rows) > _MAX_SHORT_ROWS,
         any(episode["reused_runs"] for episode, _ in columns),
+        measured,
     )
 
 

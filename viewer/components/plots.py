@@ -1,14 +1,33 @@
-"""Lays out the plots of time, tokens and token ratios, as percentages that templates draw in SVG."""
+"""Lays out the plots of scores, time, tokens and token ratios, as percentages that templates draw in SVG."""
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from episodes.analysis.report_types import Comparison
+from episodes.analysis.report_types import Comparison, MeanScore
 
 MAX_POINTS = 150  # for each arm
 MAX_RATIOS = 30
+
+
+class Axis(NamedTuple):
+    low: float
+    high: float
+
+    def at(self, value: float) -> float:
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
+
+
+def axis(values: Iterable[float]) -> Axis:
+    """Returns the range for some rates or scores. It holds 0, and is 0 to 1 if they all lie in that."""
+    known = [0, *values]
+    low, high = min(known), max(known)
+    return Axis(0, 1) if low == 0 and high <= 1 else Axis(low, high)
+
+
+def axis_of_means(found: Iterable[MeanScore]) -> Axis:
+    return axis(bound for each in found for bound in each["score_interval"] or ())
 
 
 class Strip(NamedTuple):
@@ -19,7 +38,7 @@ class Strip(NamedTuple):
 
 
 class Strips(NamedTuple):
-    top: float
+    axis: Axis
     rows: list[Strip]
     is_thinned: bool  # an arm has more runs than dots
 
@@ -31,10 +50,11 @@ class Ratios(NamedTuple):
 
 
 def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Strips | None:
-    """Returns a row of dots for each arm, on one scale from zero. Each input is (value, passed)."""
-    top = max((value for points in values.values() for value, _ in points), default=0)
-    if not top:
+    """Returns a row of dots for each arm, on one scale that holds zero. Each input is (value, passed)."""
+    everything = [value for points in values.values() for value, _ in points]
+    if not any(everything):
         return None
+    scale = axis(everything)
     rows = []
     for arm, points in values.items():
         ordered = sorted(points)
@@ -45,11 +65,9 @@ def strips(values: Mapping[str, Sequence[tuple[float, bool]]]) -> Strips | None:
             else []
         )
         middle = statistics.median(value for value, _ in ordered) if ordered else None
-        dots = [
-            (round(100 * value / top, 2), 7 + n * 7 % 15, passed) for n, (value, passed) in enumerate(drawn)
-        ]
-        rows.append(Strip(arm, middle, round(100 * (middle or 0) / top, 2), dots))
-    return Strips(top, rows, any(len(points) > MAX_POINTS for points in values.values()))
+        dots = [(scale.at(value), 7 + n * 7 % 15, passed) for n, (value, passed) in enumerate(drawn)]
+        rows.append(Strip(arm, middle, scale.at(middle or 0), dots))
+    return Strips(scale, rows, any(len(points) > MAX_POINTS for points in values.values()))
 
 
 def ratios(comparisons: Sequence[Comparison]) -> Ratios | None:

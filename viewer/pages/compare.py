@@ -125,27 +125,28 @@ def _not_comparable(before: str, after: str, reason: str) -> Page:
 def _compare_arms(a: _Arm, b: _Arm, asked: list[str]) -> Page:
     from episodes.analysis import against  # scipy takes a second to import
 
-    found = against.two_arms(site().store, (a.episode, a.key), (b.episode, b.key))
+    # An arm's earlier self is its baseline, whichever box it was given in.
+    sides = sorted((a, b), key=lambda side: status.started(side.episode)) if a.key == b.key else [a, b]
+    columns = [(side.episode, side.key) for side in sides]
+    found = against.two_arms(site().store, columns[0], columns[1])
     names, tasks = [arm["arm"] for arm in found["arms"]], [row["task"] for row in found["comparisons"]]
-    attempts = grid.build_grid(
-        [(side.episode, side.key) for side in (a, b)], [task for task in tasks if task]
-    )
+    attempts = grid.build_grid(columns, [task for task in tasks if task])
     efforts = {
         name: episode.efforts(side.episode, {side.key: name})[name]
-        for name, side in zip(names, (a, b), strict=True)
+        for name, side in zip(names, sides, strict=True)
     }
     context: dict[str, object] = {
         "found": found,
         "version": b.episode["version"],
         "grid": attempts,
+        "spread": episode.spread(dict(zip(names, columns, strict=True)), attempts.scale),
         "here": grid.link_builder(
             "/compare", attempts, a=asked[0], b=asked[1], across=request.args.get("across", "")
         ),
         "comparison": reports.tables_and_plot(found, report_tables.tables(found)),
     }
-    data = {"arms": found["arms"], "comparisons": found["comparisons"], "warnings": found["warnings"]}
     return Page(
-        lambda: {"comparable": True, "a": a.totals(), "b": b.totals(), **data},
+        lambda: {"comparable": True, "a": a.totals(), "b": b.totals(), **found},
         context | episode.strips(efforts),
     )
 

@@ -55,7 +55,9 @@ def correct(reference: str) -> Response | str | tuple[str, int]:
     """Files a correction. If the form sets `preview`, a removal is only previewed."""
     run = find.run(site().store, reference)["run"]
     action, seen_revision = form_field("action"), request.form.get("supersedes", -1, type=int)
-    value = form_field({"outcome": "outcome", "redact": "secret", "withdraw": "what"}.get(action, "note"))
+    value = form_field(
+        {"outcome": "outcome", "score": "score", "redact": "secret", "withdraw": "what"}.get(action, "note")
+    )
     correction = corrections.Correction(
         action,
         signed_in() or form_field("author"),

@@ -1,9 +1,9 @@
-"""An episode's pages: pass rates, plots, the grid of attempts, and the planned order."""
+"""An episode's pages: scores, pass rates, plots, the grid of attempts, and the planned order."""
 
 from flask import request
 
-from episodes.analysis import excluded_tasks, report_warnings
-from episodes.analysis.stats import rates
+from episodes.analysis import earlier, excluded_tasks, report_warnings
+from episodes.analysis.stats import rates, scale
 from episodes.records import labels
 from episodes.records.kinds import Episode
 from episodes.records.plan import Slot, compared
@@ -46,6 +46,25 @@ def strips(by_arm: dict[str, list[Effort]]) -> dict[str, plots.Strips | None]:
     return {"times": plots.strips(times), "tokens": plots.strips(tokens)}
 
 
+def spread(arms: dict[str, tuple[Episode, tuple[str, str]]], measured: scale.Scale) -> plots.Strips | None:
+    """Returns the plot of every run's score, if scores lead. `arms` is by name."""
+    if not measured.has_scores:
+        return None
+    scores = {
+        name: runs.scores(site().store, name) for name in {found["episode"] for found, _ in arms.values()}
+    }
+    return plots.strips(
+        {
+            name: [
+                (measured.counted(run.task, run.score), run.passed)
+                for run in scores[found["episode"]]
+                if run[:2] == arm
+            ]
+            for name, (found, arm) in arms.items()
+        }
+    )
+
+
 @page("/episodes/<reference>", "episode.html")
 def episode(reference: str) -> Page:
     store = site().store
@@ -59,6 +78,7 @@ def episode(reference: str) -> Page:
         except report_warnings.NotComparable as error:
             totals, is_poolable = [], False
             warnings.insert(0, f"There are no pass rates: {error.message}. To mend that, {error.fix}.")
+    is_live = state["status"] in ("running", "queued") and not site().static
     planned = 0 if state["status"] == "finished" else plan["attempts"]
     attempts = grid.build_grid([(found, arm) for arm in arms], plan["tasks"], planned)
     context: dict[str, object] = {
@@ -71,14 +91,16 @@ def episode(reference: str) -> Page:
         ],
         "grid": attempts,
         "here": grid.link_builder(f"/episodes/{found['episode']}", attempts),
-        "live": state["status"] in ("running", "queued") and not site().static,
+        "live": is_live,
         "warnings": warnings,
         "is_poolable": is_poolable,
         "excluded": [
             (each, excluded_tasks.evidence(store.objects, each) if reports.sees_findings() else "")
             for each in found["excluded"].values()
         ],
-        "earlier": None if site().static else status.before(store, found),
+        "earlier": [] if site().static or is_live else earlier.candidates(store, found),
+        "has_scores": attempts.scale.has_scores,
+        "spread": spread({name: (found, arm) for arm, name in arms.items()}, attempts.scale),
         # A viewer fetches the verdict when the rest is shown. An export can't.
         "verdict": reports.report_without_intervals(found)
         if site().static and is_poolable and not request.args

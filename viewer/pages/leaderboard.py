@@ -19,7 +19,7 @@ def benchmark(name: str) -> Page:
     context = {
         "board": board,
         "layout": leaderboard_tables,
-        "other_tables": tables[1:] if arms else tables,
+        "other_tables": tables[1:],
         "by_cost": leaderboard_plots.scatter(arms, lambda arm: arm["cost_usd"]),
         "by_time": leaderboard_plots.scatter(arms, lambda arm: arm["time_ms"]),
         "trends": leaderboard_plots.trends([*arms, *board["unranked"]]),

@@ -2,7 +2,7 @@
 
 from flask import abort, request
 
-from episodes.analysis import gate
+from episodes.analysis import earlier, gate
 from episodes.analysis.report_types import Findings, Report
 from episodes.analysis.tables import report_tables
 from episodes.analysis.tables.table import Table
@@ -44,11 +44,15 @@ def episode_report(reference: str) -> Page:
 
     store = site().store
     episode = find.episode(store, reference)
-    if earlier := request.args.get("against", "").strip():
-        made = against.compare_episodes(store, episode, find.episode(store, earlier), site().audience)
+    if before := request.args.get("against", "").strip():
+        made = against.compare_episodes(store, episode, find.episode(store, before), site().audience)
     else:
         made = report.build_report(store, episode, with_tests=sees_findings())
-    return Page(lambda: made, {"report": made, "shown": tables_and_plot(made, report_tables.of_report(made))})
+    shown = tables_and_plot(made, report_tables.of_report(made))
+    return Page(
+        lambda: made,
+        {"report": made, "shown": shown, "earlier": earlier.candidates(store, episode) if before else []},
+    )
 
 
 @page("/claims", "claims.html")

@@ -3,7 +3,7 @@ Reports, gates, pages and the leaderboard all get their verdicts here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil, comb
+from math import ceil, comb, fsum
 
 from episodes.analysis.report_types import Conclusion
 from episodes.analysis.stats import paired
@@ -12,7 +12,7 @@ from versions.units import plural
 
 ENOUGH_RUNS = 5
 ENOUGH_TASKS = 7  # with fewer, no paired test can reach half of ALPHA
-_ENOUGH_MOVED = paired.tasks_needed(1)  # tasks on which the arms differ at all
+DIRECTIONS = {"passes_more": 1, "scores_more": 1, "passes_less": -1, "scores_less": -1}  # of the findings
 _SUGGESTIVE = 3  # tasks that all moved one way, from which "no difference" would mislead
 
 
@@ -25,6 +25,7 @@ class Test:
     runs: tuple[int, int]
     could_find: bool  # whether any permutation of these results between the arms would give a small p
     one_way: int = 0  # the tasks on which the arms differ, if the same arm is ahead on them all
+    sides: int = 2  # 1 if `p` is one-sided
     corrected: float | None = None  # None if it was left out of the correction
     needed: int | None = None  # tasks, or runs an arm, where there were too few to find anything
 
@@ -37,9 +38,20 @@ class Test:
         return min(self.runs) >= ENOUGH_RUNS and (self.tasks is None or self.tasks >= ENOUGH_TASKS)
 
 
-def over_tasks(p: float | None, differences: Sequence[float], tasks: int, runs: tuple[int, int]) -> Test:
+def over_tasks(
+    p: float | None,
+    differences: Sequence[float],
+    tasks: int,
+    runs: tuple[int, int],
+    is_for_a_gate: bool = False,
+) -> Test:
+    """Takes a two-sided p-value. A gate asks only whether the arm is worse, so a loss gets the one-sided one."""
     moved = [difference > 0 for difference in differences if difference]
-    return Test(p, tasks, runs, len(moved) >= _ENOUGH_MOVED, len(moved) if len(set(moved)) == 1 else 0)
+    could_find = len(moved) >= paired.tasks_needed(1, sides=1 if is_for_a_gate else 2)
+    test = Test(p, tasks, runs, could_find, len(moved) if len(set(moved)) == 1 else 0)
+    if is_for_a_gate and p is not None and fsum(differences) < 0:
+        test.p, test.sides = p / 2, 1
+    return test
 
 
 def correct(tests: Sequence[Test], reserved: int = 1) -> None:
@@ -69,10 +81,10 @@ def correct(tests: Sequence[Test], reserved: int = 1) -> None:
 
 def _needed(test: Test, tests: int) -> int | None:
     if test.tasks is not None:
-        needed = tasks_needed(tests)
+        needed = tasks_needed(tests, test.sides)
         if test.tasks < needed:
             return needed
-        moved = paired.tasks_needed(tests)  # the evidence is as strong as so few tasks allow
+        moved = paired.tasks_needed(tests, test.sides)  # the evidence is as strong as so few tasks allow
         return ceil(test.tasks * moved / test.one_way) if _SUGGESTIVE <= test.one_way < moved else None
     base_runs, runs = test.runs
     smallest_p = (2 if base_runs == runs else 1) / comb(base_runs + runs, runs)
@@ -81,12 +93,14 @@ def _needed(test: Test, tests: int) -> int | None:
     return next(n for n in range(ENOUGH_RUNS, 100) if 2 / comb(2 * n, n) * tests <= ALPHA)
 
 
-def tasks_needed(tests: int) -> int:
-    return max(ENOUGH_TASKS, paired.tasks_needed(tests))
+def tasks_needed(tests: int, sides: int = 2) -> int:
+    return max(ENOUGH_TASKS, paired.tasks_needed(tests, sides))
 
 
-def conclude(test: Test, difference: float | None) -> Conclusion:
-    """Returns what a test of pass rates shows. `difference` is the arm's rate less the baseline's."""
+def conclude(test: Test, difference: float | None, has_scores: bool = False) -> Conclusion:
+    """Returns what a test of pass rates or scores shows. `difference` is the arm's less the baseline's."""
+    if test.found and has_scores:
+        return "scores_more" if (difference or 0) > 0 else "scores_less"
     if test.found:
         return "passes_more" if (difference or 0) > 0 else "passes_less"
     if test.needed and test.tasks is not None:
@@ -103,6 +117,8 @@ def describe(conclusion: Conclusion, needed: int | None, tokens_differ: bool = F
     said = {
         "passes_more": "passes more",
         "passes_less": "passes less",
+        "scores_more": "scores higher",
+        "scores_less": "scores lower",
         "no_difference": "no difference shown",
         "needs_more_tasks": f"too few tasks to tell: it takes {needed}",
         "needs_more_runs": f"too few runs to tell: it takes {plural(needed or 0, 'run')} an arm",

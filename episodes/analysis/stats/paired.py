@@ -1,32 +1,45 @@
-"""An exact paired test of two arms' pass rates with the task as the unit, and Holm's correction."""
+"""A paired test of two arms' pass rates or scores with the task as the unit, and Holm's correction."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 ALPHA = 0.05
+DRAWS = 10_000
+SEED = 20_000_101
 _STEPS = 32_768  # shared among the tasks. Differences that need finer ones are rounded, which keeps the test valid.
+_MOST_SHUFFLED = 10_000_000  # runs × draws
 
 
-class Counts(NamedTuple):
-    """Two arms' scored runs of one task."""
+@dataclass(frozen=True)
+class Results:
+    """One arm's scored runs of one task: the score of each, or 1 for a pass and 0 otherwise."""
 
-    base_passes: int
-    base_runs: int
-    passes: int
-    runs: int
+    values: tuple[float, ...]
 
-    @property
-    def difference(self) -> float:
-        return self.passes / self.runs - self.base_passes / self.base_runs
+    @classmethod
+    def of_passes(cls, passes: int, runs: int) -> "Results":
+        return cls((0,) * (runs - passes) + (1,) * passes)
+
+    @cached_property
+    def mean(self) -> float:
+        return math.fsum(self.values) / len(self.values)
 
 
-def p_value(tasks: Sequence[Counts]) -> float | None:
-    """Returns the two-sided p-value for the sum of the tasks' differences in pass rate.
+type Pair = tuple[Results, Results]  # the baseline's and the arm's
+
+
+def difference(base: Results, arm: Results) -> float:
+    return 0.0 if math.isclose(base.mean, arm.mean, rel_tol=1e-12) else arm.mean - base.mean
+
+
+def p_value(tasks: Sequence[Pair]) -> float | None:
+    """Returns the two-sided p-value for the sum of the tasks' differences.
 
     If the arms don't differ, each difference was as likely to have the other sign. That holds only where both
     have equally many runs: one run beats the mean of ten on most easy tasks. So with unequal runs, a finding must
@@ -34,12 +47,38 @@ def p_value(tasks: Sequence[Counts]) -> float | None:
     """
     if len(tasks) < 2:
         return None
-    exact = math.lcm(*{runs for task in tasks for runs in (task.base_runs, task.runs)})
-    scale = min(exact, max(1, _STEPS // len(tasks)))
-    p = sign_flip([round(task.difference * scale) for task in tasks])
-    if p <= ALPHA and any(task.runs != task.base_runs for task in tasks):
-        return max(p, _permutation_p_value(tasks, min(scale, max(8, _STEPS // 8 // len(tasks)))))
-    return p
+    exact = math.lcm(*{len(side.values) for task in tasks for side in task})
+    p = sign_flip(_in_steps([difference(*task) for task in tasks], exact))
+    if p > 2 * ALPHA or all(len(base.values) == len(arm.values) for base, arm in tasks):  # a gate halves it
+        return p
+    if all({*base.values, *arm.values} <= {0, 1} for base, arm in tasks):
+        return max(p, _permutation_p_value(tasks, min(exact, max(8, _STEPS // 8 // len(tasks)))))
+    return max(p, shuffled_p_value(tasks))
+
+
+def _in_steps(differences: Sequence[float], exact: int) -> list[int]:
+    """Returns whole numbers in proportion to the differences: exactly so if they are few enough 1 / `exact`s."""
+    total = math.fsum(map(abs, differences))
+    if exact <= _STEPS and total * exact <= _STEPS:
+        steps = [round(each * exact) for each in differences]
+        if all(math.isclose(each * exact, step) for each, step in zip(differences, steps, strict=True)):
+            return steps
+    sizes = (max(1, round(abs(each) / total * _STEPS)) if each else 0 for each in differences)
+    return [size if each > 0 else -size for each, size in zip(differences, sizes, strict=True)]
+
+
+def shuffled_p_value(tasks: Sequence[Pair]) -> float:
+    """Returns the two-sided p-value of a permutation test of each task's scores between the arms, by sampling."""
+    runs = sum(len(side.values) for task in tasks for side in task)
+    draws, chance = min(DRAWS, max(DRAWS // 10, _MOST_SHUFFLED // runs)), np.random.default_rng(SEED)
+    gains, noise = np.zeros(draws), 0.0
+    for base, arm in tasks:
+        both, split = sorted(base.values + arm.values), len(base.values)
+        dealt = chance.permuted(np.tile(both, (draws, 1)), axis=1)
+        gains += dealt[:, split:].mean(axis=1) - dealt[:, :split].mean(axis=1) - difference(base, arm)
+        noise += 1e-11 * max(-both[0], both[-1])
+    as_extreme = min(np.count_nonzero(gains >= -noise), np.count_nonzero(gains <= noise))
+    return _rounded(2 * (as_extreme + 1) / (draws + 1))
 
 
 def sign_flip(differences: Sequence[int]) -> float:
@@ -55,19 +94,22 @@ def sign_flip(differences: Sequence[int]) -> float:
     return _rounded(2 * np.fft.irfft(spectrum, length)[observed : length // 2].sum())
 
 
-def _permutation_p_value(tasks: Sequence[Counts], scale: int) -> float:
+def _permutation_p_value(tasks: Sequence[Pair], scale: int) -> float:
+    """The same test as `shuffled_p_value`, but exact, for passes."""
     length = _length(scale * len(tasks))
     spectrum: NDArray[np.complex128] = np.ones(length // 2 + 1, complex)
-    margins = Counter((task.base_passes + task.passes, task.base_runs, task.runs) for task in tasks)
+    margins = Counter(
+        (round(sum(base.values + arm.values)), len(base.values), len(arm.values)) for base, arm in tasks
+    )
     for (total, base_runs, runs), count in margins.items():
         chances = np.zeros(length)
         for passes in range(max(0, total - base_runs), min(runs, total) + 1):
             ways = math.comb(runs, passes) * math.comb(base_runs, total - passes)
-            step = round(Counts(total - passes, base_runs, passes, runs).difference * scale)
+            step = round((passes / runs - (total - passes) / base_runs) * scale)
             chances[step] += ways / math.comb(base_runs + runs, total)
         spectrum *= np.fft.rfft(chances) ** count
     chances = np.fft.fftshift(np.fft.irfft(spectrum, length))
-    at = length // 2 + sum(round(task.difference * scale) for task in tasks)
+    at = length // 2 + sum(round(difference(*task) * scale) for task in tasks)
     return _rounded(2 * min(chances[: at + 1].sum(), chances[at:].sum()))
 
 
@@ -81,9 +123,9 @@ def _rounded(p: float) -> float:
     return min(1.0, max(1e-12, round(float(p), 12)))
 
 
-def tasks_needed(tests: int) -> int:
+def tasks_needed(tests: int, sides: int = 2) -> int:
     """Returns the fewest tasks on which one of so many tests that share ALPHA could find anything."""
-    return math.ceil(1 + math.log2(tests / ALPHA))
+    return math.ceil(math.log2(sides * tests / ALPHA))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

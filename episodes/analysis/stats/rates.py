@@ -1,15 +1,17 @@
-"""Pass rates, Wilson intervals and pass@k. Nothing here is slow to import, so every page can use it."""
+"""Pass rates, mean scores, Wilson intervals and pass@k. Nothing here is slow to import, so every page can use it."""
 
 from collections import Counter
 from collections.abc import Sequence
 from math import comb, fsum, sqrt
+from statistics import fmean
 
-from episodes.analysis.report_types import EpisodeArm, Rate, Ratings, TaskRate
+from episodes.analysis.report_types import EpisodeArm, MeanScore, Rate, Ratings, TaskRate
+from episodes.analysis.stats import intervals, scale
 from episodes.records import labels, outcome
 from episodes.store import Store, amendments, runs
+from episodes.store.runs import RunScore
 
 _Z = 1.959963984540054  # 95%
-_ALL_OR_NOTHING = 2  # prior weight, in tasks; with it, simulated coverage is near 95% from 5 tasks up
 
 
 def wilson(passes: float, total: float) -> list[float] | None:
@@ -24,18 +26,17 @@ def wilson(passes: float, total: float) -> list[float] | None:
 
 
 def over_tasks(task_rates: Sequence[float]) -> TaskRate:
-    """Returns the mean of each task's pass rate, with an interval for tasks like these.
-
-    It is Wilson's for one trial a task, and narrower only as far as the tasks' rates lie closer together than
-    all-or-nothing ones would. A few tasks can look alike by chance, so their spread is drawn towards that.
-    """
-    if not (count := len(task_rates)):
+    """Returns the mean of each task's pass rate, with an interval for tasks like these."""
+    if not task_rates:
         return {"task_rate": None, "task_interval": None}
-    mean = fsum(task_rates) / count
-    widest = mean * (1 - mean)
-    squares = fsum((rate - mean) ** 2 for rate in task_rates)
-    spread = (squares / widest + _ALL_OR_NOTHING) / (count + _ALL_OR_NOTHING) if widest else 1
-    return {"task_rate": mean, "task_interval": wilson(mean * (count / spread), count / spread)}
+    return {"task_rate": fmean(task_rates), "task_interval": intervals.of_mean(task_rates)}
+
+
+def mean_score(task_scores: Sequence[float], are_shares: bool) -> MeanScore:
+    """Returns the mean of each task's mean score, with an interval for tasks like these."""
+    if not task_scores:
+        return {"mean_score": None, "score_interval": None}
+    return {"mean_score": fmean(task_scores), "score_interval": intervals.of_mean(task_scores, are_shares)}
 
 
 def rating(by_run: Sequence[Sequence[int]]) -> Ratings | None:
@@ -69,8 +70,14 @@ def rate(passes: int, total: int) -> Rate:
     }
 
 
+def _mean_of_arm(scores: list[RunScore], measured: scale.Scale, agent: str, condition: str) -> MeanScore:
+    by_task = measured.by_task(run for run in scores if (run.agent, run.condition) == (agent, condition))
+    return mean_score([fmean(values) for values in by_task.values()], measured.are_shares)
+
+
 def by_arm(store: Store, episode: str) -> list[EpisodeArm]:
-    """Returns each arm's totals as corrected, with the totals as first recorded beside them."""
+    """Returns each arm's totals as corrected, with the totals as first recorded beside them.
+    They have mean scores only if some run's score says more than its outcome."""
     counts: dict[tuple[str, str, str], Counter[str]] = {}
     for row in runs.count_outcomes(store, episode):
         name = labels.arm_name(row.agent, row.condition, row.by_hand)
@@ -80,6 +87,10 @@ def by_arm(store: Store, episode: str) -> list[EpisodeArm]:
             arm["first_scored"] += row.runs
         if row.original == "pass":
             arm["first_passes"] += row.runs
+    now, first = (runs.scores(store, episode, original) for original in (False, True))
+    scales = scale.of_scores(now), scale.of_scores(first)
+    if not any(each.has_scores for each in scales):
+        now = first = []
     rated = amendments.rated_in(store, episode)
     ratings = amendments.ratings_by_run(store) if rated else {}
     return [
@@ -92,6 +103,8 @@ def by_arm(store: Store, episode: str) -> list[EpisodeArm]:
             "unscored": n["unscored"],
             "voided": n["voided"],
             "original": rate(n["first_passes"], n["first_scored"]),
+            **_mean_of_arm(now, scales[0], agent, condition),
+            "original_mean_score": _mean_of_arm(first, scales[1], agent, condition)["mean_score"],
             "rating": rating([ratings[run] for run, *arm in rated if arm == [agent, condition]]),
         }
         for (name, agent, condition), n in sorted(counts.items())

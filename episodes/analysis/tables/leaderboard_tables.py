@@ -1,59 +1,84 @@
 """Formats a leaderboard as tables of text."""
 
-from episodes.analysis.leaderboard import Build, Entry, Leaderboard
-from episodes.analysis.standings import Score
-from episodes.analysis.tables.report_tables import share_span
+from episodes.analysis.leaderboard import Entry, Leaderboard
+from episodes.analysis.standings import Figures
+from episodes.analysis.tables import figures
 from episodes.analysis.tables.table import Table
 from versions import units
 
 _MOST_BUILDS = 5  # in each arm's history
-_SCORE = ["pass rate (95%, by task)", "passed", "cost", "time"]
 
 
-def rank(entry: Entry) -> str:
+def rank(entry: Entry, board: Leaderboard) -> str:
     best, worst = entry["rank"], entry["lowest_rank"]
-    return "–" if best is None else str(best) if best == worst else f"{best}–{worst}"
+    if best is None:
+        return "–"
+    place = str(best) if best == worst else f"{best}–{worst}"
+    return f"{place} of {len(board['arms'])}" if board["unranked"] else place
 
 
-def cost(score: Score) -> str:
+def lacks(entry: Entry, board: Leaderboard) -> str:
+    """Says why an arm is not ranked, or returns "" if it is."""
+    if not entry["missing_tasks"]:
+        return ""
+    return f"not ranked: has {entry['tasks']} of {board['tasks']} tasks, and lacks {some(entry['missing_tasks'])}"
+
+
+def cost(found: Figures) -> str:
     """Returns what one attempt costs."""
-    if score["runs_of_unknown_cost"]:
-        return f"at least {units.show_cost(score['cost_usd'])}" if score["cost_usd"] else "unknown"
-    return units.show_cost(score["cost_usd"])
+    if found["runs_of_unknown_cost"]:
+        return f"at least {units.show_cost(found['cost_usd'])}" if found["cost_usd"] else "unknown"
+    return units.show_cost(found["cost_usd"])
 
 
 def some(names: list[str]) -> str:
     return ", ".join(names[:4]) + (f" and {len(names) - 4:,} more" if len(names) > 4 else "")
 
 
-def _score(score: Score) -> list[str]:
-    rate = units.show_share(score["task_rate"]) + share_span(score["task_interval"])
-    return [rate, f"{score['passes']}/{score['scored']}", cost(score), units.show_time(score["time_ms"])]
+def headline(found: Figures, has_scores: bool) -> str:
+    return figures.with_span(found["mean_score"], found["score_interval"], has_scores)
 
 
 def tables(board: Leaderboard) -> list[Table]:
-    def covered(build: Build) -> str:
-        return f"{build['tasks']}/{board['tasks']}"
+    """Returns the ranking, with the arms that lack tasks at its foot, and then the arms' other builds."""
+    entries = [*board["arms"], *board["unranked"]]
+    header = [
+        f"{'mean score' if board['has_scores'] else 'pass rate'} (95%, by task)",
+        "passed",
+        "cost",
+        "time",
+    ]
 
-    ranked = [[rank(e), e["arm"], *_score(e), some(e["tied_with"]) or "–"] for e in board["arms"]]
-    apart = [[e["arm"], covered(e), *_score(e), some(e["missing_tasks"])] for e in board["unranked"]]
-    earlier = [
-        [entry["arm"], build["label"], build["episodes"][0][:8], covered(build), *_score(build)]
-        for entry in (*board["arms"], *board["unranked"])
+    def cells(found: Figures) -> list[str]:
+        passed = f"{found['passes']}/{found['scored']}"
+        return [headline(found, board["has_scores"]), passed, cost(found), units.show_time(found["time_ms"])]
+
+    ranking = [
+        [rank(e, board), e["arm"], *cells(e), lacks(e, board) or some(e["tied_with"]) or "–"] for e in entries
+    ]
+    others = [
+        [
+            entry["arm"],
+            build["label"],
+            build["episodes"][0][:8],
+            f"{build['tasks']}/{board['tasks']}",
+            *cells(build),
+        ]
+        for entry in entries
         for build in entry["history"][:_MOST_BUILDS]
     ]
-    is_cut = any(len(entry["history"]) > _MOST_BUILDS for entry in (*board["arms"], *board["unranked"]))
+    is_cut = any(len(entry["history"]) > _MOST_BUILDS for entry in entries)
+    title = "Other builds" if any(entry["newer_builds"] for entry in entries) else "Earlier builds"
     found = [
         Table(
             f"{board['label']}, on its {units.plural(board['tasks'], 'task')}; cost and time are means, for one attempt",
-            ["rank", "arm", *_SCORE, "tied with"],
-            ranked,
+            ["rank", "arm", *header, "tied with"],
+            ranking,
         ),
-        Table("Not ranked, as they lack tasks", ["arm", "tasks", *_SCORE, "lacks"], apart),
         Table(
-            f"Earlier builds: the last {_MOST_BUILDS} of each arm" if is_cut else "Earlier builds",
-            ["arm", "last ran on", "episode", "tasks", *_SCORE],
-            earlier,
+            f"{title}: the last {_MOST_BUILDS} of each arm" if is_cut else title,
+            ["arm", "last ran on", "episode", "tasks", *header],
+            others,
         ),
     ]
     return [table for table in found if table.rows]

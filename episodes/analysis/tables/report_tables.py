@@ -2,11 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 
-from episodes.analysis.report_types import Against, Comparison, Findings, Report, ReportedArm, Totals, Verdict
+from episodes.analysis.report_types import (
+    Against,
+    Comparison,
+    Findings,
+    Flip,
+    Report,
+    ReportedArm,
+    Totals,
+    Verdict,
+)
+from episodes.analysis.stats.multiple_testing import DIRECTIONS
+from episodes.analysis.tables import figures
 from episodes.analysis.tables.table import Runs, Table
 from versions import units
 from versions.files.objects import Json
-from versions.units import show_share
+from versions.units import show_score, show_share
+
+_OF_SCORES = ("mean_score", "score_interval", "original_mean_score")
 
 
 def _shown(value: float | None, form: str) -> str:
@@ -21,16 +34,13 @@ def _span(bounds: list[float] | None, form: str) -> str:
     return f" ({bounds[0]:{form}} to {bounds[1]:{form}})" if bounds else ""
 
 
-def share_span(bounds: list[float] | None, signed: bool = False) -> str:
-    return f" ({show_share(bounds[0], signed)} to {show_share(bounds[1], signed)})" if bounds else ""
-
-
 def tables(report: Findings, judged: Sequence[Verdict] = ()) -> list[Table]:
     found = [
+        _scores(report),
         _arms(report["arms"]),
         ratings(report["arms"]),
         _medians(report["arms"]),
-        *_comparisons(report["comparisons"]),
+        *_comparisons(report),
         verdicts(judged),
     ]
     return [table for table in found if table.rows]
@@ -40,13 +50,14 @@ def of_report(report: Report) -> list[Table]:
     if "against" not in report:
         return tables(report, report["verdicts"])
     changes, *rest = since(report["against"])
-    overall = next(_comparisons(report["comparisons"]))
+    overall = next(_comparisons(report))
     judged = verdicts(report["verdicts"])._replace(title="Verdict")
     found = [
         changes,
         judged,
         *rest,
         overall,
+        _scores(report),
         _arms(report["arms"]),
         ratings(report["arms"]),
         _medians(report["arms"]),
@@ -55,34 +66,53 @@ def of_report(report: Report) -> list[Table]:
 
 
 def since(against: Against) -> list[Table]:
-    """Returns what changed in the arms, and then the tasks that flipped and that were left out, if any."""
+    """Returns what changed in the arms, and then the tasks that were lost, gained and left out, if any."""
     changes = [[c["arm"], c["path"], c["detail"] or c["change"]] for c in against["changes"]]
-    flipped = [
-        [
-            f["task"],
-            f["arm"],
-            f"{f['baseline_passes']}/{len(f['baseline_runs'])}",
-            f"{f['passes']}/{len(f['runs'])}",
-            Runs(f["baseline_runs"]),
-            Runs(f["runs"]),
-            f["finding"] if f["conclusion"] in ("passes_more", "passes_less") else "–",
-        ]
-        for f in against["flipped"]
-    ]
     found = [
         Table(
             f"What changed in the agent since episode {against['episode'][:8]} of {against['label']}",
             ["arm", "what", "how"],
             changes or [["every arm", "nothing", "–"]],
         ),
-        Table(
-            "Tasks that flipped",
-            ["task", "arm", "before", "now", "runs before", "runs now", "on this task alone"],
-            flipped,
-        ),
+        _flips("lost", against["flipped"]),
+        _flips("gained", against["flipped"][::-1]),
         Table("Tasks left out", ["task", "why"], [[t["task"], t["reason"]] for t in against["left_out"]]),
     ]
     return [table for table in found if table.rows]
+
+
+def _flips(change: str, flips: list[Flip]) -> Table:
+    rows = [
+        [
+            f["task"],
+            f["arm"],
+            show_score(f["baseline_score"])
+            if "score" in f
+            else f"{f['baseline_passes']}/{len(f['baseline_runs'])}",
+            show_score(f["score"]) if "score" in f else f"{f['passes']}/{len(f['runs'])}",
+            Runs(f["baseline_runs"]),
+            Runs(f["runs"]),
+            f["finding"] if f["conclusion"] in DIRECTIONS else "–",
+        ]
+        for f in flips
+        if f["change"] == change
+    ]
+    header = [f"task {change}", "arm", "before", "now", "runs before", "runs now", "on this task alone"]
+    return Table(f"Tasks {change}", header, rows)
+
+
+def _scores(report: Findings) -> Table:
+    rows = [
+        [
+            a["arm"],
+            figures.with_span(a["mean_score"], a["score_interval"], has_scores=True),
+            str(a["scored"]),
+            show_score(a["original_mean_score"]),
+        ]
+        for a in report["arms"]
+        if report["has_scores"]
+    ]
+    return Table("Scores", ["arm", "mean over tasks (95%)", "runs", "uncorrected"], rows)
 
 
 def _arms(arms: list[ReportedArm]) -> Table:
@@ -92,7 +122,7 @@ def _arms(arms: list[ReportedArm]) -> Table:
         [
             a["arm"],
             f"{a['passes']}/{a['scored']}",
-            show_share(a["rate"]) + share_span(a["interval"]),
+            figures.with_span(a["rate"], a["interval"], has_scores=False),
             *([show_share(a["with_timeouts"]["rate"])] if "with_timeouts" in a else []),
             show_share(a["pass_at_k"].get(k)),
             show_share(a["pass_hat_k"].get(k)),
@@ -158,7 +188,20 @@ def _medians(arms: list[ReportedArm]) -> Table:
     )
 
 
-def _comparisons(rows: list[Comparison]) -> Iterator[Table]:
+def _on_one_task(row: Comparison) -> list[str]:
+    if "arm_score" in row:
+        return [show_score(row["baseline_score"]), show_score(row["arm_score"]), _p(row["score_p"])]
+    return [
+        f"{row['baseline_passes']}/{row['baseline_runs']}",
+        f"{row['arm_passes']}/{row['arm_runs']}",
+        _p(row["fisher_p"]),
+    ]
+
+
+def _comparisons(report: Findings) -> Iterator[Table]:
+    rows = report["comparisons"]
+    what, test = ("score", "score p") if report["has_scores"] else ("pass rate", "Fisher p")
+
     def ratio(row: Comparison) -> str:
         return _shown(row["token_ratio"], ".3f") + _span(row["token_ratio_ci"], ".3f")
 
@@ -166,7 +209,7 @@ def _comparisons(rows: list[Comparison]) -> Iterator[Table]:
         [
             r["arm"],
             r["baseline"],
-            show_share(r["rate_difference"], signed=True) + share_span(r["rate_difference_ci"], signed=True),
+            figures.difference(r) + figures.difference_span(r),
             _p(r["paired_p"]),
         ]
         + [ratio(r), _p(r["paired_tokens_p"]), r["finding"]]
@@ -175,18 +218,12 @@ def _comparisons(rows: list[Comparison]) -> Iterator[Table]:
     ]
     yield Table(
         "Over all tasks",
-        ["arm", "baseline", "pass rate (95%)", "paired p", "token ratio (95%)", "tokens p", "after Holm"],
+        ["arm", "baseline", f"{what} (95%)", "paired p", "token ratio (95%)", "tokens p", "after Holm"],
         overall,
     )
     for baseline, arm in dict.fromkeys((row["baseline"], row["arm"]) for row in rows):
         cells = [
-            [
-                r["task"],
-                f"{r['baseline_passes']}/{r['baseline_runs']}",
-                f"{r['arm_passes']}/{r['arm_runs']}",
-                _p(r["fisher_p"]),
-                ratio(r),
-            ]
+            [r["task"], *_on_one_task(r), ratio(r)]
             + [_p(r["mann_whitney_p"]), show_share(r["variance_reduction"]), r["finding"]]
             for r in rows
             if (r["baseline"], r["arm"]) == (baseline, arm) and r["task"] is not None
@@ -195,7 +232,7 @@ def _comparisons(rows: list[Comparison]) -> Iterator[Table]:
             "task",
             baseline,
             arm,
-            "Fisher p",
+            test,
             "token ratio (95%)",
             "Mann-Whitney p",
             "variance cut",
@@ -213,10 +250,15 @@ def csv_rows(report: Report) -> list[list[object]]:
     """Returns one table: a row for each arm, then one for each comparison."""
     flat: list[Json] = [{"row": "arm", **arm, **arm["medians"]} for arm in report["arms"]]
     flat += [{"row": "comparison", **row} for row in report["comparisons"]]
+    intervals = ["interval", "token_ratio_ci", "rate_difference_ci", "task_interval", "rating_interval"]
+    if report["has_scores"]:
+        intervals += ["score_interval", "score_difference_ci"]
+    else:
+        flat = [{key: value for key, value in row.items() if key not in _OF_SCORES} for row in flat]
     for row in flat:
         given = row.pop("rating", None) or dict.fromkeys(("mean", "runs", "ratings"))
         row |= {f"rating_{key}": value for key, value in given.items()}
-        for key in ("interval", "token_ratio_ci", "rate_difference_ci", "task_interval", "rating_interval"):
+        for key in intervals:
             row |= dict(zip((f"{key}_low", f"{key}_high"), row.pop(key, None) or (None, None), strict=True))
         row |= {
             f"{key.removesuffix('k')}{k}": value

@@ -1,18 +1,21 @@
-"""The `command` check: passes if a command exits with 0 or, with `reward`, if it writes a full reward."""
+"""The `command` check: passes if a command exits with 0 or, with `reward`, if it writes a high enough number."""
 
-import math
+import json
 import os
 from pathlib import Path
+from typing import NamedTuple, Self
 
-import orjson
+from pydantic import Field, field_serializer, model_validator
 
 from episodes.checks.case import Case
+from episodes.records import scoring
 from episodes.records.check_result import CheckResult
 from episodes.workspace.jail import Jail
 from sandbox.scratch import read_back
+from versions import units
 from versions.config.check_spec import JailedKeys
 from versions.config.values import Argv, Words
-from versions.model.manifest import FrozenCheck
+from versions.model.manifest import FrozenCheck, pass_mark
 
 MAX_REWARD_BYTES = 1 << 16
 
@@ -22,6 +25,26 @@ class Keys(JailedKeys):
 
     run: Argv | None = None
     reward: Words = []
+    pass_at: float = Field(1, ge=-scoring.LARGEST, le=scoring.LARGEST)
+
+    @model_validator(mode="after")
+    def _has_a_reward(self) -> Self:
+        if "pass_at" in self.model_fields_set and not self.reward:
+            raise ValueError("takes `pass_at` only with `reward`")
+        return self
+
+    @field_serializer("pass_at")
+    def _as_text(self, pass_at: float) -> str | None:
+        return None if pass_at == 1 else units.decimal(pass_at)
+
+
+class Reward(NamedTuple):
+    number: float
+    others: dict[str, float]
+
+
+class NoReward(Exception):
+    """The check left no number. The message says why, and never quotes the file."""
 
 
 def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
@@ -29,33 +52,46 @@ def grade(check: FrozenCheck, case: Case) -> list[CheckResult]:
         ran = case.run(jail, check, check["run"])
         if not check.get("reward") or "limit" in ran:
             return [ran]
-        fault = _fault(jail, check["reward"])
+        try:
+            reward = _read(jail, check["reward"])
+        except NoReward as error:
+            return [ran | {"passed": False, "detail": "; ".join(filter(None, (ran["detail"], str(error))))}]
     # As in Harbor, the reward decides whatever the exit code.
-    detail = "; ".join(filter(None, (ran["detail"], fault))) if fault else ""
-    return [ran | {"passed": not fault, "detail": detail}]
+    passed = reward.number >= pass_mark(check)
+    short = f"the reward is below {units.show_score(pass_mark(check), exact=True)}"
+    detail = "" if passed else "; ".join(filter(None, (ran["detail"], short)))
+    if reward.others:
+        ran["scores_doc"] = case.objects.put_json(list(reward.others.items()))
+    return [ran | {"passed": passed, "detail": detail, "reward": reward.number}]
 
 
-def _fault(jail: Jail, paths: list[str]) -> str:
+def _read(jail: Jail, paths: list[str]) -> Reward:
     for path in paths:
         holders = [target for target in jail.writable if path.startswith(f"{target}/")]
         if not holders or ".." in Path(path).parts:
-            return f"the reward file {path} is not in a `writable` folder"
+            raise NoReward(f"the reward file {path} is not in a `writable` folder")
         target = max(holders, key=len)
         folder, name = jail.writable[target], str(Path(path).relative_to(target))
         os.chmod(folder, 0o700)  # the jail may have locked it
-        if not os.path.lexists(folder / name):
-            continue
-        if not (rewards := _numbers(read_back(folder, name, MAX_REWARD_BYTES) or b"")):
-            return f"{path} is not a file with a number or a JSON object of numbers"
-        if not (short := sum(reward < 1 for reward in rewards)):
-            return ""
-        return "the reward is below 1" if len(rewards) == 1 else f"{short} of {len(rewards)} rewards below 1"
-    return "no reward file was written"
+        if os.path.lexists(folder / name):
+            if reward := parse(read_back(folder, name, MAX_REWARD_BYTES) or b""):
+                return reward
+            raise NoReward(f"{path} is not a file with a number or a JSON object of numbers")
+    raise NoReward("no reward file was written")
 
 
-def _numbers(data: bytes) -> list[float]:
+def parse(data: bytes) -> Reward | None:
+    """Reads a number, or a JSON object in which `reward` decides. With no such key, the lowest number does."""
     try:
-        values = list(orjson.loads(data).values()) if data.lstrip().startswith(b"{") else [float(data)]
-    except ValueError:
-        return []
-    return values if all(isinstance(v, int | float) and math.isfinite(v) for v in values) else []
+        text = data.decode("utf-8-sig").strip()
+        values = json.loads(text) if text.startswith("{") else {"reward": float(text)}
+    except (ValueError, RecursionError):
+        return None
+    numbers = {
+        name.encode(errors="replace").decode(): float(value)
+        for name, value in values.items()
+        if isinstance(value, int | float) and abs(value) <= scoring.LARGEST
+    }
+    if "reward" in values:
+        return Reward(numbers.pop("reward"), numbers) if "reward" in numbers else None
+    return Reward(min(numbers.values()), numbers) if numbers and len(numbers) == len(values) else None

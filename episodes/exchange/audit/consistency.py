@@ -3,7 +3,7 @@ The hash chain shows that no line was changed; these rules, that no later line s
 
 from collections.abc import Iterable, Iterator
 
-from episodes.records import outcome
+from episodes.records import labels, outcome, scoring
 from episodes.records.kinds import Line, Revision
 from episodes.records.run import Judgement, Run, as_first_recorded
 from episodes.store.ledger import tables
@@ -11,8 +11,9 @@ from episodes.store.ledger import tables
 _MAY_CHANGE = {  # by action; the others change nothing
     "void": {"voided", "scored"},
     "reinstate": {"voided", "scored"},
-    "outcome": {"outcome"},
-    "regrade": {"outcome", "scored", "flags", "checks", "graded_by"},
+    "outcome": {"outcome", "score"},
+    "score": {"outcome", "score"},
+    "regrade": {"outcome", "score", "scored", "flags", "checks", "graded_by"},
     outcome.NOT_REGRADED: {"flags", "scored"},
 }
 
@@ -38,13 +39,13 @@ def of_records(records: Iterable[Line]) -> Iterator[str]:
 def of_run(run: Run, revisions: list[Revision]) -> Iterator[str]:
     first = as_first_recorded(run)
     if run["ended"] is not None and not _follows_from_its_checks(run, first):
-        yield f"was recorded as {first['outcome']}, which is not what its ending and checks give"
+        yield f"was recorded as {labels.result(first)}, which is not what its ending and checks give"
     for number, revision in enumerate(revisions, 1):
         action, after = revision["action"], revision["after"]
         if revision["revision"] != number or not revision["changes"].keys() <= _MAY_CHANGE.get(action, set()):
             yield f"has a revision {number} that is out of order, or changes more than `{action}` may"
         elif action == "regrade" and not _follows_from_its_checks(run, after):
-            yield f"was regraded as {after['outcome']}, which is not what its new checks give"
+            yield f"was regraded as {labels.result(after)}, which is not what its new checks give"
         elif run["ended"] is not None and after["scored"] != _is_scored(run, after):
             yield f"is scored or unscored by revision {number}, for no reason that it gives"
 
@@ -57,4 +58,5 @@ def _is_scored(run: Run, judged: Judgement) -> bool:
 
 def _follows_from_its_checks(run: Run, judged: Judgement) -> bool:
     decided = outcome.decide(run, judged["checks"], "fake_pass" in judged["flags"])
-    return (judged["outcome"], judged["scored"]) == (decided, _is_scored(run, judged))
+    is_as_decided = (judged["outcome"], judged["scored"]) == (decided, _is_scored(run, judged))
+    return is_as_decided and scoring.follows(run, judged)

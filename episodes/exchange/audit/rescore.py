@@ -88,6 +88,12 @@ def _json(mirror: Mirror, path: str) -> Any:
         return None
 
 
+def _shown(page: Any, keys: tuple[str, ...]) -> tuple[str, ...]:
+    """Returns the keys that some row of a page has. An earlier release's pages have no scores."""
+    rows = [row for row in page if isinstance(row, dict)] if isinstance(page, list) else []
+    return tuple(key for key in keys if any(key in row for row in rows))
+
+
 def _rows(items: Any, keys: tuple[str, ...]) -> list[str] | None:
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         return None
@@ -98,19 +104,21 @@ def _against_its_page(store: Store, mirror: Mirror, episode: str, arms: list[Epi
     if not isinstance(page := _json(mirror, f"episodes/{episode}.json"), dict):
         yield "has no page"
         return
-    totals = ("arm", "passes", "scored", "rate")
+    totals = ("arm", "passes", "scored", "rate", *_shown(page.get("arms"), ("mean_score",)))
     # A page has no arms if its runs were graded by different checks.
     if page.get("arms") != [] and _rows(page.get("arms"), totals) != _rows(arms, totals):
         yield "has other scores on its page than the ledger gives"
     counted = [{"id": run["run"], **run} for run in runs.counted_in(store, episode)]
-    if _rows(page.get("runs"), ("id", "outcome", "scored")) != _rows(counted, ("id", "outcome", "scored")):
+    keys = ("id", "outcome", "scored", *_shown(page.get("runs"), ("score",)))
+    if _rows(page.get("runs"), keys) != _rows(counted, keys):
         yield "has other runs on its page than in the ledger"
 
 
 def _of_run(store: Store, mirror: Mirror, run: Run) -> Iterator[str]:
     yield from consistency.of_run(run, amendments.revisions_of(store, run["run"]))
-    keys = ("outcome", "scored", "voided")
-    if _rows([_json(mirror, f"runs/{run['run']}.json")], keys) != _rows([run], keys):
+    shown = [_json(mirror, f"runs/{run['run']}.json")]
+    keys = ("outcome", "scored", "voided", *_shown(shown, ("score",)))
+    if _rows(shown, keys) != _rows([run], keys):
         yield "has no page, or another outcome there than in the ledger"
     page, word = mirror.page(f"runs/{run['run']}/index.html"), labels.standing(run)
     if not page or _HEADLINE.findall(page.read_text(errors="replace")) != [(word, word.replace("_", " "))]:

@@ -47,7 +47,14 @@ _WORK: dict[str, Origin] = _public(
 # A machine is stored whole, with the home in which its harness had its settings and wrote its own records.
 _WORK |= _public("booted_tree")
 _WORK |= {"machine_doc": PROGRAMS | TRAFFIC | HARNESSES | SETTINGS}
-_FROM_A_CHECKS_JAIL = ("output_blob", "tests_doc", "interference_doc", "image_blob", "fonts_blob")
+_FROM_A_CHECKS_JAIL = (
+    "output_blob",
+    "tests_doc",
+    "scores_doc",
+    "interference_doc",
+    "image_blob",
+    "fonts_blob",
+)
 
 
 def of_harness(harness: FrozenHarness) -> Table:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from episodes.records import outcome
+from episodes.records import outcome, scoring
 from episodes.records.machine import LOST, why_not_rebuilt
 from episodes.records.run import Execution, Grading, Run
 from versions.errors import HostError
@@ -15,12 +15,12 @@ def execution(run: Run, reported: Execution) -> Execution:
 
 
 def grading(run: Run, reported: Grading) -> Grading:
-    """Returns a reported grading, or raises if its outcome doesn't follow from its checks."""
+    """Returns a reported grading, or raises if its outcome or score doesn't follow from its checks."""
     is_lost = LOST in reported["flags"] and why_not_rebuilt(run)
     judged = run | {"flags": [LOST]} if is_lost else run
     decided = outcome.decide(judged, reported["checks"], "fake_pass" in reported["flags"])
     scored = outcome.is_scored(judged, reported["checks"])
-    agrees = (reported["scored"], reported["outcome"]) == (scored, decided)
+    agrees = (reported["scored"], reported["outcome"]) == (scored, decided) and scoring.follows(run, reported)
     _refuse_unless_sound(run, reported, run["ended"] in outcome.UNSCORED or agrees)
     return reported
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from episodes.records import outcome
+from episodes.records import outcome, scoring
 from episodes.records.exclusion import Exclusion
 from episodes.records.kinds import Episode, Line, Revision
 from episodes.records.run import (
@@ -21,7 +21,7 @@ from episodes.records.run import (
     total_tokens,
 )
 
-SCHEMA_NUMBER = 5
+SCHEMA_NUMBER = 6
 SCHEMA = """
 CREATE TABLE position (start, seq, hash);
 INSERT INTO position VALUES (0, 0, '');
@@ -35,7 +35,8 @@ CREATE INDEX episodes_by_version ON episodes (version, seq);
 CREATE INDEX episodes_by_seq ON episodes (seq);
 CREATE TABLE runs (
     seq INTEGER PRIMARY KEY, id TEXT UNIQUE, episode, version, task, agent, condition, state, outcome, scored,
-    wall_ms, tokens, cost_usd, fills, attempt, ended, voided, original, by_hand, cost_unknown, grader, fingerprint
+    wall_ms, tokens, cost_usd, fills, attempt, ended, voided, original, by_hand, cost_unknown, grader, fingerprint,
+    score, original_score
 );
 CREATE TABLE run_docs (seq INTEGER PRIMARY KEY, doc);
 CREATE INDEX runs_by_episode ON runs (episode, fills, cost_usd, cost_unknown);
@@ -54,7 +55,8 @@ CREATE TABLE ratings (seq INTEGER PRIMARY KEY, run, author, doc);
 CREATE INDEX ratings_by_run ON ratings (run);
 """
 _FRAME = ("format", "kind", "seq", "prev", "seal", "at")
-JUDGEMENT = ("outcome", "scored", "voided", "flags", "checks", "graded_by")  # all that a revision can change
+# All that a revision can change.
+JUDGEMENT = ("outcome", "score", "scored", "voided", "flags", "checks", "graded_by")
 _VOID: Judgement = {"voided": True, "scored": False}
 
 
@@ -134,7 +136,8 @@ class Writer:
                 run = self._advance(record)
                 run["execution_flags"] = run["flags"]
             case "graded":
-                self._advance(record)
+                run = self._advance(record)
+                run["score"] = scoring.score_of(run)
             case "revision":
                 self._revise(doc)
             case "regrade":
@@ -200,6 +203,8 @@ class Writer:
         revision["before"] = _judgement(run)
         run.setdefault("original", revision["before"])
         run.update({**_judgement(revision["changes"], whole=False), "revision": revision["revision"]})
+        if "outcome" in revision["changes"]:
+            run["score"] = scoring.score_of(revision["changes"])
         if run.get("redone"):  # another store may have reinstated it, and no place may count twice
             run.update({**_VOID})
         revision["after"] = _judgement(run)
@@ -222,7 +227,7 @@ class Writer:
 
     def flush(self) -> None:
         runs = self._runs.values()
-        self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 22)})", map(_columns, runs))
+        self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 24)})", map(_columns, runs))
         self._db.executemany(
             "REPLACE INTO run_docs VALUES (?, ?)", ((run["seq"], orjson.dumps(run)) for run in runs)
         )
@@ -262,4 +267,6 @@ def _columns(run: Run) -> tuple[object, ...]:
         has_unknown_cost(run),
         grader_of(run),
         run.get("fingerprint"),
+        run.get("score"),
+        as_first_recorded(run).get("score"),
     )
