@@ -92,7 +92,11 @@ class Case:
             jail.load_workspace(start, checked, stamped)
             if self._needs_protection(check):
                 named = Patterns([*check.get("protect", ()), *check.get("restore", ())])
-                jail.put_back(lambda *trees: self._restored(check, *trees).workspace_tree, named.named)
+                jail.put_back(
+                    lambda *trees: self._restored(check, *trees).workspace_tree,
+                    named.named,
+                    self.assignment["limits"]["disk_bytes"],
+                )
             jail.mount_fresh_copy(hidden, self.assignment["hidden_at"])
             jail.env["RUNNER_PROMPT_FILE"] = jail.add_file("prompt.md", self.assignment["prompt_blob"])
             jail.env["RUNNER_ANSWER_FILE"] = jail.add_file("answer", self.answer)

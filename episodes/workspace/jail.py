@@ -173,7 +173,9 @@ class Jail:
         if stamped:
             stamps.apply(self.objects, self.workspace, then, stamped)
 
-    def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
+    def put_back(
+        self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object], disk_bytes: int
+    ) -> None:
         """Undoes tampering in a workspace that is already in use. A no-op here, as this one is always new."""
 
     def mount_tree(self, name: str | None, target: str) -> None:

@@ -61,9 +61,11 @@ class MachineJail(Jail):
     def update_workspace(self, start: str, then: str, stamped: Stamp | None = None) -> None:
         self._change = (self._change[0] if self._change else start, then)
 
-    def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
+    def put_back(
+        self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object], disk_bytes: int
+    ) -> None:
         if self._is_reused:
-            self.machine.put_back(guarded, is_named, self._disk_bytes)
+            self.machine.put_back(guarded, is_named, disk_bytes)
 
     def _give_git_an_identity(self) -> None:
         """Configures git through variables. Any settings file overrides EMAIL, and git takes the name from
