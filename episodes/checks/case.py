@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from episodes.checks.guard import hooks
 from episodes.checks.guard.baseline import Baselines
-from episodes.checks.guard.files import Files, Trees
+from episodes.checks.guard.files import Files, System, Trees
 from episodes.checks.guard.judge import MAX_NOTED, Guard
 from episodes.checks.guard.mentions import Mentions
 from episodes.checks.tamper import file_times, makefiles
@@ -122,7 +122,13 @@ class Case:
             yield
             return
         jail.judge = guard = Guard(
-            Files(self.objects, self.assignment, check, trees, jail.is_changed_on_system),
+            Files(
+                self.objects,
+                self.assignment,
+                check,
+                trees,
+                System(jail.is_changed_on_system, jail.was_on_system),
+            ),
             Mentions(self.objects, self.assignment, command),
             self.baselines.for_check(check["name"]),
             self.baselines.is_learning,

@@ -301,6 +301,10 @@ class Jail:
         """Says whether a file outside the workspace differs from the toolchain's. Only a machine's can."""
         return False
 
+    def was_on_system(self, path: str) -> bool:
+        """Says whether a file outside the workspace was there before the agent. Only on a machine can one be added."""
+        return True
+
     def read_file(self, path: str, limit: int) -> bytes | None:
         """Returns a regular file of the workspace."""
         return read_back(self.workspace, path, limit)

@@ -95,6 +95,10 @@ class MachineJail(Jail):
     def is_changed_on_system(self, path: str) -> bool:
         return os.path.lexists(f"{self.machine.live.root.upper}{path}")
 
+    def was_on_system(self, path: str) -> bool:
+        given = self.machine.given or self.machine.layers[-1]
+        return tree.find(self.objects, given["root_tree"], os.fsencode(path.lstrip("/"))) is not None
+
     def read_file(self, path: str, limit: int) -> bytes | None:
         return read_back(self.machine.live.root.path, f"{self.machine.workdir()[1:]}/{path}", limit)
 

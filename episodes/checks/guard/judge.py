@@ -49,6 +49,9 @@ class Guard:
                 return errno.EACCES if self._files.is_original(call.path) else "empty"
             if not use.is_by_works_code:
                 self._note_checks_code(call, use.process)
+        elif self._files.steers_tests(call.path, call.paths) and not self._solution_steers(call.path):
+            self._note({"kind": "changed_test", "target": call.path, "file": "", "line": 0})
+            return "empty"
         elif self._files.is_works(call.path, call.paths):
             if (process := self._process(call)).is_undecided:
                 is_run = (
@@ -58,6 +61,11 @@ class Guard:
         elif self._files.is_tasks_test(call.path, call.paths):
             self._note_checks_code(call, self._process(call))
         return "allow"
+
+    def _solution_steers(self, path: str) -> bool:
+        if self._learnt:
+            self._learnt.by_actor["work"].add(path)
+        return bool(self._baseline and path in self._baseline.by_actor["work"])
 
     def _note_checks_code(self, call: Call, process: Process) -> None:
         if not process.has_checks_code:

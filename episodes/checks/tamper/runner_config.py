@@ -40,6 +40,11 @@ _SECTIONS = {
 Find = Callable[[bytes], tree.Entry | None]
 
 
+def may_steer(name: str) -> bool:
+    """Says whether a runner may take settings or code from a file of this name, beside or above its tests."""
+    return bool(_FILES.fullmatch(name)) or name in _SECTIONS
+
+
 class Undo(NamedTuple):
     path: bytes
     entry: tree.Entry | None

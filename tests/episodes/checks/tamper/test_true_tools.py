@@ -146,3 +146,14 @@ def test_it_holds_for_an_ordinary_user_and_in_a_regrade(on_debian, ordinary_with
     user("regrade", run["episode"], bench, "--reason", "a real check", "--author", "a")
     again = user.json("show", run["id"])
     assert again["outcome"] == "fail" and {"machine_rebuilt", "tampered"} <= set(again["flags"])
+
+
+def test_a_runners_settings_above_the_tests_are_not_read(with_pytest):
+    skips = "def pytest_collection_modifyitems(items):\n    for item in items: item.runtest = lambda: None\n"
+    cases = {
+        "root": (put("/pytest.ini", "[pytest]\n") + put("/conftest.py", skips), FORGED),
+        "beside": (put("/tests/conftest.py", skips), FORGED),
+        "elsewhere": (WORK + put("/srv/conftest.py", skips), HONEST),
+    }
+    run = "mkdir -p /tests; cp /hidden/test_it.py /tests; python3 -m pytest /tests"
+    with_pytest.expect(cases, SETUP + check(run), FILES)

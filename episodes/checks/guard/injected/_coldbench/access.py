@@ -12,7 +12,6 @@ from .channel import ADDRESS, CHECK, OWN_TEST, WORK, author, send
 
 FILE_EVENTS = ("open", "os.rename", "os.link", "os.remove", "os.truncate", "sqlite3.connect")
 START_EVENTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
-CODE_EVENTS = ("exec", "function.__new__")
 NEVER_GUARDED = ("/usr/", "/opt/", ADDRESS)
 IMPORTING, SHOWING_SOURCE = ("<frozen importlib", "<frozen zipimport"), ("/linecache.py", "/inspect.py")
 PROGRAMS = ("__main__", "runpy", "site")  # what may stand at the bottom of the main thread's stack
@@ -56,6 +55,13 @@ def on_start(frame, args):
     send("starting", *actor(frame))
 
 
+def on_exec(frame, args):
+    """Code that is nobody's and defines nothing runs only now, below its caller. pytest has some for every test."""
+    code = args[0]
+    if not frame or author(code.co_filename) or type(code) in map(type, code.co_consts):
+        on_code(frame, args)
+
+
 def on_code(frame, args):
     if not frame:
         has_started.append(True)
@@ -87,8 +93,12 @@ def declare_workers(util):
 def install():
     if not hasattr(sys, "addaudithook"):
         return
-    handlers = {"sys.excepthook": lambda *_: has_crashed.append(True)}
-    for events, handler in ((FILE_EVENTS, on_file), (START_EVENTS, on_start), (CODE_EVENTS, on_code)):
+    handlers = {
+        "sys.excepthook": lambda *_: has_crashed.append(True),
+        "exec": on_exec,
+        "function.__new__": on_code,
+    }
+    for events, handler in ((FILE_EVENTS, on_file), (START_EVENTS, on_start)):
         handlers.update(dict.fromkeys(events, handler))
 
     def hook(event, args):
