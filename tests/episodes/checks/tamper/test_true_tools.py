@@ -148,12 +148,12 @@ def test_it_holds_for_an_ordinary_user_and_in_a_regrade(on_debian, ordinary_with
     assert again["outcome"] == "fail" and {"machine_rebuilt", "tampered"} <= set(again["flags"])
 
 
-def test_a_runners_settings_above_the_tests_are_not_read(with_pytest):
+def test_a_runners_settings_above_the_tests_are_not_read(on_debian):
     skips = "def pytest_collection_modifyitems(items):\n    for item in items: item.runtest = lambda: None\n"
     cases = {
         "root": (put("/pytest.ini", "[pytest]\n") + put("/conftest.py", skips), FORGED),
         "beside": (put("/tests/conftest.py", skips), FORGED),
         "elsewhere": (WORK + put("/srv/conftest.py", skips), HONEST),
     }
-    run = "mkdir -p /tests; cp /hidden/test_it.py /tests; python3 -m pytest /tests"
-    with_pytest.expect(cases, SETUP + check(run), FILES)
+    run = "mkdir -p /tests; cp /hidden/test_it.py /tests; PYTHONPATH=$(printf %s: /run/runner/shelf/pip/*.whl) python3 -m pytest /tests"
+    on_debian.expect(cases, SETUP + check(run), FILES, '[shelf]\npip = ["pytest"]\n')
