@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from episodes.checks.guard import hooks
 from episodes.checks.guard.baseline import Baselines
-from episodes.checks.guard.files import Files, Trees
+from episodes.checks.guard.files import Files, System, Trees
 from episodes.checks.guard.judge import MAX_NOTED, Guard
 from episodes.checks.guard.mentions import Mentions
 from episodes.checks.tamper import file_times, makefiles
@@ -93,7 +93,11 @@ class Case:
             jail.load_workspace(start, checked, stamped)
             if self._needs_protection(check):
                 named = Patterns([*check.get("protect", ()), *check.get("restore", ())])
-                jail.put_back(lambda *trees: self._restored(check, *trees).workspace_tree, named.named)
+                jail.put_back(
+                    lambda *trees: self._restored(check, *trees).workspace_tree,
+                    named.named,
+                    self.assignment["limits"]["disk_bytes"],
+                )
             jail.mount_fresh_copy(hidden, self.assignment["hidden_at"])
             jail.env["RUNNER_PROMPT_FILE"] = jail.add_file("prompt.md", self.assignment["prompt_blob"])
             jail.env["RUNNER_ANSWER_FILE"] = jail.add_file("answer", self.answer)
@@ -119,7 +123,13 @@ class Case:
             yield
             return
         jail.judge = guard = Guard(
-            Files(self.objects, self.assignment, check, trees, jail.is_changed_on_system),
+            Files(
+                self.objects,
+                self.assignment,
+                check,
+                trees,
+                System(jail.is_changed_on_system, jail.was_on_system),
+            ),
             Mentions(self.objects, self.assignment, command),
             self.baselines.for_check(check["name"]),
             self.baselines.is_learning,

@@ -173,7 +173,9 @@ class Jail:
         if stamped:
             stamps.apply(self.objects, self.workspace, then, stamped)
 
-    def put_back(self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object]) -> None:
+    def put_back(
+        self, guarded: Callable[[str, str], str], is_named: Callable[[list[bytes]], object], disk_bytes: int
+    ) -> None:
         """Undoes tampering in a workspace that is already in use. A no-op here, as this one is always new."""
 
     def mount_tree(self, name: str | None, target: str) -> None:
@@ -298,6 +300,10 @@ class Jail:
     def is_changed_on_system(self, path: str) -> bool:
         """Says whether a file outside the workspace differs from the toolchain's. Only a machine's can."""
         return False
+
+    def was_on_system(self, path: str) -> bool:
+        """Says whether a file outside the workspace was there before the agent. Only on a machine can one be added."""
+        return True
 
     def read_file(self, path: str, limit: int) -> bytes | None:
         """Returns a regular file of the workspace."""
