@@ -69,10 +69,10 @@ def show_share(share: float | None, signed: bool = False) -> str:
 
 
 def show_score(score: float | None, signed: bool = False, exact: bool = False) -> str:
-    """Formats a score to three or four figures, or with `exact` to ten."""
+    """Formats a score to three or four figures, or with `exact` to six, but keeps up to ten before the point."""
     if score is None:
         return "–"
-    figures = 10 if exact else 3 if abs(score) < 10 else min(10, max(4, len(f"{abs(score):.0f}")))
+    figures = max(6 if exact else 3 if abs(score) < 10 else 4, min(10, len(f"{abs(score):.0f}")))
     return f"{score + 0.0:{'+' if signed else ''},.{figures}g}"
 
 

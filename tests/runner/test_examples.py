@@ -59,3 +59,11 @@ def test_the_regression_example_passes_its_gate(runner):
     assert "lower is better: wasted calls" in shown and "failing tests 0.00" in shown
     with runner.serving("view") as url:
         assert "failing tests 0" in urllib.request.urlopen(f"{url}runs/latest").read().decode()
+
+
+@pytest.mark.slow
+def test_the_routes_example_has_scores(runner):
+    runner("init", "b", "--example", "routes")
+    assert "mean score" in runner("episode", "b", "--attempts", 1).stdout
+    nearest, untangled = runner.json("report", "latest")["arms"]
+    assert 3 < nearest["mean_score"] < untangled["mean_score"]

@@ -93,7 +93,7 @@ def test_the_report_says_what_changed_then_the_verdict_then_what_flipped(week):
     runner, days = week
     call = ("report", days[2]["episode"], "--against", days[1]["episode"])
     printed = runner(*call, "--markdown").stdout
-    order = ["harness/files/solve", "passes less; -80% on 10 tasks", "Tasks that flipped"]
+    order = ["harness/files/solve", "passes less; -80% on 10 tasks", "Tasks lost"]
     assert [printed.index(text) for text in order] == sorted(printed.index(text) for text in order)
     broken = next(run for run in days[2]["runs"] if (run["agent"], run["task"]) == ("ours", "b"))
     assert f"/runs/{broken['id']})" in printed
@@ -124,7 +124,9 @@ def test_the_newest_build_stands_for_an_arm_and_the_rest_are_its_history(week):
     assert [(build["passes"], build["tasks"]) for build in ours["history"]] == [(11, 11), (9, 9), (1, 9)]
     assert [point["passes"] for point in ours["trend"]] == [9, 9, 1, 9, 10, 11, 10]
     assert (ours["rank"], rival["rank"], rival["history"]) == (1, 2, [])
-    assert rival["task_interval"] == pytest.approx([0.0975, 0.5656], abs=1e-4)  # Wilson's, for 3 of 11
+    assert rival["task_interval"] == pytest.approx(
+        [0.0602, 0.6097], abs=1e-4
+    )  # Clopper and Pearson's, for 3 of 11
 
 
 def test_the_pages_and_the_export_show_it_all(week):

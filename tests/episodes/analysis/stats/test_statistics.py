@@ -133,7 +133,46 @@ def test_more_attempts_never_blunt_a_gate_or_turn_too_few_tasks_into_no_differen
         }
         return comparisons.compare(samples, [("a", "b")], intervals=False, **options)[-1]["finding"]
 
-    assert finding(6, is_for_a_gate=True) == "passes less"
-    assert finding(5, is_for_a_gate=True) == "too few tasks to tell: it takes 12"
+    assert finding(5, is_for_a_gate=True) == "passes less"
+    assert finding(4, is_for_a_gate=True) == "too few tasks to tell: it takes 13"
     assert finding(6) == ("passes less" if runs == 1 else "too few tasks to tell: it takes 12")
     assert finding(1) == "no difference shown"
+
+
+def test_a_gate_tests_one_side_and_its_interval_agrees():
+    moves = [(1, 0)] * 11 + [(0, 1)] * 3 + [(1, 1)] * 6
+    samples = {
+        name: {str(t): Sample(move[side], 1) for t, move in enumerate(moves)}
+        for side, name in enumerate("ab")
+    }
+    gate, report = (
+        comparisons.compare(samples, [("a", "b")], is_for_a_gate=each)[-1] for each in (True, False)
+    )
+    one_sided = stats.binomtest(11, 14, alternative="greater").pvalue
+    assert (gate["conclusion"], gate["paired_p"]) == ("passes_less", pytest.approx(one_sided))
+    assert (report["conclusion"], report["paired_p"]) == ("no_difference", pytest.approx(2 * one_sided))
+    assert gate["rate_difference_ci"][1] < 0 <= report["rate_difference_ci"][1]
+
+
+def test_the_interval_for_tasks_that_pass_or_fail_whole_is_clopper_and_pearsons():
+    for passes, tasks in ((0, 10), (3, 11), (29, 30)):
+        exact = stats.binomtest(passes, tasks).proportion_ci(method="exact")
+        assert rates.over_tasks([1] * passes + [0] * (tasks - passes))["task_interval"] == pytest.approx(
+            list(exact)
+        )
+
+
+def test_paired_p_on_scores_is_close_to_an_enumeration_of_signs_at_any_scale():
+    chance = random.Random(8)
+    for scale in (1e-30, 1, 1e90):
+        scores = [
+            (chance.lognormvariate(0, 1) * scale, chance.lognormvariate(0.7, 1) * scale) for _ in range(10)
+        ]
+        row = over_tasks([tuple(Sample(0, 1, scores=(score,)) for score in pair) for pair in scores])
+        exact = by_enumeration([Fraction(arm) - Fraction(base) for base, arm in scores])
+        assert row["paired_p"] == pytest.approx(float(exact), abs=0.005)
+
+
+def test_scores_that_differ_only_by_rounding_are_tied():
+    row = over_tasks([(Sample(0, 2, scores=(0.1, 0.2)), Sample(0, 2, scores=(0.15, 0.15)))] * 12)
+    assert (row["paired_p"], row["score_difference"]) == (1, 0)
