@@ -9,7 +9,7 @@ from episodes.analysis.changes import Reader, Side
 from episodes.analysis.report import ArmKey
 from episodes.analysis.report_types import Comparison, Findings, Flip, LeftOut, Report, Verdict, difference_of
 from episodes.analysis.report_warnings import NotComparable
-from episodes.analysis.stats.multiple_testing import DIRECTIONS
+from episodes.analysis.stats.multiple_testing import DIRECTIONS, ENOUGH_TASKS
 from episodes.analysis.tables import figures
 from episodes.records import labels, scoring
 from episodes.records.kinds import Episode
@@ -253,7 +253,8 @@ def _verdict(pair: Pair, row: Comparison, flips: list[Flip], earlier: Episode) -
         merits = {run["run"]: _merit(run) for run in pair.after}
         worse = [run for flip in lost for run in flip["runs"] if merits[run] < _bar(flip)]
         return verdict | {"verdict": "missed", "runs": worse}
-    return verdict | {"verdict": "held" if row["enough_tasks"] else "skipped"}
+    has_gained = row["tasks"] >= ENOUGH_TASKS and not lost
+    return verdict | {"verdict": "held" if row["enough_tasks"] or has_gained else "skipped"}
 
 
 def _with_voids(verdict: Verdict, before: list[Run], after: list[Run]) -> Verdict:

@@ -77,8 +77,8 @@ def of_runs(store: Store, episodes: Sequence[Episode], runs: Sequence[Run]) -> l
         )
     if on_machines := sum(MACHINE in run["flags"] for run in runs):
         warnings.append(
-            f"Runs on a machine: {on_machines}. Their agents were root, and could have altered the programs that"
-            " checked them."
+            f"Runs on a machine: {on_machines}. Their agents were root, and the checks ran among their settings and"
+            " services."
         )
     if flags := Counter(flag for run in runs for flag in run["flags"] if flag != MACHINE):
         counts = ", ".join(f"{count} {flag}" for flag, count in sorted(flags.items()))

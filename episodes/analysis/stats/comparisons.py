@@ -173,7 +173,7 @@ def _over_tasks(pairs: list[tuple[Sample, Sample]], asked: _Question) -> _Tested
     differences = [paired.difference(*task) for task in results]
     test = multiple_testing.over_tasks(row["paired_p"], differences, len(pairs), runs, asked.is_one_sided)
     return _Tested(
-        row | {"paired_p": test.p},
+        row | {"paired_p": test.p} if test.tails == 1 else row,
         test,
         multiple_testing.over_tasks(row["paired_tokens_p"], log_ratios, len(pairs), runs) if means else None,
     )

@@ -5,23 +5,22 @@ from math import fsum
 
 BARELY = 1e-9  # a bound that is known only to be on this side of 0
 _TAIL = 0.025
-_REACH = 2  # how far an unseen task may lie beyond scores that have no known bound, in spans of those seen
+_MOST_SKEW = 6
 
 
 def of_mean(values: Sequence[float], are_shares: bool = True) -> list[float]:
     """Returns the interval for the mean on tasks like these. `are_shares` says that every run lies in 0 to 1."""
     if are_shares:
         return _between(values, 0, 1)
-    lowest, highest = min(values), max(values)
-    reach = _REACH * (max(highest, 0) - min(lowest, 0)) or 1
-    return _between(values, lowest - reach if lowest < 0 else 0, highest + reach)
+    reach = _reach(values) or 1
+    return _between(values, -reach if min(values) < 0 else 0, reach)
 
 
 def of_difference(pairs: Sequence[tuple[float, float]], are_shares: bool = True) -> list[float]:
     """Returns the interval for the mean of the second of each pair less the first."""
     differences = [arm - base for base, arm in pairs]
     largest = max(abs(value) for pair in pairs for value in pair)
-    reach = 1 if are_shares else max((1 + _REACH) * max(map(abs, differences)), largest)
+    reach = 1 if are_shares else max(_reach(differences), largest)
     return _between(differences, -reach, reach)
 
 
@@ -33,6 +32,14 @@ def agreeing(bounds: list[float], direction: int) -> list[float]:
     if direction < 0:
         return [low, high if high < 0 else max(-BARELY, low)]
     return [min(low, 0.0), max(high, 0.0)]
+
+
+def _reach(values: Sequence[float]) -> float:
+    """Returns how far from 0 an unseen task may lie, for scores that have no known bound.
+    It is at least twice as far as any seen, and further the more that one stands out."""
+    sizes = [abs(value) for value in values]
+    largest = max(sizes)
+    return largest and largest * (1 + min(_MOST_SKEW, largest * len(sizes) / fsum(sizes)))
 
 
 def _between(values: Sequence[float], lowest: float, highest: float) -> list[float]:

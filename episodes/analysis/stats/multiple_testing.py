@@ -25,7 +25,7 @@ class Test:
     runs: tuple[int, int]
     could_find: bool  # whether any permutation of these results between the arms would give a small p
     one_way: int = 0  # the tasks on which the arms differ, if the same arm is ahead on them all
-    sides: int = 2  # 1 if `p` is one-sided
+    tails: int = 2  # `p` is this many times the one-sided p-value
     corrected: float | None = None  # None if it was left out of the correction
     needed: int | None = None  # tasks, or runs an arm, where there were too few to find anything
 
@@ -45,12 +45,13 @@ def over_tasks(
     runs: tuple[int, int],
     is_for_a_gate: bool = False,
 ) -> Test:
-    """Takes a two-sided p-value. A gate asks only whether the arm is worse, so a loss gets the one-sided one."""
+    """Takes a two-sided p-value. A gate asks whether the arm is worse, so it tests a loss at 5% and a gain at 1%."""
     moved = [difference > 0 for difference in differences if difference]
-    could_find = len(moved) >= paired.tasks_needed(1, sides=1 if is_for_a_gate else 2)
+    could_find = len(moved) >= paired.tasks_needed(1, tails=1 if is_for_a_gate else 2)
     test = Test(p, tasks, runs, could_find, len(moved) if len(set(moved)) == 1 else 0)
-    if is_for_a_gate and p is not None and fsum(differences) < 0:
-        test.p, test.sides = p / 2, 1
+    if is_for_a_gate and p is not None:
+        test.tails = 1 if fsum(differences) < 0 else 5
+        test.p = min(1.0, p / 2 * test.tails)
     return test
 
 
@@ -81,10 +82,10 @@ def correct(tests: Sequence[Test], reserved: int = 1) -> None:
 
 def _needed(test: Test, tests: int) -> int | None:
     if test.tasks is not None:
-        needed = tasks_needed(tests, test.sides)
+        needed = tasks_needed(tests, test.tails)
         if test.tasks < needed:
             return needed
-        moved = paired.tasks_needed(tests, test.sides)  # the evidence is as strong as so few tasks allow
+        moved = paired.tasks_needed(tests, test.tails)  # the evidence is as strong as so few tasks allow
         return ceil(test.tasks * moved / test.one_way) if _SUGGESTIVE <= test.one_way < moved else None
     base_runs, runs = test.runs
     smallest_p = (2 if base_runs == runs else 1) / comb(base_runs + runs, runs)
@@ -93,8 +94,8 @@ def _needed(test: Test, tests: int) -> int | None:
     return next(n for n in range(ENOUGH_RUNS, 100) if 2 / comb(2 * n, n) * tests <= ALPHA)
 
 
-def tasks_needed(tests: int, sides: int = 2) -> int:
-    return max(ENOUGH_TASKS, paired.tasks_needed(tests, sides))
+def tasks_needed(tests: int, tails: int = 2) -> int:
+    return max(ENOUGH_TASKS, paired.tasks_needed(tests, tails))
 
 
 def conclude(test: Test, difference: float | None, has_scores: bool = False) -> Conclusion:

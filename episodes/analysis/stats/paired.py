@@ -123,9 +123,9 @@ def _rounded(p: float) -> float:
     return min(1.0, max(1e-12, round(float(p), 12)))
 
 
-def tasks_needed(tests: int, sides: int = 2) -> int:
+def tasks_needed(tests: int, tails: int = 2) -> int:
     """Returns the fewest tasks on which one of so many tests that share ALPHA could find anything."""
-    return math.ceil(math.log2(sides * tests / ALPHA))
+    return math.ceil(math.log2(tails * tests / ALPHA))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -8,6 +8,8 @@ import urllib.request
 import pytest
 
 from episodes.analysis import before_after
+from episodes.revisions import corrections
+from episodes.store import Store
 from tests.driver import PASSES, agents, write
 
 TASKS = list("abcd")
@@ -65,6 +67,7 @@ def test_now_is_never_older_than_before(seed):
     assert compared > 1000
 
 
+@pytest.mark.slow
 def test_a_reuse_that_runs_nothing_moves_neither_the_gate_nor_the_trend(runner):
     files = {
         f"tasks/{n}/{name}": text
@@ -76,8 +79,10 @@ def test_a_reuse_that_runs_nothing_moves_neither_the_gate_nor_the_trend(runner):
         {"benchmark.toml": f'name = "shop"\nattempts = 1\n{agents(a="true")}', **files},
     )
     monday = runner.json("episode", bench, "--note", "Monday <b>")
-    for run in monday["runs"]:  # the agent's results vary
-        runner("correct", run["id"], "--outcome", "fail", "--reason", "r")
+    for run in monday["runs"]:  # as if the agent's results varied
+        corrections.correct(
+            Store(runner.store), run["id"], 0, corrections.Correction("outcome", "a", "r", "fail")
+        )
     tuesday = runner.json("episode", bench, "--note", "Tuesday")["episode"]
     runner("episode", bench, "--task", "0")
     wednesday = runner.json("episode", bench, "--reuse")["episode"]

@@ -46,7 +46,8 @@ def results(runner, task, **scripts):
 
 def test_it_passes_at_pass_at_and_is_partial_above_0(runner):
     scripts = {
-        name: put("score", text) for name, text in dict(a="0.8", b="0.79", c="0", d="-2", e="nan").items()
+        name: put("score", text)
+        for name, text in zip("abcde", ("0.8", "0.79", "0", "-2", "nan"), strict=True)
     }
     assert results(runner, rewarded(pass_at=0.8), **scripts) == {
         "a": ("pass", 0.8),

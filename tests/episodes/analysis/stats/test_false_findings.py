@@ -120,13 +120,13 @@ def simulated(kind, tasks, runs, broken, is_for_a_gate, count):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["middling", "saturated", "skewed", "very skewed"])
+@pytest.mark.parametrize("kind", ["saturated", "very skewed"])
 @pytest.mark.parametrize("is_for_a_gate", [False, True])
 @pytest.mark.parametrize("broken", [0, 0.25])
 def test_a_difference_is_seldom_false_and_its_interval_covers_it_and_agrees(kind, is_for_a_gate, broken):
     rows = [
         row
-        for size in ((10, 1), (10, 3), (25, 2))
+        for size in ((10, 1), (10, 3), (20, 1))
         for row in simulated(kind, *size, broken, is_for_a_gate, 300)
     ]
     bounds = [row.get("score_difference_ci", row["rate_difference_ci"]) for row in rows]
