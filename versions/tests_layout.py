@@ -1,4 +1,4 @@
-"""Recognises a project's test files and folders by their paths."""
+"""Recognises a project's test files and its dependencies by their paths."""
 
 import glob
 import re
@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 # test, spec, testing and fixtures count only near the top. Deeper down, they are as often source.
 _FOLDER = re.compile(
-    r"(?:packages/[^/]+/|src/)?(?:test|specs?)(?=/)|(?:testing|fixtures)(?=/)"
+    r"(?:(?:packages|apps)/[^/]+/|(?:.*/)?src/(?=test/)|src/)?(?:test|specs?)(?=/)|(?:testing|fixtures)(?=/)"
     r"|(?:.*?/)??(?:tests|testdata|test_data|__(?:tests|snapshots|fixtures|mocks)__)(?=/)"
 )
 _NAMES = (
@@ -22,6 +22,13 @@ _NAMES = (
     "*_test.go",
 )
 _PROGRAM = re.compile(r"\.(py|[cm]?[jt]sx?|sh|bash|go|rs|java|kt|rb|pl|php|c|cc|cpp|patch)$")
+DEPENDENCIES = ".deps"  # where an imported project's `setup` puts what it fetches
+_DEPENDENCY = re.compile(r"(^|/)(\.git|\.deps|node_modules|\.?venv|\.python-user|(site|dist)-packages)/")
+
+
+def is_dependency(path: str) -> bool:
+    """Says whether a path holds installed packages or git's records, and not the project's own files."""
+    return bool(_DEPENDENCY.search(path))
 
 
 def is_test_program(path: str) -> bool:

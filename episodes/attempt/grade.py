@@ -1,5 +1,6 @@
 """Runs a task's checks on stored work and decides the outcome."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from episodes.attempt import baselines, must_change, solution, stored
@@ -98,8 +99,13 @@ def _baselines(case: Case, assignment: Assignment) -> Baselines:
     return baselines.load(case.objects, assignment) or Baselines()
 
 
+def each_result(case: Case, assignment: Assignment) -> Iterator[CheckResult]:
+    """Runs the checks in order, each when its results are asked for."""
+    return (result for check in assignment["checks"] for result in _results(check, case))
+
+
 def _run_checks(case: Case, assignment: Assignment) -> list[CheckResult]:
-    results = [result for check in assignment["checks"] for result in _results(check, case)]
+    results = list(each_result(case, assignment))
     if case.baselines and case.baselines.is_learning and _all_passed(results):
         baselines.save(case.objects, assignment, case.baselines)
     return results

@@ -8,27 +8,33 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from episodes.attempt import host
-from episodes.authoring import learn
+from episodes.authoring import fairness, learn
 from episodes.authoring.learn import LearnedTests
 from episodes.build import freezing, repo
 from episodes.build.builder import Builder
+from episodes.records.assignment import assign
 from episodes.store import Store
 from episodes.workspace.python import USER_BASE
-from sandbox import config
 from sandbox.workers import Workers
+from versions.config import toml_tables
+from versions.config.benchmark_spec import Toolchain
 from versions.errors import HostError, InputError
 from versions.files import tree
+from versions.files.objects import Json
 from versions.importers import folders
-from versions.importers.commits import draft, history, npm, prompt, python
-from versions.importers.commits.environment import Environment, TaskKeys
+from versions.importers.commits import draft, history, prompt, python
+from versions.importers.commits.environment import TaskKeys
 from versions.importers.commits.history import Commit
+from versions.importers.commits.projects import Environments
 from versions.importers.imported import Imported, Note, Skipped
 from versions.model.manifest import Manifest
+from versions.model.roster import built_in
 from versions.units import plural
 
 _REPEATS = 3  # of the start and of the solution, to find flaky tests
 _QUICK_SUITE = "30s"  # a slower one is cut down to the commit's own test files
 _MAX_MISSES = 15  # commits that are tried in a row and make no task
+_PATHS = ("files", "rootfs", "image")  # the keys of a toolchain that may name a file
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,12 @@ class ImportOptions:
     setup: str | None = None
     test: str | None = None
     jobs: int | None = None
+    toolchain: Path | None = None  # a TOML file
 
 
 def convert(store: Store, options: ImportOptions, target: Path, say: Callable[[str], None]) -> Imported:
     folders.refuse_if_used(target)
+    toolchain = _read_toolchain(options.toolchain) if options.toolchain else None
     is_local = Path(options.source).exists()
     if not is_local and ":" not in options.source:
         raise InputError(f"there is no {options.source}", "name a repository's folder or address")
@@ -54,7 +62,7 @@ def convert(store: Store, options: ImportOptions, target: Path, say: Callable[[s
             lambda line: None if str(store.root) in line or line.startswith(" ") else say(f"  {line[:200]}"),
         )
         repository = repo.history(builder, "REPO", options.source)
-        search = _Search(builder, workers, options, folder, say)
+        search = _Search(builder, workers, options, toolchain, folder, say)
         search.try_commits(
             history.named(repository, options.commits) if options.commits else history.newest(repository)
         )
@@ -62,12 +70,31 @@ def convert(store: Store, options: ImportOptions, target: Path, say: Callable[[s
             relevant = search.tried or search.skipped
             reasons = "".join(f"\n  {entry['task']}: {entry['reason']}" for entry in relevant[:20])
             raise InputError(
-                f"no commit makes a task:{reasons}", "--setup and --test say how the project is tested"
+                f"no commit makes a task:{reasons}",
+                "--toolchain, --setup and --test say how the project is tested",
             )
         address = os.path.relpath(options.source, target.resolve()) if is_local else options.source
-        tasks = {task: keys | {"repo": address} for task, keys in search.tasks.items()}
+        final: TaskKeys = {"repo": address}
+        if toolchain:
+            final["toolchain"] = toolchain | {
+                key: os.path.relpath(toolchain[key], target.resolve())
+                for key in _PATHS
+                if os.path.isabs(toolchain.get(key, ""))
+            }
+        tasks = {task: keys | final for task, keys in search.tasks.items()}
         draft.write_settings(folder, re.sub(r"[^\w.+-]+", "-", target.resolve().name)[:60], tasks)
     return {"imported": len(tasks), "skipped": search.skipped, "notes": search.notes}
+
+
+def _read_toolchain(path: Path) -> Json:
+    """Returns a file's [toolchain], with its paths made absolute."""
+    if not isinstance(table := toml_tables.read_toml(path).get("toolchain"), dict) or not table:
+        raise InputError(f"{path} has no [toolchain] table")
+    toml_tables.parse(table, Toolchain, path, at=("toolchain",))
+    files = {key: path.parent / table[key] for key in _PATHS if key in table}
+    return table | {
+        key: str(file.resolve()) for key, file in files.items() if key != "image" or file.exists()
+    }
 
 
 @dataclass
@@ -75,21 +102,24 @@ class _Search:
     builder: Builder
     workers: Workers
     options: ImportOptions
+    toolchain: Json | None  # in place of the one that is worked out
     folder: Path
     say: Callable[[str], None]
     tasks: dict[str, TaskKeys] = field(default_factory=dict)  # the keys of each task.toml
     skipped: list[Skipped] = field(default_factory=list)
     tried: list[Skipped] = field(default_factory=list)  # those of the skipped that got as far as a trial
     notes: list[Note] = field(default_factory=list)
-    _npm: npm.Projects = field(default_factory=npm.Projects)
     _metadata: dict[tuple[str, ...], str] = field(default_factory=dict)
     _suite_is_quick: bool | None = None
+
+    def __post_init__(self) -> None:
+        self._environments = Environments(self._built_metadata, self.options.setup, self.options.test)
 
     def try_commits(self, commits: Iterable[Commit]) -> None:
         wanted, misses = self.options.last or len(self.options.commits), 0
         for commit in commits:
             task = draft.name_of(commit)
-            if reason := draft.skip_reason(commit, was_named=bool(self.options.commits)):
+            if reason := draft.skip_reason(commit, bool(self.options.commits)) or fairness.why_unfair(commit):
                 self.skipped.append({"task": task, "commit": commit.id, "reason": reason})
                 continue
             self.say(
@@ -117,18 +147,23 @@ class _Search:
         """Returns a commit's keys for task.toml, with its files in place, or raises the reason why it is no task."""
         assert commit.parent
         try:
-            environment = self._environment(commit, commit.parent)
-        except (TypeError, AttributeError) as error:  # those files can hold any value under any key
+            environment = self._environments.of_commit(commit, commit.parent)
+        except (TypeError, AttributeError, KeyError) as error:  # such files can hold any value under any key
             raise InputError(
-                f"its package.json or pyproject.toml has a value of the wrong type: {error}"
+                f"a file such as its package.json or pyproject.toml has a value of the wrong type: {error}"
             ) from None
         keys: TaskKeys = {"repo": self.options.source, "commit": commit.parent.id, **environment.keys}
+        if self.toolchain:
+            keys["toolchain"] = self.toolchain
         own = draft.own_tests(commit, environment)
         with self.builder.folder() as trial:
             draft.write_files(commit, trial / "tasks" / task)
 
             def learn_tests(command: str, repeats: int, limits: dict[str, str] | None = None) -> LearnedTests:
-                more: TaskKeys = {"checks": [draft.check(commit, command)], "limits": limits or {}}
+                more: TaskKeys = {
+                    "checks": [draft.check(commit, command, environment)],
+                    "limits": limits or {},
+                }
                 manifest = self._frozen(trial, task, keys | more)
                 jobs = self.options.jobs or host.default_jobs(
                     manifest["tasks"][task]["limits"]["memory_bytes"]
@@ -139,7 +174,9 @@ class _Search:
                 return found
 
             # Most unusable commits fail here, and quickly.
-            _require(learn_tests(own or environment.whole_suite, 1))
+            quick = _require(learn_tests(own or environment.whole_suite, 1))
+            check = draft.check(commit, own or environment.whole_suite, environment) | _lists(quick)
+            stated = self._state_interface(trial, task, keys | {"checks": [check]})
             if own and self._suite_is_quick is None:
                 timed = learn_tests(environment.whole_suite, 1, {"check_time": _QUICK_SUITE})
                 self._suite_is_quick = not timed["problem"]
@@ -152,36 +189,22 @@ class _Search:
                 f"it runs only the commit's test files, as the whole suite doesn't finish in {_QUICK_SUITE}"
             )
             self.notes.append({"task": task, "note": note})
-        if not found["pass_to_pass"]:
-            note = "no test passes at the start, so they may load a new name that the prompt must give"
-            self.notes.append({"task": task, "note": note})
+        if stated:
+            self.notes.append(
+                {"task": task, "note": f"its prompt states {plural(stated, 'name')} that the tests need"}
+            )
         if found["flaky"]:
             note = f"{plural(len(found['flaky']), 'flaky test')} left out, such as {found['flaky'][0]}"
             self.notes.append({"task": task, "note": note})
-        lists = {"fail_to_pass": found["fail_to_pass"], "pass_to_pass": found["pass_to_pass"]}
-        return keys | {"checks": [draft.check(commit, command) | lists]}
+        return keys | {"checks": [draft.check(commit, command, environment) | _lists(found)]}
 
-    def _environment(self, commit: Commit, parent: Commit) -> Environment:
-        in_python = any(change.path.endswith(".py") for change in commit.changes if change.is_test)
-        is_npm = not in_python and npm.is_project(commit)
-        if not (is_npm or python.is_project(commit) or self.options.test):
-            raise InputError("it is neither a Python project nor an npm one; give --setup and --test")
-        if self.options.test:
-            found = Environment(self.options.test, None)
-        else:
-            found = npm.commands(commit) if is_npm else python.PYTEST
-        keys: TaskKeys = {}
-        if self.options.setup:
-            keys = {"setup": self.options.setup}
-            if is_npm:
-                keys["env"] = {"PATH": f"/workspace/node_modules/.bin:{config.PATH}"}
-            elif python.is_project(commit):
-                keys["toolchain"] = {"pip": ["pip"]}
-        elif is_npm:
-            keys = self._npm.toolchain(commit, parent)
-        elif python.is_project(commit) and (in_python or not self.options.test):
-            keys = python.keys(commit, parent, self._built_metadata)
-        return replace(found, keys=keys)
+    def _state_interface(self, trial: Path, task: str, keys: TaskKeys) -> int:
+        """Adds the names that the tests need to the prompt, and returns how many they are."""
+        assignment = assign("", self._frozen(trial, task, keys), task, "default", built_in("reference"))
+        items = self.workers.call(fairness.interface, self.builder.store.objects, assignment)
+        path = trial / "tasks" / task / "prompt.md"
+        path.write_text(prompt.with_interface(path.read_text("utf-8"), items), "utf-8")
+        return len(items)
 
     def _built_metadata(self, commit: Commit) -> str:
         """Installs a project in a jail, to read what its setup.py or its build backend says that it needs."""
@@ -210,6 +233,10 @@ class _Search:
         manifest = freezing.read(self.builder, trial).manifest
         self.builder.store.objects.commit()
         return manifest
+
+
+def _lists(found: LearnedTests) -> dict[str, str | list[str]]:
+    return {"fail_to_pass": found["fail_to_pass"], "pass_to_pass": found["pass_to_pass"]}
 
 
 def _require(found: LearnedTests) -> LearnedTests:

@@ -85,6 +85,9 @@ def commits(
     test: Annotated[
         str | None, Option(metavar="COMMAND", help="Runs the tests, and reports each by name.")
     ] = None,
+    toolchain: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file whose [toolchain] the tasks get.")
+    ] = None,
     jobs: Jobs = None,
     store_dir: StoreDir = None,
     as_json: AsJson = False,
@@ -96,7 +99,7 @@ def commits(
         raise InputError(
             "give either --last N or commits by name", "runner import commits REPO DIR --last 10"
         )
-    options = importing.ImportOptions(repo, last, named or [], setup, test, jobs)
+    options = importing.ImportOptions(repo, last, named or [], setup, test, jobs, toolchain)
     _print_imported(
         importing.convert(open_store(store_dir), options, folder, terminal.note), folder, store_dir, as_json
     )

@@ -11,6 +11,7 @@ from runner.commands.episodes import raise_unless_finished
 from runner.options import AsJson, Bench, Jobs, StoreDir, Tasks, open_store
 
 if TYPE_CHECKING:
+    from episodes.authoring.deep.audit import Audit
     from episodes.authoring.learn import LearnedTests
     from episodes.authoring.validate import Flaw
 
@@ -26,6 +27,9 @@ def validate(
     ] = 3,
     learn: Annotated[
         bool, Option("--learn", help="First write fail_to_pass and pass_to_pass into each task.toml.")
+    ] = False,
+    deep: Annotated[
+        bool, Option("--deep", help="Then look for weak tests, unstated names and leaked solutions.")
     ] = False,
     jobs: Jobs = None,
     store_dir: StoreDir = None,
@@ -50,13 +54,16 @@ def validate(
         ending = episodes.start(store, bench, choice, episodes.RunOptions(jobs), watcher, purpose="validate")
     raise_unless_finished(ending, store_dir)
     named = {"episode": ending.episode["episode"], "version": ending.episode["version"]}
-    found = validation.findings(
-        store.objects,
-        read_manifest(store.objects, named["version"]),
-        runs.of_episode(store, named["episode"]),
-    )
+    manifest, made = read_manifest(store.objects, named["version"]), runs.of_episode(store, named["episode"])
+    found, audited = validation.findings(store.objects, manifest, made), None
+    if deep:
+        from episodes.authoring.deep import audit
+
+        tasks = sorted({run["task"] for run in made})
+        audited = audit.audit(store, manifest, tasks, audit.accepted_in(bench, tasks), jobs, terminal.note)
+        found["ok"] &= not audited["findings"]
     if as_json:
-        terminal.emit({**named, **found} | ({"learnt": all_learned} if learn else {}))
+        terminal.emit({**named, **found, **(audited or {})} | ({"learnt": all_learned} if learn else {}))
         raise Exit(0 if found["ok"] else 1)
     for learned in all_learned:
         _print_left_out(learned)
@@ -68,7 +75,26 @@ def validate(
         )
     valid = found["tasks"] - len({problem["task"] for problem in found["problems"]})
     terminal.out(f"{valid} of {plural(found['tasks'], 'task')} pass with `reference` and fail with `noop`.")
+    if audited:
+        _print_audit(audited)
     raise Exit(0 if found["ok"] else 1)
+
+
+def _print_audit(audited: "Audit") -> None:
+    from versions.units import plural
+
+    for each in audited["findings"]:
+        terminal.out(f"\n{each['task']}: {each['kind']}: {each['detail']}")
+        terminal.indented(each["evidence"], "      ")
+        terminal.out(f"    {each['remedy']}")
+        terminal.out(
+            f"    To accept it, put this in task.toml: accept = {json.dumps([each['id']], ensure_ascii=False)}"
+        )
+    terminal.out()
+    for note in audited["not_audited"]:
+        terminal.out(f"note on {note['task']}: {note['note']}")
+    accepted = f", and {len(audited['accepted'])} accepted" if audited["accepted"] else ""
+    terminal.out(f"The audit has {plural(len(audited['findings']), 'finding')}{accepted}.")
 
 
 def _print_left_out(learned: "LearnedTests") -> None:

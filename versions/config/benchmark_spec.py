@@ -42,6 +42,12 @@ def _one_or_a_list(pattern: str, what: str) -> BeforeValidator:
     return BeforeValidator(checked)
 
 
+def _finding(name: str) -> str:
+    if name.partition(":")[0] not in ("weak_tests", "unstated_name", "leaked_solution"):
+        raise ValueError("should be weak_tests, unstated_name or leaked_solution, or the id of a finding")
+    return name
+
+
 def _artifact(path: str) -> str:
     names = path.split("/")
     if (
@@ -241,6 +247,8 @@ class Shared(Table):
     boot: Argv | None = None
     shelf: Shelf | None = None
     grader: Grader | None = None
+    # Findings of `validate --deep`. It is no part of a version.
+    accept: list[Annotated[str, AfterValidator(_finding)]] = []
 
 
 class Benchmark(Shared):

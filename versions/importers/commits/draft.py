@@ -14,7 +14,7 @@ from versions.importers import folders
 from versions.importers.commits import history, prompt
 from versions.importers.commits.environment import Environment, TaskKeys
 from versions.importers.commits.history import Change, Commit
-from versions.tests_layout import all_tests
+from versions.tests_layout import DEPENDENCIES, all_tests
 
 MAX_FILES = 50
 _COPY = "cp -R --remove-destination {}/. ."
@@ -93,13 +93,14 @@ def own_tests(commit: Commit, environment: Environment) -> str | None:
     return f"{environment.some_files} {shlex.join(files)}" if files and environment.some_files else None
 
 
-def check(commit: Commit, command: str) -> dict[str, str | list[str]]:
+def check(commit: Commit, command: str, environment: Environment) -> dict[str, str | list[str]]:
     """Returns a check that puts the old tests back, lays the commit's over them, and runs a command."""
     return {
         "name": "tests",
         "kind": "tests",
         "run": " && ".join([*_removal(_tests(commit)), _COPY.format("/hidden"), command]),
-        "restore": all_tests(commit.files),
+        "restore": all_tests(commit.files)
+        + [DEPENDENCIES] * (DEPENDENCIES in environment.keys.get("setup", "")),
     }
 
 

@@ -1,12 +1,14 @@
 """Reads git commits, and sorts the files that each changed into tests, source and the rest."""
 
+import json
 import os
 import re
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from versions.errors import InputError
 from versions.freeze import git
@@ -81,6 +83,18 @@ class Commit:
     def text(self, path: str) -> str:
         """Returns a file of the project, or "" if it has none."""
         return self.content(self.files[path]).decode("utf-8-sig", "replace") if path in self.files else ""
+
+    def json(self, path: str) -> Any:
+        try:
+            return dict(json.loads(self.text(path) or "{}"))
+        except (ValueError, TypeError, RecursionError):
+            raise InputError(f"its {path} is not a JSON object") from None
+
+    def toml(self, path: str) -> Any:
+        try:
+            return tomllib.loads(self.text(path))
+        except (ValueError, RecursionError):
+            raise InputError(f"its {path} is not valid TOML") from None
 
     def added_code(self) -> set[str]:
         """Returns the lines that it added to source and tests."""

@@ -1,6 +1,5 @@
 """Works out an npm project's packages and test command at a commit, from package.json and its lock file."""
 
-import json
 import re
 from typing import Any
 
@@ -89,7 +88,7 @@ def _steps(scripts: dict[str, str], name: str, callers: frozenset[str]) -> list[
 
 def _packages(commit: Commit, group: str) -> dict[str, str]:
     """Returns each package in a list of package.json, with its locked version if it has one."""
-    lock, packages = _json(commit, "package-lock.json"), {}
+    lock, packages = commit.json("package-lock.json"), {}
     for name, wanted in _manifest(commit).get(group, {}).items():
         locked = lock.get("packages", {}).get(f"node_modules/{name}") or lock.get("dependencies", {}).get(
             name, {}
@@ -104,11 +103,4 @@ def _major(version: str) -> str:
 
 
 def _manifest(commit: Commit) -> Any:
-    return _json(commit, "package.json")
-
-
-def _json(commit: Commit, path: str) -> Any:
-    try:
-        return dict(json.loads(commit.text(path) or "{}"))
-    except (ValueError, TypeError, RecursionError):
-        raise InputError(f"its {path} is not a JSON object") from None
+    return commit.json("package.json")

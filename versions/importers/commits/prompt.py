@@ -25,6 +25,12 @@ def draft(message: str, added_code: set[str]) -> str | None:
     return f"Make this change to the project in the current folder. Its existing tests should still pass.\n\n{text}\n\n{_DRAFT}\n"
 
 
+def with_interface(prompt: str, items: list[str]) -> str:
+    """Adds what the tests rely on to a drafted prompt."""
+    listed = "".join(f"- {item}\n" for item in items)
+    return prompt.replace(_DRAFT, f"The tests rely on these:\n{listed}\n{_DRAFT}") if items else prompt
+
+
 def _is_code(line: str, added_code: set[str]) -> bool:
     bare = line.strip().removeprefix("+").strip("` \t")
     return bool(bare) and bare in added_code

@@ -4,7 +4,7 @@ import configparser
 import contextlib
 import posixpath
 import re
-import tomllib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from email import message_from_string
 from typing import Any, NamedTuple
@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from versions.errors import InputError
 from versions.importers.commits.environment import Environment, TaskKeys
 from versions.importers.commits.history import Commit
 
@@ -21,7 +20,7 @@ PYTEST = Environment("python -m pytest", "python -m pytest", r"(^|/)(test_[^/]*|
 PACKAGING = re.compile(
     r"pyproject\.toml|setup\.(py|cfg)|(requirements/[^/]*|[^/]*requirements[^/]*)\.(txt|in)"
 )
-_FOR_TESTS, _FOR_DEVELOPERS = ("test", "tests", "testing"), ("dev", "devel", "develop", "development")
+FOR_TESTS, _FOR_DEVELOPERS = ("test", "tests", "testing"), ("dev", "devel", "develop", "development")
 _FILES = (
     "requirements-{}.txt",
     "requirements_{}.txt",
@@ -49,7 +48,7 @@ def is_project(commit: Commit) -> bool:
 
 def is_package(commit: Commit) -> bool:
     """Says whether the project can be built and installed. A pyproject.toml alone doesn't show that."""
-    project = _pyproject(commit)
+    project = commit.toml("pyproject.toml")
     return "setup.py" in commit.files or "build-system" in project or "poetry" in project.get("tool", {})
 
 
@@ -61,8 +60,14 @@ def keys(commit: Commit, parent: Commit, metadata: Callable[[Commit], str]) -> T
         package = _declared(side) or (_built(metadata(side)) if is_package(side) else Package("", [], {}))
         names.add(package.name)
         needed |= _by_name(package, [*package.needs, *_for_tests(side, package)])
+    locked = _locked(commit)
+    pins = {
+        f"{name}=={locked[name]}"
+        for name in needed.keys() & locked.keys()
+        if ";" not in "".join(needed[name])
+    }
     toolchain = {
-        "pip": sorted({line for lines in needed.values() for line in lines}),
+        "pip": sorted({line for lines in needed.values() for line in lines} | pins),
         "without": sorted(names - {""}),
     }
     if is_package(parent):
@@ -70,16 +75,18 @@ def keys(commit: Commit, parent: Commit, metadata: Callable[[Commit], str]) -> T
     return {"toolchain": toolchain, "env": {"PYTHONPATH": "/workspace:/workspace/src"}}
 
 
-def _pyproject(commit: Commit) -> Any:
-    try:
-        return tomllib.loads(commit.text("pyproject.toml"))
-    except (ValueError, RecursionError):
-        raise InputError("its pyproject.toml is not valid TOML") from None
+def _locked(commit: Commit) -> dict[str, str]:
+    """Returns the release of each package of which uv.lock has only one."""
+    packages = [
+        each for each in commit.toml("uv.lock").get("package", ()) if "registry" in each.get("source", {})
+    ]
+    names = Counter(each["name"] for each in packages)
+    return {each["name"]: each["version"] for each in packages if names[each["name"]] == 1}
 
 
 def _declared(commit: Commit) -> Package | None:
     """Returns the package as pyproject.toml declares it, or None if its dependencies need a build."""
-    project = _pyproject(commit).get("project", {})
+    project = commit.toml("pyproject.toml").get("project", {})
     if "name" not in project or {"dependencies", "optional-dependencies"} & set(project.get("dynamic", ())):
         return None
     extras = {
@@ -103,7 +110,7 @@ def _built(metadata: str) -> Package:
 def _for_tests(commit: Commit, package: Package) -> list[str]:
     """Returns the requirements listed for tests, or failing those, tox's and the developers' ones."""
     lines = [] if package.needs else list(_in_file(commit, "requirements.txt"))
-    if for_tests := [line for name in _FOR_TESTS for line in _listed(commit, package, name)]:
+    if for_tests := [line for name in FOR_TESTS for line in _listed(commit, package, name)]:
         return lines + for_tests
     others = [
         *_of_tox(commit, package),
@@ -115,7 +122,7 @@ def _for_tests(commit: Commit, package: Package) -> list[str]:
 
 
 def _listed(commit: Commit, package: Package, name: str) -> Iterator[str]:
-    project = _pyproject(commit)
+    project = commit.toml("pyproject.toml")
     tools = project.get("tool", {})
     yield from package.extras.get(name, ())
     yield from _in_group(project.get("dependency-groups", {}), name)

@@ -6,6 +6,7 @@ import hashlib
 import re
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterable
 from typing import BinaryIO
 
@@ -16,6 +17,16 @@ from versions.files.objects import Objects
 type Hashes = dict[str, str]  # by path
 
 _AR_START, _AR_HEADER = 8, 60
+# What reading a damaged or encrypted archive can raise.
+UNREADABLE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    zstandard.ZstdError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+)
 
 
 def hash_of(chunks: Iterable[bytes]) -> str:
@@ -40,25 +51,23 @@ def in_wheel(objects: Objects, wheel: str) -> Hashes:
 def in_deb(objects: Objects, deb: str) -> Hashes:
     """Returns the paths from the root. A symbolic link has its target in place of a hash."""
     found: Hashes = {}
-    with objects.open(deb) as file:
-        is_zstd = _seek_data(file).endswith(b".zst")
-        stream = zstandard.ZstdDecompressor().stream_reader(file) if is_zstd else file
-        with tarfile.open(fileobj=stream, mode="r|*") as archive:
-            for member in archive:
-                path = member.name.removeprefix("./")
-                if member.issym():
-                    found[path] = member.linkname
-                elif member.islnk():
-                    found[path] = found.get(member.linkname.removeprefix("./"), "")
-                elif content := archive.extractfile(member):
-                    found[path] = hash_of([content.read()])
+    with objects.open(deb) as file, tarfile.open(fileobj=files_of_deb(file), mode="r|*") as archive:
+        for member in archive:
+            path = member.name.removeprefix("./")
+            if member.issym():
+                found[path] = member.linkname
+            elif member.islnk():
+                found[path] = found.get(member.linkname.removeprefix("./"), "")
+            elif content := archive.extractfile(member):
+                found[path] = hash_of([content.read()])
     return found
 
 
-def _seek_data(deb: BinaryIO) -> bytes:
-    """Moves to the start of the package's files, and returns the name of their archive."""
+def files_of_deb(deb: BinaryIO) -> BinaryIO:
+    """Returns the tarball of a package's files, in a form that `tarfile` can stream."""
     deb.seek(_AR_START)
     while not (header := deb.read(_AR_HEADER)).startswith(b"data.tar"):
         size = int(header[48:58])
         deb.seek(size + size % 2, 1)
-    return header[:16].rstrip(b" /")
+    is_zstd = header[:16].rstrip(b" /").endswith(b".zst")
+    return zstandard.ZstdDecompressor().stream_reader(deb) if is_zstd else deb
