@@ -72,7 +72,9 @@ def show_score(score: float | None, signed: bool = False, exact: bool = False) -
     """Formats a score to three or four figures, or with `exact` to six, but keeps up to ten before the point."""
     if score is None:
         return "–"
-    figures = max(6 if exact else 3 if abs(score) < 10 else 4, min(10, len(f"{abs(score):.0f}")))
+    figures = 6 if exact else 3 if abs(score) < 10 else 4
+    if abs(score) < 1e10:
+        figures = max(figures, len(f"{abs(score):.0f}"))
     return f"{score + 0.0:{'+' if signed else ''},.{figures}g}"
 
 

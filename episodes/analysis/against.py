@@ -245,16 +245,39 @@ def _verdict(pair: Pair, row: Comparison, flips: list[Flip], earlier: Episode) -
             "detail": "it has not run since: these are the same runs, reused",
         }
     lost = [flip for flip in flips if flip["change"] == "lost"]
+    alone = [flip for flip in lost if flip["conclusion"] in DIRECTIONS]  # tested only where tasks are few
+    is_worse = DIRECTIONS.get(row["conclusion"]) == -1
+    is_enough = row["enough_tasks"] or (row["tasks"] >= ENOUGH_TASKS and not lost)
+    finding = row["finding"] if row["enough_tasks"] or not is_enough else "no task was lost"
+    if alone and not is_worse:
+        finding = f"{alone[0]['finding']} on {', '.join(flip['task'] for flip in alone)}"
     verdict["detail"] = (
-        f"{row['finding']}; {figures.difference(row)} on {plural(row['tasks'], 'task')}{figures.difference_span(row)};"
+        f"{finding}; {figures.difference(row)} on {plural(row['tasks'], 'task')}{figures.difference_span(row)};"
         f" {len(lost)} lost, {len(flips) - len(lost)} gained"
+        + ("; its runs are the older ones, of a build that was restored" if pair.reversed else "")
     )
-    if DIRECTIONS.get(row["conclusion"]) == -1:
+    if is_worse or alone:
         merits = {run["run"]: _merit(run) for run in pair.after}
-        worse = [run for flip in lost for run in flip["runs"] if merits[run] < _bar(flip)]
+        worse = [
+            run for flip in (lost if is_worse else alone) for run in flip["runs"] if merits[run] < _bar(flip)
+        ]
         return verdict | {"verdict": "missed", "runs": worse}
-    has_gained = row["tasks"] >= ENOUGH_TASKS and not lost
-    return verdict | {"verdict": "held" if row["enough_tasks"] or has_gained else "skipped"}
+    if task := _crashed_for_free(pair):
+        detail = f"it left no number on {task}, which counts as no less than before; {verdict['detail']}"
+        return verdict | {"verdict": "unjudged", "detail": detail}
+    return verdict | {"verdict": "held" if is_enough else "skipped"}
+
+
+def _crashed_for_free(pair: Pair) -> str | None:
+    """Returns a task whose runs now all lack a number, and so count as the negative score that all had before."""
+    before, after = (
+        before_after.by_task(run for run in runs if run["scored"]) for runs in (pair.before, pair.after)
+    )
+    for task, runs in after.items():
+        was, now = ({_merit(run) for run in side} for side in (before[task], runs))
+        if now == {-math.inf} and len(was) == 1 and -math.inf < min(was) < 0:
+            return task
+    return None
 
 
 def _with_voids(verdict: Verdict, before: list[Run], after: list[Run]) -> Verdict:

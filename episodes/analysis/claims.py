@@ -9,7 +9,7 @@ from typing import Literal
 
 from episodes.analysis.report_types import Verdict
 from episodes.analysis.stats import scale
-from episodes.records import labels
+from episodes.records import labels, scoring
 from episodes.records.outcome import was_taken_out
 from episodes.records.plan import Plan
 from episodes.records.run import Run, cost_of, total_tokens
@@ -197,6 +197,11 @@ def _floor(
         arm = labels.short_arm_name(agent["name"], condition, plan["agents"], plan["conditions"])
         own = {task: cells.get((task, agent["name"], condition), []) for task in tasks}
         gaps += [f"{arm} has no scored run on {task}" for task, runs in own.items() if not runs]
+        gaps += [
+            f"{arm} left no number on {task}, and what that counts as would meet the line"
+            for task, runs in own.items()
+            if not is_a_rate and any(scoring.score_of(run) is None and not falls_short(run) for run in runs)
+        ]
         if by_task := [
             statistics.mean(Fraction(str(value(run))) for run in runs) for runs in own.values() if runs
         ]:

@@ -83,6 +83,11 @@ class _BuildResults:
         )
         return standings.pooled([*(result.own for result in self.arm_results), *borrowed])
 
+    @property
+    def attempted(self) -> set[str]:
+        """Its tasks, with those whose runs were voided. Or else voiding a run would bring an older build back."""
+        return {*self.cells, *(task for result in self.arm_results for task in result.voided)}
+
     def accepts(self, result: ArmResult) -> bool:
         """Says whether a result is of this build, going by what its condition adds to each task."""
         return result.starts.items() <= self.starts.items() or all(
@@ -114,7 +119,7 @@ def _cached_leaderboard(store: Store, version: str, episodes: tuple[tuple[str, i
     for (agent, condition), found in sorted(arm_results.items()):
         name, pools = labels.short_arm_name(agent, condition, agents, conditions), _builds(found)
         newer = max(
-            range(len(pools)), key=lambda number: len(pools[number].cells)
+            range(len(pools)), key=lambda number: len(pools[number].attempted)
         )  # the first of the fullest
         pools.insert(0, pools.pop(newer))
         current_builds[name] = pools[0]

@@ -58,6 +58,7 @@ class ArmResult:
     own: dict[str, Cell] = field(default_factory=dict)  # by task
     reused: dict[str, Cell] = field(default_factory=dict)
     scores: set[RunScore] = field(default_factory=set)  # the distinct ones
+    voided: set[str] = field(default_factory=set)  # tasks
     fingerprints: set[str | None] = field(default_factory=set)
 
     @functools.cached_property
@@ -133,6 +134,11 @@ def of_episode(
             cell = Cell._make([*tally[7:], (tally.score,) * tally.runs])
             cells = result.reused if tally.reused else result.own
             cells[tally.task] = _sum([cells[tally.task], cell]) if tally.task in cells else cell
+    for agent_name, condition, task in runs.voided_tasks(store, name):
+        if (agent_name, condition) in found and version_facts.task_hashes(objects, episode["version"])[
+            task
+        ] in wanted:
+            found[agent_name, condition].voided.add(task)
     return found
 
 

@@ -59,7 +59,7 @@ def decide(execution: Execution, checks: list[CheckResult], fake_pass: bool = Fa
 def _made_progress(blockers: list[CheckResult]) -> bool:
     """Says whether the work earns `partial`. With rewards or `fail_to_pass`, only those count."""
     if any("reward" in check for check in blockers):
-        return any((check.get("reward") or 0) > 0 for check in blockers)
+        return sum(check.get("reward") or 0 for check in blockers) > 0
     if any("tests_fixed" in check for check in blockers):
         return any(check.get("tests_fixed") for check in blockers)
     return any(check["passed"] or check.get("tests_passed") for check in blockers)

@@ -111,7 +111,7 @@ def _with_outcome(run: Run, name: Outcome, mark: float | None) -> Judgement:
     score = scoring.score_of(run)
     if name == "pass":
         return {"outcome": name, "score": mark if score is None else max(score, mark)}
-    is_kept = score is not None and score < mark and (name == "partial" or score <= 0)
+    is_kept = score is not None and (score <= 0 or (name == "partial" and score < mark))
     return {"outcome": name, "score": score if is_kept else None}
 
 

@@ -167,6 +167,13 @@ def scores(store: Store, episode: str, original: bool = False) -> list[RunScore]
     return list(map(RunScore._make, store.index.rows(sql, episode)))
 
 
+def voided_tasks(store: Store, episode: str) -> list[tuple[str, str, str]]:
+    """Returns each agent, condition and task of which an episode has a voided run of its own."""
+    return store.index.rows(
+        "SELECT DISTINCT agent, condition, task FROM runs WHERE episode = ? AND voided", episode
+    )
+
+
 def covered(store: Store, episode: str) -> list[tuple[str, str, str, str]]:
     """Returns each agent, condition, task and grading version that has a scored run in an episode."""
     sql = f"SELECT DISTINCT agent, condition, task, grader FROM runs WHERE {_COUNTED} AND scored"

@@ -154,6 +154,7 @@ def audit(
 
 def _print_audit(found: "AuditResult", knows_the_signer: bool) -> None:
     results = [each for each in found["scores"] if each["purpose"] not in ("validate", "rehearsal")]
+    has_scores = any(arm["mean_score"] is not None for e in results for arm in e["arms"])
     rows = [
         (
             e["episode"][:8],
@@ -162,6 +163,7 @@ def _print_audit(found: "AuditResult", knows_the_signer: bool) -> None:
             arm["arm"],
             f"{arm['passes']}/{arm['scored']}",
             units.show_share(arm["rate"]),
+            *([units.show_score(arm["mean_score"])] if has_scores else []),
         )
         for e in results[-_MAX_EPISODES:]
         for arm in e["arms"]
@@ -169,7 +171,8 @@ def _print_audit(found: "AuditResult", knows_the_signer: bool) -> None:
     if rows:
         newest = f", of the newest {_MAX_EPISODES} episodes" if len(results) > _MAX_EPISODES else ""
         terminal.out(f"The scores that the ledger gives{newest}:")
-        terminal.table(("episode", "version", "status", "arm", "passed", "rate"), rows, ("passed", "rate"))
+        numbers = ("passed", "rate", *(["mean score"] if has_scores else []))
+        terminal.table(("episode", "version", "status", "arm", *numbers), rows, numbers)
         terminal.out()
     lines = [("failed", problem) for problem in found["problems"]]
     if found["ok"]:

@@ -185,4 +185,24 @@ def test_scores_follow_corrections_and_regrades_into_an_export_that_is_audited(r
 
     runner("export", "site")
     assert runner.json("audit", "site")["scores"][0]["arms"][0]["mean_score"] == 10
+    assert "mean score" in runner("audit", "site").stdout
     runner("verify")
+
+
+def test_below_0_neither_a_crash_nor_a_correction_passes_a_gate(runner):
+    def episode(script):
+        line = '[[red_lines]]\nmetric = "score"\nat_least = -2\n'
+        return runner.runs(runner.bench(line + agents(a=script), WRITABLE + rewarded(pass_at=-6)))["a"]
+
+    first, _ = episode(put("score", "-5")), episode("true")
+    verdicts = runner.json("gate", "latest", "--against", first["episode"], code=1)["verdicts"]
+    assert [verdict["verdict"] for verdict in verdicts] == ["unjudged"] * 2
+    assert runner.json("correct", first["id"], "--outcome", "fail", "--reason", "r")["score"] == -5
+
+
+def test_with_few_tasks_a_gate_fails_on_one_that_is_shown_to_be_worse(runner):
+    for score in ("9.1", "1.1"):
+        runner("episode", runner.bench(agents(a=put("score", score)), WRITABLE + rewarded()), "--attempts", 5)
+    earlier = runner.json("episodes")[0]["episode"]
+    [verdict] = runner.json("gate", "latest", "--against", earlier, code=1)["verdicts"]
+    assert verdict["detail"].startswith("scores lower on t") and len(verdict["runs"]) == 5
