@@ -6,7 +6,7 @@ import tomllib
 import pytest
 
 from tests.driver import agents, commit, git
-from versions.importers.commits import history, npm, prompt, python
+from versions.importers.commits import history, npm, projects, prompt, python
 
 PYPROJECT = """
 [project]
@@ -58,7 +58,10 @@ def test_a_python_project(runner):
     [task] = (bench / "tasks").iterdir()
     said = (task / "prompt.md").read_text()
     assert task.name == f"{kept[:8]}-add-prices"
-    assert "Add prices\n\nThree each.\n\n(This prompt is a draft" in said and "n * 3" not in said
+    assert (
+        "Add prices\n\nThree each.\n\nThe tests rely on these:\n- `def price(n)`, in src/" in said
+        and "n * 3" not in said
+    )
     assert tomllib.loads((task / "task.toml").read_text())["checks"] == [
         {
             "name": "tests",
@@ -197,3 +200,96 @@ def test_an_odd_package_json_passes_the_commit_over(runner):
     commit(runner.folder / "repo", "Start", {"package.json": '{"scripts": null}'})
     commit(runner.folder / "repo", "Add", {"m.js": "", "test/m.js": ""})
     assert "wrong type" in runner.error("import", "commits", "repo", "bench", "--last", 1)
+
+
+C_PROJECT = """cmake_minimum_required(VERSION 3.10)
+project(calc C)
+enable_testing()
+foreach(name new old)
+    add_executable(${name} tests/${name}.c calc.c)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()
+"""
+CRATE = '[package]\nname = "calc"\nversion = "0.1.0"\n[dependencies]\nserde = { version = "1.0", optional = true }\n'
+COMPILED = {  # the start, and a commit whose test doesn't compile there
+    "cmake": (
+        {
+            "CMakeLists.txt": C_PROJECT,
+            "calc.c": "",
+            "tests/old.c": "int main() {}",
+            "tests/new.c": "int main() {}",
+        },
+        {
+            "calc.c": "int twice(int n) { return n + n; }",
+            "tests/new.c": "int twice(int); int main() { return twice(0); }",
+        },
+    ),
+    "cargo": (
+        {"Cargo.toml": CRATE, "src/lib.rs": "", "tests/a.rs": "#[test] fn old() {}"},
+        {
+            "src/lib.rs": "pub fn twice() {}",
+            "tests/b.rs": "extern crate calc; #[test] fn new() { calc::twice() }",
+        },
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", COMPILED)
+def test_a_test_that_does_not_compile_at_the_start_takes_no_other_with_it(runner, kind):
+    repo = runner.folder / "repo"
+    for files in COMPILED[kind]:
+        commit(repo, "Double a number", files)
+    (runner.folder / "host.toml").write_text("[toolchain]\npip = []")  # the host's /usr, which needs no build
+    runner("import", "commits", repo, "bench", "--last", 1, "--toolchain", "host.toml")
+    [task] = (runner.folder / "bench/tasks").iterdir()
+    [keys] = tomllib.loads((task / "task.toml").read_text())["checks"]
+    assert [[name.split()[-1] for name in keys[each]] for each in ("fail_to_pass", "pass_to_pass")] == [
+        ["new"],
+        ["old"],
+    ]
+    assert "twice(" in (task / "prompt.md").read_text()
+
+
+def test_a_commit_with_a_new_snapshot_is_passed_over(runner):
+    for text in ("a", "b"):
+        commit(
+            runner.folder / "repo",
+            "Trim",
+            {"m.js": text, "test/__snapshots__/m.snap": f"exports[`t 1`] = `\n{text}`"},
+        )
+    assert "match a new snapshot" in runner.error("import", "commits", "repo", "bench", "HEAD")
+
+
+TESTED = '{"scripts": {"test": "vitest"}}'
+
+
+@pytest.mark.parametrize(
+    ("files", "test", "command", "setup"),
+    [
+        ({"go.mod": "", "tool.py": ""}, "a_test.go", "go test", "go mod download"),
+        ({"pom.xml": ""}, "core/src/test/java/ATest.java", "--offline test", "mvn"),
+        ({"Cargo.toml": '[dependencies]\na = "1"', "go.mod": ""}, "tests/a.rs", "--test a", "cargo fetch"),
+        (
+            {
+                "pnpm-workspace.yaml": "packages: ['p/*', '!p/b']",
+                "p/a/package.json": TESTED,
+                "p/b/package.json": TESTED,
+            },
+            "p/a/a.test.ts",
+            "{ (cd p/a && pnpm run test); }",
+            "pnpm install",
+        ),
+        (
+            {"package.json": '{"workspaces": ["p/*"]}', "yarn.lock": "", "p/a/package.json": TESTED},
+            "p/a/a.test.js",
+            "(cd p/a && yarn run test)",
+            "yarn install",
+        ),
+        ({"pyproject.toml": "[tool.uv.workspace]", "uv.lock": ""}, "tests/test_a.py", "pytest", "uv sync"),
+    ],
+)
+def test_each_kind_of_project_gets_a_pinned_toolchain(tmp_path, files, test, command, setup):
+    parent, changed = committed(tmp_path, files), committed(tmp_path, {test: "-"})
+    found = projects.Environments(str, None, None).of_commit(changed, parent)
+    assert command in found.whole_suite and setup in found.keys["setup"] and found.keys["toolchain"]["debian"]
