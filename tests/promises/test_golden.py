@@ -56,7 +56,7 @@ def test_a_store_of_protocol_2_verifies_reads_the_same_and_still_runs(runner):
     verdict = runner.json("verify", "--head", HEAD_2)
     assert (verdict["redacted"], verdict["withheld"]) == (2, 5)
     assert within(said["runs"], runner.json("runs"))
-    assert within(said["leaderboard"], runner.json("leaderboard", "week"))
+    assert within(without_intervals(said["leaderboard"]), runner.json("leaderboard", "week"))
     on_machine = next(run["id"] for run in said["runs"] if "machine" in run["flags"])
     assert within(said["machine_changes"], runner.json("show", on_machine)["machine_changes"])
     with runner.serving("view") as url:
@@ -111,6 +111,13 @@ def test_a_signed_export_of_protocol_2_passes_its_audit(runner):
     site = unpack("protocol-2-export", runner.folder / "site")
     audit = runner.json("audit", site, "--signer", GOLDEN / "protocol-2-signer.pub", "--head", HEAD_2)
     assert audit["ok"] and audit["head"] == HEAD_2 and len(audit["scores"]) == 5
+
+
+def without_intervals(said):
+    """That release's intervals over tasks were too narrow."""
+    if isinstance(said, dict):
+        return {key: without_intervals(value) for key, value in said.items() if key != "task_interval"}
+    return list(map(without_intervals, said)) if isinstance(said, list) else said
 
 
 def unpack(name, folder):

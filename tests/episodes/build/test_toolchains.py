@@ -93,6 +93,7 @@ def test_a_debian_toolchain_gives_the_same_hashes_in_another_users_store(runner,
     assert (here["outcome"], here["answer"], here["pinned"], here["exit_code"]) == ("pass", "0\n", True, 1)
     assert runner.json("freeze", bench)["new"] is False
     runner("bundle", "bench@1", ordinary.folder / "v.bundle")
+    (ordinary.folder / "v.bundle").chmod(0o644)
     assert ordinary.json("import", "bundle", "v.bundle")["version"] == here["version"]
     there = ordinary.runs("bench@1")["a"]
     assert all(there[key] == here[key] for key in ("version", "input_hash", "workspace_hash", "outcome"))

@@ -37,8 +37,11 @@ def _unmerged(path: str) -> str:
 
 
 class Packages:
-    def __init__(self, before: System, after: System, shelf: FrozenShelf, sites: Sequence[str]) -> None:
-        """`sites` are the folders in which Python packages are installed."""
+    def __init__(
+        self, before: System, after: System, shelf: FrozenShelf, sites: Sequence[str], tools_tree: str | None
+    ) -> None:
+        """`sites` are the folders in which Python packages are installed. `tools_tree` is the condition's."""
+        self._tools_tree = tools_tree
         self._before, self._after, self._shelf, self._sites = before, after, shelf, sites
         self._objects = after.objects
         self._in_deb, self._in_wheel = cache(self._read_debs), cache(self._read_wheels)
@@ -57,11 +60,15 @@ class Packages:
         return "unknown"
 
     def is_copy(self, path: str) -> bool:
-        """Says whether a program is one of that name from elsewhere in the frozen root, or from its wheel."""
+        """Says whether a program is one of that name from elsewhere in the frozen root, from the condition or from its wheel."""
         name, entry = os.path.basename(path), self._after.at(path)
         if not entry:
             return False
-        if any(each.hash == entry.hash for each in self._frozen_files.get(name, ())):
+        given = [
+            *self._frozen_files.get(name, ()),
+            tree.find(self._objects, self._tools_tree, os.fsencode(name)),
+        ]
+        if any(each and each.hash == entry.hash for each in given):
             return True
         return self._wheel_has("uv" if name == "uvx" else name, path, entry)
 

@@ -61,7 +61,7 @@ def _systems(machine: Machine) -> tuple[System, System]:
 def _changes(machine: Machine, assignment: Assignment, scope: Scope) -> list[ToolChange]:
     before, after = _systems(machine)
     _, sites = python.folders_of(before, after, scope)
-    packages = Packages(before, after, assignment.get("shelf", {}), sites)
+    packages = Packages(before, after, assignment.get("shelf", {}), sites, assignment["tools_tree"])
     changes = [
         *Programs(before, after, scope, packages, sites).changes(),
         *python.Python(before, after, scope, packages).changes(),

@@ -212,7 +212,7 @@ def test_a_result_changes_only_by_a_revision_that_says_so(published, tmp_path):
 def test_a_senseless_ledger_or_an_endless_folder_is_a_problem_and_no_crash(published, site):
     def appended(kind, fields):
         (site / "head.txt").write_text(str(store.append((kind, fields))))
-        return audit(str(site), AuditOptions(), lambda _: None)["problems"][0]
+        return audit(str(site), AuditOptions(), lambda _: None)["problems"][1]  # after the missing site.json
 
     (site / "site.json").unlink()
     started = tables.fields(published[0].records("started")[0])

@@ -189,7 +189,7 @@ urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), he
     page = next(runner.folder.glob("site/runs/*/transcript/index.html")).read_text()
     assert "A public reply." in page and "Do it." in page
     audited = runner.json("audit", "site")
-    assert any("made from withheld traffic" in what for what in audited["unchecked"])
+    assert any("match the traffic, which is withheld" in what for what in audited["unchecked"])
     for audience, count in ((OWNER, 1), (Audience(), 0)):
         client = app.create(Site(Store(runner.store), audience)).test_client()
         assert client.get("/runs.json?q=MARK").json["count"] == count
