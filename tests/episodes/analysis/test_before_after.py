@@ -117,6 +117,7 @@ def test_the_last_complete_build_stands_until_a_newer_one_is_complete(runner):
     assert episode("touch done") == (1, 0, [0])
     assert episode("true", "--task", "x") == (1, 1, [0, 1])
     assert episode("true", "--task", "y") == (0, 0, [1, 0, 0])
+    episode("true")
     for run in runner.json("runs"):
         if (run["task"], run["outcome"]) == ("y", "fail"):
             runner("correct", run["id"], "--void", "--reason", "r")
