@@ -38,7 +38,7 @@ def tokens(path: str, text: str) -> Iterator[tuple[str, str]]:
     for token, value in _lexer("x" + posixpath.splitext(path)[1]).get_tokens(text):
         kind = ".".join(token)
         is_comment = kind.startswith(("Comment", f"{_STRING}.Doc")) and "Preproc" not in kind
-        if not is_comment and (kind.startswith(_STRING) or not value.isspace()):
+        if not is_comment and (kind.startswith(_STRING) or value.strip()):
             yield kind, value
 
 

@@ -31,13 +31,15 @@ def candidates(task: SolvedTask) -> list[Term]:
     known, in_lower_case = set(source_code.WORD.findall(given)), " ".join(given.lower().split())
     tests = "\n".join(text for path, text in task.hidden.items() if not _SNAPSHOT_FILE.search(path))
     tested = set(source_code.WORD.findall(tests))
-    found: dict[str, Term] = {}
+    found, in_messages = dict[str, Term](), set[str]()
     for path, before, after in task.changes:
         if not source_code.is_program(path, after):
             continue
         for phrase in sorted(source_code.phrases(path, after)):
-            if (shared := _shared_part(phrase, tests)) and shared.lower() not in in_lower_case:
-                found.setdefault(shared, Term(shared, True, path, ""))
+            if shared := _shared_part(phrase, tests):
+                in_messages.update(source_code.WORD.findall(shared))
+                if shared.lower() not in in_lower_case:
+                    found.setdefault(shared, Term(shared, True, path, ""))
         words = source_code.words(path, after)
         words |= set(source_code.WORD.findall(posixpath.splitext(path)[0])) if before is None else set()
         defined = source_code.definitions(path, after)
@@ -45,7 +47,6 @@ def candidates(task: SolvedTask) -> list[Term]:
             found.setdefault(
                 word, Term(word, False, path, _definition(word, after) if word in defined else "")
             )
-    in_messages = {word for term in found.values() if term.is_message for word in term.text.split()}
     terms = [
         term for term in found.values() if term.is_message or term.definition or term.text not in in_messages
     ]

@@ -272,6 +272,7 @@ TESTED = '{"scripts": {"test": "vitest"}}'
         ({"Cargo.toml": '[dependencies]\na = "1"', "go.mod": ""}, "tests/a.rs", "--test a", "cargo fetch"),
         (
             {
+                "package.json": "{}",
                 "pnpm-workspace.yaml": "packages: ['p/*', '!p/b']",
                 "p/a/package.json": TESTED,
                 "p/b/package.json": TESTED,
