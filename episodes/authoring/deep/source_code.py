@@ -56,7 +56,8 @@ def behaviour(path: str, text: str) -> object:
 
 
 class _WithoutTypes(ast.NodeTransformer):
-    """Drops docstrings, annotations, overloads and imports. If an import is needed, so is the code that uses it."""
+    """Drops docstrings, annotations, overloads, imports and the names of variables.
+    If an import is needed, so is the code that uses it."""
 
     def visit(self, node: ast.AST) -> ast.AST | None:
         match node:
@@ -68,6 +69,7 @@ class _WithoutTypes(ast.NodeTransformer):
                 if any(ast.unparse(each).endswith("overload") for each in node.decorator_list):
                     return None
                 node.returns = None
+                _number_locals(node)
             case ast.arg():
                 node.annotation = None
             case ast.AnnAssign(target=target, value=ast.expr() as value):
@@ -75,6 +77,18 @@ class _WithoutTypes(ast.NodeTransformer):
             case ast.Call(args=[_, value]) if ast.unparse(node.func).rpartition(".")[2] == "cast":
                 return self.visit(value)
         return self.generic_visit(node)
+
+
+def _number_locals(function: ast.AST) -> None:
+    """Gives a function's own variables names that don't depend on what they were called."""
+    nodes = list(ast.walk(function))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    own = dict.fromkeys(name.id for name in names if isinstance(name.ctx, ast.Store))
+    shared = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    shared |= {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    numbers = {name: f"@{number}" for number, name in enumerate(name for name in own if name not in shared)}
+    for name in names:
+        name.id = numbers.get(name.id, name.id)
 
 
 def words(path: str, text: str) -> set[str]:

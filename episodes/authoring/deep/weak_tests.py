@@ -51,7 +51,10 @@ def _of_file(change: Change) -> Iterator[Hunk]:
         :_MAX_COMPARED
     ]:
         without = "".join([*new[:first], *old[start:end], *new[last:]])
-        if source_code.behaviour(change.path, without) != solved:
+        # A hunk that adds only comments in place of old code is a removal, perhaps of what has moved.
+        if solved not in (
+            source_code.behaviour(change.path, text) for text in (without, "".join(new[:first] + new[last:]))
+        ):
             lines = [*(f"-{line}" for line in old[start:end]), *(f"+{line}" for line in new[first:last])]
             diff = "\n".join(line.rstrip() for line in lines)
             yield Hunk(change.path, first + 1, diff, None if change.before is None else without)

@@ -95,6 +95,7 @@ def test_each_planted_flaw_is_found_and_can_be_accepted(runner):
             'import os\ndef f(x: int) -> int:\n    "Doc."\n    return (x)\n',
             True,
         ),
+        ("a.py", "def f(): return [a for a in b]", "def f(): return [c for c in b]", True),
         ("a.py", "x = 'a b'", "x = 'a  b'", False),
         ("a.ts", "let a = 1;\n", "export interface A {\n\tb?: number;\n}\n// c\nlet a  = 1;\n", True),
         ("a.c", "int a;", "#define B 1\nint a;", False),
