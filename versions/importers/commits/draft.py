@@ -85,6 +85,8 @@ def _removal(changes: list[Change]) -> list[str]:
 
 def own_tests(commit: Commit, environment: Environment) -> str | None:
     """Returns a command that runs only the test files that the commit changed, if there is one."""
+    if environment.some_packages:
+        return environment.some_packages
     files = [
         change.path
         for change in _tests(commit)

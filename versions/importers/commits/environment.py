@@ -28,6 +28,7 @@ class Environment:
     some_files: str | None  # a command to which test files are added, if there is one
     runnable: str = ""  # a pattern for the files that it takes
     keys: TaskKeys = field(default_factory=lambda: TaskKeys())
+    some_packages: str | None = None  # a command for the packages whose tests the commit changed
 
 
 def debian(*packages: str, suite: str = "trixie") -> dict[str, Any]:

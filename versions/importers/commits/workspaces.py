@@ -40,14 +40,18 @@ def members(commit: Commit) -> list[str]:
 def of_node(commit: Commit, parent: Commit) -> Environment:
     """Builds the packages, as they may import each other's output, and runs each one's `test` script."""
     manager, packages, install = _manager(parent)
-    steps = [f"{manager} run build"] if "build" in commit.json("package.json").get("scripts", {}) else []
+    build = [f"{manager} run build"] if "build" in commit.json("package.json").get("scripts", {}) else []
     tested = [
         each for each in members(commit) if "test" in commit.json(f"{each}/package.json").get("scripts", {})
     ]
-    steps += [f"(cd {shlex.quote(folder)} && {manager} run test)" for folder in tested] or [
-        f"{manager} run test"
+    changed = [
+        each for each in tested if any(c.is_test and c.path.startswith(f"{each}/") for c in commit.changes)
     ]
-    toolchain = debian("nodejs") | {"npm": packages}
+
+    def command(folders: list[str]) -> str:
+        tests = [f"(cd {shlex.quote(folder)} && {manager} run test)" for folder in folders]
+        return f"{{ {'; '.join([*build, *(tests or [f'{manager} run test'])])}; }}"
+
     # CI keeps a runner from watching files, and from writing the snapshots that it lacks.
     env = {
         "CI": "true",
@@ -55,7 +59,10 @@ def of_node(commit: Commit, parent: Commit) -> Environment:
         "npm_config_manage_package_manager_versions": "false",
     }
     return Environment(
-        f"{{ {'; '.join(steps)}; }}", None, keys={"toolchain": toolchain, "env": env, "setup": install}
+        command(tested),
+        None,
+        keys={"toolchain": debian("nodejs") | {"npm": packages}, "env": env, "setup": install},
+        some_packages=command(changed) if changed and changed != tested else None,
     )
 
 
