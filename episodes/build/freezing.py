@@ -1,7 +1,7 @@
 """Freezes a benchmark folder into a stored version, building its harnesses and toolchains as needed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from episodes import harnesses
@@ -14,7 +14,8 @@ from episodes.store.catalog import Catalogued
 from sandbox.gateway.dialects import APIS
 from versions.config.kinds import Kinds
 from versions.config.location import benchmark_toml
-from versions.errors import NotFound
+from versions.errors import NotFound, Problem
+from versions.files.objects import canonical
 from versions.freeze import benchmark_reader as reading
 from versions.freeze.benchmark_reader import Frozen
 from versions.model.manifest import FrozenHarness, FrozenShelf, FrozenToolchain
@@ -77,6 +78,20 @@ class _Builds:
     """The builds that freezing can ask for. Most benchmarks need none, so each is imported on use."""
 
     builder: Builder
+    _failed: dict[tuple[object, bytes], Problem] = field(default_factory=dict)
+
+    def _build[R: Mapping[str, object], T](
+        self, build: Callable[[Builder, str, R], T], label: str, recipe: R
+    ) -> T:
+        """Runs a build, unless it has failed already for another task."""
+        key = (build, canonical(recipe))
+        if key in self._failed:
+            raise self._failed[key]
+        try:
+            return build(self.builder, label, recipe)
+        except Problem as problem:
+            self._failed[key] = problem
+            raise
 
     def harness(self, label: str, recipe: FrozenHarness, restricted: str | None) -> FrozenHarness:
         from episodes.build import harness
@@ -86,29 +101,29 @@ class _Builds:
     def toolchain(self, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
         from episodes.build import toolchain
 
-        return toolchain.build(self.builder, label, recipe)
+        return self._build(toolchain.build, label, recipe)
 
     def shelf(self, label: str, recipe: ShelfRecipe) -> FrozenShelf:
         from episodes.build import shelf
 
-        return shelf.build(self.builder, label, recipe)
+        return self._build(shelf.build, label, recipe)
 
     def repo(self, label: str, recipe: RepoRecipe) -> str:
         from episodes.build import repo
 
-        return repo.build(self.builder, label, recipe)
+        return self._build(repo.build, label, recipe)
 
     def setup(self, label: str, recipe: SetupRecipe) -> str:
         from episodes.build import setup
 
-        return setup.build(self.builder, label, recipe)
+        return self._build(setup.build, label, recipe)
 
     def setup_on_a_machine(self, label: str, recipe: SetupRecipe) -> FrozenToolchain:
         from episodes.build import setup
 
-        return setup.on_a_machine(self.builder, label, recipe)
+        return self._build(setup.on_a_machine, label, recipe)
 
     def condition(self, label: str, recipe: ConditionRecipe) -> str:
         from episodes.build import condition
 
-        return condition.build(self.builder, label, recipe)
+        return self._build(condition.build, label, recipe)

@@ -10,7 +10,7 @@ from episodes.workspace.jail import RUNNER, Jail
 from sandbox import config
 from sandbox.output import Tail
 from versions.errors import InputError
-from versions.files import capture
+from versions.files import capture, tree
 from versions.files.objects import Objects, hash_file
 from versions.model.manifest import FrozenImage, FrozenToolchain, PackageLayer, Place, RootLayer
 from versions.model.recipes import ToolchainRecipe
@@ -64,6 +64,20 @@ def _image(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer
     return image.read(builder, label, reference)
 
 
+def _with_image_settings(
+    builder: Builder, label: str, recipe: ToolchainRecipe, layers: list[RootLayer]
+) -> list[RootLayer]:
+    from episodes.build import image
+
+    objects, folder = builder.store.objects, recipe["image_settings"][1:]
+    files = {
+        f"{folder}/{name}".encode(): tree.file(objects, text.encode())
+        for name, text in image.settings(builder, label, recipe["image"]).items()
+    }
+    root = rootfs.with_files(objects, layers[-1]["root_tree"], tree.edit(objects, None, files).hash)
+    return rootfs.with_root(objects, layers, root)
+
+
 def _system(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
     """Builds the root file system. An ordinary jail has one user, so it gets no file owners."""
     objects, image = builder.store.objects, None
@@ -72,6 +86,8 @@ def _system(builder: Builder, label: str, recipe: ToolchainRecipe) -> FrozenTool
         rootfs.require_users(builder)
     if "image" in recipe:
         made, image = _image(builder, label, recipe["image"])
+        if "image_settings" in recipe:
+            made = _with_image_settings(builder, label, recipe, made)
     elif recipe["rootfs"]:
         made = rootfs.from_path(objects, Path(recipe["rootfs"]))
     elif recipe["debian"] is not None:

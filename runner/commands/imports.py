@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 from runner import terminal
 from runner.options import AsJson, Jobs, NewDir, StoreDir, open_store
 from versions.errors import InputError
-from versions.importers.imported import Imported
+from versions.importers.imported import Imported, totals
 
 app = Typer(help="Bring in other tools' tasks and results.", rich_markup_mode=None)
 File = Annotated[Path, Argument(metavar="FILE")]
@@ -141,11 +141,14 @@ def _print_stored(result: Mapping[str, object], as_json: bool) -> None:
 def _print_imported(result: Imported, folder: Path, store_dir: Path | None, as_json: bool) -> None:
     from versions.units import plural
 
+    by_reason = totals(result["skipped"])
     if as_json:
-        return terminal.emit({**result, "folder": folder})
+        return terminal.emit({**result, "skipped_by_reason": by_reason, "folder": folder})
     for skipped in result["skipped"]:
         terminal.out(f"skipped {skipped['task']}: {skipped['reason']}")
     for note in result.get("notes", ()):
         terminal.out(f"note on {note['task']}: {note['note']}")
+    for reason, count in by_reason.items():
+        terminal.out(f"Skipped {plural(count, 'task')}: {reason}")
     check = terminal.command(f"validate {shlex.quote(str(folder))}", store_dir)
     return terminal.out(f"Wrote {plural(result['imported'], 'task')} to {folder}. Next: {check}")

@@ -82,6 +82,7 @@ class Toolchain(Table):
     suite: str = "bookworm"
     rootfs: str | None = None
     image: str | None = Field(None, min_length=1)
+    image_settings: str | None = Field(None, pattern=FOLDER)
     pip: list[str] = []
     npm: list[str] = []
     run: list[Argv] = []
@@ -94,6 +95,8 @@ class Toolchain(Table):
             raise ValueError("give `debian` or `rootfs`, not both")
         if self.image and (self.debian is not None or self.rootfs):
             raise ValueError("give `image`, or `debian` or `rootfs`, not both")
+        if self.image_settings and not self.image:
+            raise ValueError("`image_settings` needs `image`")
         if (self.run or self.files) and self.debian is None and not (self.rootfs or self.image):
             raise ValueError(
                 "`run` and `files` change a root file system, so they need `debian`, `rootfs` or `image`"

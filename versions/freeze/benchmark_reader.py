@@ -11,10 +11,11 @@ from versions.choices import closest
 from versions.config import benchmark_spec, task_spec, values
 from versions.config.kinds import Kinds
 from versions.config.location import benchmark_toml
-from versions.errors import InputError
+from versions.errors import InputError, Problem
 from versions.files import capture, tree
 from versions.files.objects import Objects
 from versions.freeze import checkout, git
+from versions.freeze.failures import for_each_task
 from versions.freeze.options_reader import OptionsReader
 from versions.freeze.place_reader import PlaceReader
 from versions.freeze.roster_reader import RosterReader
@@ -50,10 +51,10 @@ def freeze(
     if not settings.exists():
         raise InputError(f"{folder} has no benchmark.toml", f"runner init {folder}")
     benchmark = benchmark_spec.load(settings, kinds)
-    tasks = {
-        name: task_spec.load(folder / "tasks" / name / "task.toml", kinds, benchmark)
-        for name in _task_names(folder)
-    }
+    tasks = for_each_task(
+        _task_names(folder),
+        lambda name: task_spec.load(folder / "tasks" / name / "task.toml", kinds, benchmark),
+    )
     freezer = _Freezer(objects, folder, benchmark, builds, tasks, say)
     roster = RosterReader(objects, folder, benchmark, kinds, freezer.options).roster(list(tasks))
     manifest = freezer.manifest()
@@ -89,7 +90,7 @@ class _Freezer:
 
     def manifest(self) -> Manifest:
         # Prompts first, so that cheap errors come before any build.
-        prompts = {name: self._prompt(name) for name in self.tasks}
+        prompts = for_each_task(self.tasks, self._prompt)
         places = PlaceReader(self.objects, self.folder, self.benchmark, self.builds, self._visible)
         return {
             "protocol": protocol.CURRENT,
@@ -103,8 +104,17 @@ class _Freezer:
                 }
                 for name, c in self._conditions.items()
             },
-            "tasks": {name: self._task(name, prompts[name], places) for name in self.tasks},
+            "tasks": for_each_task(self.tasks, lambda name: self._try_task(name, prompts[name], places)),
         }
+
+    def _try_task(self, name: str, prompt: str, places: PlaceReader) -> FrozenTask:
+        try:
+            return self._task(name, prompt, places)
+        except Problem:
+            self._trees.clear()  # a failed build discards the objects that are not yet committed
+            if name != next(reversed(self.tasks)):
+                self.say(f"The task {name} can't be frozen. Trying the rest")
+            raise
 
     @property
     def options(self) -> OptionsReader:

@@ -118,6 +118,8 @@ class PlaceReader:
         if keys.image:
             is_here = len(keys.image) < 256 and "\0" not in keys.image and (base / keys.image).exists()
             recipe["image"] = str((base / keys.image).resolve()) if is_here else keys.image
+        if keys.image_settings:
+            recipe["image_settings"] = keys.image_settings
         if machine:
             recipe["machine"] = True
             if keys.debian is None and not (keys.rootfs or keys.image):

@@ -18,6 +18,7 @@ class ToolchainRecipe(TypedDict):
     files_tree: str | None
     without: NotRequired[list[str]]  # packages to leave out, even if others need them
     image: NotRequired[str]  # a reference to a registry, or the absolute path of an archive on this host
+    image_settings: NotRequired[str]  # the folder of the root that gets the image's USER and the like
     machine: NotRequired[bool]  # owners and modes are kept, in root layers
 
 

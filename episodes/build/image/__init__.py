@@ -5,7 +5,7 @@ import functools
 import hashlib
 import os
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from episodes.build.builder import Builder
 from episodes.build.image import names, registry, saved
@@ -19,10 +19,26 @@ from versions.rootfs import archive, tarball
 class _StoredImage(TypedDict):
     steps: list[RootLayer]
     image: FrozenImage
+    settings: NotRequired[dict[str, str]]  # earlier releases didn't keep them
 
 
 def read(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer], FrozenImage]:
     """Returns an image's layers and settings. `reference` is its name or a saved one's absolute path."""
+    result = _read(builder, label, reference)
+    return result["steps"], result["image"]
+
+
+def settings(builder: Builder, label: str, reference: str) -> dict[str, str]:
+    """Returns the files of `toolchain.image_settings`, by name."""
+    if "settings" not in (result := _read(builder, label, reference)):
+        raise InputError(
+            f"{label}: an earlier release stored {reference} without its USER and ENTRYPOINT",
+            "read it again with `runner freeze --refresh`",
+        )
+    return result["settings"]
+
+
+def _read(builder: Builder, label: str, reference: str) -> _StoredImage:
     try:
         if names.is_path(reference):
             result = _from_path(builder, Path(reference))
@@ -32,7 +48,7 @@ def read(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer],
         if type(problem) not in (InputError, HostError):  # the store's own trouble
             raise
         raise type(problem)(f"{label}: `image`: {problem.message}", problem.fix) from None
-    return result["steps"], result["image"]
+    return result
 
 
 def _from_registry(builder: Builder, name: names.Name) -> _StoredImage:
@@ -66,7 +82,7 @@ def _stored(builder: Builder, image: Image) -> _StoredImage:
     for count in range(1, len(image.layers) + 1):
         make = functools.partial(_next_layer, builder, image, layers)
         layers.append(no_refresh.once({"image_layers": image.layers[:count]}, make))
-    return {"steps": layers, "image": image.frozen}
+    return {"steps": layers, "image": image.frozen, "settings": image.settings}
 
 
 def _next_layer(builder: Builder, image: Image, layers: list[RootLayer]) -> RootLayer:

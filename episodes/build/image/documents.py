@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +30,7 @@ class Image:
     frozen: FrozenImage
     layers: list[str]  # the digest of each one's uncompressed tar, lowest first
     layer_file: Callable[[int], Path]  # call it in rising order
+    settings: dict[str, str]  # the files of `toolchain.image_settings`, by name
 
 
 class Platform(BaseModel):
@@ -64,6 +66,16 @@ class Manifest(BaseModel):
 class _Settings(BaseModel):
     Env: list[str] | None = None
     WorkingDir: str | None = None
+    User: str | None = None
+    Entrypoint: list[str] | str | None = None
+    Cmd: list[str] | str | None = None
+
+    def as_files(self) -> dict[str, str]:
+        """Returns a line of text for each setting. A list's words are quoted for a shell."""
+        lists = {"entrypoint": self.Entrypoint, "cmd": self.Cmd, "env": self.Env}
+        lines = {name: shlex.join([v] if isinstance(v, str) else v or []) for name, v in lists.items()}
+        lines |= {"user": self.User or "root", "workdir": self.WorkingDir or "/"}
+        return {name: f"{line}\n" for name, line in lines.items()}
 
 
 class _RootFileSystem(BaseModel):
@@ -154,4 +166,4 @@ def image(
     frozen = FrozenImage(
         digest=digest, workdir=settings.WorkingDir or None, env=[[*pair] for pair in env.items()]
     )
-    return Image(name, frozen, layers, layer_file)
+    return Image(name, frozen, layers, layer_file, settings.as_files())

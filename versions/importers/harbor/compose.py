@@ -8,7 +8,7 @@ from versions.errors import InputError
 from versions.files.objects import Json
 from versions.importers import source
 from versions.importers.harbor.layouts import Layout
-from versions.importers.harbor.tables import cpus, from_host, get, read_yaml
+from versions.importers.harbor.tables import cpus, from_host, get, read_yaml, user
 
 _FOLLOWED = {"build", "image", "command", "entrypoint", "environment", "volumes", "working_dir", "user"}
 _FOLLOWED |= {"deploy", "mem_limit", "cpus"}
@@ -26,8 +26,9 @@ def apply(task: Path, layout: Layout) -> None:
         if odd := sorted(map(str, service.keys() - _FOLLOWED - _NO_EFFECT)):
             raise InputError(f"{path} sets `{odd[0]}`")
         layout.env |= _variables(service, "environment")
-        layout.workdir = layout.workdir or get(service, "working_dir", str)
-        layout.user = layout.user or str(service.get("user") or "")
+        layout.container_workdir = get(service, "working_dir", str)
+        layout.workdir = layout.workdir or layout.container_workdir
+        layout.container_user = user(service.get("user"))
         layout.limits |= _limits(service)
         layout.mounts += [_mount(path, one) for one in get(service, "volumes", list) if not _is_for_logs(one)]
         if service.get("entrypoint") is not None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from versions.errors import InputError
 from versions.importers import source
-from versions.importers.harbor import context, expansion, images, instructions, programs, shell
+from versions.importers.harbor import context, expansion, images, instructions, programs, shell, tables
 from versions.importers.harbor.adapting import Adapter
 from versions.importers.harbor.instructions import Instruction
 from versions.importers.harbor.layouts import Layout
@@ -28,12 +28,12 @@ _MAX_STAGES = 50
 class Stage:
     base: images.Base
     workdir: str  # empty while only the real image knows it
-    user: str = "root"
+    user: str  # likewise
     env: dict[str, str] = field(default_factory=dict)
     arguments: dict[str, str] = field(default_factory=dict)
     shell: list[str] = field(default_factory=lambda: ["/bin/sh", "-c"])
-    entrypoint: list[str] = field(default_factory=list)
-    command: list[str] = field(default_factory=list)
+    entrypoint: list[str] | None = None  # None is the real image's, as for `command`
+    command: list[str] | None = None
     steps: list[list[str]] = field(default_factory=list)
     kept: list[list[str]] = field(default_factory=list)  # commands that save what later stages copy from it
     scripts: list[str] = field(default_factory=list)  # of its RUNs
@@ -68,7 +68,10 @@ class Build:
         self._instructions: list[list[Instruction]] = []
         self._stages: dict[int, Stage] = {}
         self._slots = 0
-        self.last = self._prebuilt() if layout.image else self._built()
+        try:
+            self.last = self._prebuilt() if layout.image else self._built()
+        except InputError as error:
+            raise InputError(f"its image can't be built here: {error}") from None
 
     def _built(self) -> Stage:
         self._split()
@@ -77,13 +80,14 @@ class Build:
         return self._stage(self._names.get(target, len(self._instructions) - 1))
 
     def _prebuilt(self) -> Stage:
-        """Returns a stage for the task's prebuilt image, with the user and command of its Dockerfile."""
-        stage = Stage(images.base(self._layout.image, is_real=True), "")
-        if self._layout.dockerfile.exists():
-            self._split()
-            for instruction in self._instructions[-1][1:]:
-                if instruction.name in ("ARG", "USER", "ENTRYPOINT", "CMD"):
-                    self._apply(stage, instruction, 0)
+        """Returns a stage for the task's prebuilt image, with what Harbor uploads to its workdir."""
+        stage = _start(images.base(self._layout.image, is_real=True))
+        if folder := self._layout.upload:
+            slot, workdir = self._slot(), self._layout.workdir or "."
+            self._keep_modes(
+                stage, context.Context(folder.parent).copy(folder, self._host_path(f"{slot}/0/it"))
+            )
+            stage.add(["/bin/sh", f"{BUILD}/copy.sh", slot, "", "", workdir])
         return stage
 
     def _split(self) -> None:
@@ -111,8 +115,7 @@ class Build:
             elif image == "scratch":
                 raise InputError("the Dockerfile has a stage FROM scratch")
             else:
-                base = images.base(image, self._real_images)
-                stage = Stage(base, base.workdir, env=dict(base.env))
+                stage = _start(images.base(image, self._real_images))
             for instruction in others:
                 self._apply(stage, instruction, number)
             self._stages[number] = stage
@@ -132,8 +135,7 @@ class Build:
                 stage.workdir = stage.path(" ".join(_words(instruction, stage.variables)))
                 stage.add(["true"], stage.user)
             case "USER":
-                user = _words(instruction, stage.variables)[0]
-                stage.user = "root" if user in ("0", "0:0", "root:root") else user
+                stage.user = tables.user(_words(instruction, stage.variables)[0])
             case "SHELL":
                 stage.shell = instruction.as_list() or stage.shell
             case "RUN":
@@ -218,17 +220,19 @@ class Build:
                 context.decompress(path, self._host_path(f"{slot}/{place:05}.unpack/archive.tar"))
                 stage.has_owners = True
                 continue
-            modes = self._context.copy(path, self._host_path(f"{slot}/{place:05}/{path.name}"))
-            for mode in sorted(set(modes.values())):
-                names = [f"/{p.relative_to(self._files)}" for p in modes if modes[p] == mode]
-                stage.steps += [
-                    ["chmod", f"{mode:o}", *names[i : i + 200]] for i in range(0, len(names), 200)
-                ]
-                stage.has_owners = True
+            self._keep_modes(
+                stage, self._context.copy(path, self._host_path(f"{slot}/{place:05}/{path.name}"))
+            )
         for document in instruction.documents:
             text = expansion.plain(document.text, stage.variables) if document.expands else document.text
             programs.write(file := self._host_path(f"{slot}/here/{document.name}"), text)
             file.chmod(0o644)
+
+    def _keep_modes(self, stage: Stage, modes: dict[Path, int]) -> None:
+        for mode in sorted(set(modes.values())):
+            names = [f"/{path.relative_to(self._files)}" for path in modes if modes[path] == mode]
+            stage.steps += [["chmod", f"{mode:o}", *names[i : i + 200]] for i in range(0, len(names), 200)]
+            stage.has_owners = True
 
     def _from_stage(self, stage: Stage, name: str, patterns: list[str], slot: str, number: int) -> None:
         earlier = int(name) if name.isdecimal() else self._names.get(name.lower(), number)
@@ -255,6 +259,12 @@ class Build:
 
     def _host_path(self, path: str) -> Path:
         return self._files / path.lstrip("/")
+
+
+def _start(base: images.Base) -> Stage:
+    if base.is_stand_in:
+        return Stage(base, base.workdir, "root", dict(base.env), entrypoint=[])
+    return Stage(base, base.workdir, "")
 
 
 def _words(instruction: Instruction, variables: dict[str, str]) -> list[str]:

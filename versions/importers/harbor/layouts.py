@@ -1,5 +1,6 @@
 """Reads a Harbor or Terminal-Bench task into one `Layout`, refusing settings that a jail can't meet."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -7,14 +8,13 @@ from versions.config import toml_tables
 from versions.errors import InputError
 from versions.files.objects import Json
 from versions.importers import source
-from versions.importers.harbor.tables import cpus, get, limit, read_yaml, variables
+from versions.importers.harbor import artifacts, fields
+from versions.importers.harbor.artifacts import Artifact
+from versions.importers.harbor.tables import cpus, get, limit, read_yaml, size, user, variables
 
-_UNFIT = {
-    "gpus": "it needs a GPU",
-    "tpu": "it needs a TPU",
-    "mcp_servers": "it needs MCP servers",
-    "skills_dir": "it installs skills into the agent",
-}
+# Comments that mark a benchmark's text for those who filter training data, and the blank lines after them.
+_CANARY = re.compile(r"(?i)\A([^\S\n]*(<!--.*canary.*-->|#.*canary.*)[^\S\n]*(\n|\Z))*([^\S\n]*\n)*")
+_BUILD_FILES = ("Dockerfile", "docker-compose.yaml")
 
 
 @dataclass
@@ -30,14 +30,23 @@ class Layout:
     target: str = ""  # the stage to build
     arguments: dict[str, str] = field(default_factory=dict)
     workdir: str = ""
-    user: str = ""  # the agent's
+    container_workdir: str = ""  # where the entrypoint starts, if not in the image's WORKDIR
+    container_user: str = ""  # in place of the image's USER
+    user: str = ""  # the agent's, if not the container's
+    test_user: str = ""  # likewise
+    upload: Path | None = None  # a folder whose files are put in a prebuilt image's workdir
     entrypoint: list[str] | None = None  # None leaves the image's, as for `command`
     command: list[str] | None = None
     healthcheck: str = ""  # succeeds once the agent may start
     mounts: list[tuple[Path, str]] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     test_env: dict[str, str] = field(default_factory=dict)
+    solution_env: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    grader: "Layout | None" = None  # a separate verifier, which is all that the fields below describe
+    has_tests: bool = False  # in an image of its own
+    is_offline: bool = False
+    artifacts: list[Artifact] = field(default_factory=list)
 
 
 def read(task: Path) -> Layout:
@@ -46,46 +55,81 @@ def read(task: Path) -> Layout:
 
 def _harbor(task: Path) -> Layout:
     config = toml_tables.read_toml(task / "task.toml")
+    notes = fields.review(config)
+    if (task / "trajectory.json").exists():
+        raise InputError("its agent continues the conversation in trajectory.json")
     environment, agent, verifier = (get(config, key, dict) for key in ("environment", "agent", "verifier"))
-    if config.get("steps"):
-        raise InputError("it has several steps")
-    if environment.get("os", "linux") != "linux":
+    layout = _container(task, "environment", environment, notes)
+    layout.prompt = _CANARY.sub("", source.read(task / "instruction.md"))
+    times = limit(agent, "timeout_sec", "time", "s") | limit(verifier, "timeout_sec", "check_time", "s", 600)
+    layout.limits = times | layout.limits
+    layout.user, layout.test_user = user(agent.get("user")), user(verifier.get("user"))
+    layout.test_env = variables(verifier, notes)
+    layout.solution_env = variables(get(config, "solution", dict), notes)
+    if layout.image and not _has_build_file(layout.context) and any(layout.context.glob("*")):
+        layout.upload = layout.context
+    if _is_separate(verifier):
+        layout.grader = _separate_verifier(task, config, notes)
+    elif config.get("artifacts"):
+        notes.append("its `artifacts` are not set apart, as its tests run where the agent did")
+    if "time" not in times:
+        notes.append("it has no time limit, and gets the default")
+    if any(path for folder in ("tests", "solution") for path in (task / folder).rglob(".harborignore")):
+        notes.append("its .harborignore is not followed, so the files that it names are there")
+    return layout
+
+
+def _container(task: Path, folder: str, environment: Json, notes: list[str]) -> Layout:
+    """Returns the layout that an `[environment]` table gives, when it is built from this folder."""
+    if (get(environment, "os", str) or "linux").lower() != "linux":
         raise InputError("it does not run on Linux")
-    if reason := next((reason for key, reason in _UNFIT.items() if environment.get(key)), None):
-        raise InputError(reason)
-    if (
-        verifier.get("environment")
-        or verifier.get("collect")
-        or verifier.get("environment_mode") == "separate"
-    ):
-        raise InputError("its tests run in a container of their own")
-    if any(table.get("allowed_hosts") for table in (environment, agent, verifier)):
-        raise InputError("it needs a network, as it lists `allowed_hosts`")
-    if get(config, "solution", dict).get("env"):
-        raise InputError("its solution needs variables of its own")
-    limits = limit(agent, "timeout_sec", "time", "s") | limit(verifier, "timeout_sec", "check_time", "s", 600)
-    for ours, theirs in (("memory", "memory"), ("disk", "storage")):
-        limits |= {ours: environment[theirs]} if isinstance(environment.get(theirs), str) else {}
-        limits |= limit(environment, f"{theirs}_mb", ours, "MiB")
-    layout = Layout(
-        prompt=source.read(task / "instruction.md"),
-        context=task / "environment",
-        dockerfile=task / "environment/Dockerfile",
+    limits = size(environment, "memory", "memory") | size(environment, "storage", "disk")
+    count = cpus(environment.get("cpus"))
+    if count and count["cpus"] != float(environment["cpus"]):
+        notes.append(f"its `cpus` are rounded up to {count['cpus']}")
+    return Layout(
+        prompt="",
+        context=task / folder,
+        dockerfile=task / folder / "Dockerfile",
         test_script=task / "tests/test.sh",
         solution=task / "solution/solve.sh",
-        limits=limits | cpus(environment.get("cpus")),
+        limits=limits | count,
         is_harbor=True,
-        user=str(agent.get("user") or ""),
         command=["sh", "-c", "sleep infinity"],
         healthcheck=get(get(environment, "healthcheck", dict), "command", str),
         image=get(environment, "docker_image", str),
-        workdir=get(environment, "workdir", str),
-        env=variables(get(environment, "env", dict)),
+        workdir=re.sub(r"(?<=.)/+$", "", get(environment, "workdir", str)),
+        env=variables(environment, notes),
+        notes=notes,
     )
-    layout.test_env = variables(get(verifier, "env", dict))
-    if "time" not in limits:
-        layout.notes.append("it has no time limit, and gets the default")
+
+
+def _is_separate(verifier: Json) -> bool:
+    mode = verifier.get("environment_mode", "separate" if "environment" in verifier else "shared")
+    if mode not in ("shared", "separate"):
+        raise InputError('`environment_mode` should be "shared" or "separate"')
+    if mode == "shared" and "environment" in verifier:
+        raise InputError("a shared verifier can't have `verifier.environment`")
+    return bool(mode == "separate")
+
+
+def _separate_verifier(task: Path, config: Json, notes: list[str]) -> Layout:
+    """Its image is its own `docker_image`, or else is built from tests/, or else is the agent's."""
+    verifier = config["verifier"]
+    environment = get(verifier if "environment" in verifier else config, "environment", dict)
+    image = get(get(verifier, "environment", dict), "docker_image", str)
+    has_tests = bool(image) or _has_build_file(task / "tests")
+    layout = _container(task, "tests" if has_tests else "environment", environment, notes)
+    layout.image, layout.has_tests = image, has_tests
+    layout.test_user = user(verifier.get("user"))
+    layout.artifacts = artifacts.read(config, notes)
+    usual = "no-network" if environment.get("allow_internet") is False else "public"
+    layout.is_offline = verifier.get("network_mode", environment.get("network_mode", usual)) != "public"
     return layout
+
+
+def _has_build_file(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _BUILD_FILES)
 
 
 def _terminal_bench(task: Path) -> Layout:

@@ -89,8 +89,6 @@ def needs_machine(
 
 
 def _reasons(stage: Stage, workdir: str, prompt: str, solution: str, tests: dict[str, str]) -> Iterator[str]:
-    if not stage.base.is_stand_in:
-        yield "it starts from a real image"
     if not _WORKDIR.fullmatch(workdir):
         yield "it has no WORKDIR of its own"
     if not solution:

@@ -12,6 +12,8 @@ from versions.importers.harbor import network, programs, tables
 from versions.importers.harbor.adapting import Adapter
 from versions.importers.harbor.layouts import Layout
 
+_ORIGINAL = "imported-solve.sh"
+
 
 class TypedKeys(BaseModel):
     """An entry of solution.yaml: keys that are typed into tmux."""
@@ -54,6 +56,9 @@ class Solution:
             script = self.script
         else:  # Terminal-Bench gives it to bash, whatever its first line says
             script = f"#!/bin/bash\n{self.script}"
+        if variables := [f"{name}={value}" for name, value in self._layout.solution_env.items()]:
+            programs.write(folder / _ORIGINAL, script)
+            script = f"#!/bin/sh\nexec {shlex.join(['env', *variables, f'/solution/{_ORIGINAL}'])}\n"
         programs.write(folder / "solve.sh", script)
 
 

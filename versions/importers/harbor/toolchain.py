@@ -31,14 +31,14 @@ def table(build: Build, files: Path, uv_releases: set[str], afterwards: list[lis
         run += [*_prepared(stage.base, base), *stage.steps, *stage.kept, [*_STAGES, "restore"]]
     run += [*_prepared(base, base), *build.last.steps]
     if run:
-        for name in ("copy.sh", "stages.sh", "stand-in.sh", "step.sh"):
-            if any(f"{BUILD}/{name}" in argv for argv in run):
-                programs.write(files / BUILD[1:] / name, programs.text(name))
+        programs.write_named("\n".join(map(" ".join, run)), BUILD, files / BUILD[1:])
         run.append(["rm", "-rf", BUILD])
     if releases:
         programs.write(files / programs.UV[1:], programs.text("uv.sh"))
     found: Json = (
-        {"debian": base.packages, "suite": base.suite} if base.is_stand_in else {"image": base.image}
+        {"debian": base.packages, "suite": base.suite}
+        if base.is_stand_in
+        else {"image": base.image, "image_settings": programs.IMAGE}
     )
     if files.exists():
         found["files"] = files.name

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from versions.errors import InputError
@@ -10,23 +11,37 @@ from versions.files.objects import Json
 from versions.importers import source
 from versions.importers.harbor import programs, shell
 from versions.importers.harbor.layouts import Layout
+from versions.importers.harbor.programs import HIDDEN
 
-_REWARDS = ["/logs/verifier/reward.json", "/logs/verifier/reward.txt"]
+REWARDS_FOLDER = "/logs/verifier"
+_REWARDS = [f"{REWARDS_FOLDER}/reward.json", f"{REWARDS_FOLDER}/reward.txt"]
 _JUDGE = re.compile(r"\b(ANTHROPIC|OPENAI|GEMINI|OPENROUTER)_API_KEY\b")
-_TERMINAL = "imported-terminal.sh"
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How the tests start on a machine. An empty user or folder is the image's."""
+
+    user: str
+    folder: str = "."
+    before: list[str] = field(default_factory=list)  # shell commands, for root
+    variables: list[str] = field(default_factory=list)  # the changes of injected/variables.sh
 
 
 class Verifier:
     def __init__(self, task: Path, layout: Layout) -> None:
         self.folder, self._layout = task / "tests", layout
         self._entry = layout.test_script.name
-        entry = source.read(layout.test_script)
+        self.is_in_image = bool(layout.grader and layout.grader.has_tests)
+        entry = (
+            "" if self.is_in_image and not layout.test_script.exists() else source.read(layout.test_script)
+        )
         code = {
             str(path.relative_to(self.folder)): path.read_text("utf-8-sig", errors="replace")
             for path in sorted(self.folder.rglob("*"))
             if path.suffix in (".py", ".sh") and path.is_file()
         }
-        if _JUDGE.search("".join([entry, *code.values()])):
+        if _JUDGE.search("\n".join([entry, *code.values(), *layout.test_env])):
             raise InputError("its tests ask a model to judge")
         # Those that the entry script names come first, as they prepare the environment that it uses.
         named = [
@@ -35,28 +50,46 @@ class Verifier:
         self.scripts = {name: source.read(self.folder / name) for name in named} | {self._entry: entry}
         self.python = {name: text for name, text in code.items() if name.endswith(".py")}
 
-    def write(self, hidden: Path, scripts: dict[str, str], is_machine: bool) -> Json:
-        """Fills `hidden`, with `scripts` in place of the original ones, and returns the check."""
+    def write(self, hidden: Path, scripts: dict[str, str], launch: Launch | None) -> Json:
+        """Fills `hidden`, with `scripts` in place of the original ones, and returns the check.
+
+        An ordinary jail has no `launch`.
+        """
         if self.folder.is_dir():
             shutil.copytree(self.folder, hidden, symlinks=True)
         for name, script in scripts.items():
             programs.write(hidden / name, script)
         variables = [f"{name}={value}" for name, value in self._layout.test_env.items()]
-        line = shlex.join([*(["env", *variables] if variables else []), "bash", f"/tests/{self._entry}"])
-        if is_machine:
-            # Terminal-Bench's run-tests.sh expects a login shell.
-            if not self._layout.is_harbor:
-                programs.write(hidden / _TERMINAL, programs.text("terminal.sh"))
-                line = f"sh /hidden/{_TERMINAL} {shlex.quote(line)}"
-            # Tests may write in their folder. Naming the script lets the check see which runner it starts.
-            line = f"test -f /hidden/{self._entry} && cp -R /hidden/. /tests && {line}"
+        # Harbor has bash start the script, so that its first line counts. Terminal-Bench has bash read it.
+        start = ["bash", *(["-c"] if self._layout.is_harbor else []), f"/tests/{self._entry}"]
+        argv = [*(["env", *variables] if variables else []), *start]
+        line = self._on_a_machine(argv, launch) if launch else shlex.join(argv)
+        programs.write_named(line, HIDDEN, hidden / Path(HIDDEN).name)
         if self._layout.is_harbor:
             check: Json = {"name": "tests", "run": line, "reward": _REWARDS}
         else:
             line = line if self._ends_with_pytest() else f"{line}; true"
             check = {"name": "tests", "kind": "tests", "run": line}
         # Neither tool undoes any work, such as a package upgraded in the workdir's virtual environment.
-        return check | {"leave": ["**"]} if is_machine else check
+        return check | {"leave": ["**"]} if launch else check
+
+    def _on_a_machine(self, argv: list[str], launch: Launch) -> str:
+        if not self._layout.is_harbor:  # run-tests.sh expects a login shell
+            argv = ["sh", f"{HIDDEN}/terminal.sh", shlex.join(argv)]
+        if (launch.user, launch.folder) != ("root", "."):
+            argv = ["sh", f"{HIDDEN}/step.sh", launch.user, launch.folder, *argv]
+        # Naming the script in /hidden lets the check see which runner it starts.
+        steps = [f"test -f /hidden/{self._entry}"]
+        # Tests may write in their folder.
+        steps.append(f"chmod +x /tests/{self._entry}" if self.is_in_image else "cp -R /hidden/. /tests")
+        if launch.user != "root":
+            steps.append(f"chmod a+rwx {REWARDS_FOLDER}")
+        line = " && ".join([*steps, *launch.before, shlex.join(argv)])
+        if launch.variables:
+            return shlex.join(
+                ["sh", f"{HIDDEN}/variables.sh", *launch.variables, "--", "/bin/sh", "-c", line]
+            )
+        return line
 
     def _ends_with_pytest(self) -> bool:
         """Says whether the script ends with pytest. If not, Terminal-Bench ignores its exit code."""

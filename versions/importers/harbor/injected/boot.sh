@@ -1,6 +1,16 @@
 #!/bin/sh
 # boot.sh COMMAND...: starts a container's first process, and waits until it has settled.
 # An entrypoint usually ends by running the command that keeps the container alive.
+# After --image-entrypoint, COMMAND follows the image's ENTRYPOINT. With --image-command, its CMD does.
+image=/opt/imported/image
+case $1 in
+--image-entrypoint) shift && eval "set -- $(cat $image/entrypoint) \"\$@\"" ;;
+--image-command) eval "set -- $(cat $image/entrypoint) $(cat $image/cmd)" ;;
+esac
+case $* in
+'' | 'sh -c sleep infinity') exit 0 ;;
+esac
+
 log=$(mktemp)
 setsid "$@" < /dev/null > "$log" 2>&1 &
 first=$!

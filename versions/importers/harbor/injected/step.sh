@@ -1,8 +1,17 @@
 #!/bin/sh
-# step.sh USER FOLDER COMMAND...: runs a command of a Dockerfile. An empty FOLDER is the current one.
+# step.sh USER FOLDER COMMAND...: runs a command as a container would.
+# An empty USER is the image's. A relative FOLDER starts at the image's WORKDIR, but . is the current one.
 set -e
-user=$1 folder=${2:-.}
+user=$1 folder=$2
 shift 2
+[ -n "$user" ] || read -r user < /opt/imported/image/user
+case $folder in
+/* | .) ;;
+*) read -r workdir < /opt/imported/image/workdir && folder=${workdir%/}/$folder ;;
+esac
+case $user in
+0 | 0:0 | root:root) user=root ;;
+esac
 
 if [ ! -d "$folder" ]; then
     mkdir -p "$folder"
