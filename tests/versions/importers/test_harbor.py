@@ -18,8 +18,8 @@ TASK = {
     "instruction.md": "Make a file named done.\n",
     DOCKERFILE: FROM,
     SOLVE: "touch done\r\n",
-    TEST: "#!/bin/bash\r\napt-get update && apt-get install -y curl\r\n"
-    "if [[ -f /app/done ]]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt\r\n",
+    TEST: "#!/bin/bash -e\r\napt-get update && apt-get install -y curl\r\n"
+    "[[ -f /app/done ]]\r\necho 1 > /logs/verifier/reward.txt\r\n",
 }
 OLDER = {
     "task.yaml": "instruction: |-\n  Do it.\nmax_test_timeout_sec: 30\n",

@@ -85,9 +85,9 @@ class Verifier:
         if launch.user != "root":
             steps.append(f"chmod a+rwx {REWARDS_FOLDER}")
         line = " && ".join([*steps, *launch.before, shlex.join(argv)])
-        if launch.variables:
+        if launch.variables:  # until then, PATH is the agent's and may lead to an artifact
             return shlex.join(
-                ["sh", f"{HIDDEN}/variables.sh", *launch.variables, "--", "/bin/sh", "-c", line]
+                ["/bin/sh", f"{HIDDEN}/variables.sh", *launch.variables, "--", "/bin/sh", "-c", line]
             )
         return line
 
