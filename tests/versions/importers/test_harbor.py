@@ -208,6 +208,7 @@ def test_what_does_not_carry_over_is_skipped(tmp_path, name, text, reason):
         ("instruction.md", "Start a server.", "speak of “server”"),
         (SOLVE, "pip install x", "its solution installs"),
         (SOLVE, "echo 1 > /etc/x", "its solution names /etc/x"),
+        (SOLVE, "echo 1 > /logs/artifacts/x", "its solution names /logs/artifacts/x"),
         (SOLVE, "serve &", "more than write files"),
         (TEST, "pip install -e .", "can't be moved"),
         (TEST, "./built", "its tests use `built`"),

@@ -148,8 +148,7 @@ class Conversion:
             task["shelf"] = shelf
         folders = _LOGS[:-1] if layout.is_harbor else ["/logs", "/agent-logs"]
         self._solution.write(self._target / "solution", is_machine=True)
-        limits = self._grader.limits(layout.limits) if self._grader else layout.limits
-        task["limits"] = self._machine_limits(limits, shelf.get("pip", []))
+        task["limits"] = self._machine_limits(shelf.get("pip", []))
         task["toolchain"] = container.toolchain(
             self._adapter.uv_releases, [["mkdir", "-p", "-m", "777", *folders]]
         )
@@ -196,10 +195,11 @@ class Conversion:
         scripts += [text for name, text in self._texts if name in named - self._verifier.scripts.keys()]
         return shelving.shelf(scripts, files, self._base, needed)
 
-    def _machine_limits(self, limits: Json, shelved: list[str]) -> Json:
+    def _machine_limits(self, shelved: list[str]) -> Json:
         """Returns the limits with the disk added to the memory, as a machine's writes are held in memory."""
         max_disk = _LARGE_DISK if any(map(_LARGE_PACKAGE.match, shelved)) else _MACHINE_DISK
         try:
+            limits = self._grader.limits(self._layout.limits) if self._grader else self._layout.limits
             disk = units.size(limits.get("disk", f"{max_disk >> 20}MiB"))
             memory = units.size(limits.get("memory", "4GiB")) + min(disk, max_disk)
         except ValueError as error:

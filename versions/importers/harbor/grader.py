@@ -26,6 +26,8 @@ class Grader:
         self._own = Container(layout, files, real_images) if layout.has_tests else None
         self._stage = (self._own or agent).stage
         self._env = self._stage.env | layout.env
+        if odd := [name for name in self._env if not (name.isascii() and name.isidentifier())]:
+            raise InputError(f"its verifier has a variable that no shell can set: {odd[0][:60]!r}")
         self.notes: list[str] = []
         if self._own:
             self.notes += [f"in its grader, {note}" for note in self._own.notes(small_files(files))]

@@ -15,7 +15,7 @@ _WORKDIR = re.compile(r"/(?!(bin|dev|etc|home|lib|lib64|opt|proc|root|run|sbin|s
 _PLACE = re.compile(r"(?<![\w.:/*<})\]-])/[A-Za-z_.][\w./-]*|(?<![\w=])~/|\$\{?HOME\b")
 _SHARED: tuple[str, ...] = (
     "/tests",
-    "/logs",
+    "/logs/verifier",
     "/solution",
     "/dev/null",
     "/dev/stderr",
