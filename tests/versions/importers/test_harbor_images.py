@@ -15,7 +15,7 @@ from versions.importers import harbor
 
 pytestmark = pytest.mark.slow
 
-PROGRAMS = "sh bash env cat cp rm mkdir chmod chown chroot dirname awk id find mktemp setsid sleep tr"
+PROGRAMS = "sh bash env cat cp rm mkdir chmod chown chroot dirname awk id find mktemp setsid sleep tr true"
 PASSWD = b"root:x:0:0::/root:/bin/sh\napp:x:1234:1234::/home/app:/bin/sh\njudge:x:7:7::/:/bin/sh\n"
 ENTRYPOINT = ["sh", "-c", 'echo "$(id -un) $PWD" > /tmp/started; exec "$@"', "entrypoint"]
 REWARD = "echo 1 > /logs/verifier/reward.txt\n"
