@@ -18,8 +18,8 @@ TASK = {
     "instruction.md": "Make a file named done.\n",
     DOCKERFILE: FROM,
     SOLVE: "touch done\r\n",
-    TEST: "#!/bin/bash\r\napt-get update && apt-get install -y curl\r\n"
-    "if [[ -f /app/done ]]; then echo 1; else echo 0; fi > /logs/verifier/reward.txt\r\n",
+    TEST: "#!/bin/bash -e\r\napt-get update && apt-get install -y curl\r\n"
+    "[[ -f /app/done ]]\r\necho 1 > /logs/verifier/reward.txt\r\n",
 }
 OLDER = {
     "task.yaml": "instruction: |-\n  Do it.\nmax_test_timeout_sec: 30\n",
@@ -160,7 +160,7 @@ def test_the_older_layout(tmp_path):
     [
         ("task.toml", "[environment]\ngpus = 1", "GPU"),
         ("task.toml", "[[environment.mcp_servers]]\nname = 'a'", "MCP"),
-        ("task.toml", "[verifier.env]\nKEY = '${KEY}'", "takes KEY from the host"),
+        ("task.toml", "[verifier.env]\nKEY = '${KEY}'", "service does: KEY"),
         ("task.toml", "[agent]\ntimeout_sec = 'x'", "timeout_sec"),
         ("task.toml", "agent = 1", "`agent` should be a table"),
         ("task.toml", "[", "not valid TOML"),
@@ -175,14 +175,14 @@ def test_the_older_layout(tmp_path):
         (DOCKERFILE, FROM + "ADD https://example.invalid/a .", "ADD fetches"),
         (DOCKERFILE, FROM + "COPY --from=nginx /a .", "no earlier stage"),
         (DOCKERFILE, "FROM golang AS a\n" + FROM + "COPY --from=a /a .", "a task has one image"),
-        (DOCKERFILE, FROM + "RUN useradd a && chmod 600 /etc/key\nUSER a", "the user a and not root"),
+        (DOCKERFILE, FROM + "RUN useradd a && chmod 600 /etc/key\nUSER a", "rights matter in it: the user a"),
         ("environment/docker-compose.yaml", "services: {main: {privileged: true}}", "sets `privileged`"),
         (DOCKERFILE, FROM + "ENV A=${V%.*}", "`${V%.*}` can't be expanded"),
         (DOCKERFILE, FROM + "ENV A=${V:?}", "needs a value for V"),
         (DOCKERFILE, FROM + "ENV A=" + "${A:-" * 60, "can't be expanded"),
         ("environment/.dockerignore", "[z-a]", "the pattern '[z-a]'"),
-        ("environment/docker-compose.yaml", "services: {main: {environment: [KEY]}}", "takes KEY from"),
-        ("environment/docker-compose.yaml", "services: {main: {environment: [A=$KEY]}}", "takes KEY from"),
+        ("environment/docker-compose.yaml", "services: {main: {environment: [KEY]}}", "service does: KEY"),
+        ("environment/docker-compose.yaml", "services: {main: {environment: [A=$KEY]}}", "service does: KEY"),
         ("environment/docker-compose.yaml", "a: !!bool b", "not valid YAML"),
         (TEST, "cargo install x", "tests need a network"),
         (SOLVE, "U=https://example.invalid\nwget $U/a", "solution needs a network"),
@@ -208,6 +208,7 @@ def test_what_does_not_carry_over_is_skipped(tmp_path, name, text, reason):
         ("instruction.md", "Start a server.", "speak of “server”"),
         (SOLVE, "pip install x", "its solution installs"),
         (SOLVE, "echo 1 > /etc/x", "its solution names /etc/x"),
+        (SOLVE, "echo 1 > /logs/artifacts/x", "its solution names /logs/artifacts/x"),
         (SOLVE, "serve &", "more than write files"),
         (TEST, "pip install -e .", "can't be moved"),
         (TEST, "./built", "its tests use `built`"),

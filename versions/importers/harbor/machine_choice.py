@@ -15,7 +15,7 @@ _WORKDIR = re.compile(r"/(?!(bin|dev|etc|home|lib|lib64|opt|proc|root|run|sbin|s
 _PLACE = re.compile(r"(?<![\w.:/*<})\]-])/[A-Za-z_.][\w./-]*|(?<![\w=])~/|\$\{?HOME\b")
 _SHARED: tuple[str, ...] = (
     "/tests",
-    "/logs",
+    "/logs/verifier",
     "/solution",
     "/dev/null",
     "/dev/stderr",
@@ -89,8 +89,6 @@ def needs_machine(
 
 
 def _reasons(stage: Stage, workdir: str, prompt: str, solution: str, tests: dict[str, str]) -> Iterator[str]:
-    if not stage.base.is_stand_in:
-        yield "it starts from a real image"
     if not _WORKDIR.fullmatch(workdir):
         yield "it has no WORKDIR of its own"
     if not solution:
