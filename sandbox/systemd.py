@@ -20,11 +20,12 @@ def is_running() -> bool:
 
 def is_delegated(cgroup: Path) -> bool:
     """Says whether systemd leaves a cgroup alone. If not, it stops the whole unit when one jail runs out of memory."""
-    for attribute in ("user.delegate", "trusted.delegate"):
-        with contextlib.suppress(OSError):
-            return os.getxattr(cgroup, attribute) == b"1"
-    # Before systemd 251 there is no attribute. A system unit's cgroup is given to its user only with `Delegate=`.
-    return os.geteuid() != 0 and cgroup.stat().st_uid == os.geteuid() and "/user@" not in str(cgroup)
+    units = [name for name in cgroup.parts if name.endswith((".scope", ".service"))]
+    manager = ["--user"] if any(name.startswith("user@") for name in units[:-1]) else []
+    return (
+        bool(units)
+        and _run("systemctl", *manager, "show", "--property=Delegate", "--value", units[-1]) == "yes"
+    )
 
 
 def enter_scope(leaving: Path | None) -> bool:
@@ -40,8 +41,9 @@ def enter_scope(leaving: Path | None) -> bool:
     ]
     words = [word for each in properties for word in each]
     call = ["call", *_MANAGER, "StartTransientUnit", "ssa(sv)a(sa(sv))", name, "fail"]
-    if not _succeeds(
-        "busctl", *(["--user"] if os.geteuid() else []), *call, str(len(properties)), *words, "0"
+    if (
+        _run("busctl", *(["--user"] if os.geteuid() else []), *call, str(len(properties)), *words, "0")
+        is None
     ):
         return False
     deadline = time.monotonic() + _WAIT_S
@@ -72,20 +74,20 @@ def keep_after_logout() -> bool:
     user = pwd.getpwuid(os.geteuid()).pw_name
     if os.path.exists(f"/var/lib/systemd/linger/{user}"):
         return False
-    if not _succeeds("loginctl", "--no-ask-password", "enable-linger", user):
+    if _run("loginctl", "--no-ask-password", "enable-linger", user) is None:
         raise SandboxError(
             "systemd would stop a detached episode at your last logout", f"sudo loginctl enable-linger {user}"
         )
     return True
 
 
-def _succeeds(program: str, *arguments: str) -> bool:
+def _run(program: str, *arguments: str) -> str | None:
+    """Returns what a program printed, or None if it failed."""
     if not shutil.which(program):
-        return False
-    env = {
-        "XDG_RUNTIME_DIR": f"/run/user/{os.geteuid()}",
-        "PATH": os.environ.get("PATH", os.defpath),
-    }  # cron sets none
-    return not subprocess.run(
-        [program, *arguments], env=env, stdin=subprocess.DEVNULL, capture_output=True
-    ).returncode
+        return None
+    # cron sets neither.
+    env = {"XDG_RUNTIME_DIR": f"/run/user/{os.geteuid()}", "PATH": os.environ.get("PATH", os.defpath)}
+    done = subprocess.run(
+        [program, *arguments], env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    return None if done.returncode else done.stdout.strip()
