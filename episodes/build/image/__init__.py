@@ -38,8 +38,8 @@ def read(builder: Builder, label: str, reference: str) -> tuple[list[RootLayer],
 def _from_registry(builder: Builder, name: names.Name) -> _StoredImage:
     def pull() -> _StoredImage:
         builder.say(f"Pulling {name}")
-        with builder.folder() as folder:
-            return _stored(builder, registry.image(name, folder))
+        with builder.folder() as folder, registry.image(name, folder) as image:
+            return _stored(builder, image)
 
     return builder.once({"image": str(name), "machine": os.uname().machine}, pull)
 

@@ -17,6 +17,13 @@ MAX_BYTES = 16 << 20  # of one document
 _MAX_NESTING = 8
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386"}
 _NAME_KEYS = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
+_CONFIGURATION_TYPES = ("oci.image.config.v1+json", "docker.container.image.v1+json")
+# containerd, BuildKit and OCI each mark an attestation or a signature with the image that it is about.
+_SUBJECT_KEYS = {
+    "io.containerd.manifest.subject",
+    "vnd.docker.reference.digest",
+    "org.opencontainers.image.referrer.subject",
+}
 
 type Digest = Annotated[str, Field(pattern=f"^({DIGEST})$")]
 
@@ -28,7 +35,7 @@ class Image:
     name: str  # for messages
     frozen: FrozenImage
     layers: list[str]  # the digest of each one's uncompressed tar, lowest first
-    layer_file: Callable[[int], Path]  # call it in rising order
+    layer_file: Callable[[int], Path]  # a call may replace the last one's file
 
 
 class Platform(BaseModel):
@@ -46,6 +53,13 @@ class Descriptor(BaseModel):
     size: int = Field(0, ge=0, lt=1 << 40)
     platform: Platform | None = None
     annotations: dict[str, str] | None = None
+    artifactType: str | None = None
+
+    @property
+    def is_attachment(self) -> bool:
+        """Says whether this is a document about an image, such as an attestation."""
+        is_artifact = self.artifactType and not self.artifactType.endswith(_CONFIGURATION_TYPES)
+        return bool(is_artifact or _SUBJECT_KEYS.intersection(self.annotations or ()))
 
     @property
     def shown(self) -> str:
@@ -101,6 +115,7 @@ def host_platform() -> str:
 
 def for_this_host(listed: list[Descriptor], name: str) -> list[Descriptor]:
     """Returns the entries of an index that suit this host best, each once and in order."""
+    listed = [one for one in listed if not one.is_attachment]
     fitting = [one for one in listed if not one.platform or one.platform.shown == host_platform()]
     if not fitting:
         others = {one.platform.shown for one in listed if one.platform} - {"unknown/unknown"}

@@ -179,7 +179,30 @@ def test_this_hosts_platform_is_picked_from_an_index(read, mock, tmp_path, kind)
     assert read(f"{mock.name}:many")[1]["digest"] == right["digest"]
     assert read(archive(tmp_path, mock.blobs.layout(mock.tags["many"])))[1]["digest"] == right["digest"]
     expected = f"is for {ELSEWHERE}, windows/{ARCHITECTURE}, and this host is {HERE}"
-    assert expected in read.error(f"{mock.name}:others")
+    assert expected in read.error(archive(tmp_path, mock.blobs.layout(mock.tags["others"])))
+    assert f"use an image for {HERE}" in read.error(f"{mock.name}:others")
+
+
+def test_a_pull_asks_for_each_manifest_once(read, mock):
+    inner = mock.blobs.image([OTHER])
+    mock.tags["many"] = mock.blobs.index({HERE: inner})
+    read(mock.name), read(f"{mock.name}:many")
+    asked = [path.rpartition("/")[2] for path in mock.requests if "/manifests/" in path]
+    assert asked == ["latest", "many", inner["digest"]]
+
+
+def test_an_attestation_in_an_archive_is_not_a_second_image(read, tmp_path):
+    blobs = Blobs()
+    real, attestation = blobs.image([OTHER]), blobs.image([b"{}"], os="unknown", architecture="unknown")
+    marks = [
+        {"annotations": {"io.containerd.manifest.subject": real["digest"]}},
+        {"annotations": {"vnd.docker.reference.digest": real["digest"]}},
+        {"artifactType": "application/vnd.dev.sigstore.bundle.v0.3+json"},
+    ]
+    attached = [attestation | mark for mark in marks]
+    for top in (real, blobs.index({"unknown/unknown": attestation, HERE: real})):
+        assert read(archive(tmp_path, blobs.layout(*attached, top)))[1]["digest"] == real["digest"]
+    assert "is for no platform" in read.error(archive(tmp_path, blobs.layout(*attached)))
 
 
 @pytest.mark.parametrize("platform", [{"architecture": "s390x"}, {"os": "windows"}])
