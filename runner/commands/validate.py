@@ -34,6 +34,7 @@ def validate(
     """Prove that every task passes with `reference` and fails with `noop`."""
     from episodes.authoring import validate as validation
     from episodes.authoring.learn import learn_test_lists
+    from episodes.checks.kinds.tests import names_its_tests
     from episodes.running import episode as episodes
     from episodes.running.planning import plan
     from episodes.store import runs
@@ -50,18 +51,17 @@ def validate(
         ending = episodes.start(store, bench, choice, episodes.RunOptions(jobs), watcher, purpose="validate")
     raise_unless_finished(ending, store_dir)
     named = {"episode": ending.episode["episode"], "version": ending.episode["version"]}
-    found = validation.findings(
-        store.objects,
-        read_manifest(store.objects, named["version"]),
-        runs.of_episode(store, named["episode"]),
-    )
+    manifest = read_manifest(store.objects, named["version"])
+    found = validation.findings(store.objects, manifest, runs.of_episode(store, named["episode"]))
     if as_json:
         terminal.emit({**named, **found} | ({"learnt": all_learned} if learn else {}))
         raise Exit(0 if found["ok"] else 1)
     for learned in all_learned:
         _print_left_out(learned)
     for problem in found["problems"]:
-        _print_problem(problem, store_dir, may_learn=not learn)
+        # Lists that came with a task, such as SWE-bench's, define it.
+        has_lists = any(map(names_its_tests, manifest["tasks"][problem["task"]]["checks"]))
+        _print_problem(problem, store_dir, may_learn=not (learn or has_lists))
     for hint in found["suggestions"]:
         terminal.out(
             f"{hint['task']}: the check “{hint['check']}” could have min_tests = {hint['min_tests']}"

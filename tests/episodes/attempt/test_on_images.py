@@ -136,3 +136,10 @@ def test_a_swebench_record_is_graded_by_its_lists_and_shows_no_future(runner, re
     runner("validate", "swe", "--attempts", 1)
     outcomes = {name: run["outcome"] for name, run in runner.runs("swe").items()}
     assert outcomes == {name: outcome for name, (_, outcome) in cases.items()}
+
+
+def test_validate_does_not_advise_replacing_swebenchs_lists(runner, record):
+    write(runner.folder, {"wrong.jsonl": json.dumps(record | {"PASS_TO_PASS": ["Not there."]})})
+    runner("import", "swebench", "wrong.jsonl", "wrong")
+    said = runner("validate", "wrong", "--attempts", 1, code=1).stdout
+    assert "failed: Not there." in said and "--learn" not in said
