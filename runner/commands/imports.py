@@ -63,7 +63,7 @@ def swebench(
     store_dir: StoreDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Turn SWE-bench's records, as JSON or JSON lines, into a benchmark folder."""
+    """Turn SWE-bench's records, as parquet, JSON or JSON lines, into a benchmark folder."""
     from episodes.build.freezing import KINDS
     from versions.importers.swebench import convert
 

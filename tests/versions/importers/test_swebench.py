@@ -3,13 +3,16 @@
 import gzip
 import json
 import runpy
+import sys
 import tomllib
 
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 from episodes.build.freezing import KINDS
 from tests.driver import PROJECT, write
-from versions.errors import InputError
+from versions.errors import HostError, InputError
 from versions.importers import swebench
 
 statuses = runpy.run_path(PROJECT / "versions/importers/injected/swebench_check.py")["statuses"]
@@ -38,6 +41,11 @@ def convert(folder, content, only=(), namespace="r.invalid/swe"):
     return swebench.convert(source, folder / "bench", KINDS, only, namespace)
 
 
+def as_parquet(record):
+    parquet.write_table(pyarrow.Table.from_pylist([record]), stream := pyarrow.BufferOutputStream())
+    return stream.getvalue().to_pybytes()
+
+
 def task_file(folder, name):
     return (folder / "bench/tasks/pallets__Flask-1" / name).read_text()
 
@@ -51,8 +59,9 @@ def task_file(folder, name):
         json.dumps({"rows": [{"row": RECORD}]}),
         json.dumps({key: {"0": value} for key, value in RECORD.items()}),
         json.dumps(RECORD | {"version": 2.0, "image": float("nan"), "eval_script": None}),
+        as_parquet(RECORD | {"eval_script": None, "unused": b"\xff"}),
     ],
-    ids=["lines", "list", "gzip", "page", "columns", "pandas"],
+    ids=["lines", "list", "gzip", "page", "columns", "pandas", "parquet"],
 )
 def test_a_record_becomes_a_machine_however_it_was_saved(tmp_path, content):
     assert convert(tmp_path, content) == {"imported": 1, "skipped": []}
@@ -67,6 +76,29 @@ def test_a_record_becomes_a_machine_however_it_was_saved(tmp_path, content):
     assert "answer" not in task_file(tmp_path, "prompt.md")
 
 
+def test_parquet_without_its_extra_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(HostError) as caught:
+        convert(tmp_path, b"PAR1")
+    assert ".[parquet]" in caught.value.fix
+
+
+def test_packages_that_the_check_would_download_go_on_the_shelf(tmp_path):
+    script = (
+        "pip install -v --no-build-isolation -e .[test] -r more.txt\ngit apply - <<'E'\n+pip install no\nE\n"
+        "python -m pip install -q 'pytest<7.2' 2>&1 | tail\n"
+        ": '>>>>> Start Test Output'\npytest\n: '>>>>> End Test Output'"
+    )
+    hunks = [
+        " install_requires =\n+    appdirs # why\n     old\n packages =\n+    mine\n+python_requires = >=3.8",
+        "     'old',\n-    'six>=1',\n+    'six>=1.9',\n+    'unsure',",
+    ]
+    change = "diff --git a/setup.cfg b/setup.cfg\n" + "".join(f"@@ -1 +1 @@\n{hunk}\n" for hunk in hunks)
+    convert(tmp_path, json.dumps(RECORD | {"eval_script": script, "patch": change + patch("a.py")}))
+    shelf = tomllib.loads(task_file(tmp_path, "task.toml"))["shelf"]
+    assert shelf == {"pip": ["appdirs", "pytest<7.2", "six>=1.9"]}
+
+
 def test_djangos_tests_are_run_as_modules(tmp_path):
     convert(tmp_path, json.dumps(RECORD | {"repo": "django/django", "test_patch": patch("tests/a/tests.py")}))
     assert task_file(tmp_path, "hidden/tests.sh").endswith("--settings=test_sqlite --parallel 1 a.tests\n")
@@ -75,6 +107,10 @@ def test_djangos_tests_are_run_as_modules(tmp_path):
 def test_what_cannot_be_faithful_is_skipped_with_the_reason(tmp_path):
     cases = {
         "servers on the internet": {"repo": "psf/requests"},
+        "its tests call servers": {
+            "repo": "sphinx-doc/sphinx",
+            "PASS_TO_PASS": ["tests/test_build_linkcheck.py::test_defaults"],
+        },
         "compiled code": {"patch": patch("fast.pyx")},
         "how to test a/b is not known": {"repo": "a/b"},
         "only the Python projects'": {"log_parser": "parse_log_jest"},
@@ -100,7 +136,7 @@ def test_what_cannot_be_faithful_is_skipped_with_the_reason(tmp_path):
         ("holds no record", "", {}),
         ("line 2 is not JSON", json.dumps(RECORD) + "\n{", {}),
         ("nested too deep", "[" * 100_000, {}),
-        ("parquet", b"PAR1\xff", {}),
+        ("damaged parquet", b"PAR1\xff", {}),
         ("can name a task", json.dumps(RECORD | {"instance_id": "../x"}), {}),
         ("repeats the instance", json.dumps([RECORD, RECORD]), {}),
         ("has no instance 'x\\*'", json.dumps(RECORD), {"only": ["pallets*", "x*"]}),

@@ -1,5 +1,6 @@
 # check.py runs this in bash, and reads what is printed after the mark.
-export PIP_NO_INDEX=1  # there is no network, so an install that needs one fails at once, and the tests go on
+# With neither a network nor a shelf, an install that needs a package fails at once, and the tests go on.
+[ -d /run/runner/shelf ] || export PIP_NO_INDEX=1
 @PREPARE@
 set +x
 cd /testbed || exit

@@ -14,7 +14,7 @@ from versions.files.objects import Json
 from versions.importers import folders
 from versions.importers import source as sources
 from versions.importers.imported import Imported, Skipped
-from versions.importers.swebench import patches, records, testing
+from versions.importers.swebench import network, patches, records, testing
 from versions.importers.swebench.records import Record
 
 _INJECTED = Path(__file__).parent.parent / "injected"
@@ -83,6 +83,8 @@ def _write(record: Record, folder: Path, namespace: str | None) -> None:
         "toolchain": {"image": _image(record, namespace), "run": [history]},
         "checks": [check],
     }
+    if packages := network.packages(record, f"{plan.prepare}\n{plan.run}"):
+        task["shelf"] = {"pip": packages}
     listed = {"runner": plan.runner, "fail_to_pass": record.FAIL_TO_PASS, "pass_to_pass": record.PASS_TO_PASS}
     sources.write_task(folder, _PROMPT.format(record.problem_statement.strip()), task, [])
     files = {

@@ -1,6 +1,7 @@
 """Finds the files that a patch in git's format changes."""
 
 import re
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from versions.config.values import checked_relative_path
@@ -36,6 +37,13 @@ def changes(patch: str, field: str) -> list[Changed]:
 
 def touched(patch: str, field: str) -> list[str]:
     return list(dict.fromkeys(path for changed in changes(patch, field) for path in changed))
+
+
+def hunks(patch: str, paths: Collection[str]) -> Iterator[list[str]]:
+    """Yields the lines of each hunk that changes one of these files. A line begins with `+`, `-` or a space."""
+    for part in re.split(r"^diff --git ", patch, flags=re.MULTILINE)[1:]:
+        if part.partition(" ")[0].removeprefix("a/") in paths:
+            yield from map(str.splitlines, re.split(r"^@@ .*\n", part, flags=re.MULTILINE)[1:])
 
 
 def _unquoted(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Reads SWE-bench's records from JSON, in each shape that the usual tools write."""
+"""Reads SWE-bench's records from parquet, or from JSON in each shape that the usual tools write."""
 
 import json
 import re
@@ -8,14 +8,13 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from versions import text
-from versions.errors import InputError
+from versions.errors import HostError, InputError
 from versions.files.objects import Json
 from versions.importers import packed
 
 MAX_BYTES = 1 << 30
 _SPACE = re.compile(r"\s*")
 _NOT_IN_XML = re.compile(r"[\x00-\x1f\ufffe\uffff]")  # the check's report spells them as U+FFFD too
-_TO_JSON = """uv run --with pandas --with pyarrow python -c 'import pandas; pandas.read_parquet("FILE").to_json("swebench.jsonl", orient="records", lines=True)'"""
 
 
 class Record(BaseModel):
@@ -35,6 +34,11 @@ class Record(BaseModel):
     eval_script: str | None = None
     log_parser: str | None = None
     eval_type: str | None = None
+
+    @property
+    def release(self) -> tuple[int, int] | None:
+        version = re.match(r"v?(\d{1,9})\.?(\d{0,9})", self.version or "")
+        return (int(version[1]), int(version[2] or 0)) if version else None
 
     @field_validator("FAIL_TO_PASS", "PASS_TO_PASS", mode="before")
     @classmethod
@@ -58,7 +62,7 @@ class Record(BaseModel):
 def parse(row: Json) -> Record:
     """Validates a record. Raises InputError with the reason to skip it."""
     try:
-        json.dumps(row, ensure_ascii=False).encode()
+        json.dumps(row, ensure_ascii=False, default=str).encode()
         # `value == value` drops NaN.
         record = Record.model_validate({key: value for key, value in row.items() if value == value})
     except UnicodeEncodeError:
@@ -78,10 +82,8 @@ def parse(row: Json) -> Record:
 def read(source: Path) -> dict[str, Json]:
     """Returns each record, unchecked, by its instance id."""
     data = packed.read(source, MAX_BYTES)
-    if data.startswith(b"PAR1"):
-        raise InputError(f"{source} is a parquet file, and JSON is needed", _TO_JSON)
     rows: dict[str, Json] = {}
-    found = (row for document in _documents(text.decode(data, source), source) for row in _rows(document))
+    found = _from_parquet(data, source) if data.startswith(b"PAR1") else _from_json(data, source)
     for number, row in enumerate(found, 1):
         name = row.get("instance_id") if isinstance(row, dict) else None
         if not (
@@ -94,6 +96,30 @@ def read(source: Path) -> dict[str, Json]:
     if not rows:
         raise InputError(f"{source} holds no record")
     return rows
+
+
+def _from_parquet(data: bytes, source: Path) -> Iterator[object]:
+    try:
+        import pyarrow
+        from pyarrow import parquet
+    except ImportError:
+        raise HostError(
+            f"{source} is a parquet file, and reading one needs pyarrow, which is not installed",
+            'pip install ".[parquet]", in a checkout of Coldbench',
+        ) from None
+    try:
+        file, size = parquet.ParquetFile(pyarrow.BufferReader(data)), 0
+        columns = [name for name in file.schema_arrow.names if name in Record.model_fields]
+        for batch in file.iter_batches(64, columns=columns, use_threads=False):
+            if (size := size + batch.nbytes) > MAX_BYTES:
+                raise InputError(f"{source} unpacks to more than the limit of {MAX_BYTES >> 20} MiB")
+            yield from batch.to_pylist()
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise InputError(f"{source} is a damaged parquet file: {str(error).strip()}") from None
+
+
+def _from_json(data: bytes, source: Path) -> Iterator[object]:
+    return (row for document in _documents(text.decode(data, source), source) for row in _rows(document))
 
 
 def _documents(content: str, source: Path) -> Iterator[object]:

@@ -5,7 +5,7 @@ import shlex
 from typing import NamedTuple
 
 from versions.errors import InputError
-from versions.importers.swebench import patches
+from versions.importers.swebench import network, patches
 from versions.importers.swebench.records import Record
 
 _PYTEST_REPOSITORIES = {
@@ -52,8 +52,7 @@ class Plan(NamedTuple):
 
 def plan(record: Record) -> Plan:
     """Returns how to run the tests. Raises InputError if they can't be graded as SWE-bench grades them."""
-    if record.repo == "psf/requests":
-        raise InputError("this project's tests call servers on the internet, which a check can't reach")
+    network.require_none_for_tests(record)
     if record.eval_type not in (None, "", "pass_and_fail"):
         raise InputError("it counts a test that never ran as passed, and a `tests` check doesn't")
     runner = _runner(record)
@@ -77,9 +76,8 @@ def _from_eval_script(runner: str, eval_script: str) -> Plan:
 def _from_defaults(runner: str, record: Record) -> Plan:
     if record.repo not in _PYTEST_REPOSITORIES | _OWN_RUNNERS:
         raise InputError(f"it has no `eval_script`, and how to test {record.repo} is not known")
-    if not (version := re.match(r"v?(\d{1,9})\.?(\d{0,9})", record.version or "")):
+    if not (release := record.release):
         raise InputError("its `version` is missing or empty, and decides how it is tested")
-    release = int(version[1]), int(version[2] or 0)
     prepare = [*_ACTIVATE, *_locale(record.repo, release), _install(record.repo, release)]
     return Plan(
         runner, "\n".join(prepare), f"{_command(record.repo, release)} {shlex.join(_targets(record))}"
