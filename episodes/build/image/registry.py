@@ -22,7 +22,7 @@ _CAUSES: tuple[tuple[str, type[Problem], str, str], ...] = (
     (r"no such host|dial tcp|proxyconnect", HostError, "the registry can't be reached", _SEE_WHY),
     (r"getting username and password", HostError, "a file or helper with registry logins can't be read", _SEE_WHY),
     (r"trust policy|Source image rejected", HostError, "this host's containers/policy.json is missing or refuses it", _SEE_WHY),
-    (r"corrupted blob|blob size|digest did not match|does not match (provided|expected)", HostError, "the registry sent bytes that don't match their digest", _SEE_WHY),
+    (r"corrupted blob|bytes in blob|digest did not match|does not match (provided|expected)", HostError, "the registry sent bytes that don't match their digest", _SEE_WHY),
     (r"unknown (command|flag|method)|unrecognized command", HostError, "this host's skopeo is too old", "install skopeo 1.9 or later"),
     (r"no image found in", InputError, "it has no image for this host's platform", "use an image for {platform}: nothing is emulated"),
     (r"unsupported legacy|schema ?1", InputError, "it has no manifest in OCI's format or in Docker's schema 2", "use a newer image"),

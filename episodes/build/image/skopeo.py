@@ -79,7 +79,7 @@ def started(login: bytes | None, verify_tls: bool) -> Iterator[Proxy]:
         flags += [f"--authfile=/proc/self/fd/{auth.fileno()}"] if login else []
         command = ["skopeo", "experimental-image-proxy", *flags]
         with subprocess.Popen(
-            command, stdin=theirs, stdout=log, stderr=log, pass_fds=[auth.fileno()]
+            command, stdin=theirs.fileno(), stdout=log, stderr=log, pass_fds=[auth.fileno()]
         ) as process:
             theirs.close()
             try:
