@@ -158,6 +158,7 @@ def test_wrong_input_is_an_error_and_writes_nothing(tmp_path, expected, content,
         ("pytest", "\x1b[32mPASSED\x1b[0m a.py::t[x y]", "a.py::t[x y]", "passed"),
         ("pytest", "PASSED a.py::t[x y]\nFAILED a.py::t[x z] - no", "a.py::t[x", "failed"),
         ("pytest", "PASSED a.py::t\nERROR a.py::t - in teardown", "a.py::t", "failed"),
+        ("pytest", "a.py::t[x y] FAILED\na.py::t[x z] PASSED", "a.py::t[x", "failed"),
         ("pytest", "XFAIL a.py::t - known", "a.py::t", "passed"),
         ("pytest", "PASSED a.py::t[/tmp/a/b.py]", "a.py::t[/b.py]", "passed"),
         ("pytest", "a.py::t PASSED", "a.py::t", "passed"),
@@ -178,4 +179,4 @@ def test_an_old_test_may_be_skipped_and_a_log_that_hides_a_failure_is_not_believ
     listed = {"runner": "django", "fail_to_pass": ["new"], "pass_to_pass": ["old"]}
     log = "new ... ok\nold ... skipped 'why'"
     assert statuses(log, 0, listed) == {"new": "passed", "old": "passed"}
-    assert statuses(log, 1, listed) == {}
+    assert statuses(log, 1, listed) == statuses(f"new ... FAIL\n{log}", 1, listed) == {}

@@ -86,11 +86,21 @@ def sympy_results(lines):
 READERS = {"pytest": pytest_results, "django": django_results, "sympy": sympy_results}
 
 
+def last_words(results):
+    """Returns each test's last result, with failures at the end, so that they decide an id that tests share."""
+    last = {}
+    for status, spellings in results:
+        last[spellings[0] if spellings else status] = status, spellings
+    return sorted(last.values(), key=lambda result: (PASSED, SKIPPED, FAILED).index(result[0]))
+
+
 def statuses(log, exit_code, listed):
-    """Returns each test's status by its id, which is the listed one where there is one. The last word counts."""
-    results = list(READERS[listed["runner"]](log.split("\n")))
+    """Returns each test's status by its id, which is the listed one where there is one."""
+    results = last_words(READERS[listed["runner"]](log.split("\n")))
     if exit_code and FAILED not in [status for status, _ in results]:
-        print("The runner exited with %d and showed no failure, so its log is not believed." % exit_code)
+        print(
+            "The runner exited with %d and no test ended as failed, so its log is not believed." % exit_code
+        )
         return {}
     may_skip = set(listed["pass_to_pass"]) - set(listed["fail_to_pass"])
     wanted, found = may_skip | set(listed["fail_to_pass"]), {}
