@@ -38,6 +38,7 @@ def validate(
     """Prove that every task passes with `reference` and fails with `noop`."""
     from episodes.authoring import validate as validation
     from episodes.authoring.learn import learn_test_lists
+    from episodes.checks.kinds.tests import names_its_tests
     from episodes.running import episode as episodes
     from episodes.running.planning import plan
     from episodes.store import runs
@@ -68,7 +69,9 @@ def validate(
     for learned in all_learned:
         _print_left_out(learned)
     for problem in found["problems"]:
-        _print_problem(problem, store_dir, may_learn=not learn)
+        # Lists that came with a task, such as SWE-bench's, define it.
+        has_lists = any(map(names_its_tests, manifest["tasks"][problem["task"]]["checks"]))
+        _print_problem(problem, store_dir, may_learn=not (learn or has_lists))
     for hint in found["suggestions"]:
         terminal.out(
             f"{hint['task']}: the check “{hint['check']}” could have min_tests = {hint['min_tests']}"
