@@ -152,7 +152,7 @@ def test_a_machine_dies_with_its_runner_and_is_graded_later_only_if_it_can_be_re
     left, checking = (f"{digit}{os.getpid()}.5" for digit in (4, 5))
     bench = on_debian.bench(agents(a=script.format(left)), command(f"timeout 1.5 sleep {checking}; true"))
     with on_debian.start("episode", bench, "--attempts", 1) as process:
-        wait_for(lambda: processes_with(checking))
+        wait_for(lambda: processes_with(checking), seconds=180)  # `make test-host` emulates its processor
         process.send_signal(signal.SIGKILL)
         episode = next(line.split()[1] for line in process.stderr if line.startswith("episode"))
     wait_for(lambda: not processes_with(left) and not processes_with(checking), seconds=1)
