@@ -2,13 +2,14 @@
 
 from versions.importers.commits.environment import DEPS, MAKE_DEPS, Environment, debian
 
+# `setup` fills the build cache, or each check would compile the standard library.
 GO = Environment(
     "go test -vet=off ./...",
     None,
     keys={
         "toolchain": debian("golang-go", "gcc", "libc6-dev"),
-        "env": {"GOMODCACHE": f"{DEPS}/go", "GOFLAGS": "-modcacherw"},
-        "setup": f"{MAKE_DEPS} && go mod download",
+        "env": {"GOMODCACHE": f"{DEPS}/go", "GOCACHE": f"{DEPS}/go-build", "GOFLAGS": "-modcacherw"},
+        "setup": f"{MAKE_DEPS} && go mod download && {{ go test -vet=off -run NONE ./... || true; }}",
     },
 )
 # make goes on after an error, or one test that doesn't compile at the start would make all of them fail.
