@@ -27,12 +27,14 @@ def interface(objects: Objects, assignment: Assignment) -> list[str]:
             raise InputError("its solution doesn't pass the tests that were learnt from it")
         if len(terms := unstated_names.candidates(task)) > _MAX_CANDIDATES:
             raise InputError(f"its tests share {len(terms)} new names with it, too many to state in a prompt")
-        return [_in_words(term) for term in terms if unstated_names.is_needed(task, term)]
+        return list(
+            dict.fromkeys(_in_words(task, term) for term in terms if unstated_names.is_needed(task, term))
+        )
     finally:
         objects.discard()
 
 
-def _in_words(term: Term) -> str:
-    if term.is_message:
-        return f"a message with the words “{term.text}”, from {term.path}"
+def _in_words(task: SolvedTask, term: Term) -> str:
+    if string := unstated_names.as_tested(task, term):
+        return f"the text {string}, from {term.path}"
     return f"`{term.definition or term.text}`, in {term.path}"

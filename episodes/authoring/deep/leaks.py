@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from episodes.authoring.deep import reachable, source_code
 from episodes.authoring.deep.finding import Finding, finding
-from episodes.authoring.deep.solved_task import SolvedTask
+from episodes.authoring.deep.solved_task import Change, SolvedTask, text_of
+from versions.files import tree
 
 _LINES = 3  # compared at once, so that a line which is common elsewhere counts only in its place
 _ENOUGH = 0.7  # of a file's new passages
@@ -29,9 +30,14 @@ def _passages(text: str, size: int) -> set[Passage]:
 
 def _new_passages(task: SolvedTask) -> dict[str, set[Passage]]:
     """Returns, by file, the passages that have a line which no changed file had before."""
-    old = {line for change in task.changes for line in _lines(change.before or "")}
+    old = {
+        line
+        for text in (*task.removed, *(change.before or "" for change in task.changes))
+        for line in _lines(text)
+    }
+    script = text_of(task.objects, tree.find(task.objects, task.assignment["solution_tree"], b"solve.sh"))
     found = {}
-    for path, before, after in task.changes:
+    for path, before, after in [*task.changes, *([Change("solve.sh", None, script)] if script else [])]:
         if source_code.is_program(path, after) and source_code.behaviour(
             path, before or ""
         ) != source_code.behaviour(path, after):

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -52,6 +52,7 @@ class SolvedTask:
     name: str
     assignment: Assignment
     changes: list[Change]  # the text files that the solution writes, other than tests
+    removed: list[str]  # the text of each file that it removes
     results: list[CheckResult]  # of its checks
 
     @classmethod
@@ -61,7 +62,7 @@ class SolvedTask:
             results = list(grade.each_result(case, assignment)) if case else []
             if not case or not all(each["passed"] for each in results if each["blocker"]):
                 return None
-            made = changes.made(objects, case.assignment["start_tree"], case.workspace)
+            made = list(changes.made(objects, case.assignment["start_tree"], case.workspace))
             written = [
                 Change(path, text_of(objects, change.before), after)
                 for change in made
@@ -69,7 +70,8 @@ class SolvedTask:
                 and not tests_pattern(path)
                 and (after := text_of(objects, change.after))
             ]
-        return cls(objects, name, assignment, written, results)
+        removed = [text_of(objects, change.before) or "" for change in made if not change.after]
+        return cls(objects, name, assignment, written, removed, results)
 
     @cached_property
     def prompt(self) -> str:
@@ -83,12 +85,22 @@ class SolvedTask:
     def hidden(self) -> dict[str, str]:
         return dict(texts(self.objects, self.assignment["hidden_tree"]))
 
-    def passes_with(self, edits: Edits, hidden: Edits | None = None) -> bool:
-        """Says whether the solution does as well after some edits to its files, and to the hidden files."""
+    @property
+    def commands(self) -> list[str]:
+        return [" ".join(check.get("run", ())) for check in self.assignment["checks"]]
+
+    def passes_with(
+        self, edits: Edits, hidden: Edits | None = None, reword: Callable[[str], str] = str
+    ) -> bool:
+        """Says whether the solution does as well after edits to its files, the hidden files and the checks' commands."""
         limits = self.assignment["limits"]
         slowest = max(each.get("wall_ms", 0) for each in self.results)
         variant = self.assignment | {
             "solution_tree": self._solution_then(edits),
+            "checks": [
+                each | {"run": [*map(reword, each["run"])]} if "run" in each else each
+                for each in self.assignment["checks"]
+            ],
             "limits": limits | {"check_time_ms": min(limits["check_time_ms"], _SLACK_MS + _SLOWER * slowest)},
         }
         if hidden:

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import itertools
 import posixpath
 import re
 import warnings
@@ -98,11 +99,21 @@ def words(path: str, text: str) -> set[str]:
         for kind, value in tokens(path, text)
         if not kind.startswith(("Keyword", "Name.Builtin", "Operator"))
         for word in WORD.findall(value)
+        if not (
+            kind.startswith(_STRING) and word.isalpha() and word.istitle()
+        )  # plain English, as in "Tuesday"
     }
 
 
 def definitions(path: str, text: str) -> set[str]:
     return {value for kind, value in tokens(path, text) if kind in ("Name.Function", "Name.Class")}
+
+
+def strings(path: str, text: str) -> Iterator[str]:
+    """Yields each string as it is written, with its quotes."""
+    for is_string, run in itertools.groupby(tokens(path, text), lambda token: token[0].startswith(_STRING)):
+        if is_string:
+            yield "".join(value for _, value in run)
 
 
 def phrases(path: str, text: str) -> set[str]:
@@ -111,4 +122,4 @@ def phrases(path: str, text: str) -> set[str]:
         value if kind.startswith(_STRING) and not kind.endswith(("Escape", "Interpol")) else "\n"
         for kind, value in tokens(path, text)
     )
-    return set(re.findall(r"(?<![\w%])[A-Za-z]+(?:[,:']? [A-Za-z]+\b|'[a-z]+)+", "".join(pieces)))
+    return set(re.findall(r"(?<![\w%])[^\W\d_]+(?:[,:']? [^\W\d_]+\b|'[a-z]+)+", "".join(pieces)))

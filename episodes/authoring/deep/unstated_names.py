@@ -6,16 +6,17 @@ So a name that a library dictates is never blamed.
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from episodes.authoring.deep import source_code
 from episodes.authoring.deep.finding import Finding, finding
 from episodes.authoring.deep.solved_task import Edits, SolvedTask
+from versions.tests_layout import is_test_program
 
 MAX_TERMS = 12
 _SHORTEST_MESSAGE = 8
-_SNAPSHOT_FILE = re.compile(r"(^|/)__snapshots__/|\.(snap|ambr|golden)$")
+_SNAPSHOT_FILE = re.compile(r"(^|/)_*snapshots_*/|\.(snap|ambr|golden)$")
 
 
 class Term(NamedTuple):
@@ -29,20 +30,22 @@ def candidates(task: SolvedTask) -> list[Term]:
     """Returns the words and phrases that the solution and the tests share, and that the agent isn't given."""
     given = "\n".join([task.prompt, *task.start, *task.start.values()])
     known, in_lower_case = set(source_code.WORD.findall(given)), " ".join(given.lower().split())
-    tests = "\n".join(text for path, text in task.hidden.items() if not _SNAPSHOT_FILE.search(path))
+    known |= {f"--{word}" for word in re.findall(r"[\w-]+", task.prompt)}
+    tests = "\n".join(
+        [*task.commands, *(text for path, text in task.hidden.items() if not _SNAPSHOT_FILE.search(path))]
+    )
     tested = set(source_code.WORD.findall(tests))
     found, in_messages = dict[str, Term](), set[str]()
     for path, before, after in task.changes:
-        if not source_code.is_program(path, after):
-            continue
-        for phrase in sorted(source_code.phrases(path, after)):
+        code = after if source_code.is_program(path, after) else ""
+        for phrase in sorted(source_code.phrases(path, code)):
             if shared := _shared_part(phrase, tests):
                 in_messages.update(source_code.WORD.findall(shared))
                 if shared.lower() not in in_lower_case:
                     found.setdefault(shared, Term(shared, True, path, ""))
-        words = source_code.words(path, after)
+        words = source_code.words(path, code)
         words |= set(source_code.WORD.findall(posixpath.splitext(path)[0])) if before is None else set()
-        defined = source_code.definitions(path, after)
+        defined = source_code.definitions(path, code)
         for word in sorted(words & tested - known):
             found.setdefault(
                 word, Term(word, False, path, _definition(word, after) if word in defined else "")
@@ -75,24 +78,43 @@ def _definition(name: str, text: str) -> str:
 
 
 def is_needed(task: SolvedTask, term: Term) -> bool:
-    solved = _renamed({change.path: change.after for change in task.changes}, term)
-    return not task.passes_with(solved) and task.passes_with(
-        solved, _renamed(task.hidden, term, in_paths=False)
-    )
-
-
-def _renamed(files: Mapping[str, str], term: Term, in_paths: bool = True) -> Edits:
     pattern = re.compile(re.escape(term.text) if term.is_message else rf"(?<!\w){re.escape(term.text)}(?!\w)")
-    middle = len(term.text) - 1 if not term.is_message else term.text.index(" ")
-    other = f"{term.text[:middle]}q{term.text[middle:]}"
+    middle = term.text.index(" ") if term.is_message else len(term.text) - 1
+
+    def reword(text: str) -> str:
+        return pattern.sub(f"{term.text[:middle]}q{term.text[middle:]}", text)
+
+    solved = _reworded({change.path: change.after for change in task.changes}, reword, may_move=bool)
+    # A test's own path stays, as it is a part of its id.
+    hidden = _reworded(task.hidden, reword, may_move=lambda path: not is_test_program(path))
+    return not task.passes_with(solved) and task.passes_with(solved, hidden, reword)
+
+
+def _reworded(
+    files: Mapping[str, str], reword: Callable[[str], str], may_move: Callable[[str], bool]
+) -> Edits:
     edits: dict[str, str | None] = {}
     for path, text in files.items():
-        moved = pattern.sub(other, path) if in_paths else path
+        moved = reword(path) if may_move(path) else path
         if moved != path:
             edits[path] = None
-        if moved != path or pattern.search(text):
-            edits[moved] = pattern.sub(other, text)
+        if (moved, reword(text)) != (path, text):
+            edits[moved] = reword(text)
     return edits
+
+
+def as_tested(task: SolvedTask, term: Term) -> str | None:
+    """Returns the string in the tests that a term is a part of, unless the term names a function or a class."""
+    programs = (item for item in task.hidden.items() if source_code.is_program(*item) and not term.definition)
+    strings = (string for path, text in programs for string in source_code.strings(path, text))
+    return next(
+        (
+            each
+            for each in strings
+            if re.search(rf"(?<!\w){re.escape(term.text)}(?!\w)", each) and " " in each
+        ),
+        None,
+    )
 
 
 def new_snapshots(hidden: Mapping[str, str], given: Collection[str]) -> Iterator[tuple[str, list[str]]]:
@@ -135,7 +157,7 @@ def find(task: SolvedTask, to_try: list[Term]) -> Iterator[Finding]:
 def _first_use(task: SolvedTask, term: Term) -> str:
     uses = (
         f"{path}:{number}: {line.strip()}"
-        for path, text in task.hidden.items()
+        for path, text in (*task.hidden.items(), *(("run", each) for each in task.commands))
         for number, line in enumerate(text.splitlines(), 1)
         if re.search(rf"(?<!\w){re.escape(term.text)}", line)
     )

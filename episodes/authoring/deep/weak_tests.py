@@ -1,8 +1,9 @@
 """Finds parts of the job that no test checks: hunks of the solution's code that it passes without."""
 
 import difflib
-import posixpath
+import re
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import NamedTuple
 
 from episodes.authoring.deep import source_code
@@ -35,7 +36,7 @@ def hunks(task: SolvedTask) -> list[Hunk]:
 
 def _is_part_of_the_job(task: SolvedTask, change: Change) -> bool:
     """A script that solve.sh writes, and that the prompt doesn't name, may only be its way to make something else."""
-    if change.before is not None or posixpath.basename(change.path) in task.prompt:
+    if change.before is not None or re.search(rf"\b{re.escape(PurePath(change.path).stem)}\b", task.prompt):
         return True
     content = digest(change.after.encode(errors="surrogateescape"))
     return any(
@@ -46,7 +47,9 @@ def _is_part_of_the_job(task: SolvedTask, change: Change) -> bool:
 def _of_file(change: Change) -> Iterator[Hunk]:
     old, new = (change.before or "").splitlines(True), change.after.splitlines(True)
     solved = source_code.behaviour(change.path, change.after)
-    steps = difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+    steps = difflib.SequenceMatcher(
+        None, [*map(str.rstrip, old)], [*map(str.rstrip, new)], autojunk=False
+    ).get_opcodes()
     for _, start, end, first, last in [step for step in steps if step[0] in ("insert", "replace")][
         :_MAX_COMPARED
     ]:

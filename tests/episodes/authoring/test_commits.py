@@ -268,7 +268,7 @@ TESTED = '{"scripts": {"test": "vitest"}}'
     ("files", "test", "command", "setup"),
     [
         ({"go.mod": "", "tool.py": ""}, "a_test.go", "go test", "go mod download"),
-        ({"pom.xml": ""}, "core/src/test/java/ATest.java", "--offline test", "mvn"),
+        ({"pom.xml": "", "package.json": "{}"}, "core/src/test/java/ATest.java", "--offline test", "mvn"),
         ({"Cargo.toml": '[dependencies]\na = "1"', "go.mod": ""}, "tests/a.rs", "--test a", "cargo fetch"),
         (
             {
@@ -294,3 +294,16 @@ def test_each_kind_of_project_gets_a_pinned_toolchain(tmp_path, files, test, com
     parent, changed = committed(tmp_path, files), committed(tmp_path, {test: "-"})
     found = projects.Environments(str, None, None).of_commit(changed, parent)
     assert command in found.whole_suite and setup in found.keys["setup"] and found.keys["toolchain"]["debian"]
+
+
+@pytest.mark.slow
+def test_a_prompt_gives_a_message_whole(runner):
+    message = "E42: le panier est vidé (add 1 item)!"
+    test = f"from cart import *\nclass T(__import__('unittest').TestCase):\n    def test(self): assert why() == {message!r}\n"
+    commit(runner.folder / "repo", "Start", {"cart.py": "def why(): pass"})
+    commit(
+        runner.folder / "repo", "Say why", {"cart.py": f"def why(): return {message!r}", "test_cart.py": test}
+    )
+    runner("import", "commits", "repo", "bench", "HEAD", "--setup", "true", "--test", "python3 -m unittest")
+    said = next(runner.folder.glob("bench/tasks/*/prompt.md")).read_text()
+    assert f"these:\n- the text {message!r}, from cart.py\n\n" in said

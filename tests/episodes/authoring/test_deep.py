@@ -62,6 +62,13 @@ def test_each_planted_flaw_is_found_and_can_be_accepted(runner):
         **task("copy", **{"files/old/backup.txt": SOLVED.replace("    ", "\t").replace("\n", "\r\n")}),
         **task("package", **{"files/dist/shop-2-py3-none-any.whl": wheel(), "files/broken.tgz": "no"}),
         **task("history"),
+        **task("crlf", TESTS, **{"files/shop.py": START.replace("\n", "\r\n")}),
+        **task(
+            "inline", solved=SOLVED + REFUND, keys=check("python3 -c 'from shop import refund'", "command")
+        ),
+        **task(
+            "moved", **{"files/shop.py": "", "files/old.py": SOLVED, "solution/solve.sh": "mv old.py shop.py"}
+        ),
     }
     bench = write(runner.folder / "b", files)
     for text in (SOLVED, START):
@@ -70,7 +77,9 @@ def test_each_planted_flaw_is_found_and_can_be_accepted(runner):
     assert found["problems"] == found["not_audited"] == []
     assert [(each["task"], each["id"]) for each in found["findings"]] == [
         ("copy", "leaked_solution:shop.py"),
+        ("crlf", "weak_tests:shop.py:9"),
         ("history", "leaked_solution:shop.py"),
+        ("inline", "unstated_name:refund"),
         ("package", "leaked_solution:shop.py"),
         ("snapshot", "unstated_name:__snapshots__/a.snap"),
         ("unstated", "unstated_name:Cannot refund"),
@@ -78,7 +87,7 @@ def test_each_planted_flaw_is_found_and_can_be_accepted(runner):
         ("weak", "weak_tests:shop.py:9"),
     ]
     assert [each["task"] for each in found["accepted"]] == ["accepted"]
-    blob = found["findings"][1]["detail"].split()[-1]
+    blob = found["findings"][2]["detail"].split()[-1]
     assert git(bench / "tasks/history/files", "show", blob) == SOLVED.strip()
 
     write(bench, {"tasks/weak/task.toml": 'accept = ["weak_tests"]\n' + files["tasks/weak/task.toml"]})

@@ -23,13 +23,14 @@ PYTHON = "Python"
 def kind_of(commit: Commit) -> str | None:
     """Returns the file that marks the project, or PYTHON. If it has several, the changed tests decide."""
     tests = [change.path for change in commit.changes if change.is_test]
-    if any(path.endswith(".py") for path in tests):
-        return PYTHON
     marks = [mark for mark in _KINDS if mark in commit.files]
     if "package.json" in marks and not (npm.is_project(commit) or workspaces.members(commit)):
         marks.remove("package.json")
-    matching = (mark for mark in marks if any(re.search(_KINDS[mark], path) for path in tests))
-    return next(matching, None) or next(iter(marks), None) or (PYTHON if python.is_project(commit) else None)
+    matching = [mark for mark in marks if any(re.search(_KINDS[mark], path) for path in tests)]
+    is_packaged = any(map(python.PACKAGING.fullmatch, commit.files))
+    if any(path.endswith(".py") for path in tests) and (is_packaged or not matching):
+        return PYTHON
+    return next(iter([*matching, *marks]), PYTHON if python.is_project(commit) else None)
 
 
 class Environments:
