@@ -75,6 +75,8 @@ def start(
                     _check_hosts(store, workers, _reusing(store, workers, planned), pace, watcher)
                     turn.wait_in_queue(episode["episode"], find.label(version))
                 stack.enter_context(turn.reusing(manifest["name"]))
+                if turn.was_stopped:  # a plan made now would pay again for what those ahead are running
+                    raise KeyboardInterrupt
                 planned = _reusing(store, workers, planned)
                 known_flaky = reuse.known_flaky(store, manifest, planned)
                 watcher.say(f"reused   {plural(len(planned.get('reused', ())), 'earlier run')}")

@@ -51,8 +51,9 @@ def follow(store: Store, episode: str, say: Callable[[str], None]) -> Ending:
     return _ending(store, episode)
 
 
-def stop(store: Store, episode: str) -> Ending:
-    """Interrupts an episode as Ctrl-C would, and waits for its runner to record that."""
+def stop(store: Store, episode: str) -> Ending | None:
+    """Interrupts an episode as Ctrl-C would, and waits for its runner to record that.
+    Returns None for one with --reuse that was still waiting, and so leaves no record."""
     if store.is_running(episode):
         if (pid := store.runner_of(episode)) is None and store.is_running(episode):
             raise InputError(f"episode {episode} is being run on another host, or in another container")
@@ -64,6 +65,11 @@ def stop(store: Store, episode: str) -> Ending:
             raise InputError(f"episode {episode} is being run by another user") from None
     while store.is_running(episode):
         time.sleep(_EVERY_S / 4)
+    store.index.sync()
+    try:
+        find.episode(store, episode)
+    except NotFound:
+        return None
     return _ending(store, episode)
 
 

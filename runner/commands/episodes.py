@@ -152,7 +152,11 @@ def stop(episode: Episode, store_dir: StoreDir = None, as_json: AsJson = False) 
     from episodes.running import following
 
     store = open_store(store_dir)
-    ending = following.stop(store, following.find_id(store, episode))
+    if not (ending := following.stop(store, episode := following.find_id(store, episode))):
+        if as_json:
+            terminal.emit({"episode": episode, "ending": "interrupted", "runs": []})
+        terminal.note("The episode has left the queue. It was not yet planned, so to run it, start it again.")
+        return
     _print_ending(store, ending, store_dir, as_json)
     if ending.reason != "finished":
         again = terminal.command(f"episode --resume {ending.episode['episode']}", store_dir)

@@ -18,6 +18,11 @@ from versions.files.tree import Entry
 _ANY_NAME = "coldbench-any-name"
 
 
+def _is_private(name: str) -> bool:
+    """Says whether a name is a dot-file's. One such as prod.env counts too."""
+    return name.startswith(".") or name.endswith(".env")
+
+
 class Ignored:
     """Asks one `git check-ignore` about paths, with the user's own settings."""
 
@@ -27,7 +32,7 @@ class Ignored:
 
     def is_ignored_dot_file(self, path: Path, root: Path) -> bool:
         """Says whether a path is an ignored dot-file, or is ignored inside a dot-folder below `root`."""
-        if not any(name.startswith(".") for name in path.relative_to(root).parts):
+        if not any(map(_is_private, path.relative_to(root).parts)):
             return False
         if os.fsencode(path.relative_to(self._top)) in self._tracked:
             return False
@@ -36,9 +41,9 @@ class Ignored:
         ignored = path
         while ignored.parent != self._top and self._ignores_all_in(ignored.parent):
             ignored = ignored.parent
-        if any(name.startswith(".") for name in ignored.parts[len(root.parts) :]):
+        if any(map(_is_private, ignored.parts[len(root.parts) :])):
             return self._matches(path, is_folder) or (is_folder and self._ignores_all_in(path))
-        return path.name.startswith(".") and self._matches(ignored.parent / path.name, is_folder)
+        return _is_private(path.name) and self._matches(ignored.parent / path.name, is_folder)
 
     def _matches(self, path: Path, is_folder: bool) -> bool:
         assert self._git.stdin and self._git.stdout
@@ -89,7 +94,9 @@ def leaving_out(
         return not any(map(path.is_relative_to, included)) and ignored.is_ignored_dot_file(path, folder)
 
     def substitute(prefix: bytes, names: list[bytes]) -> dict[bytes, Entry | None]:
-        dotted = names if b"/." in b"/" + prefix else [name for name in names if name.startswith(b".")]
+        dotted = (
+            names if b"/." in b"/" + prefix else [name for name in names if _is_private(os.fsdecode(name))]
+        )
         gone = [name for name in sorted(dotted) if is_left_out(folder / os.fsdecode(prefix + name))]
         left_out.extend(os.fsdecode(prefix + name) for name in gone)
         return otherwise(prefix, [name for name in names if name not in gone]) | dict.fromkeys(gone)

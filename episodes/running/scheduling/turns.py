@@ -18,7 +18,7 @@ class Turn:
     ) -> None:
         """`detach` sends the runner to the background, once the episode whose id it gets is in the queue."""
         self._store, self._say, self._detach = store, say, detach
-        self._was_stopped = False
+        self.was_stopped = False
 
     def wait_in_queue(self, episode: str, label: str) -> None:
         """Returns when no episode is ahead, or this one is stopped. It waits only once, and only if detached."""
@@ -36,7 +36,7 @@ class Turn:
     def reusing(self, benchmark: str) -> Iterator[None]:
         """Holds a benchmark's lock for --reuse, so that no two episodes pay for the same missing attempts."""
         with open(self._store.root / "locks" / f"reuse-{digest(benchmark.encode())[:16]}", "a") as lock:
-            if not (self._was_stopped or _takes(lock.fileno())):
+            if not (self.was_stopped or _takes(lock.fileno())):
                 self._say(f"Waiting for another episode of {benchmark} with --reuse, whose runs will count")
                 with self._waiting() as pause:
                     while not _takes(lock.fileno()):
@@ -45,7 +45,7 @@ class Turn:
 
     def raise_if_stopped(self) -> None:
         """Call it once the episode is recorded, so that one which was stopped as it waited can be resumed."""
-        if self._was_stopped:
+        if self.was_stopped:
             raise Stop("interrupted")
 
     @contextmanager
@@ -59,7 +59,7 @@ class Turn:
                 yield pause
                 stop_if_interrupted()
         except Stop:
-            self._was_stopped = True
+            self.was_stopped = True
 
 
 def _takes(lock: int) -> bool:

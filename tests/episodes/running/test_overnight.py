@@ -29,7 +29,9 @@ def test_detached_episodes_wait_their_turn_and_can_be_stopped_and_followed(runne
         home = app.create(Site(Store(runner.store), OWNER)).test_client().get("/").text
         queue = home.partition("<h2>Queue</h2>")[2]
         assert 0 < queue.index(reusing["episode"][:8]) < queue.index(again["episode"][:8])
-        assert runner.json("stop", last["episode"])["runs"] == []
+        unplanned = runner.json("episode", quick, "--reuse", "--detach")["episode"]
+        assert runner.json("stop", unplanned)["runs"] == runner.json("stop", last["episode"])["runs"] == []
+        assert unplanned not in [each["episode"] for each in runner.records("episode")]
     finally:
         assert runner.json("stop", first["episode"])["ending"] == "interrupted"
     assert len(runner.json("follow", again["episode"])["reused"]) == 2

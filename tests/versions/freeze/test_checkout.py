@@ -7,8 +7,16 @@ from tests.driver import commit, git, write
 from versions.files import tree
 
 KEPT = ["agent.py", ".gitignore", ".prompts/a", "dist/a.js", "dist/.vite/m", "node_modules/.bin/x"]
-LEFT_OUT = [".env", "dist/.env", "conf/.env", ".venv/bin/python", ".claude/local.json", ".cache/x"]
-IGNORED = ".env*\n.venv/\ndist/\nnode_modules/*\n.claude/local.json\n"
+LEFT_OUT = [
+    ".env",
+    "dist/.env",
+    "conf/.env",
+    "prod.env",
+    ".venv/bin/python",
+    ".claude/local.json",
+    ".cache/x",
+]
+IGNORED = ".env*\n*.env\n.venv/\ndist/\nnode_modules/*\n.claude/local.json\n"
 
 
 def frozen(runner, more=""):
