@@ -16,7 +16,7 @@ test: setup
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-slow: setup-slow
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) -m "slow and not long" $(ARGS)
 
 test-all: setup-slow
 	$(PYTEST) $(ARGS)

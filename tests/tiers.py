@@ -4,16 +4,19 @@
 - `make test-all` adds the `slow` ones. Mark a test so if it takes more than about three seconds, fetches packages,
   or needs a program that .ci/get-test-programs installs, such as Node.js. Add a new program there, and don't skip
   without it. Mark a test `root` if it needs root, which makes it slow too.
+- CI runs the slow tests too, but for those in `LONG`, which would take it past 30 minutes.
 - `make quick` runs the tests that aren't slow and ask only for `QUICK_FIXTURES`. Nothing is marked for it by hand.
 """
 
 import inspect
 import os
+import re
 
 import pytest
 
 MARKERS = {
     "slow": "is left out of `make test`",
+    "long": "is run only by `make test-all`",
     "root": "needs root, so it is slow, and is skipped for anyone else",
     "quick": "is run by `make quick`",
 }
@@ -27,6 +30,23 @@ MARKER_OF_FIXTURE = {
     "toolchain_store": "slow",  # `with_pytest`
 }
 QUICK_FIXTURES = {"tmp_path", "monkeypatch", "store"}
+# Most are further cases of a test that CI runs for another harness, page or language.
+LONG = re.compile(
+    "|".join(
+        [
+            r"test_real_programs\.py.*mini-swe-agent",
+            r"test_a_long_run_keeps.*(opencode|gemini-cli)",
+            r"test_a_run_replays_after_each_kind_of_fault.(mini-swe-agent|opencode|gemini-cli)",
+            r"test_each_lava_lamp.*\[(?!good|throws)",
+            r"test_cluster\.py::test_(what_a_cut_off|machines_run|a_shelf_reaches)",
+            r"test_a_difference_is_seldom_false.*very skewed",
+            r"test_go_(collisions|by_any_route)",
+            r"test_a_real_harness_(works_as_root|can_be_held).*(opencode|gemini-cli)",
+            r"test_an_outage_of_a_minute|test_logging_and_new_files_change_no_verdict.jest",
+            r"test_a_project_with_setup_py|test_the_cli_example|test_packages_of_the_shelf",
+        ]
+    )
+)
 
 
 def pytest_configure(config):
@@ -37,6 +57,9 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     for fixture in MARKER_OF_FIXTURE.keys() & item.fixturenames:
         item.add_marker(MARKER_OF_FIXTURE[fixture])
+    if LONG.search(item.nodeid):
+        item.add_marker("long")
+        item.add_marker("slow")
     if item.get_closest_marker("root"):
         item.add_marker("slow")
         item.add_marker(pytest.mark.skipif(os.geteuid() != 0, reason="needs root"))

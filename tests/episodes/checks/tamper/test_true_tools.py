@@ -155,5 +155,6 @@ def test_a_runners_settings_above_the_tests_are_not_read(on_debian):
         "beside": (put("/tests/conftest.py", skips), FORGED),
         "elsewhere": (WORK + put("/srv/conftest.py", skips), HONEST),
     }
-    run = "mkdir -p /tests; cp /hidden/test_it.py /tests; PYTHONPATH=$(find /run/runner/shelf -name *.whl -printf %p:) python3 -m pytest /tests"
-    on_debian.expect(cases, SETUP + check(run), FILES, '[shelf]\npip = ["pytest"]\n')
+    run = "mkdir -p /tests; cp /hidden/test_it.py /tests; python3 -m pytest /tests"
+    unpack = "for w in /run/runner/shelf/pip/*/*.whl; do python3 -m zipfile -e $w /tmp/p; done; export PYTHONPATH=/tmp/p:$PYTHONPATH; "
+    on_debian.expect(cases, SETUP + check(unpack + run), FILES, '[shelf]\npip = ["pytest"]\n')
