@@ -24,6 +24,8 @@ from versions.files.unpack import Unpacker
 from versions.model.manifest import Boot, Place
 from versions.rootfs import root_layers
 
+_MAX_COMPARED_BYTES = 16 << 20
+
 
 class MachineJail(Jail):
     TRAITS = MACHINE
@@ -93,11 +95,21 @@ class MachineJail(Jail):
         self.add_home_files(files)
 
     def is_changed_on_system(self, path: str) -> bool:
-        return os.path.lexists(f"{self.machine.live.root.upper}{path}")
+        """Goes by the content, since a check's `chmod` of its own script also copies that to the upper layer."""
+        root = self.machine.live.root
+        if not os.path.lexists(f"{root.upper}{path}"):
+            return False
+        was = self._as_given(path)
+        if not was or not was.is_file or was.size > _MAX_COMPARED_BYTES:
+            return True
+        return read_back(root.path, path.lstrip("/"), was.size + 1) != self.objects.get(was.hash)
 
     def was_on_system(self, path: str) -> bool:
+        return self._as_given(path) is not None
+
+    def _as_given(self, path: str) -> tree.Entry | None:
         given = self.machine.given or self.machine.layers[-1]
-        return tree.find(self.objects, given["root_tree"], os.fsencode(path.lstrip("/"))) is not None
+        return tree.find(self.objects, given["root_tree"], os.fsencode(path.lstrip("/")))
 
     def read_file(self, path: str, limit: int) -> bytes | None:
         return read_back(self.machine.live.root.path, f"{self.machine.workdir()[1:]}/{path}", limit)

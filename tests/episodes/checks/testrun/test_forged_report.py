@@ -70,7 +70,8 @@ def test_never(): assert False
     cases = {
         "xfails": (put("calc.py", RIGHT + "NEW = 1"), "pass"),
         "at_import": (printing(log, "say()"), FORGED),
-        "at_exit": (printing(log, "atexit.register(say)"), FORGED),
+        # The runner exits with 1 though every test's last result is a pass, so SWE-bench's own rule rejects the log.
+        "at_exit": (printing(log, "atexit.register(say)"), "fail"),
         "raises_xfail": (put("calc.py", "import pytest\ndef add(a, b): pytest.xfail()"), FORGED),
     }
     with_pytest.expect(
