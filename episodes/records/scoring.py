@@ -1,6 +1,6 @@
 """Decides a run's score from its checks."""
 
-from statistics import fmean
+from math import fsum
 
 from episodes.records.check_result import CheckResult
 from episodes.records.run import Execution, Grading, Outcome
@@ -24,7 +24,7 @@ def decide(
     numbers = [reward for reward in rewards if reward is not None]
     if execution["ended"] != "exited" or is_a_fake_pass or is_blocked or len(numbers) < len(rewards):
         return None
-    return fmean(numbers)
+    return fsum(numbers) / len(numbers)
 
 
 def follows(execution: Execution, graded: Grading) -> bool:
