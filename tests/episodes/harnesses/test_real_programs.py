@@ -112,7 +112,9 @@ def test_a_long_run_keeps_its_answer_and_effort_is_metered_to_the_token_and_repl
 def test_a_real_harness_works_as_root_on_a_machine(real, kind, debian_store):
     lend_the_root(debian_store, real.store)
     task = 'machine = true\n[[checks]]\nrun = "grep -x 0 /etc/out && pgrep -x sleep"'
-    with scripted_server(steps("id -u >/etc/out; (setsid sleep 99 >/dev/null 2>&1 &)") + FINISH) as (url, _):
+    # It leaves the process group before the command ends, which is when Codex kills that group.
+    command = "id -u >/etc/out; setsid -w sh -c 'sleep 99 >/dev/null 2>&1 &'"
+    with scripted_server(steps(command) + FINISH) as (url, _):
         run = real.runs(real_bench(real, kind, url, task))["a"]
     assert (run["outcome"], run["answer"], run["flags"]) == ("pass", "All done.", ["left_running", "machine"])
 
