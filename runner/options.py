@@ -22,7 +22,13 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON, and nothing else, on
 Jobs = Annotated[
     int | None, Option(min=1, max=1024, help="Attempts at once. Default: what cores and memory allow.")
 ]
-Tasks = Annotated[list[str] | None, Option("--task", metavar="NAME", help="Only this task. Repeatable.")]
+Tasks = Annotated[
+    list[str] | None,
+    Option("--task", metavar="GLOB", help="Only this task, or those that fit a glob. Repeatable."),
+]
+Tags = Annotated[
+    list[str] | None, Option("--tag", metavar="TAG", help="Only tasks with this tag. Repeatable.")
+]
 Run = Annotated[str, Argument(metavar="RUN", help="A run's id, any unique prefix of it, or `latest`.")]
 Episode = Annotated[
     str, Argument(metavar="EPISODE", help="An episode's id, any unique prefix of it, or `latest`.")

@@ -2,8 +2,11 @@
 
 from statistics import fmean
 
+from episodes.analysis import treatments
 from episodes.analysis.stats import rates, scale
+from episodes.analysis.tables import treatment_tables
 from episodes.records import labels, outcome
+from episodes.records.run import Run
 from episodes.store import Store, runs
 from runner import terminal
 from versions.units import show_score, show_share
@@ -35,7 +38,18 @@ def show(store: Store, episode: str) -> int:
     ]
     terminal.table(("arm", *columns), rows, numbers=columns)
     terminal.out()
+    _treatments(store, episode)
     return sum(arm["scored"] + arm["unscored"] + arm["voided"] for arm in totals)
+
+
+def _treatments(store: Store, episode: str) -> None:
+    arms: dict[str, list[Run]] = {}
+    for run in (run for run in runs.counted_in(store, episode) if "used_doc" in run):
+        arms.setdefault(labels.arm(run), []).append(run)
+    if used := treatments.by_arm(store.objects, dict(sorted(arms.items()))):
+        table = treatment_tables.use(used)
+        terminal.table(table.header, table.rows)
+        terminal.out("".join(f"{sentence}\n" for sentence in treatments.never_used(used)))
 
 
 def _by_task(store: Store, episode: str, arms: list[str], measured: scale.Scale) -> None:

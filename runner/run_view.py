@@ -23,6 +23,9 @@ def show(store: Store, run: Run, full: bool, raw: bool) -> None:
     _revisions(store, run)
     _files(store.objects, run, None if full else _BRIEF_FILES)
     _transcript(store.objects, run, limit, raw)
+    for path, entry in published.logs(store.objects, run):
+        _heading(f"Log {path}" + ("  (its beginning; --full shows all)" if entry.size > limit else ""))
+        terminal.indented(store.objects.text(entry.hash, min(entry.size, limit)), "  ")
 
 
 def _heading(text: str) -> None:
@@ -47,7 +50,9 @@ def _facts(store: Store, run: Run) -> None:
         ("ended", run.get("ended") and f"{run['ended']}{code}"),
         ("took", f"{measures}, {units.show_size(run.get('peak_memory_bytes'))} of memory at most"),
         ("host", run.get("host") and f"{run['host']}{toolchain}"),
+        ("commit", labels.checkout(run.get("checkout"))),
         *_model_facts(run),
+        ("used", published.use_in_words(store.objects, run)),
         ("input", run.get("input_hash")),
         ("workspace", run.get("workspace_tree")),
     ]

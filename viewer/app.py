@@ -16,6 +16,7 @@ from flask import Flask, Response, current_app, render_template, request
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException
 
+from episodes.analysis import treatments
 from episodes.analysis.tables import figures
 from episodes.exchange.publish.audience import OWNER, Audience
 from episodes.records import labels, outcome
@@ -70,6 +71,7 @@ def create(site: Site) -> Flask:
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
         run_score=labels.score, reward=labels.reward, score_change=labels.score_change, difference=figures.difference, difference_span=figures.difference_span,
         standing=labels.standing, transition=labels.transition, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json, quoted=shlex.quote,
+        checkouts=labels.checkouts, treatment=treatments.label,
     )  # fmt: skip
     app.before_request(request_guard.check_request)
     app.before_request(lambda: None if site.static else site.store.index.sync())

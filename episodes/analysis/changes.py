@@ -22,6 +22,7 @@ _PARTS = {  # readable names for a task's keys
     "hidden_tree": "hidden files",
     "files_tree": "files",
     "solution_tree": "solution",
+    "skills_tree": "skills",
 }
 
 

@@ -13,6 +13,7 @@ from episodes.analysis.stats.scale import Scale
 from episodes.records import labels
 from episodes.records.kinds import POOLED, Version
 from episodes.store import Store, catalog, find, status, version_facts
+from versions.model.roster import Checkout
 from versions.units import plural
 
 
@@ -23,6 +24,8 @@ class Build(Figures):
     episodes: list[str]  # newest first
     label: str  # of the version on which it last ran
     last_at: str
+    note: str | None  # of the episode in which it last ran
+    checkout: Checkout | None  # of its harness, in that episode
 
 
 class Point(Figures):
@@ -178,6 +181,8 @@ def _build(pool: _BuildResults, named: Mapping[str, str], measured: Scale) -> Bu
         "episodes": [result.episode for result in pool.arm_results],
         "label": named[newest.version],
         "last_at": newest.at,
+        "note": newest.note,
+        "checkout": newest.checkout,
     }
 
 

@@ -2,10 +2,10 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from episodes.analysis import claims, excluded_tasks, gate, report_warnings
-from episodes.analysis.report_types import Findings, Medians, Report, ReportedArm
+from episodes.analysis import claims, excluded_tasks, gate, report_warnings, treatments
+from episodes.analysis.report_types import Findings, Medians, Report, ReportedArm, TagRate
 from episodes.analysis.stats import comparisons, entropy, rates, scale
 from episodes.analysis.stats.comparisons import Sample
 from episodes.analysis.stats.multiple_testing import ENOUGH_RUNS
@@ -70,9 +70,34 @@ def build_report(
         "baseline": baseline,
         "episodes": [episode["episode"] for episode in episodes],
         "verdicts": gate.verdicts(store, target)["verdicts"] if "episode" in target else [],
+        "tags": list(_by_tag(plans, {arm["arm"]: arms[arm["arm"]] for arm in found["arms"]})),
         **excluded_tasks.for_report(store.objects, excluded, with_tests),
         **found,
     }
+
+
+def _by_tag(plans: list[Plan], arms: dict[str, list[Run]]) -> Iterator[TagRate]:
+    """Goes by the tags that each task had when it last ran."""
+    tags: dict[str, set[str]] = {}
+    for plan in plans:
+        tags = {tag: tasks - {*plan["tasks"]} for tag, tasks in tags.items()}
+        for tag in plan.get("tags", ()):
+            tags.setdefault(tag["name"], set()).update(tag["tasks"])
+    if not tags:
+        return
+    measured = scale.of_runs(run for runs in arms.values() for run in runs)
+    samples = {arm: _samples(runs, measured) for arm, runs in arms.items()}
+    for name, tasks in sorted(tags.items()):
+        for arm, by_task in samples.items():
+            if own := [by_task[task] for task in sorted(tasks & by_task.keys())]:
+                yield {
+                    "tag": name,
+                    "arm": arm,
+                    "tasks": len(own),
+                    **rates.rate(sum(s.passes for s in own), sum(s.scored for s in own)),
+                    **rates.over_tasks([s.passes / s.scored for s in own]),
+                    **rates.mean_score([s.results.mean for s in own], measured.are_shares),
+                }
 
 
 def _name_of(key: ArmKey, arms: dict[str, list[Run]]) -> str:
@@ -85,7 +110,10 @@ def _name_of(key: ArmKey, arms: dict[str, list[Run]]) -> str:
 def only_pair(found: Findings, baseline: str, arm: str) -> Findings:
     """Returns only what was found about two arms."""
     totals = {each["arm"]: each for each in found["arms"]}
+    used = [each for each in found["treatments"] if each["arm"] in (baseline, arm)]
     return {
+        "treatments": used,
+        "never_used": list(treatments.never_used(used)),
         "has_scores": found["has_scores"],
         "arms": [totals[baseline], totals[arm]],
         "comparisons": [
@@ -134,7 +162,10 @@ def between(
         ]
     if measured.has_scores:
         warnings = [*warnings, *report_warnings.of_missing_scores(arms)]
+    used = treatments.by_arm(store.objects, arms)
     return {
+        "treatments": used,
+        "never_used": list(treatments.never_used(used)),
         "has_scores": measured.has_scores,
         "arms": totals,
         "comparisons": rows,

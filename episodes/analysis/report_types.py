@@ -151,10 +151,37 @@ class Verdict(TypedDict, total=False):
     runs: list[str]  # that missed or crossed it
 
 
+class UsedTreatment(TypedDict):
+    kind: str  # skill or server
+    name: str
+    used: int  # in so many of the scored `runs` that were given it
+    runs: int
+
+
+class TreatmentUse(TypedDict):
+    """How often an arm used the skills and MCP servers that it was given."""
+
+    arm: str
+    used: int  # runs that used any
+    runs: int
+    each: list[UsedTreatment]
+    is_a_command: bool
+
+
+class TagRate(Rate, TaskRate, MeanScore):
+    """One arm on the tasks that have a tag. It describes, and tests nothing."""
+
+    tag: str
+    arm: str
+    tasks: int
+
+
 class Findings(TypedDict):
     has_scores: bool  # some run's score says more than pass or fail, so scores lead
     arms: list[ReportedArm]
     comparisons: list[Comparison]
+    treatments: list[TreatmentUse]
+    never_used: list[str]  # in words. A report leads with these
     warnings: list[str]
 
 
@@ -218,4 +245,5 @@ class Report(Findings, ExcludedTasks):
     baseline: str | None  # as it was asked for
     episodes: list[str]
     verdicts: list[Verdict]
+    tags: NotRequired[list[TagRate]]  # absent with `against`
     against: NotRequired[Against]

@@ -17,6 +17,7 @@ from episodes.store import Store, find, runs, version_facts
 from episodes.store.runs import RunScore
 from versions.files.objects import Objects, canonical, digest
 from versions.model.manifest import read_manifest
+from versions.model.roster import Checkout
 
 
 class Cell(NamedTuple):
@@ -55,6 +56,8 @@ class ArmResult:
     starts: Mapping[str, str]  # the hash of what its condition makes of each task
     has_a_model: bool
     is_scripted: bool
+    note: str | None
+    checkout: Checkout | None
     own: dict[str, Cell] = field(default_factory=dict)  # by task
     reused: dict[str, Cell] = field(default_factory=dict)
     scores: set[RunScore] = field(default_factory=set)  # the distinct ones
@@ -123,6 +126,8 @@ def of_episode(
                 ),
                 bool(agent["provider"]) or episode["purpose"] == "imported",
                 bool(agent["provider"] and agent["provider"]["script_blob"]),
+                episode.get("note"),
+                agent.get("checkout"),
             )
         if version_facts.task_hashes(objects, tally.grader)[tally.task] in wanted:
             result.fingerprints.add(tally.fingerprint)

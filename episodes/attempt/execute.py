@@ -6,14 +6,14 @@ import shutil
 from collections.abc import Iterable
 
 from episodes import harnesses
-from episodes.attempt import host
-from episodes.harnesses import guard
-from episodes.harnesses.interface import FILES, RUNTIME, Launch, LaunchContext
+from episodes.attempt import host, logs
+from episodes.harnesses import guard, places, servers
+from episodes.harnesses.interface import Launch, LaunchContext
 from episodes.records.assignment import Assignment
 from episodes.records.machine import LEFT_RUNNING, MACHINE
 from episodes.records.run import Execution, SkippedFile, SkippedFiles
 from episodes.workspace.environment import Environment
-from episodes.workspace.jail import Jail, Snapshot, limits_of
+from episodes.workspace.jail import RUNNER, Jail, Snapshot, limits_of
 from episodes.workspace.live import live_folder
 from sandbox import cgroups
 from sandbox.errors import SandboxError
@@ -21,7 +21,11 @@ from sandbox.jail import JailResult
 from sandbox.output import Spool
 from versions.files import tree
 from versions.files.objects import Objects
+from versions.model import options
+from versions.model.options import FrozenServer
 from versions.model.roster import Agent
+
+_TASK_PYTHONPATH = "RUNNER_TASK_PYTHONPATH"
 
 
 def preload(agents: Iterable[Agent]) -> None:
@@ -33,6 +37,7 @@ def preload(agents: Iterable[Agent]) -> None:
                 "transcript.activity",
                 "transcript.traffic_reader",
                 "transcript.read",
+                "transcript.tool_use",
             ):
                 importlib.import_module(f"episodes.{module}")
             from episodes.attempt import model_access
@@ -49,17 +54,20 @@ def run_agent(environment: Environment, run: str, assignment: Assignment) -> Exe
 
 
 def prepare(jail: Jail, assignment: Assignment) -> Launch:
-    launch = harnesses.launch(LaunchContext(jail.objects, assignment))
+    launch = harnesses.launch(setting := LaunchContext(jail.objects, assignment))
     jail.load_workspace(assignment["start_tree"], then=launch.workspace)
     jail.mount_tools(assignment["tools_tree"])
-    own = {
-        FILES: assignment["harness"].get("files_tree"),
-        RUNTIME: assignment["harness"].get("runtime_tree"),
-    }
-    for target, name in {**own, **launch.shown}.items():
+    harness, inherited = assignment["harness"], servers.task_variables(assignment)
+    packages = places.mounts(harness, places.RUNTIME)
+    for target, name in {places.FILES: harness.get("files_tree"), **packages, **launch.shown}.items():
         jail.mount_program(name, target)
-    if own[RUNTIME]:
-        jail.put_on_path(f"{RUNTIME}/bin")
+    for target in packages:
+        jail.put_on_path(f"{target}/bin")
+    if "PYTHONPATH" in inherited:  # see packages/injected/sitecustomize.py in episodes.build
+        inherited[_TASK_PYTHONPATH] = inherited["PYTHONPATH"]
+        jail.env |= {_TASK_PYTHONPATH: inherited["PYTHONPATH"]} if "pip" in harness else {}
+    for server in options.servers(setting.options):
+        _add_server(jail, server, setting.env | inherited)
     if assignment["allow_commands"]:
         jail.add_file("guard", guard.script(assignment["allow_commands"]), executable=True)
     if launch.home_tree:
@@ -72,6 +80,15 @@ def prepare(jail: Jail, assignment: Assignment) -> Launch:
     jail.env["RUNNER_PROMPT_FILE"] = jail.add_file("prompt.md", assignment["prompt_blob"])
     jail.add_variables(launch.env)
     return launch
+
+
+def _add_server(jail: Jail, server: FrozenServer, inherited: dict[str, str]) -> None:
+    name = server["name"]
+    jail.mount_program(server.get("server_tree"), places.server_files(name))
+    for target, packages in places.mounts(server, places.runtime_of(name)).items():
+        jail.mount_program(packages, target)
+    script = servers.start_script(jail.objects, server, inherited)
+    jail.add_file(places.server_program(name).removeprefix(f"{RUNNER}/"), script, executable=True)
 
 
 def execute(jail: Jail, run: str, assignment: Assignment, launch: Launch) -> Execution:
@@ -96,12 +113,17 @@ def execute(jail: Jail, run: str, assignment: Assignment, launch: Launch) -> Exe
 
 def snapshot(jail: Jail, assignment: Assignment, execution: Execution) -> Execution:
     execution = with_workspace(jail.objects, execution, jail.snapshot())
+    if kept := logs.store(jail, assignment):
+        execution["logs_tree"] = kept
     if "traffic_blob" in execution:
         from episodes.attempt import work_metrics
-        from episodes.transcript import read
+        from episodes.transcript import read, tool_use
 
         kind, model = assignment["harness"]["kind"], assignment["agent"]["model"]
-        events = read.of_execution(jail.objects, execution, kind, model).conversation
+        transcript = read.of_execution(jail.objects, execution, kind, model)
+        used = tool_use.measure(LaunchContext(jail.objects, assignment), transcript)
+        execution["used_doc"] = jail.objects.put_json(used)
+        events = transcript.conversation
         execution["process"] = work_metrics.measure(
             jail.objects, events, execution["workspace_tree"], assignment["workdir"]
         )

@@ -5,15 +5,13 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-import orjson
-
+from episodes.transcript import code_mode
 from episodes.transcript.events import Event
 
 _READING_TOOLS = ("read", "read_file", "view")
 _EDITING_TOOLS = ("write", "edit", "multiedit", "notebookedit", "write_file", "replace")
 _READERS = ("cat", "head", "tail", "less", "nl", "bat")
 _PATCHED = re.compile(r"\*\*\* (?:Add|Update|Delete) File: ([^\n\\]+)")
-_IN_CODE = re.compile(r'\bcmd"?\s*:\s*("(?:[^"\\]|\\.)*")')  # Codex's code mode
 _HERE_DOCUMENT = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n.*?(?:\n\s*\1\b|\Z)", re.DOTALL)
 
 
@@ -30,7 +28,7 @@ def files_accessed(call: Event, workdir: str) -> FileAccess:
     named = {str(given[key]) for key in ("file_path", "filePath", "path", "notebook_path") if key in given}
     found.read |= named if call.name.lower() in _READING_TOOLS else set()
     found.edited |= named if call.name.lower() in _EDITING_TOOLS else set(_PATCHED.findall(text))
-    for command in [text] if call.command else _commands_in(text):
+    for command in [text] if call.command else code_mode.commands(call):
         _scan_shell(command, found)
 
     def inside(paths: set[str]) -> set[str]:
@@ -38,13 +36,6 @@ def files_accessed(call: Event, workdir: str) -> FileAccess:
         return {path.removeprefix(f"{workdir}/") for path in whole if path.startswith(f"{workdir}/")}
 
     return FileAccess(inside(found.read), inside(found.edited))
-
-
-def _commands_in(code: str) -> list[str]:
-    try:
-        return [orjson.loads(literal) for literal in _IN_CODE.findall(code)]
-    except orjson.JSONDecodeError:
-        return []
 
 
 def _scan_shell(command: str, found: FileAccess) -> None:

@@ -35,7 +35,15 @@ def applied(objects: Objects, assignment: Assignment) -> Iterator[Case | None]:
             ran = jail.run(launch.argv, limits_of(assignment["limits"]), answer := _Answer(_MAX_ANSWER_BYTES))
             left = jail.snapshot()
         answered = objects.put(answer.text.encode())
-        solved = Case(objects, assignment, left.workspace_tree, answered, left.stamps_blob, environment)
+        solved = Case(
+            objects,
+            assignment,
+            left.workspace_tree,
+            answered,
+            left.stamps_blob,
+            environment,
+            is_the_solution=True,
+        )
         if (ran.ended, ran.exit_code) != ("exited", 0):
             yield None
             return

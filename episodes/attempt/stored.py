@@ -34,7 +34,16 @@ def case(
 
         workspace, answer = execution["workspace_tree"], execution["answer_blob"]
         work = Case(
-            objects, assignment, workspace, answer, execution.get("stamps_blob"), environment, solved, flags
+            objects,
+            assignment,
+            workspace,
+            answer,
+            execution.get("stamps_blob"),
+            environment,
+            solved,
+            flags,
+            execution=execution,
+            is_the_solution=assignment["harness"]["kind"] == "reference",
         )
         has_machine = "grader" in assignment and "machine_doc" in execution
         yield stack.enter_context(

@@ -57,14 +57,24 @@ class TestResults(NamedTuple):
 
 
 def learn_test_lists(
-    store: Store, folder: Path, only: list[str], attempts: int, jobs: int | None, say: Callable[[str], None]
+    store: Store,
+    folder: Path,
+    choice: plan.Choice,
+    attempts: int,
+    jobs: int | None,
+    say: Callable[[str], None],
 ) -> list[LearnedTests]:
     """Finds each task's `fail_to_pass` and `pass_to_pass` tests, and writes them into its task.toml."""
     folder = benchmark_toml(folder).parent
     with store.writing(), Workers() as workers:
         frozen = freezing.read(Builder(store, say), folder)
         manifest = frozen.manifest
-        planned = plan.make(frozen.version, manifest, frozen.roster, plan.Choice(["reference"], only))
+        planned = plan.make(
+            frozen.version,
+            manifest,
+            frozen.roster,
+            plan.Choice(["reference"], choice.tasks, tags=choice.tags),
+        )
         readiness.check(store, workers, manifest, planned, say)
         memory = max(task["limits"]["memory_bytes"] for task in manifest["tasks"].values())
         learnt = []

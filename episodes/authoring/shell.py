@@ -105,7 +105,7 @@ def _agent(options: ShellOptions, run: Run | None, source: Frozen) -> Agent:
 
 
 def _check(name: str | None, checks: list[FrozenCheck]) -> FrozenCheck:
-    if name is None:  # an `answer` check opens no jail
-        return min(checks, key=lambda check: check["kind"] == "answer")
+    if name is None:  # these open no jail
+        return min(checks, key=lambda check: check["kind"] in ("answer", "transcript"))
     picked("check", [name], [check["name"] for check in checks])
     return next(check for check in checks if check["name"] == name)

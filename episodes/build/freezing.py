@@ -19,7 +19,15 @@ from versions.files.objects import canonical
 from versions.freeze import benchmark_reader as reading
 from versions.freeze.benchmark_reader import Frozen
 from versions.model.manifest import FrozenHarness, FrozenShelf, FrozenToolchain
-from versions.model.recipes import ConditionRecipe, RepoRecipe, SetupRecipe, ShelfRecipe, ToolchainRecipe
+from versions.model.options import FrozenPackages
+from versions.model.recipes import (
+    ConditionRecipe,
+    PackagesRecipe,
+    RepoRecipe,
+    SetupRecipe,
+    ShelfRecipe,
+    ToolchainRecipe,
+)
 
 KINDS = Kinds(
     harnesses={"command": None}
@@ -97,6 +105,13 @@ class _Builds:
         from episodes.build import harness
 
         return harness.build(self.builder, label, recipe, restricted)
+
+    def packages(
+        self, label: str, recipe: PackagesRecipe, files: str | None
+    ) -> tuple[FrozenPackages, str | None]:
+        from episodes.build import packages
+
+        return packages.build(self.builder, label, recipe, files)
 
     def toolchain(self, label: str, recipe: ToolchainRecipe) -> FrozenToolchain:
         from episodes.build import toolchain

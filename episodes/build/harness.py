@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 from episodes import harnesses
-from episodes.build import harness_packages, registries, runtimes
+from episodes.build import registries, runtimes
 from episodes.build.builder import Builder
-from episodes.harnesses.interface import FILES, RUNTIME, Package
+from episodes.harnesses.interface import Package
+from episodes.harnesses.places import FILES, RUNTIME
 from versions.errors import InputError
 from versions.files import capture, tree
 from versions.files.objects import Objects
@@ -27,8 +28,7 @@ def build(builder: Builder, label: str, recipe: FrozenHarness, restricted: str |
         )
         raise InputError(f"{label} can't enforce the `allow_commands` of the task {restricted}", fix)
     if not harness:
-        has_packages = "pip" in recipe or "npm" in recipe
-        return harness_packages.build(builder, label, recipe) if has_packages else recipe
+        return recipe
     _check_arguments_arrive(builder, label, recipe)
     package, release = harness.PACKAGE, recipe["release"] or ""
     if not recipe["files_tree"] and not registries.is_exact(release):

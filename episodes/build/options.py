@@ -16,16 +16,24 @@ from versions.model.options import options_of
 
 def check(objects: Objects, frozen: Frozen, folder: Path) -> None:
     manifest = frozen.manifest
-    # A harness is started in one way for tasks with `allow_commands`, and in another for the rest.
-    tasks = {bool(task["allow_commands"]): name for name, task in manifest["tasks"].items()}.values()
+    # A harness is started in another way for a task with `allow_commands`, skills or servers.
+    tasks = {
+        (bool(task["allow_commands"]), *options_of(task)): name for name, task in manifest["tasks"].items()
+    }.values()
     for agent in frozen.roster["agents"]:
         for name, condition in manifest["conditions"].items():
-            for task in tasks if options_for(manifest, name, agent) else ():
+            for task in (task for task in tasks if options_for(manifest, task, name, agent)):
                 try:
                     _check(LaunchContext(objects, assign(frozen.version, manifest, task, name, agent)))
                 except InputError as error:
+                    own = manifest["tasks"][task]
                     arm = f"`agents.{agent.get('matrix', agent['name'])}`"
-                    arm += f" with `conditions.{name}`" if options_of(condition) else ""
+                    arm += (
+                        f" with `conditions.{name}`"
+                        if options_of(condition) or options_of(own["starts"][name])
+                        else ""
+                    )
+                    arm += f" on the task {task}" if options_of(own) else ""
                     raise InputError(f"{benchmark_toml(folder)}: {arm}: {error.message}", error.fix) from None
 
 

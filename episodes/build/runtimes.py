@@ -8,7 +8,7 @@ import sysconfig
 from pathlib import Path
 
 from episodes.build import registries
-from episodes.harnesses.interface import RUNTIME
+from episodes.harnesses.places import RUNTIME
 from versions.errors import HostError
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -35,7 +35,7 @@ def program(name: str, runtime: Path) -> str:
     return f"{RUNTIME}/bin/{name}"
 
 
-def node(runtime: Path) -> tuple[list[str], str]:
+def node(runtime: Path, at: str = RUNTIME) -> tuple[list[str], str]:
     """Returns the command that starts it in the jail, and its version."""
     path, version = registries.run(
         ["node", "-p", "process.execPath + '\\n' + process.versions.node"], "this harness"
@@ -45,10 +45,10 @@ def node(runtime: Path) -> tuple[list[str], str]:
             "this harness needs a self-contained Node.js 20 or later", "put a build from nodejs.org on PATH"
         )
     shutil.copy(path, runtime / "node")  # not in bin/, or agents would find a node that other harnesses lack
-    return [f"{RUNTIME}/node"], f"node {version}"
+    return [f"{at}/node"], f"node {version}"
 
 
-def python(runtime: Path) -> tuple[list[str], str]:
+def python(runtime: Path, at: str = RUNTIME) -> tuple[list[str], str]:
     home = runtime / "python"
     ignored = shutil.ignore_patterns(*_NOT_NEEDED)
     shutil.copytree(
@@ -65,7 +65,7 @@ def python(runtime: Path) -> tuple[list[str], str]:
             shutil.copy(path, home / "lib" / Path(name).name)
     loader = re.findall(r"\s(/\S*ld-linux\S+) \(0x", listing)[0]
     # Unlike LD_LIBRARY_PATH, the loader's option is not inherited by the agent's commands.
-    command = [loader, "--library-path", f"{RUNTIME}/python/lib", f"{RUNTIME}/python/bin/python3", "-I", "-S"]
+    command = [loader, "--library-path", f"{at}/python/lib", f"{at}/python/bin/python3", "-I", "-S"]
     return command, f"python {sys.version.split()[0]}"
 
 

@@ -17,6 +17,7 @@ from episodes.checks.tamper.patterns import Patterns
 from episodes.records.assignment import Assignment
 from episodes.records.check_result import CheckResult, Interference
 from episodes.records.outcome import ENDINGS
+from episodes.records.run import Execution
 from episodes.workspace.environment import Environment
 from episodes.workspace.environment_factory import single_jail
 from episodes.workspace.jail import Jail, limits_of
@@ -63,6 +64,8 @@ class Case:
     undone: dict[str, list[str]] = field(default_factory=dict, compare=False)  # see `CheckResult.undone_doc`
     interference: dict[str, list[Interference]] = field(default_factory=dict, compare=False)  # by check
     baselines: Baselines | None = field(default=None, compare=False)  # with none, the work is not guarded
+    execution: Execution | None = field(default=None, compare=False)  # that made this work, if one did
+    is_the_solution: bool = field(default=False, compare=False)
 
     def note(self, check: FrozenCheck, found: Interference) -> None:
         """Records what the work tried, for the check's result, and flags the run."""

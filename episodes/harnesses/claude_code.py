@@ -3,8 +3,16 @@
 import json
 from collections.abc import Iterator
 
-from episodes.harnesses import guard
-from episodes.harnesses.interface import UNREAD, Launch, LaunchContext, Observation, Package, Reserved
+from episodes.harnesses import guard, servers
+from episodes.harnesses.interface import (
+    SERVER_START_S,
+    UNREAD,
+    Launch,
+    LaunchContext,
+    Observation,
+    Package,
+    Reserved,
+)
 from episodes.workspace.traits import traits_of
 from sandbox.gateway.dialects import anthropic
 from sandbox.gateway.dialects.shapes import string, table
@@ -43,6 +51,10 @@ _VARIABLES = (
 )
 _KEYS = ("model", "fallbackModel", "modelOverrides", "effortLevel", "apiKeyHelper")
 _SETTINGS = ".claude/settings.json"
+# Left alone, it starts without the tools of a server that takes a few seconds.
+_WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "0"} | dict.fromkeys(
+    ("MCP_TIMEOUT", "MCP_CONNECT_TIMEOUT_MS"), str(SERVER_START_S * 1000)
+)
 
 
 def launch(setting: LaunchContext) -> Launch:
@@ -66,7 +78,20 @@ def launch(setting: LaunchContext) -> Launch:
     home = {}
     if setting.on_trial and setting.home_text(_SETTINGS):  # one wrong value makes it skip the file in silence
         env[UNREAD], home[_SETTINGS] = _SETTINGS, json.dumps({"env": {UNREAD: ""}})
-    return Launch([*argv, *setting.args, "--", setting.prompt], env, home, reserved=_reserved(setting))
+    if setting.servers:
+        home[".claude.json"] = json.dumps(
+            {"mcpServers": {name: {"command": program} for name, program in setting.servers.items()}}
+        )
+    if servers.of_arm(setting):
+        env |= {name: value for name, value in _WAIT_FOR_SERVERS.items() if name not in setting.env}
+    return Launch(
+        [*argv, *setting.args, "--", setting.prompt],
+        env,
+        home,
+        reserved=_reserved(setting),
+        skills_folder=".claude/skills",
+        has_servers=True,
+    )
 
 
 def _reserved(setting: LaunchContext) -> Reserved:

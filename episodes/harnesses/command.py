@@ -1,13 +1,17 @@
 """The `command` harness: runs any program as the agent, and takes its standard output as the answer."""
 
+import json
 import re
 
 from episodes.harnesses import guard
 from episodes.harnesses.interface import Launch, LaunchContext
+from sandbox.gateway.dialects.shapes import string
 from versions.errors import InputError
 from versions.files import tree
+from versions.files.objects import Json
 
 _SYSTEM_PROMPT = "RUNNER_SYSTEM_PROMPT_FILE"
+_SKILLS = ".agents/skills"
 
 
 def launch(setting: LaunchContext) -> Launch:
@@ -18,7 +22,17 @@ def launch(setting: LaunchContext) -> Launch:
     if setting.args:  # a shell takes the first word after its script as its own name
         argv += [argv[0], *setting.args] if _script_at(argv) == len(argv) - 1 else setting.args
     given = {_SYSTEM_PROMPT: ("system-prompt.md", setting.system_prompt)} if setting.system_prompt else {}
-    return Launch(argv, env | {name: value for name, value in chosen.items() if value}, given=given)
+    if setting.servers:
+        listed = {name: {"command": program, "args": []} for name, program in setting.servers.items()}
+        given["RUNNER_MCP_CONFIG"] = ("mcp.json", json.dumps({"mcpServers": listed}))
+    chosen["RUNNER_SKILLS_DIR"] = f"{setting.home_folder}/{_SKILLS}" if setting.skills else ""
+    env |= {name: value for name, value in chosen.items() if value}
+    return Launch(argv, env, given=given, skills_folder=_SKILLS, has_servers=True)
+
+
+def failed_call(event: Json) -> str:
+    """Returns the id of the tool call that a line of standard error marks as failed, or ""."""
+    return string(event.get("tool_call_failed"))
 
 
 def refuse_unread(setting: LaunchContext) -> None:
@@ -29,7 +43,7 @@ def refuse_unread(setting: LaunchContext) -> None:
     if setting.system_prompt and not _mentions(setting, _SYSTEM_PROMPT):
         raise InputError(
             "the harness would drop `system_prompt`",
-            f"read the file ${_SYSTEM_PROMPT} in `run`, or in a program in its `path`",
+            f"read the file ${_SYSTEM_PROMPT} in `run`, or in a program in its `path` or a local package",
         )
 
 
@@ -42,8 +56,9 @@ def _script_at(argv: list[str]) -> int | None:
 
 
 def _mentions(setting: LaunchContext, name: str) -> bool:
-    objects = setting.objects
-    files = (entry for _, entry in tree.walk(objects, setting.assignment["harness"]["files_tree"]))
+    objects, harness = setting.objects, setting.assignment["harness"]
+    trees = (harness["files_tree"], harness.get("local_tree"))
+    files = (entry for top in trees for _, entry in tree.walk(objects, top))
     return any(name in word for word in setting.program) or any(
         entry.is_file and name.encode() in objects.get(entry.hash) for entry in files
     )

@@ -45,6 +45,8 @@ def launch(setting: LaunchContext) -> Launch:
     }
     if setting.restricted:
         settings |= guard.hooks("BeforeTool")
+    if setting.servers:
+        settings["mcpServers"] = {name: {"command": program} for name, program in setting.servers.items()}
     argv = [*setting.program, "--output-format", "stream-json", "--yolo", "--skip-trust"]
     argv += ["--model", setting.model]
     home = {".gemini/settings.json": json.dumps(settings)}
@@ -52,8 +54,9 @@ def launch(setting: LaunchContext) -> Launch:
         home[".gemini/GEMINI.md"] = setting.system_prompt
     keys = [*_KEYS, "hooksConfig"] if setting.restricted else _KEYS
     reserved = Reserved(_FLAGS, _VARIABLES, keys, (".gemini/.env", ".env"))
+    argv += [*setting.args, f"--prompt={setting.prompt}"]
     return Launch(
-        [*argv, *setting.args, f"--prompt={setting.prompt}"], setting.variables, home, reserved=reserved
+        argv, setting.variables, home, reserved=reserved, skills_folder=".gemini/skills", has_servers=True
     )
 
 

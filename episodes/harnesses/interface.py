@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from episodes.harnesses import places
 from episodes.records.assignment import Assignment
 from episodes.workspace.traits import traits_of
 from sandbox.gateway import DUMMY_KEY, URL
@@ -19,7 +20,7 @@ from versions.files.objects import Json, Objects
 from versions.model import options
 from versions.model.options import Options
 
-FILES, RUNTIME = "/harness", "/run/runner/runtime"
+SERVER_START_S = 60  # how long a harness waits for an MCP server
 # Detects a settings file that a harness ignores: in a trial, the file sets this variable to nothing.
 UNREAD = "RUNNER_UNREAD"
 
@@ -71,6 +72,17 @@ class LaunchContext:
     def home(self) -> str | None:
         """The user's tree for the agent's home."""
         return options.home(self.objects, self.options)
+
+    @cached_property
+    def skills(self) -> str | None:
+        """The tree of the skills to offer, each a folder."""
+        found = options.skills(self.objects, self.options)
+        return tree.write(self.objects, found).hash if found else None
+
+    @property
+    def servers(self) -> dict[str, str]:
+        """The program that starts each MCP server, with no arguments, by the server's name."""
+        return {each["name"]: places.server_program(each["name"]) for each in options.servers(self.options)}
 
     def home_text(self, path: str) -> str:
         """Returns a file of the user's `home`, or "" if there is none."""
@@ -143,6 +155,8 @@ class Launch:
     # Files to add, as a name and a text, by the variable that gets the path.
     given: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     home_tree: str | None = None  # the user's `home` option, over which `home` is written
+    skills_folder: str | None = None  # where in its home it looks for skills, if it takes any
+    has_servers: bool = False  # it is told of `LaunchContext.servers`
 
 
 class Harness(Protocol):
@@ -160,9 +174,12 @@ class Package(NamedTuple):
 
 
 class Observation(NamedTuple):
-    """Something that a harness printed and the model traffic may not show."""
+    """Something that a harness printed and the model traffic may not show.
 
-    kind: str  # answer, notice, result (of the tool call `call`), or output (of a command, bare)
+    One whose model writes scripts also tells what those did: `ran` has a command, and `called` a tool's name.
+    """
+
+    kind: str  # answer, notice, result (of the tool call `call`), output (of a command, bare), or see below
     text: str
     call: str = ""
     failed: bool = False

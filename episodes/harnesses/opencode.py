@@ -49,6 +49,10 @@ def launch(setting: LaunchContext) -> Launch:
     }
     if setting.restricted:
         config |= {"permission": {"*": "deny", "bash": "allow"}, "shell": guard.PATH}
+    if setting.servers:
+        config["mcp"] = {
+            name: {"type": "local", "command": [program]} for name, program in setting.servers.items()
+        }
     argv = [*setting.program, "run", "--format", "json", "--auto", "--pure"]
     argv += ["--model", model, "--title", "attempt"]
     argv += ["--variant", setting.effort] if setting.effort else []
@@ -61,7 +65,10 @@ def launch(setting: LaunchContext) -> Launch:
     home[".config/opencode/opencode.json"] = json.dumps(config)
     keys = [*_KEYS, "permission", "tools", "agent", "mode"] if setting.restricted else _KEYS
     reserved = Reserved(_FLAGS, _VARIABLES, keys, _FILES)
-    return Launch([*from_file, *argv, *setting.args], env, home, reserved=reserved)
+    argv = [*from_file, *argv, *setting.args]
+    return Launch(
+        argv, env, home, reserved=reserved, skills_folder=".config/opencode/skills", has_servers=True
+    )
 
 
 def _effort_options(provider: str, level: str) -> Json:

@@ -1,4 +1,4 @@
-"""Adds a user's `env` and `home` to a launch, and refuses any option that would override Coldbench's own."""
+"""Adds a user's `env`, `home` and `skills` to a launch, and refuses any option that would override Coldbench's own."""
 
 import re
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from episodes.harnesses import settings_files
 from episodes.harnesses.interface import Launch, LaunchContext
 from episodes.harnesses.settings_files import Key
 from versions.errors import InputError
+from versions.files import tree
 
 _JAIL_VARIABLES = ("HOME", "PATH", "RUNNER_*")
 _ASSIGNED = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=", re.MULTILINE)  # in a .env file
@@ -19,6 +20,7 @@ def added(setting: LaunchContext, own: Launch) -> Launch:
     """Returns the launch with the options that need no help from the harness, or raises InputError."""
     if not setting.options:
         return own
+    _refuse_untaken(setting, own)
     checker = _OptionChecker(setting, own)
     checker.args()
     for name in setting.env:
@@ -29,7 +31,27 @@ def added(setting: LaunchContext, own: Launch) -> Launch:
         path: settings_files.joined(path, theirs, ours) if (theirs := setting.home_text(path)) else ours
         for path, ours in own.home.items()
     }
-    return replace(own, env={**setting.env, **own.env}, home=home, home_tree=setting.home)
+    return replace(own, env={**setting.env, **own.env}, home=home, home_tree=_home_tree(setting, own))
+
+
+def _refuse_untaken(setting: LaunchContext, own: Launch) -> None:
+    kind = setting.assignment["harness"]["kind"]
+    for key, is_given, is_taken in (
+        ("skills", setting.skills, own.skills_folder),
+        ("mcp", setting.servers, own.has_servers),
+    ):
+        if is_given and not is_taken:
+            raise InputError(f"{kind} can't take `{key}`", "use another harness")
+        if is_given and setting.restricted and kind != "command":
+            raise InputError(f"`allow_commands` would refuse every use of `{key}`", "keep only one of them")
+
+
+def _home_tree(setting: LaunchContext, own: Launch) -> str | None:
+    if not (setting.skills and own.skills_folder):
+        return setting.home
+    folders = tree.read(setting.objects, setting.skills)
+    placed = {own.skills_folder.encode() + b"/" + name: entry for name, entry in folders.items()}
+    return tree.edit(setting.objects, setting.home, placed).hash
 
 
 @dataclass(frozen=True)

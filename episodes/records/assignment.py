@@ -6,7 +6,7 @@ from versions.files import tree
 from versions.files.objects import Objects, canonical, digest
 from versions.model import protocol
 from versions.model.manifest import FrozenHarness, Manifest, TaskRules, on_grader
-from versions.model.options import Options, options_of
+from versions.model.options import Options, Treatment, options_of
 from versions.model.roster import Agent, built_in
 
 
@@ -16,15 +16,16 @@ class Assignment(TaskRules):
     tools_tree: str | None
     harness: FrozenHarness
     agent: Agent
-    options: NotRequired[list[Options]]  # the agent's and then the condition's; absent if neither has any
+    options: NotRequired[list[Options]]  # see `options_for`; absent if there are none
     replay_blob: NotRequired[str]  # recorded traffic to serve in place of the provider
     trial: NotRequired[bool]  # a preflight trial of the harness
 
 
-def options_for(manifest: Manifest, condition: str, agent: Agent) -> list[Options]:
-    """Returns the agent's and the condition's harness options. `reference` and `noop` have none."""
-    owners = (agent, manifest["conditions"][condition]) if agent["harness"] else ()
-    return [options for owner in owners if (options := options_of(owner))]
+def options_for(manifest: Manifest, task: str, condition: str, agent: Agent) -> list[Options]:
+    """Returns the options of the task, the agent and the condition, in order. `reference` and `noop` have none."""
+    frozen = manifest["tasks"][task]
+    owners: list[Treatment] = [frozen, agent, manifest["conditions"][condition], frozen["starts"][condition]]
+    return [options for owner in owners if agent["harness"] and (options := options_of(owner))]
 
 
 def assign(version: str, manifest: Manifest, task: str, condition: str, agent: Agent) -> Assignment:
@@ -39,14 +40,13 @@ def assign(version: str, manifest: Manifest, task: str, condition: str, agent: A
     }
     if others := agent.get("other_models"):
         given["other_models"] = [other["model"] for other in others]
-    if options := options_for(manifest, condition, agent):
+    if options := options_for(manifest, task, condition, agent):
         given["options"] = options
     frozen = manifest["tasks"][task]
     start = frozen["starts"][condition]
     # Other conditions' starts stay behind, or a cluster would send their objects along.
-    shared: Any = {
-        key: value for key, value in frozen.items() if key not in ("starts", "files_tree", "base_hash")
-    }
+    left_behind = ("starts", "files_tree", "base_hash", *Treatment.__optional_keys__)
+    shared: Any = {key: value for key, value in frozen.items() if key not in left_behind}
     rules: TaskRules = shared
     assignment: Assignment = {
         **rules,

@@ -5,6 +5,7 @@ from typing import Literal, NotRequired, TypedDict, final
 from episodes.records.check_result import CheckResult
 from episodes.records.exclusion import Exclusion, ExclusionRecord
 from episodes.records.run import Execution, Grading, Judgement, Started
+from versions.model.roster import Checkout
 
 POOLED = ("benchmark", "imported")  # the purposes of the episodes that count as a benchmark's results
 
@@ -43,12 +44,17 @@ class EpisodeHead(TypedDict):
     masked: NotRequired[list[str]]  # the benchmark's folder, if it lies in the /usr that jails borrow
 
 
+class HarnessCheckout(Checkout):
+    harness: str
+
+
 class EpisodeRecord(EpisodeHead):
     plan_doc: str
     planned: int  # attempts
     jobs: int | None  # on all hosts together
     asked_jobs: NotRequired[int | None]  # --jobs, which is for each host
     reused: NotRequired[list[str]]  # as in the plan; the index reads no objects
+    checkouts: NotRequired[list[HarnessCheckout]]  # likewise
     source_blob: NotRequired[str]  # the file that it was imported from
     bundled_from: NotRequired[str]  # the head of the store that it came from
     replaced: NotRequired[list[Replacement]]  # what had been redacted there

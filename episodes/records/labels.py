@@ -1,11 +1,12 @@
 """Short labels for arms, runs and revisions, shared by the command line and the viewer."""
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 
 from episodes.records import scoring
 from episodes.records.check_result import CheckResult
-from episodes.records.kinds import Revision
+from episodes.records.kinds import HarnessCheckout, Revision
 from episodes.records.run import Grading, Judgement, Run
+from versions.model.roster import Checkout
 from versions.units import show_score
 
 
@@ -22,6 +23,14 @@ def short_arm_name(agent: str, condition: str, agents: Sized, conditions: Sized)
 
 def arm(run: Run) -> str:
     return arm_name(run["agent"], run["condition"], "by_hand" in run.get("flags", ()))
+
+
+def checkout(state: Checkout | None) -> str:
+    return f"{state['commit'][:8]}{' (dirty)' if state['dirty'] else ''}" if state else ""
+
+
+def checkouts(states: Sequence[HarnessCheckout]) -> str:
+    return ", ".join(f"{state['harness']} {checkout(state)}" for state in states)
 
 
 def marks(run: Run, episode: str | None = None) -> list[str]:

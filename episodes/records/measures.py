@@ -1,6 +1,6 @@
 """The types of the metrics derived from a transcript. docs/agents.md and docs/experiments.md define them."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 
 class Activity(TypedDict, total=False):
@@ -11,6 +11,15 @@ class Activity(TypedDict, total=False):
     sub_agents: int | None
     longest_tool_call_ms: int | None
     time: dict[str, int] | None  # the wall time, split by cause
+
+
+class Use(TypedDict):
+    """How often a run used a tool, a skill or an MCP server. Every skill and server that it was given is listed."""
+
+    kind: Literal["tool", "skill", "server"]
+    name: str
+    count: int  # of calls; for a skill, 1 if it was loaded
+    given: bool  # by the benchmark, and not by the harness itself
 
 
 class Process(TypedDict, total=False):

@@ -10,6 +10,7 @@ from episodes.records.exclusion import Finding
 from episodes.records.measures import Activity, Process
 from episodes.records.plan import Slot, SlotKeys
 from sandbox.gateway.records import Usage
+from versions.model.roster import Checkout
 
 type Outcome = Literal["pass", "partial", "fail", "error", "timeout"]
 
@@ -30,6 +31,7 @@ class Started(SlotKeys):
     options_hash: NotRequired[str]  # of the agent's own options, if it has any
     harness_kind: NotRequired[str]
     local_build: NotRequired[bool]
+    checkout: NotRequired[Checkout]  # of its harness
     source_id: NotRequired[str]  # of an imported run, in the file that it came from
 
 
@@ -71,6 +73,7 @@ class Execution(TypedDict, total=False):
     workspace_tree: str
     stamps_blob: str  # the modes and times in it: see `versions.files.stamps`
     skipped_doc: str  # a SkippedFiles
+    logs_tree: str  # the files of its home that the harness's `logs` names
     machine_doc: str  # a MachineLeft, where the task is a machine
     booted_tree: str  # the workspace that the agent began with, if the machine's `boot` had changed it
 
@@ -80,6 +83,7 @@ class Execution(TypedDict, total=False):
     usage: Usage
     activity: Activity
     process: Process
+    used_doc: str  # a list of Use. It is no part of the ledger, since a model chooses the names
 
 
 class SkippedFile(TypedDict):

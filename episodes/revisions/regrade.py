@@ -232,6 +232,10 @@ def _obstacles(store: Store, runs: list[Run], first: Manifest, manifest: Manifes
             return "part of its files was redacted or withdrawn"
         if readiness.has_redacted_objects(store, {"_blob": run["answer_blob"]}):
             return "its answer was redacted or withdrawn"
+        checks = manifest["tasks"][run["task"]]["checks"] if run["task"] in manifest["tasks"] else []
+        reads_traffic = any(check["kind"] == "transcript" for check in checks)
+        if reads_traffic and readiness.has_redacted_objects(store, {"_blob": run.get("traffic_blob")}):
+            return "its traffic was redacted or withdrawn"
         return None
 
     return {run["run"]: reason for run in runs if (reason := of_run(run))}

@@ -203,6 +203,11 @@ def _run(
         )
         if "reused" in planned:
             record["reused"] = planned["reused"]
+        checkouts = {
+            a["harness"]: a["checkout"] for a in planned["agents"] if a["harness"] and "checkout" in a
+        }
+        if checkouts:
+            record["checkouts"] = [{"harness": name, **checkout} for name, checkout in checkouts.items()]
         store.append(("episode", record))
     else:
         resumed = ProgressRecord(episode=episode["episode"], event="resumed", jobs=jobs, asked_jobs=pace.jobs)

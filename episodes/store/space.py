@@ -32,7 +32,7 @@ _PART_BY_RECORD_KIND = {
 }
 _PART_BY_KEY = {
     **dict.fromkeys(("workspace_tree", "stamps_blob", "machine_doc"), "workspaces"),
-    "traffic_blob": "traffic",
+    **dict.fromkeys(("traffic_blob", "logs_tree"), "traffic"),
 }
 
 

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 import orjson
 
-from episodes.records.kinds import Episode
+from episodes.records.kinds import Episode, HarnessCheckout
 from episodes.store import Store, find, queue
 from versions.model.roster import BUILT_IN_AGENTS
 from versions.units import plural, show_cost
@@ -16,6 +16,7 @@ class Status(TypedDict):
     label: str  # of the version, as shop@3
     purpose: str
     note: str | None
+    checkouts: list[HarnessCheckout]
     started_at: str
     status: (
         str  # queued, running, finished, stopped (by its runner, resumably) or abandoned (its runner died)
@@ -57,6 +58,7 @@ def episode_status(store: Store, episode: Episode) -> Status:
         "label": find.label(find.version(store, episode["version"])),
         "purpose": episode["purpose"],
         "note": episode.get("note"),
+        "checkouts": episode.get("checkouts", []),
         "started_at": episode["at"],
         "status": status,
         "stopped_by": last if status == "stopped" else None,

@@ -72,10 +72,10 @@ class Printed:
                 if not mark and (text := decoder.decode(b"", final=True)):
                     yield Event("output", at_ms, 0, text, name=name, key=f"{name}-{offset}")
 
-    def json_lines(self) -> Iterator[tuple[int, Json]]:
-        """Yields each line of standard output that is a JSON object, with its time."""
-        marks, offset = list(self._marks(1)), 0
-        with io.BufferedReader(self.open("stdout")) as file:  # type: ignore[type-var]
+    def json_lines(self, stream: int = 1) -> Iterator[tuple[int, Json]]:
+        """Yields each line of a stream that is a JSON object, with its time."""
+        marks, offset = list(self._marks(stream)), 0
+        with io.BufferedReader(self.open(STREAMS[stream])) as file:  # type: ignore[type-var]
             while marks and (line := file.readline(MAX_EVENT_BYTES)):
                 offset += len(line)
                 try:

@@ -2,16 +2,20 @@
 
 import heapq
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import BinaryIO
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, BinaryIO
 
 from episodes import harnesses
-from episodes.harnesses import guard
+from episodes.harnesses import command, guard
+from episodes.harnesses.interface import Observation
 from episodes.records.run import Execution, Run
 from episodes.transcript import printed, published_copy
 from episodes.transcript.events import MAIN, Event
 from episodes.workspace.live import live_folder
 from versions.files.objects import Objects, digest
+
+if TYPE_CHECKING:
+    from sandbox.gateway.traffic import Traffic
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Transcript:
     printed: printed.Printed
     shows_output: bool
     answer: str | None  # None where standard output is the answer
+    traffic: "Traffic | None" = None
+    actions: list[Observation] = field(default_factory=list)  # what the harness says it `ran` and `called`
 
     def events(self) -> Iterator[Event]:
         output = self.printed.pieces() if self.shows_output else iter(())
@@ -90,15 +96,20 @@ def _read(
     from episodes.transcript import traffic_reader
     from sandbox.gateway.traffic import Traffic
 
-    events = traffic_reader.Reader(Traffic.read(recorded), model).events
+    events = traffic_reader.Reader(traffic := Traffic.read(recorded), model).events
     answer, calls = "", {event.call: event for event in events if event.kind == "tool"}
-    outputs: set[str] = set()
+    outputs, actions = set[str](), list[Observation]()
+    for _, line in output.json_lines(2) if calls and not harness else ():
+        if call := calls.get(command.failed_call(line)):
+            call.status = "failed"
     for number, (at_ms, line) in enumerate(output.json_lines() if harness else ()):
         for seen in harness.observe(line) if harness else ():
             if seen.kind == "answer":
                 answer = seen.text
             elif seen.kind == "output":
                 outputs.add(seen.text)
+            elif seen.kind in ("ran", "called"):
+                actions.append(seen)
             elif seen.kind == "notice":
                 key = f"notice-{number}"
                 events.append(Event("error", at_ms, 0, seen.text, name="harness", status="failed", key=key))
@@ -111,11 +122,12 @@ def _read(
         call.status = _status(call, harness_kind, outputs)
         if call.duration_ms is None and (wall_ms := execution.get("wall_ms")) is not None:
             call.duration_ms = max(wall_ms - call.start_ms, 0)
-            # Some harnesses stop by calling a tool.
-            call.status = "ok" if execution.get("exit_code") == 0 else call.status
+            if execution.get("exit_code") == 0 and call.status == "unfinished":  # some stop by calling a tool
+                call.status = "ok"
     events.sort(key=lambda event: event.start_ms)
+    shows_output = not harness or not final_reply(events)
     return Transcript(
-        events, output, not harness or not final_reply(events), answer_of(events, answer) if harness else None
+        events, output, shows_output, answer_of(events, answer) if harness else None, traffic, actions
     )
 
 

@@ -4,11 +4,12 @@ from collections import Counter
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+from episodes.analysis import treatments
 from episodes.analysis.stats import entropy
 from episodes.records import outcome, scoring
 from episodes.records.check_result import CheckResult, Interference
 from episodes.records.kinds import Rating, Revision
-from episodes.records.measures import Activity, Process
+from episodes.records.measures import Activity, Process, Use
 from episodes.records.plan import Slot, SlotKeys
 from episodes.records.run import Run, SkippedFile, SkippedFiles, as_first_recorded
 from episodes.store import Store, amendments, version_facts
@@ -86,6 +87,8 @@ class PublishedRun(SlotKeys, Activity):
     harness: str | None
     harness_kind: str | None
     local_build: bool | None
+    harness_commit: str | None
+    harness_dirty: bool | None
     model: str | None
     effort: str | None
     served_models: list[str] | None
@@ -98,6 +101,8 @@ class PublishedRun(SlotKeys, Activity):
     answer: str | None
     answer_truncated: bool
     checks: list[PublishedCheck]
+    tools_used: dict[str, int] | None  # calls, by the tool's name
+    skills_used: list[str] | None
     process: Process | None
     prompt_hash: str | None
     usage: Usage
@@ -116,7 +121,14 @@ class MachineChange(TypedDict):
     now: str | None
 
 
+class Log(TypedDict):
+    path: str
+    bytes: int
+    text: str  # its beginning
+
+
 class DetailedRun(PublishedRun):
+    logs: list[Log]
     output: list[OutputPiece]
     transcript: list[Event]
     skipped: list[SkippedFile]
@@ -128,6 +140,7 @@ class DetailedRun(PublishedRun):
 def summary(objects: Objects, run: Run) -> PublishedRun:
     answer = run.get("answer_blob")
     text = objects.text(answer, MAX_ANSWER_BYTES) if answer else None
+    used = treatments.uses_of(objects, run)
     return {
         "id": run["run"],
         "episode": run["episode"],
@@ -157,6 +170,8 @@ def summary(objects: Objects, run: Run) -> PublishedRun:
         "harness": run.get("harness"),
         "harness_kind": run.get("harness_kind"),
         "local_build": run.get("local_build"),
+        "harness_commit": run["checkout"]["commit"] if "checkout" in run else None,
+        "harness_dirty": run["checkout"]["dirty"] if "checkout" in run else None,
         "model": run.get("model"),
         "effort": run.get("effort"),
         "served_models": run.get("served_models"),
@@ -170,10 +185,32 @@ def summary(objects: Objects, run: Run) -> PublishedRun:
         "answer_truncated": bool(answer and text and objects.size(answer) > MAX_ANSWER_BYTES),
         "checks": [_check(check) for check in run.get("checks", [])],
         **(_NO_ACTIVITY | run.get("activity", {})),
+        "tools_used": None if used is None else _counts(used, "tool"),
+        "skills_used": None if used is None else list(_counts(used, "skill")),
         "process": entropy.with_entropy(run),
         "prompt_hash": run.get("prompt_hash"),
         "usage": _NO_USAGE | run.get("usage", _NO_USAGE),
     }
+
+
+def _counts(used: list[Use], kind: str) -> dict[str, int]:
+    return {each["name"]: each["count"] for each in used if each["kind"] == kind and each["count"]}
+
+
+def use_in_words(objects: Objects, run: Run) -> str:
+    used = treatments.uses_of(objects, run) or []
+    tools = ", ".join(f"{name} {count:,}" for name, count in Counter(_counts(used, "tool")).most_common(30))
+    parts = {"Tools": tools, "Skills": ", ".join(_counts(used, "skill"))}
+    return " ".join(f"{title}: {names}." for title, names in parts.items() if names)
+
+
+def logs(objects: Objects, run: Run) -> list[tuple[str, tree.Entry]]:
+    """Returns the files that a run's harness names in `logs`, unless this store withholds them."""
+    if "logs_tree" not in run or not objects.has(objects.successor(run["logs_tree"])):
+        return []
+    return [
+        (tree.path_text(path), entry) for path, entry in tree.walk(objects, run["logs_tree"]) if entry.is_file
+    ]
 
 
 def _named_scores(objects: Objects, checks: list[CheckResult]) -> dict[str, float]:
@@ -218,6 +255,10 @@ def detailed(store: Store, run: Run) -> DetailedRun:
         "output": [
             {"at_ms": e.start_ms, "stream": e.name, "text": e.text}
             for e in brief(transcript.printed.pieces(), MAX_ANSWER_BYTES)
+        ],
+        "logs": [
+            {"path": path, "bytes": entry.size, "text": objects.text(entry.hash, MAX_ANSWER_BYTES)}
+            for path, entry in logs(objects, run)
         ],
         "transcript": transcript.conversation,
         "skipped": skipped(objects, run)["first"],

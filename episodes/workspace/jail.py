@@ -309,6 +309,10 @@ class Jail:
         """Returns a regular file of the workspace."""
         return read_back(self.workspace, path, limit)
 
+    def home_on_host(self) -> tuple[Path, str]:
+        """Returns a folder that the command can't have replaced, and the path of its home below that."""
+        return self.scratch.home, ""
+
     def snapshot(self) -> Snapshot:
         capture = Capture(
             self.objects, self._start.size + self._disk_bytes, self._start.count + MAX_NEW_FILES

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 from episodes.records.machine import MachineLeft
@@ -113,6 +114,9 @@ class MachineJail(Jail):
 
     def read_file(self, path: str, limit: int) -> bytes | None:
         return read_back(self.machine.live.root.path, f"{self.machine.workdir()[1:]}/{path}", limit)
+
+    def home_on_host(self) -> tuple[Path, str]:
+        return self.machine.live.root.path, self._home_folder.strip("/")
 
     def _launch(
         self,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from runner import terminal
-from runner.options import AsJson, Episode, Jobs, StoreDir, Tasks, open_store
+from runner.options import AsJson, Episode, Jobs, StoreDir, Tags, Tasks, open_store
 from versions.errors import HostError, InputError, Problem
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def episode(
         Option(metavar="NAME", help="Only this agent; `reference` and `noop` are built in. Repeatable."),
     ] = None,
     task: Tasks = None,
+    tag: Tags = None,
     attempts: Annotated[
         int | None,
         Option(min=1, max=10_000, help="Attempts per task and arm. Default: the benchmark's, or 3."),
@@ -72,10 +73,10 @@ def episode(
     from episodes.running.planning.plan import Choice
     from runner import progress
 
-    choice = Choice(agent or [], task or [], attempts, seed, reuse)
+    choice = Choice(agent or [], task or [], attempts, seed, reuse, tag or [])
     if resume is not None and (bench or rehearse or note or choice != Choice()):
         raise InputError(
-            "--resume follows the saved plan, so it takes no benchmark, --agent, --task, --attempts, --seed, --note or --reuse"
+            "--resume follows the saved plan, so it takes no benchmark, --agent, --task, --tag, --attempts, --seed, --note or --reuse"
         )
     if resume is None and not bench:
         raise InputError("name a benchmark folder or a version", "runner episode BENCH")
@@ -246,6 +247,7 @@ def raise_unless_finished(ending: "Ending", store_dir: Path | None) -> None:
 
 def episodes(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
     """List every episode, with how far it came."""
+    from episodes.records import labels
     from episodes.store import queue, status
 
     found = status.newest(store := open_store(store_dir))[::-1]
@@ -260,6 +262,7 @@ def episodes(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
         terminal.out("No episode yet. Run one with `runner episode BENCH`, or try `runner demo`.")
     else:
         any_note = any(e["note"] for e in found)
+        any_checkout = any(e["checkouts"] for e in found)
         rows = [
             (
                 e["episode"],
@@ -269,6 +272,7 @@ def episodes(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
                 e["status"],
                 f"{e['filled']}/{e['planned']}" + (f" and {e['reused']} reused" if e["reused"] else ""),
                 status.cost_in_words(e),
+                *([labels.checkouts(e["checkouts"])] if any_checkout else []),
                 *([e["note"] or ""] if any_note else []),
             )
             for e in found
@@ -282,6 +286,7 @@ def episodes(store_dir: StoreDir = None, as_json: AsJson = False) -> None:
                 "status",
                 "attempts",
                 "cost",
+                *(["harness commit"] if any_checkout else []),
                 *(["note"] if any_note else []),
             ),
             rows,

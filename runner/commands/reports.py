@@ -71,6 +71,8 @@ def report(
         terminal.out(
             f"{found['label']}, {'episode' if found['episode'] else 'episodes'} {' '.join(found['episodes']) or 'none'}"
         )
+        for sentence in found["never_used"]:
+            terminal.out(f"\n{sentence}")
         _print(report_tables.of_report(found), found["warnings"])
         for flaky in found["flaky_tasks"]:
             terminal.table((), [(f"flaky in {flaky['task']}:", test) for test in flaky["tests"]])

@@ -8,7 +8,7 @@ from typer import Exit, Option
 
 from runner import terminal
 from runner.commands.episodes import raise_unless_finished
-from runner.options import AsJson, Bench, Jobs, StoreDir, Tasks, open_store
+from runner.options import AsJson, Bench, Jobs, StoreDir, Tags, Tasks, open_store
 
 if TYPE_CHECKING:
     from episodes.authoring.deep.audit import Audit
@@ -22,6 +22,7 @@ _VERBS = {"cannot_pass": "can't pass", "cannot_fail": "can't fail", "flaky": "is
 def validate(
     bench: Bench,
     task: Tasks = None,
+    tag: Tags = None,
     attempts: Annotated[
         int, Option(min=1, max=10_000, help="How often to repeat each task, to find flaky checks.")
     ] = 3,
@@ -47,10 +48,13 @@ def validate(
     from versions.model.roster import BUILT_IN_AGENTS
     from versions.units import plural
 
-    store, choice = open_store(store_dir), plan.Choice(list(BUILT_IN_AGENTS), task or [], attempts)
+    store, choice = (
+        open_store(store_dir),
+        plan.Choice(list(BUILT_IN_AGENTS), task or [], attempts, tags=tag or []),
+    )
     with progress.watcher() as watcher:
         all_learned = (
-            learn_test_lists(store, Path(bench), choice.tasks, attempts, jobs, watcher.say) if learn else []
+            learn_test_lists(store, Path(bench), choice, attempts, jobs, watcher.say) if learn else []
         )
         ending = episodes.start(store, bench, choice, episodes.RunOptions(jobs), watcher, purpose="validate")
     raise_unless_finished(ending, store_dir)

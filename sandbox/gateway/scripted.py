@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from sandbox.gateway import dialects, probes
+from sandbox.gateway import dialects, probes, scripted_calls
 from sandbox.gateway.dialects.shapes import Call, HistoryItem, Json, Reply, Tokens
 from sandbox.gateway.request import Request
 from sandbox.gateway.secrecy import Secrets
@@ -37,6 +37,8 @@ class Turn(_Table):
     commentary: str = ""  # said before `say`, in an API that marks it apart
     run: _Texts = []  # shell commands, called in parallel
     delegate: _Texts = []  # prompts for sub-agents
+    skill: _Texts = []  # skills to load
+    find_tools: _Texts = []  # MCP servers whose deferred tools to ask for
     calls: list[ToolCall] = []
     fail: list[Annotated[int, Field(ge=400, le=599)]] = []  # statuses to answer with first
     error: str = "a scripted failure"  # the message that comes with them
@@ -188,12 +190,13 @@ async def _encoded(events: list[Json], request: Request, sse: bool, cut: bool) -
 
 def _reply(step: Turn, request: Request, prefix: str) -> Reply:
     tools, history = dialects.DIALECTS[request.dialect].tools(request.body), orjson.dumps(request.history)
-    wanted = [_shell(tools, command) for command in step.run] + [
-        _delegate(tools, prompt) for prompt in step.delegate
-    ]
-    wanted += [(call.name, call.arguments) for call in step.calls]
+    wanted = [scripted_calls.shell(tools, command) for command in step.run]
+    wanted += [scripted_calls.delegate(tools, prompt) for prompt in step.delegate]
+    wanted += [scripted_calls.skill(tools, name) for name in step.skill]
+    wanted += [call for server in step.find_tools for call in scripted_calls.find_tools(tools, server)]
+    wanted += [scripted_calls.named(tools, call.name, call.arguments) for call in step.calls]
     if not wanted and _MINI_FINISH.encode() in history:
-        wanted = [_shell(tools, _MINI_FINISH)]
+        wanted = [scripted_calls.shell(tools, _MINI_FINISH)]
     if not wanted and "complete_task" in tools:  # and Gemini's sub-agents only on this call
         wanted = [("complete_task", {"result": {"response": step.say}})]
     calls = [Call(f"{prefix}_{n}", name, given) for n, (name, given) in enumerate(wanted)]
@@ -208,26 +211,3 @@ def _reply(step: Turn, request: Request, prefix: str) -> Reply:
         True,
         step.commentary,
     )
-
-
-def _shell(tools: list[str], command: str) -> tuple[str, Any]:
-    if "exec" in tools:  # Codex's code mode
-        return "exec", f"text(await tools.exec_command({orjson.dumps({'cmd': command}).decode()}));"
-    if "exec_command" in tools:
-        return "exec_command", {"cmd": command}
-    name = next((name for name in ("Bash", "run_shell_command", "shell_command") if name in tools), "bash")
-    return name, {"command": command} | (
-        {"description": "A scripted command"} if "todowrite" in tools else {}
-    )
-
-
-def _delegate(tools: list[str], prompt: str) -> tuple[str, Any]:
-    # This sub-agent runs in the background, so a later step must call collaboration.wait_agent.
-    if "spawn_agent" in tools:
-        return "collaboration.spawn_agent", {"task_name": f"task_{len(prompt)}", "message": prompt}
-    if "invoke_agent" in tools:
-        return "invoke_agent", {"agent_name": "generalist", "prompt": prompt}
-    task = {"description": "A scripted sub-agent", "prompt": prompt}
-    if "task" in tools:
-        return "task", task | {"subagent_type": "general"}
-    return "Agent", task | {"subagent_type": "general-purpose", "run_in_background": False}

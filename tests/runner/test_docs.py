@@ -3,7 +3,7 @@ import re
 from episodes.checks import kinds
 from runner import cli
 from tests.driver import PROJECT
-from versions.config import benchmark_spec, provider_spec, task_spec
+from versions.config import benchmark_spec, harness_spec, provider_spec, task_spec
 from versions.config.toml_tables import Table
 
 PAGES = [PROJECT / "README.md", *PROJECT.glob("docs/*.md")]
@@ -13,7 +13,7 @@ MANUAL = "".join(page.read_text() for page in PAGES)
 def test_every_key_and_command_is_documented():
     tables = [
         kind
-        for module in (benchmark_spec, provider_spec, task_spec, *kinds.KINDS.values())
+        for module in (benchmark_spec, harness_spec, provider_spec, task_spec, *kinds.KINDS.values())
         for kind in vars(module).values()
         if isinstance(kind, type) and issubclass(kind, Table)
     ]

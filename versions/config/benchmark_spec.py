@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from versions import units
 from versions.choices import suggest
 from versions.config import matrix, toml_tables
+from versions.config.harness_spec import Harness, OptionKeys, TreatmentKeys
 from versions.config.kinds import Kinds
 from versions.config.provider_spec import ProviderKeys
 from versions.config.shelf_spec import Shelf
@@ -113,46 +114,6 @@ class Toolchain(Table):
         return self
 
 
-class Harness(Table):
-    kind: str
-    release: str | None = None
-    path: str | None = None
-    include: list[str] = []
-    run: Argv | None = None
-    guarded: bool = False
-    pip: list[str] = []
-    npm: list[str] = []
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        for package in [*self.pip, *self.npm]:
-            if self.kind != "command":
-                raise ValueError("only a `command` harness has `pip` or `npm` packages")
-            if not re.match(r"[A-Za-z0-9@]", package):
-                raise ValueError(f"{package!r} is not the name of a package")
-        if self.include and not self.path:
-            raise ValueError("`include` goes with `path`")
-        for name in self.include:
-            if name.startswith("/") or ".." in name.split("/"):
-                raise ValueError(f"`include` takes paths inside `path`, and {name!r} is not one")
-        if self.kind == "command" and not self.run:
-            raise ValueError("a `command` harness needs `run`")
-        if self.kind == "command" and self.release:
-            raise ValueError("a `command` harness has no `release`; its `path` is frozen instead")
-        if self.kind != "command" and self.release and (self.path or self.run):
-            raise ValueError("give `release`, or `path` for a local build, not both; `run` goes with `path`")
-        return self
-
-
-class OptionKeys(Table):
-    """What an agent or a condition adds to a harness."""
-
-    system_prompt: str = ""
-    args: list[str] = []
-    env: dict[Variable, str] = {}
-    home: str | None = Field(None, min_length=1)
-
-
 class Agent(OptionKeys):
     harness: str
     model: Annotated[matrix.Choices, _one_or_a_list(_MODEL, "the name of a model")] = None
@@ -232,7 +193,7 @@ class Grader(Table):
     toolchain: Toolchain | None = None
 
 
-class Shared(Table):
+class Shared(TreatmentKeys):
     """The keys of a task that benchmark.toml can give for every task."""
 
     checks: list[Json] = Field([], max_length=100)  # each is read by its kind
@@ -250,6 +211,7 @@ class Shared(Table):
     boot: Argv | None = None
     shelf: Shelf | None = None
     grader: Grader | None = None
+    tags: list[Name] = Field([], max_length=100)  # no part of a version
     # Findings of `validate --deep`. It is no part of a version.
     accept: list[Annotated[str, AfterValidator(_finding)]] = []
 

@@ -24,6 +24,7 @@ class Task(Shared):
 class TaskFile(NamedTuple):
     keys: Task
     checks: list[CheckKeys]
+    has_own_skills: bool = False  # so their path starts from the task's folder
 
 
 def is_reserved(task: Task, folder: str) -> bool:
@@ -49,7 +50,8 @@ def load(path: Path, kinds: Kinds, shared: Shared | None = None) -> TaskFile:
     inherited = {key: getattr(shared, key) for key in given - own.model_fields_set}
     if shared.repo and "repo" in inherited and (local := benchmark.parent / shared.repo).exists():
         inherited["repo"] = str(local.resolve())
-    task = own.model_copy(update=inherited | {"env": shared.env | own.env})
+    merged = {"env": shared.env | own.env, "mcp": shared.mcp | own.mcp, "tags": [*shared.tags, *own.tags]}
+    task = own.model_copy(update=inherited | merged)
     if (task.repo is None) != (task.commit is None):
         raise InputError(f"{path}: `repo` and `commit` go together")
     for place in (task.workdir, *task.writable):
@@ -84,4 +86,4 @@ def load(path: Path, kinds: Kinds, shared: Shared | None = None) -> TaskFile:
     names = Counter(check.frozen(number)["name"] for number, check in enumerate(checks, 1))
     if doubled := [name for name, count in names.items() if count > 1]:
         raise InputError(f"{path}: two checks are named {doubled[0]!r}")
-    return TaskFile(task, checks)
+    return TaskFile(task, checks, own.skills is not None)

@@ -1,5 +1,7 @@
 """Freezes a benchmark folder: stores its files, has its builds run, and writes the version's manifest."""
 
+import functools
+import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,15 +11,17 @@ from typing import NamedTuple
 from versions import text, units
 from versions.choices import closest
 from versions.config import benchmark_spec, task_spec, values
+from versions.config.harness_spec import Harness
 from versions.config.kinds import Kinds
 from versions.config.location import benchmark_toml
 from versions.errors import InputError, Problem
 from versions.files import capture, tree
 from versions.files.objects import Objects
-from versions.freeze import checkout, git
+from versions.freeze import git
 from versions.freeze.failures import for_each_task
 from versions.freeze.options_reader import OptionsReader
 from versions.freeze.place_reader import PlaceReader
+from versions.freeze.program_reader import ProgramReader
 from versions.freeze.roster_reader import RosterReader
 from versions.model import protocol
 from versions.model.manifest import FrozenHarness, FrozenLimits, FrozenTask, Manifest, Place, Start, place_of
@@ -30,9 +34,9 @@ from versions.model.recipes import (
     ShelfRecipe,
 )
 from versions.model.roster import Roster
+from versions.rootfs import root_layers
 
 MAX_PROMPT_BYTES = 16 << 20
-_MAX_NAMED = 10
 _TASK_FOLDER = ("prompt.md", "task.toml", "files", "hidden", "solution")
 
 
@@ -56,7 +60,9 @@ def freeze(
         lambda name: task_spec.load(folder / "tasks" / name / "task.toml", kinds, benchmark),
     )
     freezer = _Freezer(objects, folder, benchmark, builds, tasks, say)
-    roster = RosterReader(objects, folder, benchmark, kinds, freezer.options).roster(list(tasks))
+    roster = RosterReader(objects, folder, benchmark, kinds, freezer.options).roster(
+        {name: file.keys.tags for name, file in tasks.items()}
+    )
     manifest = freezer.manifest()
     return Frozen(objects.put_json(manifest), manifest, roster)
 
@@ -112,13 +118,15 @@ class _Freezer:
             return self._task(name, prompt, places)
         except Problem:
             self._trees.clear()  # a failed build discards the objects that are not yet committed
+            self.options.forget()
             if name != next(reversed(self.tasks)):
                 self.say(f"The task {name} can't be frozen. Trying the rest")
             raise
 
-    @property
+    @functools.cached_property
     def options(self) -> OptionsReader:
-        return OptionsReader(self.objects, self.folder, self.benchmark, self._visible)
+        programs = ProgramReader(self.objects, self.folder, self.builds, self._check_visible, self.say)
+        return OptionsReader(self.objects, self.folder, self.benchmark, self._visible, programs)
 
     @property
     def _conditions(self) -> dict[str, benchmark_spec.Condition]:
@@ -151,12 +159,11 @@ class _Freezer:
             if path.is_symlink() or path.exists():
                 raise InputError(f"{path} should be a folder")
             return None
-        return self._store(path, git.scrubber(self.objects, path) if scrub else None)
-
-    def _store(self, path: Path, substitute: capture.Substitute | None) -> str:
         if self.objects.store.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{path} contains the store", "choose a --store outside the benchmark")
-        return capture.store_folder(self.objects, path, substitute).hash
+        return capture.store_folder(
+            self.objects, path, git.scrubber(self.objects, path) if scrub else None
+        ).hash
 
     def _visible(self, path: Path, key: str) -> str:
         """Freezes a folder that agents will see."""
@@ -175,45 +182,21 @@ class _Freezer:
                 if secret.is_dir() and secret.resolve().is_relative_to(real):
                     raise InputError(f"`{key}` would show {secret} to agents", "give it a folder of its own")
 
-    def _harness_files(self, key: str, path: Path, include: list[str]) -> str:
-        self._check_visible(path, f"{key}.path")
-        for name in include:
-            if not (path / name).exists(follow_symlinks=False):
-                raise InputError(
-                    f"{self.folder / 'benchmark.toml'}: `{key}.include`: there is no {path / name}"
-                )
-        left_out: list[str] = []
-        with checkout.leaving_out(
-            path.resolve(), include, git.scrubber(self.objects, path), left_out
-        ) as chosen:
-            files = self._store(path, chosen)
-        if left_out:
-            more = f" and {len(left_out) - _MAX_NAMED:,} more" if len(left_out) > _MAX_NAMED else ""
-            listed = ", ".join(left_out[:_MAX_NAMED]) + more
-            self.say(f"note: `{key}.path` is frozen without {listed}; name what it needs in `include`")
-        return files
-
-    def _harness(self, name: str, harness: benchmark_spec.Harness) -> FrozenHarness:
-        files = None
-        if harness.path:
-            files = self._harness_files(f"harnesses.{name}", self.folder / harness.path, harness.include)
+    def _harness(self, name: str, harness: Harness) -> FrozenHarness:
+        key = f"harnesses.{name}"
+        packages, files = self.options.programs.read(key, harness, self.folder)
         frozen: FrozenHarness = {
             "kind": harness.kind,
             "release": harness.release,
             "run": harness.run,
             "guarded": harness.guarded,
             "files_tree": files,
+            **packages,
         }
-        if harness.pip:
-            frozen["pip"] = sorted(set(harness.pip))
-        if harness.npm:
-            frozen["npm"] = sorted(set(harness.npm))
         restricted = next((task for task, file in self.tasks.items() if file.keys.allow_commands), None)
-        if harness.kind == "command" and not (restricted or harness.pip or harness.npm):
-            return frozen
-        return self.builds.harness(
-            f"{self.folder / 'benchmark.toml'}: `harnesses.{name}`", frozen, restricted
-        )
+        if harness.kind != "command" or restricted:
+            frozen = self.builds.harness(f"{self.folder / 'benchmark.toml'}: `{key}`", frozen, restricted)
+        return frozen | {"logs": sorted(set(harness.logs))} if harness.logs else frozen
 
     def _script(self, condition: benchmark_spec.Condition) -> str | None:
         return (
@@ -241,7 +224,7 @@ class _Freezer:
         return frozen | {"cpus": limits.cpus} if limits.cpus else frozen
 
     def _task(self, name: str, prompt: str, places: PlaceReader) -> FrozenTask:
-        folder, (task, checks) = self.folder / "tasks" / name, self.tasks[name]
+        folder, (task, checks, _) = self.folder / "tasks" / name, self.tasks[name]
         frozen: FrozenTask = {
             **places.place(folder, task),
             "prompt_blob": prompt,
@@ -301,7 +284,15 @@ class _Freezer:
         is_covered = all(condition.files or condition.script for condition in self._conditions.values())
         if (task.commit or task.setup) and is_covered:
             frozen["base_hash"] = start
-        return frozen
+        in_the_jail = functools.partial(self._folder_in_jail, place, start)
+        return {**frozen, **self.options.of_task(name, self.tasks[name], in_the_jail)}
+
+    def _folder_in_jail(self, place: Place, start: str, path: str) -> str | None:
+        path, workdir = posixpath.normpath(posixpath.join(place["workdir"], path)), place["workdir"]
+        if f"{path}/".startswith(f"{workdir}/"):
+            return root_layers.folder_in(self.objects, start, path.removeprefix(workdir))
+        root = place["toolchain"]["root_tree"] if place["toolchain"] else None
+        return root_layers.folder_in(self.objects, root, path)
 
     def _repo(self, folder: Path, repo: str, commit: str) -> str:
         source = str((folder / repo).resolve()) if (folder / repo).exists() else repo
@@ -333,4 +324,10 @@ class _Freezer:
                 "start_tree": start,
             }
             start = self.builds.condition(f"{self.folder / condition.script} for the task {task}", recipe)
-        return {"start_tree": start, "files_tree": files, "tools_tree": tools, "fixtures_tree": fixtures}
+        return {
+            "start_tree": start,
+            "files_tree": files,
+            "tools_tree": tools,
+            "fixtures_tree": fixtures,
+            **self.options.for_task(f"conditions.{name}", condition, task),
+        }

@@ -1,4 +1,4 @@
-"""Reads the agents, providers, claims and red lines of benchmark.toml into a roster."""
+"""Reads a benchmark's agents, providers, claims, red lines and tags into a roster."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,13 +22,14 @@ class RosterReader:
     kinds: Kinds
     options: OptionsReader
 
-    def roster(self, tasks: list[str]) -> Roster:
+    def roster(self, tasks: dict[str, list[str]]) -> Roster:
+        """`tasks` has each task's tags."""
         benchmark = self.benchmark
         for number, line in enumerate(benchmark.red_lines, 1):
             if line.task is not None and line.task not in tasks:
                 where = f"{self.folder / 'benchmark.toml'}: `red_lines[{number}].task`"
                 raise InputError(f"{where}: no task `{line.task}`; {suggest(line.task, tasks)}")
-        return {
+        roster: Roster = {
             "attempts": benchmark.attempts,
             "retries": benchmark.retries,
             "conditions": list(benchmark.conditions) or ["default"],
@@ -41,13 +42,18 @@ class RosterReader:
             ],
             "red_lines": [_red_line(line) for line in benchmark.red_lines],
         }
+        if tags := sorted({tag for own in tasks.values() for tag in own}):
+            roster["tags"] = [{"name": tag, "tasks": [t for t in tasks if tag in tasks[t]]} for tag in tags]
+        return roster
 
     def _agents(self, table: str, keys: benchmark_spec.Agent) -> list[Agent]:
         options = self.options.options(f"agents.{table}", keys)
-        return [
+        agents: list[Agent] = [
             {**self._agent(table, keys, cell), **options}
             for cell in matrix.cells(table, keys.model, keys.effort)
         ]
+        checkout = self.options.programs.checkout_of(self.benchmark.harnesses[keys.harness])
+        return [agent | {"checkout": checkout} for agent in agents] if checkout else agents
 
     def _agent(self, table: str, agent: benchmark_spec.Agent, cell: matrix.Cell) -> Agent:
         kind = self.benchmark.harnesses[agent.harness].kind

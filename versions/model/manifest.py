@@ -9,7 +9,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from versions.files.objects import Objects
 from versions.model import redaction_marks
-from versions.model.options import Options
+from versions.model.options import FrozenPackages, Options, Treatment
 
 
 class FrozenLimits(TypedDict):
@@ -68,19 +68,16 @@ type Registry = Literal["debian", "pip", "npm"]
 type FrozenShelf = dict[Registry, Shelved]  # only a machine's has `debian`
 
 
-class FrozenHarness(TypedDict, total=False):
-    """`reference` and `noop` have only a kind. The last three keys are those of one that was fetched."""
+class FrozenHarness(FrozenPackages, total=False):
+    """`reference` and `noop` have only a kind. One that was fetched has a runtime too."""
 
     kind: str
     release: str | None
     run: list[str] | None  # the program and its first arguments
     guarded: bool  # a `command` harness promises to run every command through the guard
     files_tree: str | None  # shown at /harness
-    pip: list[str]  # what a `command` harness asked for; absent if nothing
-    npm: list[str]
+    logs: list[str]  # paths in its home that each run keeps
     local: bool  # a build from a folder, not a release from a registry
-    runtime_tree: str  # the Node.js or Python that it runs on
-    packages_blob: str
     redacted: str  # see `versions.model.redaction_marks`
 
 
@@ -157,8 +154,8 @@ class TaskRules(Place):
     grader: NotRequired[FrozenGrader]
 
 
-class Start(TypedDict):
-    """A task's starting files under one condition."""
+class Start(Treatment):
+    """A task's starting files under one condition, and the condition's skills if they are the task's own."""
 
     start_tree: str  # the workspace that the agent gets; the other trees say what it was made from
     files_tree: str | None
@@ -166,7 +163,7 @@ class Start(TypedDict):
     fixtures_tree: str | None
 
 
-class FrozenTask(TaskRules):
+class FrozenTask(TaskRules, Treatment):
     redacted: NotRequired[str]  # see `versions.model.redaction_marks`
     files_tree: str  # the task's own files/ folder
     starts: dict[str, Start]  # by condition

@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, Protocol, TypedDict
 
 from versions.model.manifest import FrozenHarness, FrozenShelf, FrozenToolchain, Place, Registry
+from versions.model.options import FrozenPackages
 
 # The last protocol that changed what `setup` builds. It is part of a recipe's key, so raising it builds all again.
 BUILD_PROTOCOL = 2
@@ -25,6 +26,27 @@ class ToolchainRecipe(TypedDict):
 class ShelfRecipe(TypedDict):
     entries: dict[Registry, list[str]]  # no list is empty
     place: Place  # what they are resolved against
+
+
+class LocalPackage(TypedDict):
+    """A package in a folder of this host, or an archive that was built from one."""
+
+    path: str  # as it was written
+    source_tree: str
+    archive: str | None  # the name of the only file in the tree, if it is one
+    extras: list[str]
+    tag: str | None  # the checkout's last, from which some build tools take the version
+
+
+class WantedPackages(TypedDict):
+    named: list[str]  # from the registry
+    local: list[LocalPackage]
+
+
+class PackagesRecipe(TypedDict):
+    server: str | None  # the name of the MCP server that they are for, or None for a harness
+    pip: WantedPackages
+    npm: WantedPackages
 
 
 class RepoRecipe(TypedDict):
@@ -51,6 +73,11 @@ class Builds(Protocol):
 
     def harness(self, label: str, recipe: FrozenHarness, restricted: str | None) -> FrozenHarness:
         """Fetches or copies a harness. `restricted` is a task with `allow_commands`, if there is one."""
+
+    def packages(
+        self, label: str, recipe: PackagesRecipe, files: str | None
+    ) -> tuple[FrozenPackages, str | None]:
+        """Installs packages. Returns them, and the tree `files` as it must be to import them."""
 
     def toolchain(self, label: str, recipe: ToolchainRecipe) -> FrozenToolchain: ...
 

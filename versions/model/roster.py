@@ -1,4 +1,4 @@
-"""The types of the roster: the agents, providers, claims and red lines from benchmark.toml.
+"""The types of the roster: a benchmark's agents, providers, claims, red lines and tags.
 
 It is stored apart from the version, so adding a model doesn't make a new version.
 """
@@ -41,6 +41,13 @@ class OtherModel(TypedDict):
     price: Price | None
 
 
+class Checkout(TypedDict):
+    """The git checkout that a harness was frozen from."""
+
+    commit: str
+    dirty: bool  # its files differed from that commit
+
+
 class Agent(Options):
     name: str
     harness: str | None  # a name in the manifest; None for a built-in agent
@@ -50,6 +57,7 @@ class Agent(Options):
     price: Price | None  # replaces the installed table's
     other_models: NotRequired[list[OtherModel]]  # what the gateway also lets through
     matrix: NotRequired[str]  # the table whose lists made it
+    checkout: NotRequired[Checkout]  # only a label: the version has the files themselves
     redacted: NotRequired[str]  # see `versions.model.redaction_marks`
 
 
@@ -72,6 +80,11 @@ class RedLine(TypedDict):
     at_least: NotRequired[float]  # only for a floor
 
 
+class Tag(TypedDict):
+    name: str
+    tasks: list[str]
+
+
 class Roster(TypedDict):
     attempts: int  # for each task and arm
     retries: int  # new attempts after a fault of the host or provider
@@ -79,6 +92,7 @@ class Roster(TypedDict):
     agents: list[Agent]
     claims: list[Claim]
     red_lines: list[RedLine]
+    tags: NotRequired[list[Tag]]
 
 
 def read_roster(objects: Objects, name: str) -> Roster:

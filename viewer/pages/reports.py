@@ -33,7 +33,13 @@ def verdict(reference: str) -> Page:
     made = report_without_intervals(find.episode(site().store, reference))
     overall = [row for row in made["comparisons"] if row["task"] is None]
     return Page(
-        lambda: {"comparisons": overall, "verdicts": made["verdicts"], "warnings": made["warnings"]},
+        lambda: {
+            "comparisons": overall,
+            "verdicts": made["verdicts"],
+            "warnings": made["warnings"],
+            "treatments": made["treatments"],
+            "never_used": made["never_used"],
+        },
         {"report": made},
     )
 

@@ -74,6 +74,8 @@ def _run_page(shown: Run) -> Page:
         "requests": sent[:REQUESTS_ON_RUN_PAGE],
         "more_requests": len(sent[REQUESTS_ON_RUN_PAGE:]),
         "stderr": check_results.crash_stderr(shown),
+        "used": published.use_in_words(store.objects, shown),
+        "logs": [(path, entry.size) for path, entry in published.logs(store.objects, shown)],
         "max_bars": MAX_BARS,
         "entropy_labels": entropy.LABELS,
         "revisions": amendments.revisions_of(store, shown["run"]),
@@ -120,6 +122,12 @@ def output(reference: str, name: str) -> Response:
 def check_output(reference: str, position: int) -> Response:
     checks = find_run(reference).get("checks", [])
     return raw_response(checks[position].get("output_blob") if position < len(checks) else None)
+
+
+@pages.get("/runs/<reference>/logs/<int:position>.txt")
+def log(reference: str, position: int) -> Response:
+    kept = published.logs(site().store.objects, find_run(reference))
+    return raw_response(kept[position][1].hash if position < len(kept) else None)
 
 
 def captures(run: Run) -> list[Screenshot]:

@@ -1,9 +1,10 @@
 """Formats a leaderboard as tables of text."""
 
-from episodes.analysis.leaderboard import Entry, Leaderboard
+from episodes.analysis.leaderboard import Build, Entry, Leaderboard
 from episodes.analysis.standings import Figures
 from episodes.analysis.tables import figures
 from episodes.analysis.tables.table import Table
+from episodes.records import labels
 from versions import units
 
 _MOST_BUILDS = 5  # in each arm's history
@@ -39,6 +40,11 @@ def headline(found: Figures, has_scores: bool) -> str:
     return figures.with_span(found["mean_score"], found["score_interval"], has_scores)
 
 
+def described(build: Build) -> str:
+    """Returns what tells a build apart for its author: its harness's commit and its episode's note."""
+    return " ".join(filter(None, (labels.checkout(build["checkout"]), build["note"])))
+
+
 def tables(board: Leaderboard) -> list[Table]:
     """Returns the ranking, with the arms that lack tasks at its foot, and then the arms' other builds."""
     entries = [*board["arms"], *board["unranked"]]
@@ -49,9 +55,13 @@ def tables(board: Leaderboard) -> list[Table]:
         "time",
     ]
 
-    def cells(found: Figures) -> list[str]:
+    is_described = any(described(build) for entry in entries for build in (entry, *entry["history"]))
+    header += ["build"] if is_described else []
+
+    def cells(found: Build) -> list[str]:
         passed = f"{found['passes']}/{found['scored']}"
-        return [headline(found, board["has_scores"]), passed, cost(found), units.show_time(found["time_ms"])]
+        shown = [headline(found, board["has_scores"]), passed, cost(found), units.show_time(found["time_ms"])]
+        return [*shown, described(found) or "–"] if is_described else shown
 
     ranking = [
         [rank(e, board), e["arm"], *cells(e), lacks(e, board) or some(e["tied_with"]) or "–"] for e in entries

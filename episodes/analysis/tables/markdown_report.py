@@ -30,6 +30,7 @@ def markdown(report: Report, viewer: str | None = None) -> str:
     return "\n".join(
         [
             f"<!-- coldbench report {report['episode'] or report['version']}{baseline}{against} -->\n",
+            *(f"**{table.escaped(sentence)}**\n" for sentence in report["never_used"]),
             *(table.markdown(each, viewer) for each in report_tables.of_report(report)),
             *(f"{table.escaped(warning)}\n" for warning in report["warnings"]),
             "<!-- end of report -->",

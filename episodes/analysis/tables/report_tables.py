@@ -9,11 +9,12 @@ from episodes.analysis.report_types import (
     Flip,
     Report,
     ReportedArm,
+    TagRate,
     Totals,
     Verdict,
 )
 from episodes.analysis.stats.multiple_testing import DIRECTIONS
-from episodes.analysis.tables import figures
+from episodes.analysis.tables import figures, treatment_tables
 from episodes.analysis.tables.table import Runs, Table
 from versions import units
 from versions.files.objects import Json
@@ -34,10 +35,12 @@ def _span(bounds: list[float] | None, form: str) -> str:
     return f" ({bounds[0]:{form}} to {bounds[1]:{form}})" if bounds else ""
 
 
-def tables(report: Findings, judged: Sequence[Verdict] = ()) -> list[Table]:
+def tables(report: Findings, judged: Sequence[Verdict] = (), tags: Sequence[TagRate] = ()) -> list[Table]:
     found = [
         _scores(report),
         _arms(report["arms"]),
+        treatment_tables.use(report["treatments"]),
+        _by_tag(tags, report["has_scores"]),
         ratings(report["arms"]),
         _medians(report["arms"]),
         *_comparisons(report),
@@ -48,7 +51,7 @@ def tables(report: Findings, judged: Sequence[Verdict] = ()) -> list[Table]:
 
 def of_report(report: Report) -> list[Table]:
     if "against" not in report:
-        return tables(report, report["verdicts"])
+        return tables(report, report["verdicts"], report.get("tags", ()))
     changes, *rest = since(report["against"])
     overall = next(_comparisons(report))
     judged = verdicts(report["verdicts"])._replace(title="Verdict")
@@ -59,6 +62,7 @@ def of_report(report: Report) -> list[Table]:
         overall,
         _scores(report),
         _arms(report["arms"]),
+        treatment_tables.use(report["treatments"]),
         ratings(report["arms"]),
         _medians(report["arms"]),
     ]
@@ -138,6 +142,16 @@ def _arms(arms: list[ReportedArm]) -> Table:
         ["arm", "passed", "rate (95%)", *late, f"pass@{k}", f"pass^{k}", "unscored", "voided", "uncorrected"],
         rows,
     )
+
+
+def _by_tag(tags: Sequence[TagRate], has_scores: bool) -> Table:
+    rows = [
+        [t["tag"], t["arm"], str(t["tasks"]), f"{t['passes']}/{t['scored']}"]
+        + [figures.with_span(t["mean_score"], t["score_interval"], has_scores)]
+        for t in tags
+    ]
+    figure = f"{'mean score' if has_scores else 'pass rate'} (95%, by task)"
+    return Table("By tag", ["tag", "arm", "tasks", "passed", figure], rows)
 
 
 def ratings(arms: Sequence[Totals]) -> Table:
@@ -247,9 +261,13 @@ def verdicts(found: Sequence[Verdict]) -> Table:
 
 
 def csv_rows(report: Report) -> list[list[object]]:
-    """Returns one table: a row for each arm, then one for each comparison."""
+    """Returns one table: a row for each arm, then one for each comparison, tag and treatment."""
     flat: list[Json] = [{"row": "arm", **arm, **arm["medians"]} for arm in report["arms"]]
     flat += [{"row": "comparison", **row} for row in report["comparisons"]]
+    flat += [{"row": "tag", **row} for row in report.get("tags", ())]
+    flat += [
+        {"row": "treatment", "arm": arm["arm"], **row} for arm in report["treatments"] for row in arm["each"]
+    ]
     intervals = ["interval", "token_ratio_ci", "rate_difference_ci", "task_interval", "rating_interval"]
     if report["has_scores"]:
         intervals += ["score_interval", "score_difference_ci"]

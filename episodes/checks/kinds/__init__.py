@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from episodes.checks.case import Case
-from episodes.checks.kinds import answer, browser, command, tests
+from episodes.checks.kinds import answer, browser, command, tests, transcript
 from episodes.records.check_result import CheckResult
 from versions.config.check_spec import CheckKeys
 from versions.files.objects import Objects
@@ -27,6 +27,7 @@ KINDS: dict[str, Kind] = {
     "tests": tests,
     "answer": answer,
     "browser": browser,
+    "transcript": transcript,
 }
 
 # Optional tests that the host can run a kind of check, made before an episode starts.

@@ -26,7 +26,11 @@ def _public(*keys: str) -> dict[str, Origin]:
     return dict.fromkeys(keys, PUBLIC)
 
 
-OPTIONS: Table = _public("system_prompt_blob", "script_blob") | {"env_blob": SETTINGS, "home_tree": SETTINGS}
+_TREATMENT: dict[str, Origin] = dict.fromkeys(
+    ("skills_tree", "server_tree", "local_tree", "env_blob"), SETTINGS
+)
+_TREATMENT |= {"runtime_tree": PROGRAMS, "packages_blob": PUBLIC}
+OPTIONS: Table = _public("system_prompt_blob", "script_blob") | {"home_tree": SETTINGS} | _TREATMENT
 TOOLCHAIN: Table = _public("packages_blob") | dict.fromkeys(
     ("root_tree", "entries_blob", "files_tree"), PROGRAMS
 )
@@ -37,15 +41,16 @@ TASK: Table = _public("prompt_blob", "files_tree", "start_tree", "tools_tree", "
     "hidden_tree": HIDDEN,
     "test_ids_doc": HIDDEN,
     "solution_tree": SOLUTIONS,
+    **_TREATMENT,
 }
 _RECORD: Table = _public("manifest_doc", "roster_doc", "plan_doc", "source_blob") | dict.fromkeys(
     ("output_blob", "tests_doc"), OF_A_FINDING
 )
 _WORK: dict[str, Origin] = _public(
     "stdout_blob", "stderr_blob", "times_blob", "answer_blob", "workspace_tree", "stamps_blob", "skipped_doc"
-) | {"traffic_blob": TRAFFIC}
+) | {"traffic_blob": TRAFFIC, "logs_tree": TRAFFIC}
 # A machine is stored whole, with the home in which its harness had its settings and wrote its own records.
-_WORK |= _public("booted_tree")
+_WORK |= _public("booted_tree", "used_doc")
 _WORK |= {"machine_doc": PROGRAMS | TRAFFIC | HARNESSES | SETTINGS}
 _FROM_A_CHECKS_JAIL = (
     "output_blob",
@@ -61,7 +66,7 @@ def of_harness(harness: FrozenHarness) -> Table:
     is_own = harness["kind"] == "command" or harness.get("local")
     has_packages = harness.get("pip") or harness.get("npm")
     files = PROGRAMS if not is_own else HARNESSES | PROGRAMS if has_packages else HARNESSES
-    return {"files_tree": files, "runtime_tree": PROGRAMS, "packages_blob": PUBLIC}
+    return {"files_tree": files, "local_tree": HARNESSES, "runtime_tree": PROGRAMS, "packages_blob": PUBLIC}
 
 
 def of_agent(agent: str) -> Origin:
@@ -81,23 +86,32 @@ def of_check(objects: Objects, check: CheckResult, agent: str, task: str, grader
 
 
 def of_messages(objects: Objects, run: Run) -> Origin:
-    """Returns the origin of a harness's messages, which may quote its files, `env` or `home`."""
-    harnesses, conditions = _arms(objects, run["version"])
-    found = harnesses.get(run.get("harness") or "", PUBLIC) | conditions.get(run["condition"], PUBLIC)
-    return found | SETTINGS if "options_hash" in run else found
+    """Returns the origin of a harness's messages, which may quote its files, `env`, `home`, skills or servers."""
+    harnesses, with_settings = _arms(objects, run["version"])
+    found = harnesses.get(run.get("harness") or "", PUBLIC)
+    return (
+        found | SETTINGS
+        if "options_hash" in run or (run["task"], run["condition"]) in with_settings
+        else found
+    )
 
 
 @functools.lru_cache(256)
-def _arms(objects: Objects, version: str) -> tuple[Table, Table]:
-    """Returns the origin of what is private in each harness, and in each condition."""
+def _arms(objects: Objects, version: str) -> tuple[Table, frozenset[tuple[str, str]]]:
+    """Returns the origin of what is private in each harness, and the tasks and conditions with private settings."""
     manifest = read_manifest(objects, version)
     harnesses = {
         name: of_harness(harness)["files_tree"] - PROGRAMS
         for name, harness in manifest["harnesses"].items()
-        if harness["files_tree"]
+        if harness["files_tree"] or "local_tree" in harness
     }
-    conditions = manifest["conditions"].items()
-    return harnesses, {name: SETTINGS for name, each in conditions if each.keys() & {"env_blob", "home_tree"}}
+    private = {"env_blob", "home_tree", "skills_tree", "mcp"}
+    return harnesses, frozenset(
+        (task, name)
+        for task, frozen in manifest["tasks"].items()
+        for name, condition in manifest["conditions"].items()
+        if private & {*frozen, *condition, *frozen.get("starts", {}).get(name, ())}
+    )
 
 
 @functools.lru_cache(256)

@@ -51,6 +51,7 @@ class Holders:
             "output": [{key: value} for key, value in run.items() if key in ("stdout_blob", "stderr_blob")],
             "answer": {"_blob": run.get("answer_blob")},
             "model traffic": {"_blob": run.get("traffic_blob")},
+            "logs": {"_tree": run.get("logs_tree")},
             "files": {
                 "_tree": run.get("workspace_tree"),
                 "_blob": run.get("stamps_blob"),

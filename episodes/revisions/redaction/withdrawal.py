@@ -106,6 +106,7 @@ def _parts(store: Store, run: Run) -> dict[str, list[Reference]]:
     own = {each.key: each for each in references.direct(dict(run))}
     parts = {f"capture:{n}": list(references.direct(capture)) for n, capture in enumerate(captures)}
     parts |= {f"output:{name}": [own[f"{name}_blob"]] for name in _OUTPUTS if f"{name}_blob" in own}
+    parts |= {"output:logs": [own["logs_tree"]]} if "logs_tree" in own else {}
     for n, check in enumerate(checks):
         printed = [each for each in references.direct(check) if each.key not in ("image_blob", "fonts_blob")]
         if printed:

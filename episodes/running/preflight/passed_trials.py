@@ -6,6 +6,8 @@ from pathlib import Path
 from episodes import harnesses
 from episodes.attempt import host
 from episodes.attempt.host import Host
+from episodes.harnesses import servers
+from episodes.harnesses.interface import LaunchContext
 from episodes.records.assignment import Assignment
 from versions.files.objects import Objects, canonical, digest, hash_file
 
@@ -17,6 +19,9 @@ _IGNORED_KEYS |= {"checks", "hidden_tree", "solution_tree", "must_change", "grad
 def mark(objects: Objects, workers: Host, assignment: Assignment) -> Path:
     """Returns the path of the marker file that exists if this trial has passed on this host."""
     inputs = {key: value for key, value in assignment.items() if key not in _IGNORED_KEYS}
+    inputs["agent"] = {key: value for key, value in assignment["agent"].items() if key != "checkout"}
+    if servers.of_arm(LaunchContext(objects, assignment)):  # which are tried among the task's files
+        inputs["start_tree"] = assignment["start_tree"]
     return objects.store / "cache/trials" / digest(canonical([inputs, workers.call(_this_host)]))
 
 

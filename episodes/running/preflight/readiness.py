@@ -53,7 +53,7 @@ def try_out(
     graded = [on_grader(task) for task in tasks]
     for place in {canonical(place): place for place in map(place_of, [*tasks, *graded])}.values():
         workers.call(_open_a_jail, store.objects, place)
-    for arm, assignment in trial.assignments(manifest, plan):
+    for arm, assignment in trial.assignments(store.objects, manifest, plan):
         if not (passed := passed_trials.mark(store.objects, workers, assignment)).exists():
             say(f"Trying {arm} against a scripted model, which is free")
             trial.check(store.objects, workers, arm, assignment)

@@ -1,17 +1,20 @@
-"""Tries a published harness in the real jail against a scripted model, which is free.
+"""Tries a harness in the real jail against a scripted model, which is free.
 
 A harness whose tools are broken by the jail looks just like a weak model, and often exits with 0. One that
-swaps the model or drops the effort gives a score to something that never ran.
+swaps the model, or drops the effort, a skill or an MCP server, gives a score to something that never ran.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from episodes import harnesses
 from episodes.attempt import attempt
 from episodes.attempt.host import Host
-from episodes.harnesses.interface import UNREAD
-from episodes.records.assignment import Assignment, assign
+from episodes.harnesses import servers, skills
+from episodes.harnesses.interface import UNREAD, LaunchContext
+from episodes.harnesses.servers import Server
+from episodes.records.assignment import Assignment, assign, options_for
 from episodes.records.plan import Plan
 from episodes.records.run import Execution
 from episodes.store import new_id
@@ -23,6 +26,10 @@ from versions.files.objects import Objects, canonical
 from versions.model import options
 from versions.model.manifest import Manifest
 from versions.model.roster import Agent, Provider
+
+if TYPE_CHECKING:
+    from episodes.running.preflight.server_probe import Tool
+    from sandbox.gateway.traffic import Traffic
 
 _MARK = "written-in-the-jail"
 _SCRIPT = f'[[steps]]\nsay = "A scripted trial."\nrun = "echo $((6 * 7)) > {_MARK}"\n'
@@ -48,24 +55,42 @@ class _Result:
     unsent: list[str]  # the prompts that the agent's first request lacks
     has_no_shell: bool  # it offered the model no shell tool, and exited with 0
     unread: str  # a file in `home` that the harness skipped
+    traffic: "Traffic"
 
 
-def assignments(manifest: Manifest, plan: Plan) -> Iterator[tuple[str, Assignment]]:
-    """Yields a name and an assignment for each way in which the plan starts a published harness.
+def assignments(objects: Objects, manifest: Manifest, plan: Plan) -> Iterator[tuple[str, Assignment]]:
+    """Yields a name and an assignment for each way in which the plan starts a harness that needs a trial.
 
-    That is each agent, with each condition's options, in each toolchain and workdir.
+    That is each agent, with each set of options, in each toolchain and workdir. A `command` harness is tried
+    only for its skills and servers.
     """
-    conditions: dict[str | None, str] = {}
-    for name in plan["conditions"]:
-        conditions.setdefault(options.options_hash(manifest["conditions"][name]), name)
-    tasks = {name: manifest["tasks"][name] for name in plan["tasks"]}
-    one_of_each = {canonical([task["toolchain"], task["workdir"]]): name for name, task in tasks.items()}
-    for agent in plan["agents"]:
-        if agent["harness"] and manifest["harnesses"][agent["harness"]]["kind"] != "command":
-            for task in one_of_each.values():
-                for has_options, condition in conditions.items():
-                    arm = f"{agent['name']}/{condition}" if has_options else agent["name"]
-                    yield arm, assign(plan["version"], manifest, task, condition, agent)
+    seen = set()
+    for agent in (agent for agent in plan["agents"] if agent["harness"]):
+        for task, condition in (
+            (task, condition) for task in plan["tasks"] for condition in plan["conditions"]
+        ):
+            frozen, layers = manifest["tasks"][task], options_for(manifest, task, condition, agent)
+            files = (
+                frozen["starts"][condition]["start_tree"] if "mcp" in frozen else None
+            )  # may hold its server
+            if (
+                key := canonical([agent["name"], frozen["toolchain"], frozen["workdir"], layers, files])
+            ) in seen:
+                continue
+            seen.add(key)
+            setting = LaunchContext(objects, assign(plan["version"], manifest, task, condition, agent))
+            if setting.assignment["harness"]["kind"] != "command" or _needs_trial(setting):
+                of_start = options.options_of(frozen["starts"][condition])
+                has_options = of_start or options.options_of(manifest["conditions"][condition])
+                arm = f"{agent['name']}/{condition}" if has_options else agent["name"]
+                yield (
+                    f"{arm} on {task}" if of_start or options.options_of(frozen) else arm,
+                    setting.assignment,
+                )
+
+
+def _needs_trial(setting: LaunchContext) -> bool:
+    return bool(setting.servers or (setting.skills and setting.model))
 
 
 def scripted(objects: Objects, agent: Agent, script: str = _SCRIPT) -> Agent:
@@ -81,14 +106,42 @@ def scripted(objects: Objects, agent: Agent, script: str = _SCRIPT) -> Agent:
 
 
 def check(objects: Objects, workers: Host, arm: str, assignment: Assignment) -> None:
+    """Raises unless the arm's servers start, its harness works, and its model is offered every skill and tool."""
+    from episodes.running.preflight import offered
+
+    setting, who = LaunchContext(objects, assignment), f"the agent `{arm}`"
+    listed = [(server, _tools_of(workers, setting, who, server)) for server in servers.of_arm(setting)]
+    if assignment["harness"]["kind"] != "command":
+        traffic = _check_harness(objects, workers, who, assignment).traffic
+    elif not setting.model or not (traffic := _try(objects, workers, assignment).traffic).parts:
+        return
+    if listed or skills.of_arm(setting):
+        offered.require(who, setting, harnesses.launch(setting), offered.Sent(traffic), listed)
+
+
+def _tools_of(workers: Host, setting: LaunchContext, who: str, server: Server) -> "list[Tool]":
+    from episodes.running.preflight import server_probe
+
+    if not server.argv:
+        return []
+    setting.objects.commit()
+    probed = workers.call(server_probe.probe, setting.objects, setting.assignment, server)
+    if probed.failure:
+        raise InputError(
+            f"{who} would not run as planned: the MCP server `{server.name}`, which {server.origin} sets up, {probed.failure}",
+            "mend the server; `runner shell BENCH --agent NAME --condition NAME` opens its jail, which has no network",
+        )
+    return probed.tools
+
+
+def _check_harness(objects: Objects, workers: Host, who: str, assignment: Assignment) -> _Result:
     """Raises unless the harness runs a command, and asks for the agent's model and effort as it does so."""
 
     def tried(effort: str | None) -> _Result:
         return _try(objects, workers, assignment | {"agent": agent | {"effort": effort}})
 
     agent, kind = assignment["agent"], assignment["harness"]["kind"]
-    who, effort = f"the agent `{arm}`", agent["effort"]
-    result = tried(effort)
+    result = tried(effort := agent["effort"])
     if instead := _other_model(result, agent):
         raise InputError(
             f"{who} would not run as planned: {kind} asks for another model ({instead})",
@@ -98,7 +151,7 @@ def check(objects: Objects, workers: Host, arm: str, assignment: Assignment) -> 
     if result.failure and has_options and not _try(objects, workers, assignment | {"options": []}).failure:
         if not result.has_no_shell:  # an experiment may take it away
             raise InputError(
-                f"{who} works without its `system_prompt`, `args`, `env` and `home`, but not with them; {result.failure}",
+                f"{who} works without its options, but not with them; {result.failure}",
                 f"give only what this release of {kind} accepts",
             )
         result = replace(result, failure=None)
@@ -131,6 +184,7 @@ def check(objects: Objects, workers: Host, arm: str, assignment: Assignment) -> 
                 f"{who} would not run as planned: for the effort `{effort}`, {kind} sends {_describe(sent)}",
                 f"choose an effort that {kind} passes on for {agent['model']}, or leave `effort` out",
             )
+    return result
 
 
 def _other_model(result: _Result, agent: Agent) -> str | None:
@@ -159,10 +213,12 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
         "cost_usd": None,
         "output_bytes": 64 << 20,
     }
+    names = [server.name for server in servers.of_arm(LaunchContext(objects, assignment))]
+    script = f"{_TRIAL_SCRIPT}find_tools = {canonical(names).decode()}\n"
     trial = assignment | {
-        "agent": scripted(objects, assignment["agent"], _TRIAL_SCRIPT),
+        "agent": scripted(objects, assignment["agent"], script),
         "limits": limits,
-        "start_tree": tree.EMPTY,
+        "start_tree": assignment["start_tree"] if names else tree.EMPTY,  # a server may need the task's files
         "allow_commands": None,
         "prompt_blob": objects.put(_PROMPT.encode()),
         "checks": [],
@@ -197,6 +253,7 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
         [name for name, text in wanted.items() if canonical(text)[1:-1] not in canonical(body)],
         bool(tools) and called.isdisjoint(tools) and execution["exit_code"] == 0,
         objects.text(unread.hash, 200) if unread else "",
+        traffic,
     )
 
 

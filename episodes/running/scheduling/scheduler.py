@@ -193,6 +193,8 @@ class Scheduler:
         }
         if options := options_hash(agent):
             run["options_hash"] = options
+        if "checkout" in agent:
+            run["checkout"] = agent["checkout"]
         self.store.append(("started", run))
         return run
 

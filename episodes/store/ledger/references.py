@@ -87,8 +87,10 @@ def fetched(objects: Objects, records: list[Line]) -> set[str]:
     for record in records:
         if record["kind"] == "version":
             manifest = read_manifest(objects, record["manifest_doc"])
-            programs += [  # the `path` of a command is the user's own
-                harness | {"files_tree": None} if harness["kind"] == "command" else harness
+            programs += [  # the `path` and local packages of a command are the user's own
+                {**harness, "files_tree": None, "local_tree": None}
+                if harness["kind"] == "command"
+                else harness
                 for harness in manifest["harnesses"].values()
             ]
             programs += [each for task in manifest["tasks"].values() for each in toolchains_of(task)]

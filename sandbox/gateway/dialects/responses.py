@@ -164,9 +164,13 @@ def _add(reply: Reply, item: Json) -> None:
             item.get("input")
             or item.get("action")
             or item.get("operation")
+            or table(item.get("arguments"))
             or arguments(string(item.get("arguments")))
         )
-        reply.calls.append(Call(string(item["call_id"]), string(item.get("name") or item.get("type")), given))
+        name, space = string(item.get("name") or item.get("type")), string(item.get("namespace"))
+        if space.startswith("mcp__"):  # Codex gives each MCP server a namespace
+            name = f"{space.removesuffix('__')}__{name}"
+        reply.calls.append(Call(string(item["call_id"]), name, given))
 
 
 def read_usage(usage: Json, input_key: str, output_key: str) -> Tokens | None:
@@ -218,7 +222,16 @@ def write(reply: Reply, model: str, streamed: bool) -> list[Json]:
     for call in reply.calls:
         space, _, name = call.name.rpartition(".")
         item: Json = {"call_id": call.id, "name": name} | ({"namespace": space} if space else {})
-        if isinstance(call.arguments, str):
+        if call.name == "tool_search":
+            items.append(
+                {
+                    "type": "tool_search_call",
+                    "call_id": call.id,
+                    "execution": "client",
+                    "arguments": call.arguments,
+                }
+            )
+        elif isinstance(call.arguments, str):
             items.append(item | {"type": "custom_tool_call", "input": call.arguments})
         else:
             items.append(item | {"type": "function_call", "arguments": orjson.dumps(call.arguments).decode()})

@@ -125,6 +125,16 @@ def is_remote(url: Any) -> bool:
     return url is not None and not string(url).startswith("data:")
 
 
+def strings_in(value: Any) -> Iterator[str]:
+    """Yields every text below a value, apart from keys."""
+    waiting = [value]
+    while waiting:
+        if isinstance(item := waiting.pop(), str):
+            yield item
+        elif isinstance(item, dict | list):
+            waiting += item.values() if isinstance(item, dict) else item
+
+
 def halves(text: str) -> list[str]:
     """Cuts a text in two, so that readers of scripted streams meet text that arrives in pieces."""
     return [part for part in (text[: len(text) // 2], text[len(text) // 2 :]) if part]

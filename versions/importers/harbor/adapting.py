@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from versions.importers.harbor import installs, programs, shell
+from versions import shell
+from versions.importers.harbor import installs, programs
 from versions.importers.harbor.images import Base
-from versions.importers.harbor.shell import Command, Edit, Span
+from versions.shell import Command, Edit, Span
 
 _UV_INSTALLER = re.compile(r"https://astral\.sh/uv/(?:([\d.]+)/)?install\.sh")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from versions import units
+from versions import shell, units
 from versions.errors import InputError
 from versions.files.objects import Json
 from versions.importers import source
@@ -14,7 +14,6 @@ from versions.importers.harbor import (
     machine_choice,
     network,
     programs,
-    shell,
     shelving,
     users,
 )
@@ -69,7 +68,7 @@ class Conversion:
             name = self._layout.solution.name
             self._notes.append(f"it has no {name}, so `reference` fails and `validate` can't vouch for it")
         # Both tools run the tests on what an agent left when its time ran out.
-        task = {"grade_timeouts": True, "env": self._container.env} | own
+        task = {"grade_timeouts": True, "env": self._container.env} | own | self._layout.treatment
         notes = [*self._notes, *self._adapter.notes]
         source.write_task(self._target, self._layout.prompt, task, notes)
         return notes

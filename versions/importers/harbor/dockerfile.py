@@ -7,9 +7,10 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from versions import shell
 from versions.errors import InputError
 from versions.importers import source
-from versions.importers.harbor import context, expansion, images, instructions, programs, shell, tables
+from versions.importers.harbor import context, expansion, images, instructions, programs, tables
 from versions.importers.harbor.adapting import Adapter
 from versions.importers.harbor.instructions import Instruction
 from versions.importers.harbor.layouts import Layout

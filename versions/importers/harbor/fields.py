@@ -26,22 +26,21 @@ class Fields:
 _HOSTS = {"allowed_hosts": "it needs a network, as it lists `allowed_hosts`"}
 _ENVIRONMENT = Fields(
     carried=(
-        *("docker_image", "os", "env", "workdir", "network_mode", "allow_internet"),
+        *("docker_image", "os", "env", "workdir", "network_mode", "allow_internet", "skills_dir"),
         *("cpus", "memory_mb", "storage_mb", "memory", "storage"),
     ),
     noted=("build_timeout_sec", "gpu_types"),
     refused={
         "gpus": "it needs a GPU",
         "tpu": "it needs a TPU",
-        "mcp_servers": "it needs MCP servers",
-        "skills_dir": "it installs skills into the agent",
         **_HOSTS,
     },
     tables={
+        "mcp_servers": Fields(carried=("name", "transport", "command", "args"), noted=("url", "headers")),
         "healthcheck": Fields(
             carried=("command",),
             noted=("interval_sec", "timeout_sec", "start_period_sec", "start_interval_sec", "retries"),
-        )
+        ),
     },
 )
 TASK = Fields(

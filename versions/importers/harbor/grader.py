@@ -4,12 +4,12 @@ import shlex
 from pathlib import Path
 from typing import cast
 
-from versions import units
+from versions import shell, units
 from versions.config import artifact_paths
 from versions.errors import InputError
 from versions.files.objects import Json
 from versions.importers import source
-from versions.importers.harbor import installs, programs, shell, shelving, startup
+from versions.importers.harbor import installs, programs, shelving, startup
 from versions.importers.harbor.container import Container, small_files
 from versions.importers.harbor.layouts import Layout
 from versions.importers.harbor.preinstalls import Preinstalls

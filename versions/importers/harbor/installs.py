@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-from versions.importers.harbor.shell import Command, Span, Word
+from versions.shell import Command, Span, Word
 
 type Registry = Literal["debian", "pip", "npm"]
 

@@ -43,6 +43,7 @@ class Layout:
     test_env: dict[str, str] = field(default_factory=dict)
     solution_env: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    treatment: Json = field(default_factory=dict)  # the task's `skills` and `mcp`
     grader: "Layout | None" = None  # a separate verifier, which is all that the fields below describe
     has_tests: bool = False  # in an image of its own
     is_offline: bool = False
@@ -64,6 +65,7 @@ def _harbor(task: Path) -> Layout:
     times = limit(agent, "timeout_sec", "time", "s") | limit(verifier, "timeout_sec", "check_time", "s", 600)
     layout.limits = times | layout.limits
     layout.user, layout.test_user = user(agent.get("user")), user(verifier.get("user"))
+    layout.treatment = _treatment(environment, notes)
     layout.test_env = variables(verifier, notes)
     layout.solution_env = variables(get(config, "solution", dict), notes)
     if layout.image and not _has_build_file(layout.context) and any(layout.context.glob("*")):
@@ -77,6 +79,21 @@ def _harbor(task: Path) -> Layout:
     if any(path for folder in ("tests", "solution") for path in (task / folder).rglob(".harborignore")):
         notes.append("its .harborignore is not followed, so the files that it names are there")
     return layout
+
+
+def _treatment(environment: Json, notes: list[str]) -> Json:
+    servers = {}
+    for server in get(environment, "mcp_servers", list):
+        if not isinstance(server, dict) or server.get("transport") != "stdio":
+            raise InputError("it needs an MCP server that is reached by a URL")
+        given = get(server, "name", str)
+        if (
+            name := "-".join(re.findall(r"[A-Za-z0-9]+(?:[-_][A-Za-z0-9]+)*", given))[:32].strip("-_")
+        ) != given:
+            notes.append(f"its MCP server {given!r} is named {name}")
+        servers[name] = {"run": [get(server, "command", str), *get(server, "args", list)]}
+    skills = get(environment, "skills_dir", str)
+    return ({"skills": f"jail:{skills}"} if skills else {}) | ({"mcp": servers} if servers else {})
 
 
 def _container(task: Path, folder: str, environment: Json, notes: list[str]) -> Layout:

@@ -8,7 +8,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from versions.importers.harbor import installs, python, shell
+from versions import shell
+from versions.importers.harbor import installs, python
 from versions.importers.harbor.dockerfile import Stage
 
 _WORKDIR = re.compile(r"/(?!(bin|dev|etc|home|lib|lib64|opt|proc|root|run|sbin|sys|tmp|usr|var)\b).+")

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from versions.importers.harbor import installs, shell
-from versions.importers.harbor.shell import Command
+from versions import shell
+from versions.importers.harbor import installs
+from versions.shell import Command
 
 _ADDRESS = re.compile(r"(?:\b(?:https?|ftp|git|s3)://(?:[^/@\s]*@)?|\bgit@)([\w-]+(?:\.[\w-]+)+)")
 _LOCAL = re.compile(r"(127|10|0|192\.168)\.[\d.]+|.*\.(local|localhost|test|internal)")

@@ -9,11 +9,12 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from versions import shell
 from versions.errors import InputError
 from versions.importers import source
-from versions.importers.harbor import adapting, installs, shell
+from versions.importers.harbor import adapting, installs
 from versions.importers.harbor.images import Base
-from versions.importers.harbor.shell import Edit, Span
+from versions.shell import Edit, Span
 
 VENV = "/opt/imported-tests"  # apart from the image's own packages, as uv's environments are
 _INSTALLERS = re.compile(r"apt-get|apt|pip3?|uvx|uv|source|\.")

@@ -10,8 +10,9 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from versions import shell
 from versions.config.shelf_spec import Shelf
-from versions.importers.harbor import installs, network, python, shell
+from versions.importers.harbor import installs, network, python
 from versions.importers.harbor.images import Base
 from versions.importers.harbor.installs import Install, Registry
 

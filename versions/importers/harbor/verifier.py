@@ -6,10 +6,11 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from versions import shell
 from versions.errors import InputError
 from versions.files.objects import Json
 from versions.importers import source
-from versions.importers.harbor import programs, shell
+from versions.importers.harbor import programs
 from versions.importers.harbor.layouts import Layout
 from versions.importers.harbor.programs import HIDDEN
 

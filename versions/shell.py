@@ -81,6 +81,21 @@ def all_commands(script: str) -> Iterator[Command]:
                     yield from commands(text)
 
 
+def word_lists(script: str) -> Iterator[list[str]]:
+    """Yields all the words of each command. A shell that reads a here-document gets it after `-c`."""
+    values: dict[str, str] = {}
+    for node in _nodes(script):
+        name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
+        if node.type == "variable_assignment" and name and value:
+            values[_text(name)] = _word(value, values).text[:_MAX_VALUE]
+        elif node.type == "command":
+            parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+            words = [_word(part, values).text for part in parts]
+            redirects = node.parent.children_by_field_name("redirect") if node.parent else []
+            inputs = [part for each in redirects for part in each.children if part.type == "heredoc_body"]
+            yield [*words, "-c", _text(inputs[0])] if inputs and words[-1:] in (["sh"], ["bash"]) else words
+
+
 def written_files(script: str) -> Iterator[tuple[str, str]]:
     """Yields the path and the text of each file that the script writes from a here-document."""
     for node in _nodes(script):
