@@ -24,6 +24,11 @@ def without_codes(text: str) -> str:
     return _OTHER_CODES.sub("", without_colours(text))
 
 
+def quoted_output(text: str) -> str:
+    """Returns what another program printed, for an error. A traceback's heading would read as Coldbench's crash."""
+    return without_codes(text).replace("Traceback (most recent call last):\n", "").strip()
+
+
 def searchable(text: str) -> str:
     """Returns text to search in: without terminal codes, then again with any JSON escapes decoded."""
     shown = without_codes(text)

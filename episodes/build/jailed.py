@@ -12,6 +12,7 @@ from sandbox import workers
 from sandbox.config import Limits
 from sandbox.output import Tail
 from versions.errors import InputError
+from versions.text import quoted_output
 
 CERTIFICATES = "certificates.pem"
 _CERTIFICATE_VARIABLES = (
@@ -66,7 +67,7 @@ def run_command(jail: Jail, argv: Sequence[str], label: str, network: bool = Fal
             else f"met its {result.ended.replace('_', ' ')}"
         )
         jail.objects.discard()
-        raise InputError(f"{label} {how}:\n{log.text.strip()}")
+        raise InputError(f"{label} {how}:\n{quoted_output(log.text)}")
 
 
 def certificates() -> bytes:

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 import tomlkit
 
-from tests.driver import PROJECT, commit
+from tests.driver import PROJECT, commit, write
 from tests.models import KEY, scripted_server
 
 PAGE = (PROJECT / "docs/tutorial.md").read_text()
@@ -17,6 +17,15 @@ SOLVES = """
 run = '''echo 'echo "Hello, $1!"' > greet.sh'''
 [[steps]]
 say = "It greets by name."
+"""
+ACME = """
+import json, os, sys, urllib.request
+def main():
+    asked = {"model": os.environ["RUNNER_MODEL"], "max_tokens": 99, "system": "Use the shell."}
+    asked["messages"] = [{"role": "user", "content": sys.argv[1]}]
+    url, headers = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", {"content-type": "application/json"}
+    reply = json.load(urllib.request.urlopen(urllib.request.Request(url, json.dumps(asked).encode(), headers)))
+    os.system(reply["content"][-1]["input"]["command"])
 """
 
 
@@ -42,6 +51,8 @@ def follow(runner, url, model):
         if "$ANTHROPIC_API_KEY" in prose:
             assert model.served == [], "the steps before the key must be free"
             runner.env["ANTHROPIC_API_KEY"] = KEY
+        if "Now edit its source" in prose:
+            write(runner.folder / "acme", {"acme.py": ACME.replace("Use the shell.", "Act.")})
         if language == "toml":
             settings = runner.folder / re.findall(r"to the end of `([^`]+)`", prose)[-1]
             settings.write_text(f"{settings.read_text()}\n{text}")
@@ -51,6 +62,7 @@ def follow(runner, url, model):
         for line in text.splitlines():
             program, verb, *args = shlex.split(line)
             assert program == "runner"
+            args = [runner.json("episodes")[-2]["episode"] if word == "EARLIER" else word for word in args]
             printed.setdefault(verb, []).append(runner(verb, *args).stdout)
     return printed
 
@@ -65,9 +77,15 @@ def test_the_tutorial_gives_what_it_says(runner):
         "Add f",
         {"m.js": "exports.f = () => {};", "test/m.js": tests + "test('f', () => m.f());"},
     )
+    package = '[project]\nname = "acme"\nversion = "1"\nscripts.acme = "acme:main"'
+    head = commit(runner.folder / "acme", "Start", {"pyproject.toml": package, "acme.py": ACME})
     with scripted_server(SOLVES) as (url, model):
         printed = follow(runner, url, model)
-    *episodes, _, own = runner.json("episodes")
+    *episodes, _, own, committed, edited = runner.json("episodes")
+    assert [each["checkouts"] for each in (committed, edited)] == [
+        [{"harness": "acme", "commit": head, "dirty": dirty}] for dirty in (False, True)
+    ]
+    assert "pip/acme.py" in printed["report"][-1] and "1/1" in printed["report"][-1]
     arms = runner.json("report", own["episode"])["arms"]
     assert [(arm["arm"], arm["scored"]) for arm in arms] == [("plain", 1), ("tests-first", 1)]
     assert [episode["label"] for episode in episodes] == ["shop@1"] * 2 + ["shop@2"] * 3

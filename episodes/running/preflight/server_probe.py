@@ -19,7 +19,7 @@ from sandbox.gateway.dialects.shapes import Json, string, table, tables
 from sandbox.jail import JailResult
 from sandbox.output import Tail
 from versions.files.objects import Objects
-from versions.text import without_codes
+from versions.text import quoted_output
 
 _SCRIPT = Path(__file__).parent / "injected/list_tools.sh"
 _MAX_BYTES, _SHOWN_BYTES = 16 << 20, 2000
@@ -63,7 +63,7 @@ def probe(objects: Objects, assignment: Assignment, server: Server) -> Probed:
     if tools or ("resources" in offers and "tools" not in offers):
         return Probed(tools, None)
     stray = "\n".join(line for line in lines if "result" not in _message(line))[-_SHOWN_BYTES:]
-    printed = without_codes(f"{stray.strip()}\n{said.tails[2].text}").strip()
+    printed = quoted_output(f"{stray.strip()}\n{said.tails[2].text}")
     problem = "lists no tools" if "coldbench-tools" in replies else _ending(ran)
     return Probed([], f"{problem}. It printed:\n{printed}" if printed else f"{problem}, and printed nothing")
 

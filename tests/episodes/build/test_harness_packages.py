@@ -74,7 +74,7 @@ run = "grep -x hello out && test $(git status --porcelain | wc -l) = 1"
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_of_the_manual_passes_a_task(runner, name):
     recipe = re.search(
-        rf"### {name}\n```toml\n(.*?)```", (PROJECT / "docs/agents.md").read_text(), re.DOTALL
+        rf"### {name}\n```toml\n(.*?)```", (PROJECT / "docs/own-agent.md").read_text(), re.DOTALL
     )[1]
     api, script = RECIPES[name]
     runner.env["TEST_KEY"] = KEY

@@ -36,8 +36,7 @@ def test_a_python_package_is_built_again_after_an_edit_and_its_commit_is_shown(r
     for listing in (runner("episodes").stdout, runner("leaderboard", "bench").stdout):
         assert f"{head[:8]} (dirty)" in listing and "as it was" in listing
     write(repo, {"setup.py": f"open({str(runner.folder / 'escaped')!r}, 'w')"})
-    with runner.start("freeze", bench) as freezing:  # the build's own traceback is shown
-        assert "No such file" in freezing.communicate()[1] and freezing.returncode == 2
+    assert "No such file" in runner.error("freeze", bench)
     assert not (runner.folder / "escaped").exists()
 
 

@@ -41,6 +41,24 @@ def notes(folder):
     return "\n".join(re.findall("# Imported: (.*)", (folder / "task.toml").read_text()))
 
 
+def test_skills_and_a_stdio_server_are_carried_over(runner):
+    settings = """[environment]
+    skills_dir = "/app/skills"
+    mcp_servers = [{ name = "hand.book", transport = "stdio", command = "sh", args = ["/app/serve.sh"] }]"""
+    task, folder = imported(runner.folder, {"task.toml": settings})
+    assert (task["skills"], task["mcp"]) == (
+        "jail:/app/skills",
+        {"hand-book": {"run": ["sh", "/app/serve.sh"]}},
+    )
+    del task["toolchain"], task["mcp"]
+    (folder / "task.toml").write_text(
+        tomlkit.dumps(task | {"setup": "mkdir -p skills/a; echo Made. >skills/a/SKILL.md"})
+    )
+    with open(runner.folder / "out/benchmark.toml", "a") as file:
+        file.write(agents(a="cat $RUNNER_SKILLS_DIR/a/SKILL.md"))
+    assert runner.runs("out")["a"]["answer"] == "Made.\n"
+
+
 def test_a_task_validates(runner):
     task, folder = imported(runner.folder, {})
     assert task["limits"] == {"time": "90.5s", "check_time": "600s", "memory": "512MiB"}
