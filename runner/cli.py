@@ -24,6 +24,7 @@ from runner.commands import (
     site,
     start,
     storage,
+    turns,
     validate,
 )
 from sandbox.errors import SandboxError
@@ -57,6 +58,8 @@ COMMANDS = {
         site.export,
         site.audit,
         models.replay,
+        turns.curve,
+        turns.fork,
         models.scripted_model,
         records.verify,
         storage.bundle,

@@ -47,6 +47,7 @@ def _facts(store: Store, run: Run) -> None:
         ("version", f"{find.label(find.version(store, run['version']))}  {run['version']}"),
         ("episode", run["episode"]),
         ("retry of", run.get("retry_of")),
+        ("fork of", f"{run['fork']['parent']}, after turn {run['fork']['turn']}" if "fork" in run else None),
         ("ended", run.get("ended") and f"{run['ended']}{code}"),
         ("took", f"{measures}, {units.show_size(run.get('peak_memory_bytes'))} of memory at most"),
         ("host", run.get("host") and f"{run['host']}{toolchain}"),

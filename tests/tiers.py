@@ -41,6 +41,7 @@ LONG = re.compile(
             r"test_cluster\.py::test_(what_a_cut_off|machines_run|a_shelf_reaches)",
             r"test_a_difference_is_seldom_false.*very skewed",
             r"test_treatments\.py.*test_a_(dead_server|real_harness).*(opencode|gemini-cli|agent4)",
+            r"test_curve\.py.*(mini-swe-agent|opencode|gemini-cli)",
             r"test_go_(collisions|by_any_route)",
             r"test_a_real_harness_(works_as_root|can_be_held).*(opencode|gemini-cli)",
             r"test_an_outage_of_a_minute|test_logging_and_new_files_change_no_verdict.jest",

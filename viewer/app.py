@@ -36,6 +36,7 @@ for module in (
     "listing",
     "run",
     "transcript",
+    "curve",
     "source",
     "compare",
     "versions",

@@ -111,6 +111,8 @@ def _common_tasks(before: Side, after: Side) -> tuple[list[str], list[LeftOut]]:
         raise InputError("an episode can't be compared with itself", "runner episodes")
     if (before.episode["purpose"] == "rehearsal") != (after.episode["purpose"] == "rehearsal"):
         raise NotComparable("a rehearsal says nothing of a real episode, so the two can't be compared")
+    if "fork" in (before.episode["purpose"], after.episode["purpose"]):
+        raise NotComparable("forks start from one chosen run, so they can't be compared with another episode")
     graders = [_graders(side) for side in (before, after)]
     reasons = {
         task: _why_not_comparable(task, before, after, graders[0].get(task), graders[1].get(task))

@@ -34,9 +34,9 @@ def candidates(store: Store, episode: Episode) -> list[Earlier]:
     )
     found, best = list[tuple[Episode, frozenset[_Cell]]](), 0
     for other, changed in reversed(history):
-        is_earlier = other["purpose"] == episode["purpose"] and status.started(other) < status.started(
-            episode
-        )
+        is_earlier = other["purpose"] == episode["purpose"] != "fork" and status.started(
+            other
+        ) < status.started(episode)
         if is_earlier and (shared := own & _cells(store, other["episode"], changed)):
             found.append((other, shared))
             best = max(best, len(shared))

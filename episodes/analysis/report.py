@@ -54,7 +54,7 @@ def build_report(
     )
     if "episode" not in target and len(everything) > len(episodes):
         warnings.append(
-            f"Episodes that validate, rehearse or were done by hand are left out: {len(everything) - len(episodes)}."
+            f"Episodes that validate, rehearse, fork or were done by hand are left out: {len(everything) - len(episodes)}."
         )
     if focus:
         first, second = (_name_of(key, arms) for key in focus)

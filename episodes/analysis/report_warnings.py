@@ -60,6 +60,11 @@ def of_runs(store: Store, episodes: Sequence[Episode], runs: Sequence[Run]) -> l
     warnings += [warning for episode in episodes for warning in of_reuse(store, episode)]
     if any(state["purpose"] == "imported" for state in states):
         warnings.append("These results were imported, not measured by Coldbench.")
+    warnings += [
+        f"These are forks of run {fork['parent'][:8]} after turn {fork['turn']}. They count in no other result."
+        for episode in episodes
+        if (fork := episode.get("fork"))
+    ]
     warnings += of_fingerprints({run.get("fingerprint") for run in runs})
     warnings += [
         f"Regraded with the checks of version {name[:12]}."

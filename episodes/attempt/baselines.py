@@ -15,6 +15,7 @@ _NOT_THE_TASKS = (
     "agent",
     "options",
     "replay_blob",
+    "prefix",
     "masked",
     "start_tree",
     "tools_tree",

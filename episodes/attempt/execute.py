@@ -3,7 +3,8 @@
 import importlib
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from episodes import harnesses
 from episodes.attempt import host, logs
@@ -91,14 +92,26 @@ def _add_server(jail: Jail, server: FrozenServer, inherited: dict[str, str]) -> 
     jail.add_file(places.server_program(name).removeprefix(f"{RUNNER}/"), script, executable=True)
 
 
-def execute(jail: Jail, run: str, assignment: Assignment, launch: Launch) -> Execution:
+def execute(
+    jail: Jail,
+    run: str,
+    assignment: Assignment,
+    launch: Launch,
+    on_request: Callable[[set[int]], None] = lambda served: None,
+) -> Execution:
     live, limits = live_folder(jail.objects.store, run), limits_of(assignment["limits"])
+    if (prefix := assignment.get("prefix")) and prefix[
+        "goes_on"
+    ]:  # a fork gains no time by its instant replies
+        limits = replace(limits, time_ms=max(limits.time_ms - prefix["model_ms"], 1))
     try:
         with Spool(live) as output:
             if provider := assignment["agent"]["provider"]:
                 from episodes.attempt import model_access
 
-                with model_access.gateway(jail.objects, assignment, provider, live / "traffic") as gateway:
+                with model_access.gateway(
+                    jail.objects, assignment, provider, live / "traffic", on_request
+                ) as gateway:
                     result = jail.run(
                         launch.argv, limits, output, on_ready=gateway.open, stop_fd=gateway.stop_fd
                     )

@@ -1,6 +1,7 @@
 """Sets up an attempt's gateway to its model provider, and adds what the gateway saw to the run."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from episodes.attempt import blame
@@ -9,6 +10,7 @@ from episodes.records.run import Execution
 from sandbox.gateway import meter, scripted
 from sandbox.gateway.budget import Budget
 from sandbox.gateway.dialects import APIS
+from sandbox.gateway.forked import Forked
 from sandbox.gateway.replayed import Recorded
 from sandbox.gateway.server import Gateway
 from sandbox.gateway.terms import Terms
@@ -67,17 +69,16 @@ def script(text: str, origin: str) -> scripted.Script:
         raise InputError(f"{origin} is not valid TOML: {error}") from None
 
 
-def gateway(objects: Objects, assignment: Assignment, provider: Provider, record: Path) -> Gateway:
+def gateway(
+    objects: Objects,
+    assignment: Assignment,
+    provider: Provider,
+    record: Path,
+    on_request: Callable[[set[int]], None],
+) -> Gateway:
+    """`on_request` is called only in a whole replay: see `Recorded`."""
     agent, limits, api = assignment["agent"], assignment["limits"], APIS[provider["api"]]
-    upstream: Upstream
-    if "replay_blob" in assignment:
-        upstream = Recorded(
-            Traffic.read(objects.get(assignment["replay_blob"])), lambda: opened.stop("budget")
-        )
-    elif provider["script_blob"]:
-        upstream = scripted.Scripted(script(objects.get(provider["script_blob"]).decode(), provider["name"]))
-    else:
-        upstream = Endpoint(api, access(provider))
+    upstream = _upstream(objects, assignment, provider, lambda: opened.stop("budget"), on_request)
     budget = Budget(
         limits["requests"],
         limits["tokens"],
@@ -91,6 +92,28 @@ def gateway(objects: Objects, assignment: Assignment, provider: Provider, record
     return opened
 
 
+def _upstream(
+    objects: Objects,
+    assignment: Assignment,
+    provider: Provider,
+    stop: Callable[[], None],
+    on_request: Callable[[set[int]], None],
+) -> Upstream:
+    def live() -> Upstream:
+        if provider["script_blob"]:
+            return scripted.Scripted(script(objects.get(provider["script_blob"]).decode(), provider["name"]))
+        return Endpoint(APIS[provider["api"]], access(provider))
+
+    if "replay_blob" not in assignment:
+        return live()
+    traffic = Traffic.read(objects.get(assignment["replay_blob"]))
+    if prefix := assignment.get("prefix"):
+        return Forked(
+            traffic, prefix, assignment["agent"]["model"] or "", live() if prefix["goes_on"] else None, stop
+        )
+    return Recorded(traffic, stop, on_request)
+
+
 def amend(execution: Execution, opened: Gateway, provider: Provider) -> Execution:
     """Adds what only the gateway knows to an execution: its flags, the models served, and the provider's fault.
 
@@ -100,14 +123,15 @@ def amend(execution: Execution, opened: Gateway, provider: Provider) -> Executio
 
     def providers_fault() -> blame.Fault | None:
         ended, wall_ms = _ending(execution, opened) or "", execution["wall_ms"] or 0
-        return blame.providers_fault(ended, wall_ms, exchanges, provider["key_env"])
+        return blame.providers_fault(ended, wall_ms, meter.without_replayed(exchanges), provider["key_env"])
 
     opened.conclude(lambda: providers_fault() is not None)
-    execution = execution | {"served_models": meter.served_models(exchanges, opened.relay.terms.model)}
+    served = meter.served_models(meter.without_replayed(exchanges), opened.relay.terms.model)
+    execution = execution | {"served_models": served}
     if provider["script_blob"]:
         execution["flags"] = [*execution["flags"], "scripted_model"]
     execution["ended"] = _ending(execution, opened)
-    if isinstance(opened.relay.upstream, Recorded):  # the replayed run was scored, despite any failures
+    if not opened.relay.upstream.is_live:  # the replayed run was scored, despite any failures
         return execution
     if fault := providers_fault():
         execution |= {"ended": "provider_error", "fault": f"the provider `{provider['name']}` {fault.what}"}

@@ -6,7 +6,7 @@ from typing import Any
 from episodes.checks.case import Case
 from versions.files.objects import canonical, digest
 
-_PER_ATTEMPT_KEYS = ("input_hash", "harness", "agent", "options", "replay_blob")
+_PER_ATTEMPT_KEYS = ("input_hash", "harness", "agent", "options", "replay_blob", "prefix")
 _MAX_CACHED = 256
 _cache: dict[tuple[str, ...], Any] = {}
 

@@ -1,6 +1,6 @@
 """`Assignment`: the task, arm and settings of one attempt. It is sent to a worker, and never stored."""
 
-from typing import Any, NotRequired
+from typing import TYPE_CHECKING, Any, NotRequired
 
 from versions.files import tree
 from versions.files.objects import Objects, canonical, digest
@@ -8,6 +8,9 @@ from versions.model import protocol
 from versions.model.manifest import FrozenHarness, Manifest, TaskRules, on_grader
 from versions.model.options import Options, Treatment, options_of
 from versions.model.roster import Agent, built_in
+
+if TYPE_CHECKING:
+    from sandbox.gateway.forked import Prefix
 
 
 class Assignment(TaskRules):
@@ -18,6 +21,7 @@ class Assignment(TaskRules):
     agent: Agent
     options: NotRequired[list[Options]]  # see `options_for`; absent if there are none
     replay_blob: NotRequired[str]  # recorded traffic to serve in place of the provider
+    prefix: NotRequired["Prefix"]  # the only part of it to serve
     trial: NotRequired[bool]  # a preflight trial of the harness
 
 
@@ -72,4 +76,5 @@ def as_reference(assignment: Assignment) -> Assignment:
     solving = assignment | {"harness": {"kind": "reference"}, "agent": built_in("reference")}
     solving.pop("options", None)
     solving.pop("replay_blob", None)
+    solving.pop("prefix", None)
     return solving

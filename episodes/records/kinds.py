@@ -3,6 +3,7 @@
 from typing import Literal, NotRequired, TypedDict, final
 
 from episodes.records.check_result import CheckResult
+from episodes.records.curve import ForkPoint, KeptCurve
 from episodes.records.exclusion import Exclusion, ExclusionRecord
 from episodes.records.run import Execution, Grading, Judgement, Started
 from versions.model.roster import Checkout
@@ -39,7 +40,8 @@ class EpisodeHead(TypedDict):
 
     episode: str
     version: str
-    purpose: str  # benchmark, validate, rehearsal, by_hand or imported
+    purpose: str  # benchmark, validate, rehearsal, fork, by_hand or imported
+    fork: NotRequired[ForkPoint]
     note: NotRequired[str]  # what it is for
     masked: NotRequired[list[str]]  # the benchmark's folder, if it lies in the /usr that jails borrow
 
@@ -115,6 +117,10 @@ class RatingRecord(TypedDict):
     comment: str
 
 
+class CurveRecord(KeptCurve):
+    run: str
+
+
 type Record = (
     tuple[Literal["version"], VersionRecord]
     | tuple[Literal["roster"], RosterRecord]
@@ -128,6 +134,7 @@ type Record = (
     | tuple[Literal["revision"], RevisionRecord]
     | tuple[Literal["regrade"], RegradeRecord]
     | tuple[Literal["rating"], RatingRecord]
+    | tuple[Literal["curve"], CurveRecord]
 )
 
 
@@ -156,6 +163,7 @@ class Line(Stamp, total=False):
     checks: list[CheckResult]
     revisions: list[Amendment]
     replaced: list[Replacement]
+    checked_by: str
     bundled_from: str
     reused: list[str]
 

@@ -41,6 +41,7 @@ def marks(run: Run, episode: str | None = None) -> list[str]:
         "unscored": run.get("scored") is False and not run["voided"],
         "corrected": run["revision"] and not run["voided"],
         "retry": run.get("retry_of"),
+        "fork": run.get("fork"),
         "local_build": run.get("local_build"),
     }
     return [*(word for word in applies if applies[word]), *run.get("flags", [])]

@@ -1,11 +1,14 @@
 """An episode's plan: who attempts what, in which order. It is saved before the first launch."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, NotRequired, TypedDict
 
 from versions.files.objects import Objects
 from versions.model import redaction_marks
 from versions.model.roster import BUILT_IN_AGENTS, Roster
+
+if TYPE_CHECKING:
+    from sandbox.gateway.forked import Prefix
 
 
 class SlotKeys(TypedDict):
@@ -40,6 +43,9 @@ class Plan(Roster):
     order: list[tuple[str, str, str, int]]  # the fields of each Slot
     reused: NotRequired[list[str]]  # runs of earlier episodes that count in this one; `order` has the rest
     passed_over: NotRequired[list[str]]  # runs that would be among them, had they not been voided
+    # Only for forks: their parent's traffic, and the part of it to serve.
+    replay_blob: NotRequired[str]
+    prefix: NotRequired["Prefix"]
 
 
 def read_plan(objects: Objects, name: str) -> Plan:

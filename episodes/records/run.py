@@ -6,6 +6,7 @@ What wasn't measured is None or absent, never 0.
 from typing import Literal, NotRequired, TypedDict
 
 from episodes.records.check_result import CheckResult
+from episodes.records.curve import ForkPoint, KeptCurve
 from episodes.records.exclusion import Finding
 from episodes.records.measures import Activity, Process
 from episodes.records.plan import Slot, SlotKeys
@@ -32,6 +33,7 @@ class Started(SlotKeys):
     harness_kind: NotRequired[str]
     local_build: NotRequired[bool]
     checkout: NotRequired[Checkout]  # of its harness
+    fork: NotRequired[ForkPoint]
     source_id: NotRequired[str]  # of an imported run, in the file that it came from
 
 
@@ -121,6 +123,7 @@ class Run(Started, Execution, Judgement, total=False):
     revision: int  # 0 is as first recorded
     execution_flags: list[str]  # the flags before grading, from which a regrade starts
     original: Judgement  # revision 0, once there is a later one
+    curves: list[KeptCurve]  # oldest first
     redone: bool  # it was voided, and has given up its place in the plan
     stands_in: bool  # it exists only because a run was voided
     withheld: bool  # never stored: its work was taken out for a visitor

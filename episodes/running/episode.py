@@ -85,6 +85,16 @@ def start(
             )
 
 
+def start_planned(
+    store: Store, episode: EpisodeHead, planned: Plan, pace: RunOptions, watcher: Watcher
+) -> Ending:
+    """Runs a new episode whose plan is made. Call it inside `store.writing()`."""
+    with contextlib.closing(_pool(store, pace, planned)) as workers, store.running(episode["episode"]):
+        return _run(
+            store, episode, planned, pace, watcher, workers, Turn(store, watcher.say, pace.detach), new=True
+        )
+
+
 def _reusing(store: Store, workers: Pool, planned: Plan) -> Plan:
     store.index.sync()
     fingerprints = {host.call(fingerprint) for host in workers.hosts().values()}
@@ -116,7 +126,7 @@ def resume(
 def resumable(store: Store, reference: str, pace: RunOptions) -> tuple[Episode, RunOptions]:
     """Returns an episode and the options to resume it with, or raises if it can't be resumed."""
     episode = find.episode(store, reference)
-    if episode["purpose"] not in ("benchmark", "validate", "rehearsal"):
+    if episode["purpose"] not in ("benchmark", "validate", "rehearsal", "fork"):
         raise InputError(f"episode {episode['episode']} was not run by Coldbench, so it can't be resumed")
     followed = read_manifest(store.objects, episode["version"])["protocol"]
     protocol.refuse_unknown(followed)

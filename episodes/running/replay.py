@@ -35,7 +35,7 @@ class Replayed(TypedDict):
     differences: list[str]
 
 
-def _assignment(store: Store, run: Run) -> Assignment:
+def assignment_of(store: Store, run: Run) -> Assignment:
     episode, objects = find.episode(store, run["episode"]), store.objects
     if (
         episode["purpose"] in ("imported", "by_hand")
@@ -53,7 +53,7 @@ def _assignment(store: Store, run: Run) -> Assignment:
 
 def require_objects(store: Store, run: Run) -> None:
     """Raises Missing unless the store has all that a replay needs. Only `reference` needs the solution."""
-    assignment = _assignment(store, run)
+    assignment = assignment_of(store, run)
     for _, name in references.Walk(store.objects)(_without_withheld_solution(store, assignment)):
         store.objects.size(name)
 
@@ -66,7 +66,7 @@ def _without_withheld_solution(store: Store, assignment: Assignment) -> Assignme
 
 
 def replay(store: Store, run: Run, say: Callable[[str], None]) -> Replayed:
-    objects, assignment = store.objects, _without_withheld_solution(store, _assignment(store, run))
+    objects, assignment = store.objects, _without_withheld_solution(store, assignment_of(store, run))
     if (followed := read_manifest(objects, run["version"])["protocol"] or 0) != protocol.CURRENT:
         say(protocol.upgrade_note(f"run {run['run'][:8]}", followed))
     with store.writing(), Workers() as workers:

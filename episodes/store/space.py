@@ -31,7 +31,7 @@ _PART_BY_RECORD_KIND = {
     "executed": "output",
 }
 _PART_BY_KEY = {
-    **dict.fromkeys(("workspace_tree", "stamps_blob", "machine_doc"), "workspaces"),
+    **dict.fromkeys(("workspace_tree", "stamps_blob", "machine_doc", "points_tree"), "workspaces"),
     **dict.fromkeys(("traffic_blob", "logs_tree"), "traffic"),
 }
 

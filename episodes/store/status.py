@@ -4,6 +4,7 @@ from typing import TypedDict
 
 import orjson
 
+from episodes.records.curve import ForkPoint
 from episodes.records.kinds import Episode, HarnessCheckout
 from episodes.store import Store, find, queue
 from versions.model.roster import BUILT_IN_AGENTS
@@ -16,6 +17,7 @@ class Status(TypedDict):
     label: str  # of the version, as shop@3
     purpose: str
     note: str | None
+    fork: ForkPoint | None
     checkouts: list[HarnessCheckout]
     started_at: str
     status: (
@@ -58,6 +60,7 @@ def episode_status(store: Store, episode: Episode) -> Status:
         "label": find.label(find.version(store, episode["version"])),
         "purpose": episode["purpose"],
         "note": episode.get("note"),
+        "fork": episode.get("fork"),
         "checkouts": episode.get("checkouts", []),
         "started_at": episode["at"],
         "status": status,
@@ -100,6 +103,11 @@ def newest(store: Store, limit: int = -1, version: str | None = None, skip: int 
 def episodes_of(store: Store, version: str) -> list[Episode]:
     """Returns a version's episodes, oldest first."""
     return store.index.docs("SELECT doc FROM episodes WHERE version = ? ORDER BY seq", version)
+
+
+def forks_of(store: Store, run: str) -> list[Episode]:
+    sql = "SELECT doc FROM episodes WHERE json_extract(CAST(doc AS TEXT), '$.fork.parent') = ? ORDER BY seq"
+    return store.index.docs(sql, run)
 
 
 def of_benchmark(store: Store, benchmark: str) -> list[tuple[Episode, int]]:

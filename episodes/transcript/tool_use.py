@@ -71,8 +71,8 @@ def _tools(transcript: Transcript, names: Sequence[str]) -> Counter[str]:
     reported = Counter(_usual_name(each.text, names) for each in transcript.actions if each.kind == "called")
     given = tuple(f"mcp__{name}__" for name in names)
     if strange := {name for name in counts if name.startswith("mcp__") and not name.startswith(given)}:
-        declared = _declared(transcript.traffic)  # a call to a server that isn't there uses nothing
-        counts -= Counter({name: counts[name] for name in strange if declared and name not in declared})
+        offered = declared(transcript.traffic)  # a call to a server that isn't there uses nothing
+        counts -= Counter({name: counts[name] for name in strange if offered and name not in offered})
     return counts | reported
 
 
@@ -85,7 +85,8 @@ def _usual_name(name: str, names: Sequence[str]) -> str:
     return name[:_MAX_NAME]
 
 
-def _declared(traffic: Traffic | None) -> set[str]:
+def declared(traffic: Traffic | None) -> set[str]:
+    """Returns the tools that any request offered the model."""
     if traffic is None:
         return set()
     passed_on = (each for each in traffic.exchanges if "keys" in each and "dialect" in each)

@@ -74,6 +74,8 @@ class PublishedRun(SlotKeys, Activity):
     voided: bool
     revision: int
     retry_of: str | None
+    fork_of: str | None
+    forked_at: int | None
     state: str
     wall_ms: int | None
     cpu_ms: int | None
@@ -157,6 +159,8 @@ def summary(objects: Objects, run: Run) -> PublishedRun:
         "voided": run["voided"],
         "revision": run["revision"],
         "retry_of": run["retry_of"],
+        "fork_of": run["fork"]["parent"] if "fork" in run else None,
+        "forked_at": run["fork"]["turn"] if "fork" in run else None,
         "state": run["state"],
         "wall_ms": run.get("wall_ms"),
         "cpu_ms": run.get("cpu_ms"),

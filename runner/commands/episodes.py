@@ -82,8 +82,7 @@ def episode(
         raise InputError("name a benchmark folder or a version", "runner episode BENCH")
     if redo_voided and resume is None:
         raise InputError("--redo-voided goes with --resume", "runner episode --resume EPISODE --redo-voided")
-    if len(note := " ".join((note or "").encode(errors="replace").decode().split())) > _MAX_NOTE:
-        raise InputError(f"--note is limited to {_MAX_NOTE} characters")
+    note = checked_note(note)
     if detach and dry_run:
         raise InputError("--dry-run runs nothing, so there is nothing to --detach")
     detacher = _Detacher(store_dir, as_json) if detach else None
@@ -110,6 +109,12 @@ def episode(
         raise_unless_finished(ending, store_dir)
     else:
         conclude(store, ending, store_dir, as_json)
+
+
+def checked_note(note: str | None) -> str:
+    if len(words := " ".join((note or "").encode(errors="replace").decode().split())) > _MAX_NOTE:
+        raise InputError(f"--note is limited to {_MAX_NOTE} characters")
+    return words
 
 
 class _Detacher:

@@ -153,7 +153,7 @@ def audit(
 
 
 def _print_audit(found: "AuditResult", knows_the_signer: bool) -> None:
-    results = [each for each in found["scores"] if each["purpose"] not in ("validate", "rehearsal")]
+    results = [each for each in found["scores"] if each["purpose"] not in ("validate", "rehearsal", "fork")]
     has_scores = any(arm["mean_score"] is not None for e in results for arm in e["arms"])
     rows = [
         (

@@ -47,4 +47,4 @@ class Budget:
             self._requests -= 1
         if tokens := exchange.get("tokens"):
             self._tokens += tokens["input"] + tokens["output"]
-        self._cost += exchange.get("cost_usd") or 0
+        self._cost += exchange.get("replayed_usd") or exchange.get("cost_usd") or 0

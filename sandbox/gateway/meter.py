@@ -86,8 +86,16 @@ def _cost_at(rates: Mapping[str, object], tokens: Tokens) -> float:
     return float(total / 10**6)
 
 
+def without_replayed(exchanges: list[Exchange]) -> list[Exchange]:
+    return [exchange for exchange in exchanges if "replayed_usd" not in exchange]
+
+
 def usage(exchanges: list[Exchange]) -> Usage:
     """Sums the usage that the provider reported. Tokens are None if it served requests but reported none."""
+    replayed, exchanges = (
+        sum("replayed_usd" in exchange for exchange in exchanges),
+        without_replayed(exchanges),
+    )
     served = [exchange for exchange in exchanges if "reply" in exchange]
     counts = [exchange["tokens"] for exchange in served if exchange["tokens"]]
     costs = [exchange["cost_usd"] for exchange in served if exchange["tokens"]]
@@ -110,6 +118,8 @@ def usage(exchanges: list[Exchange]) -> Usage:
         ),
         "refused_requests": sum(exchange["fault"] == REFUSED for exchange in exchanges),
     }
+    if replayed:
+        totals["replayed_requests"] = replayed
     return _with_probes(totals, [probe for exchange in exchanges for probe in exchange.get("probes", ())])
 
 

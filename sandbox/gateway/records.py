@@ -80,6 +80,7 @@ class Exchange(TypedDict, total=False):
     reply: RecordedReply
     tokens: TokenCounts | None
     cost_usd: float | None
+    replayed_usd: float  # only if a fork served it from its parent's recording: what it cost the parent
 
     # The request itself, as `traffic` packs it.
     keys: dict[str, int]
@@ -100,5 +101,6 @@ class Usage(TypedDict):
     unknown_requests: NotRequired[int]  # replies with no usage, which make the totals a lower bound
     failed_requests: NotRequired[int]
     refused_requests: NotRequired[int]
+    replayed_requests: NotRequired[int]  # that a fork took from its parent; no other total includes them
     probes: NotRequired[int]  # the gateway's own requests, if it sent any
     probe_cost_usd: NotRequired[float | None]  # their part of `cost_usd`; no other total includes them

@@ -147,14 +147,17 @@ class Relay:
             for decoded in ("reason", "reply", "served_model"):  # a secret may have come in pieces
                 if decoded in exchange:
                     exchange[decoded] = self.upstream.secrets.redact(exchange[decoded])
-            self.notify(_notification(exchange, transfer, error))
+            if "replayed_usd" in exchange:
+                exchange["cost_usd"] = 0
+            else:
+                self.notify(_notification(exchange, transfer, error))
         self.terms.budget.settle(exchange)
         self.recorder.write(exchange, transfer.request if transfer and not exchange["free"] else None)
         exchange.pop("body", None)
         if "reply" in exchange:
             exchange["reply"] = {"text": "", "reasoning": "", "calls": []}
         self.exchanges.append(exchange)
-        if self.diagnosis and transfer and not exchange["free"]:
+        if self.diagnosis and transfer and not exchange["free"] and "replayed_usd" not in exchange:
             if error:
                 self.diagnosis.note_error(exchange, transfer.request, error)
             elif exchange["fault"] in (None, meter.DROPPED) and "content_ms" in exchange:

@@ -85,9 +85,16 @@ def _replayable(traffic: Traffic) -> list[Exchange]:
 class Recorded:
     is_live = False
 
-    def __init__(self, traffic: Traffic, exhausted: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        traffic: Traffic,
+        exhausted: Callable[[], None],
+        on_request: Callable[[set[int]], None] = lambda served: None,
+    ) -> None:
+        """`on_request` is told the numbers of the exchanges served so far, before each reply."""
         self.secrets = Secrets()
-        self._exhausted = exhausted
+        self._exhausted, self._on_request = exhausted, on_request
+        self.served: set[int] = set()
         self.unused = [(each, _traits_of(traffic, each)) for each in _replayable(traffic)]
 
     async def close(self) -> None:
@@ -95,7 +102,15 @@ class Recorded:
 
     @asynccontextmanager
     async def send(self, request: Request) -> AsyncIterator[Response]:
-        exchange = self._take(request)
+        if not request.free:
+            self._on_request(self.served)
+        async with self.serve(self._take(request)) as response:
+            yield response
+
+    @asynccontextmanager
+    async def serve(self, exchange: Exchange) -> AsyncIterator[Response]:
+        self.unused = [pair for pair in self.unused if pair[0] is not exchange]
+        self.served.add(exchange["number"])
         if _was_left_open(exchange) and "content_ms" not in exchange:
             await self._hold_open(exchange)
         if exchange["status"] is None:
@@ -104,22 +119,27 @@ class Recorded:
         yield Response(exchange["status"], headers | exchange.get("retry_headers", {}), self._body(exchange))
 
     def _take(self, request: Request) -> Exchange:
+        if exchange := self.best_fit(request):
+            return exchange
+        if not request.free:
+            self._exhausted()
+        raise ConnectionLost("the recording has no further reply")
+
+    def best_fit(self, request: Request, shared: int = 0) -> Exchange | None:
+        """Returns the unused exchange that is most like a request, of those with its first `shared` traits."""
         traits = _traits(request.dialect, request.thread, request.model, request.compacting, request.history)
         fitting = [
             (exchange, recorded)
             for exchange, recorded in self.unused
             if exchange["target"] == request.target
+            and recorded[:shared] == traits[:shared]
             and (_was_answered(exchange) or recorded[:_MIN_SHARED_TRAITS] == traits[:_MIN_SHARED_TRAITS])
         ]
         if not fitting:
-            if not request.free:
-                self._exhausted()
-            raise ConnectionLost("the recording has no further reply")
-        best = max(
+            return None
+        return max(
             fitting, key=lambda pair: [ours == theirs for ours, theirs in zip(traits, pair[1], strict=True)]
-        )
-        self.unused.remove(best)
-        return best[0]
+        )[0]
 
     async def _body(self, exchange: Exchange) -> AsyncIterator[bytes]:
         yield exchange["body"].encode()

@@ -74,6 +74,8 @@ class Transfer:
         self.exchange["status"], self.exchange["first_byte_ms"] = response.status, self._now()
         self.exchange["content_type"] = response.headers.get("content-type", "application/json")
         self.reset_s = response.reset_s
+        if earlier := response.replays:
+            self.exchange["replayed_usd"] = earlier.get("replayed_usd", earlier.get("cost_usd") or 0)
         if retry := {name: response.headers[name] for name in RETRY_HEADERS if name in response.headers}:
             self.exchange["retry_headers"] = retry
         self.outgoing = web.StreamResponse(status=response.status, headers=response.headers)

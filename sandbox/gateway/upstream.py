@@ -15,6 +15,7 @@ import aiohttp
 import orjson
 
 from sandbox.gateway.dialects.api import Api
+from sandbox.gateway.records import Exchange
 from sandbox.gateway.request import Request
 from sandbox.gateway.secrecy import Secrets
 
@@ -39,6 +40,7 @@ class Response:
     headers: Mapping[str, str]
     chunks: AsyncIterator[bytes]
     reset_s: float = 0  # until a rate limit that its headers show as used up is renewed
+    replays: Exchange | None = None  # the recorded one that a fork serves again, at no cost
 
 
 class Upstream(Protocol):

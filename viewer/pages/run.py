@@ -12,6 +12,7 @@ from episodes.transcript import requests
 from episodes.views import published
 from viewer.components import changed_files, check_results, steps
 from viewer.page_context import Page, manifest_of, page, pages, query_number, site, visible
+from viewer.pages import curve
 
 MAX_BARS = 1000  # on the run's own page
 REQUESTS_PER_PAGE, REQUESTS_ON_RUN_PAGE = 20, 4  # groups of similar requests
@@ -69,6 +70,7 @@ def run(reference: str) -> Page:
 def _run_page(shown: Run) -> Page:
     store, shown_steps = site().store, steps.from_query(shown)
     context = {**template_context(shown), **changed_files.template_context(shown), "steps": shown_steps}
+    context |= curve.template_context(shown)
     sent = requests.sent_requests(store.objects, shown) if site().audience.sees_requests else []
     context |= {
         "requests": sent[:REQUESTS_ON_RUN_PAGE],

@@ -42,9 +42,16 @@ class Audience:
         if self == OWNER:
             return run
         table = {**origins.of_work(run["agent"]), "traffic_blob": origins.of_agent(run["agent"])}
-        shown: Run = self._filtered(run, table, lambda _: None, skipped=("checks", "original"))
+        shown: Run = self._filtered(run, table, lambda _: None, skipped=("checks", "original", "curves"))
         if "checks" in run:
             shown["checks"] = [self._check(objects, run, check) for check in run["checks"]]
+        if "curves" in run:
+            shown["curves"] = [
+                self._filtered(
+                    kept, origins.of_curve(objects, run["task"], kept["checked_by"]), lambda _: None
+                )
+                for kept in run["curves"]
+            ]
         if run["agent"] in self.withheld_agents:
             shown["withheld"] = True
         if not self.sees_messages(objects, run):

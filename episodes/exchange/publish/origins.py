@@ -85,6 +85,13 @@ def of_check(objects: Objects, check: CheckResult, agent: str, task: str, grader
     return {key: origin | of_agent(agent) for key, origin in table.items()}
 
 
+def of_curve(objects: Objects, task: str, grader: str) -> Table:
+    """Returns the origins of a curve's objects, which are those of a check's output."""
+    return dict.fromkeys(
+        ("curve_doc", "points_tree"), PUBLIC if task in _without_hidden_files(objects, grader) else HIDDEN
+    )
+
+
 def of_messages(objects: Objects, run: Run) -> Origin:
     """Returns the origin of a harness's messages, which may quote its files, `env`, `home`, skills or servers."""
     harnesses, with_settings = _arms(objects, run["version"])
@@ -151,6 +158,9 @@ def _of_record(objects: Objects, record: Line, started: Mapping[str, Line]) -> I
     owner = f"record {record['seq']}"
     if record["kind"] == "build":  # any of these may have been built
         yield from _named(record, {"result_doc": PROGRAMS | HARNESSES}, owner)
+    elif record["kind"] == "curve":
+        table = of_curve(objects, started[record["run"]]["task"], record["checked_by"])
+        yield from _named(record, table, f"run {record['run']}", is_of_a_run=True)
     elif "run" in record:
         yield from _of_run(objects, _without(record, "replaced"), started[record["run"]])
     else:
@@ -163,7 +173,8 @@ def _of_record(objects: Objects, record: Line, started: Mapping[str, Line]) -> I
                     read_manifest(objects, named.hash), f"{record['name']}@{record['number']}"
                 )
             elif named.key in ("roster_doc", "plan_doc"):
-                yield from _named(objects.get_json(named.hash), OPTIONS, f"the agents of {owner}")
+                table = {**OPTIONS, "replay_blob": TRAFFIC}
+                yield from _named(objects.get_json(named.hash), table, f"the agents of {owner}")
 
 
 def _of_run(objects: Objects, fields: Mapping[str, Any], run: Line) -> Iterator[Named]:

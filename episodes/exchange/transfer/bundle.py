@@ -29,6 +29,7 @@ _OF_AN_EPISODE = (
     "revision",
     "regrade",
     "rating",
+    "curve",
 )
 
 
@@ -74,6 +75,7 @@ def _lines(store: Store, version: str, episodes: set[str]) -> list[bytes]:
     started = {r["run"] for _, r in pairs if r["kind"] == "started" and r["episode"] in episodes}
     own = {r["seq"]: r for _, r in pairs if r.get("episode") in episodes or r.get("run") in started}
     graders = {each["changes"]["graded_by"] for r in own.values() for each in r.get("revisions", ())}
+    graders |= {r["checked_by"] for r in own.values() if r["kind"] == "curve"}
     versions = {version} | graders | {r["version"] for r in own.values() if r["kind"] == "episode"}
     rosters = {r["version"]: r["seq"] for _, r in pairs if r["kind"] == "roster" and r["version"] in versions}
     return [

@@ -52,6 +52,7 @@ class Holders:
             "answer": {"_blob": run.get("answer_blob")},
             "model traffic": {"_blob": run.get("traffic_blob")},
             "logs": {"_tree": run.get("logs_tree")},
+            "curve": run.get("curves"),
             "files": {
                 "_tree": run.get("workspace_tree"),
                 "_blob": run.get("stamps_blob"),

@@ -107,6 +107,8 @@ def _parts(store: Store, run: Run) -> dict[str, list[Reference]]:
     parts = {f"capture:{n}": list(references.direct(capture)) for n, capture in enumerate(captures)}
     parts |= {f"output:{name}": [own[f"{name}_blob"]] for name in _OUTPUTS if f"{name}_blob" in own}
     parts |= {"output:logs": [own["logs_tree"]]} if "logs_tree" in own else {}
+    if points := [each for each in references.direct(run.get("curves")) if each.key == "points_tree"]:
+        parts["output:curve"] = points
     for n, check in enumerate(checks):
         printed = [each for each in references.direct(check) if each.key not in ("image_blob", "fonts_blob")]
         if printed:

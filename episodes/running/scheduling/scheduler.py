@@ -163,6 +163,8 @@ class Scheduler:
         agent = next(agent for agent in self.plan["agents"] if agent["name"] == slot.agent)
         assignment = assign(self.plan["version"], self.manifest, slot.task, slot.condition, agent)
         assignment["masked"] = self.episode.get("masked", [])
+        if "prefix" in self.plan:
+            assignment |= {"replay_blob": self.plan["replay_blob"], "prefix": self.plan["prefix"]}
         if run := job.executed:
             execute.forget(objects, run["run"])
             workers.start(run["run"], attempt.judge, objects, assignment, run)
@@ -195,6 +197,8 @@ class Scheduler:
             run["options_hash"] = options
         if "checkout" in agent:
             run["checkout"] = agent["checkout"]
+        if "fork" in self.episode:
+            run["fork"] = self.episode["fork"]
         self.store.append(("started", run))
         return run
 

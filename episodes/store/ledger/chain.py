@@ -18,7 +18,7 @@ from versions.files.objects import digest, sync, write_all
 FORMAT = 1
 KINDS = frozenset(
     {"version", "roster", "build", "episode", "progress", "exclusion"}
-    | {"started", "executed", "graded", "revision", "regrade", "rating"}
+    | {"started", "executed", "graded", "revision", "regrade", "rating", "curve"}
 )
 _SEAL = len(',"seal":"0123456789abcdef"}')
 _START = re.compile(rb'\{"format":(\d{1,9}),"kind":"([^"]*)","seq":(\d{1,18}),"prev":"([0-9a-f]{64})"')

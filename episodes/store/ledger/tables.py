@@ -147,6 +147,9 @@ class Writer:
                     self._revise(doc | revision)
                 for each in exclusions:
                     self._exclude(doc["episode"], each, skipped=0, is_a_regrade=True)
+            case "curve":
+                kept = fields(record)
+                self._run(kept.pop("run")).setdefault("curves", []).append(kept)
             case "rating":
                 self._put("ratings", seq, doc["run"], doc["author"], doc=doc)
         if len(self._runs) > 1000:

@@ -1,0 +1,126 @@
+"""`runner fork`: plans an episode whose attempts replay a run's first turns, and then go on live."""
+
+from dataclasses import dataclass
+
+from episodes.attempt import by_turn
+from episodes.build import freezing
+from episodes.records.assignment import assign
+from episodes.records.curve import Curve
+from episodes.records.kinds import EpisodeHead
+from episodes.records.plan import Plan, read_plan
+from episodes.records.run import Execution, Run
+from episodes.running import episode
+from episodes.running.planning import plan
+from episodes.running.scheduling.scheduler import Watcher
+from episodes.running.turns import RecordedRun
+from episodes.store import Store, find, new_id
+from episodes.transcript import read, tool_use
+from sandbox.gateway.dialects import APIS
+from sandbox.workers import Workers
+from versions.errors import InputError
+from versions.model.manifest import read_manifest
+from versions.model.roster import Agent, Roster
+from versions.units import plural
+
+
+@dataclass(frozen=True)
+class ForkOptions:
+    turn: int
+    model: str | None = None
+    attempts: int | None = None
+    note: str = ""
+
+
+def start(
+    store: Store, run: Run, options: ForkOptions, pace: episode.RunOptions, watcher: Watcher
+) -> episode.Ending:
+    recorded = RecordedRun.open(store, run)
+    if options.turn > len(recorded.turns):
+        raise InputError(f"run {run['run']} has only {plural(len(recorded.turns), 'turn')}")
+    with store.writing():
+        version, roster, _ = freezing.resolve(store, run["version"], watcher.say)
+        parents = find.episode(store, run["episode"])
+        theirs = read_plan(store.objects, parents["plan_doc"])
+        agent = _agent(recorded.assignment["agent"], options.model, [*theirs["agents"], *roster["agents"]])
+        alone: Roster = {
+            "agents": [agent],
+            "conditions": [run["condition"]],
+            "attempts": options.attempts or theirs["attempts"],
+            "retries": theirs["retries"],
+            "claims": [],
+            "red_lines": [],
+        }
+        manifest = read_manifest(store.objects, version["version"])
+        planned = plan.make(version["version"], manifest, alone, plan.Choice(tasks=[run["task"]]))
+        planned["prefix"] = recorded.prefix(options.turn, goes_on=True)
+        planned["replay_blob"] = run["traffic_blob"]
+        _try_the_replay(recorded, planned, options.turn, watcher)
+        head: EpisodeHead = {"episode": new_id(), "version": version["version"], "purpose": "fork"}
+        head["fork"] = {"parent": run["run"], "turn": options.turn}
+        if options.note:
+            head["note"] = options.note
+        if "masked" in parents:
+            head["masked"] = parents["masked"]
+        return episode.start_planned(store, head, planned, pace, watcher)
+
+
+def _agent(agent: Agent, model: str | None, known: list[Agent]) -> Agent:
+    """Returns the agent with another model, at the price that the benchmark gives any agent with that model."""
+    if model is None or model == agent["model"]:
+        return agent
+    provider = agent["provider"]
+    assert provider
+    if not model or model.startswith("-") or model != "".join(model.split()) or not model.isprintable():
+        raise InputError(f"{model!r} is not the name of a model")
+    home = next((api for api in APIS.values() if model.startswith(api.model_prefixes)), None)
+    if home and home.name != provider["api"] and provider["url"] == APIS[provider["api"]].url:
+        raise InputError(
+            f"{model} is a model of the {home.name} API, and the run's turns are in the {provider['api']} API"
+        )
+    price = next((each["price"] for each in known if each["model"] == model), None)
+    return agent | {"model": model, "price": price}
+
+
+def _try_the_replay(recorded: RecordedRun, planned: Plan, turn: int, watcher: Watcher) -> None:
+    """Replays the turns once for free, and raises unless they lead where they led in the run."""
+    objects, run, agent = recorded.objects, recorded.run, planned["agents"][0]
+    if (diverged_at := _known_divergence(recorded)) and diverged_at <= turn:
+        raise InputError(
+            f"the curve of run {run['run']} shows that its replay diverges from turn {diverged_at}",
+            f"fork --at {diverged_at - 1} or earlier",
+        )
+    watcher.say(f"Replaying {plural(turn, 'turn')} of run {run['run'][:8]}, which is free")
+    assignment = assign(
+        planned["version"], read_manifest(objects, planned["version"]), run["task"], run["condition"], agent
+    )
+    assignment |= {"replay_blob": run["traffic_blob"], "prefix": recorded.prefix(turn, goes_on=False)}
+    objects.commit()
+    with Workers() as workers:
+        again = workers.call(
+            by_turn.run_only, objects, assignment | {"masked": recorded.assignment["masked"]}
+        )
+    differences = list(recorded.differences(again, turn, agent["model"]))
+    if certain := next((each for each in differences if each.is_certain), None):
+        raise InputError(
+            f"the replay diverges from turn {certain.turn}: {certain.detail}",
+            f"fork --at {certain.turn - 1} or earlier",
+        )
+    used = {call.name for number, call in recorded.calls if number <= turn}
+    if lacking := sorted((used & _tools_offered(recorded, run)) - _tools_offered(recorded, again)):
+        raise InputError(
+            f"with {agent['model']}, the harness lacks the tool {lacking[0]}, which those turns call",
+            "choose a model that it gives the same tools",
+        )
+    for each in differences[:1]:
+        watcher.say(f"warning: in turn {each.turn} of the replay, {each.detail}")
+
+
+def _known_divergence(recorded: RecordedRun) -> int | None:
+    kept = [each["curve_doc"] for each in recorded.run.get("curves", ()) if "curve_doc" in each]
+    curve: Curve | None = recorded.objects.get_json(kept[-1]) if kept else None
+    return curve["diverged_at"] if curve else None
+
+
+def _tools_offered(recorded: RecordedRun, execution: Execution) -> set[str]:
+    traffic = read.of_execution(recorded.objects, execution, recorded.assignment["harness"]["kind"]).traffic
+    return tool_use.declared(traffic)
