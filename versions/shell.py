@@ -90,8 +90,9 @@ def word_lists(script: str) -> Iterator[list[str]]:
             values[_text(name)] = _word(value, values).text[:_MAX_VALUE]
         elif node.type == "command":
             parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-            words = [_word(part, values).text for part in parts]
             redirects = node.parent.children_by_field_name("redirect") if node.parent else []
+            parts += [part for each in redirects for part in each.children_by_field_name("destination")[1:]]
+            words = [_word(part, values).text for part in parts]
             inputs = [part for each in redirects for part in each.children if part.type == "heredoc_body"]
             yield [*words, "-c", _text(inputs[0])] if inputs and words[-1:] in (["sh"], ["bash"]) else words
 

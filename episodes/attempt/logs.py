@@ -20,11 +20,7 @@ def store(jail: Jail, assignment: Assignment) -> str | None:
 
     def without_the_rest(prefix: bytes, names: list[bytes]) -> dict[bytes, tree.Entry | None]:
         paths = {name: os.fsdecode(prefix + name).split("/") for name in names}
-        return {
-            name: None
-            for name in names
-            if not any(all(map(fnmatchcase, paths[name], each)) for each in wanted)
-        }
+        return {name: None for name in names if not any(_fits(each, paths[name], True) for each in wanted)}
 
     objects = jail.objects
     captured = Capture(objects, assignment["limits"]["output_bytes"], MAX_FILES, without_the_rest).folder(
@@ -34,11 +30,15 @@ def store(jail: Jail, assignment: Assignment) -> str | None:
     files = {
         path: entry
         for path, entry in tree.walk(objects, top)
-        if entry.is_file and any(_names(pattern, os.fsdecode(path).split("/")) for pattern in patterns)
+        if entry.is_file and any(_fits(pattern, os.fsdecode(path).split("/"), False) for pattern in patterns)
     }
     return tree.edit(objects, None, files).hash if files else None
 
 
-def _names(pattern: list[str], path: list[str]) -> bool:
-    """Says whether a pattern is that of a file, or of a folder above it."""
-    return len(path) >= len(pattern) and all(map(fnmatchcase, path, pattern))
+def _fits(pattern: list[str], path: list[str], may_lead_there: bool) -> bool:
+    """Says whether a pattern names a path or a folder above it. `**` stands for any number of folders."""
+    if not pattern or not path:
+        return not pattern or may_lead_there
+    if pattern[0] == "**":
+        return _fits(pattern[1:], path, may_lead_there) or _fits(pattern, path[1:], may_lead_there)
+    return fnmatchcase(path[0], pattern[0]) and _fits(pattern[1:], path[1:], may_lead_there)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from episodes import harnesses
-from episodes.harnesses import command
+from episodes.harnesses import command, skills
 from episodes.harnesses.interface import LaunchContext
 from episodes.records.assignment import assign, options_for
 from versions.config.location import benchmark_toml
@@ -39,6 +39,10 @@ def check(objects: Objects, frozen: Frozen, folder: Path) -> None:
 
 def _check(setting: LaunchContext) -> None:
     harnesses.launch(setting)
+    named: dict[str, str] = {}
+    for given in skills.of_arm(setting):
+        if (first := named.setdefault(given.skill.name, given.origin)) != given.origin:
+            raise InputError(f"{first} and {given.origin} have the same `name`, so a harness would drop one")
     added = [setting.system_prompt, *setting.args, *map("=".join, setting.env.items())]
     # As JSON, which is how some harnesses take the system prompt.
     if len(canonical(added)) > MAX_ARGUMENT_BYTES:

@@ -62,14 +62,17 @@ def is_exact(release: str) -> bool:
     return bool(re.fullmatch(r"\d+\.\d+\.\d+", release, re.ASCII))
 
 
-def npm_install(packages: list[str], folder: Path, without: Sequence[str] = ()) -> list[str]:
+def npm_install(
+    packages: list[str], folder: Path, without: Sequence[str] = (), optional: Sequence[str] = ()
+) -> list[str]:
     """Installs into `folder`/node_modules, and returns every package with its version.
     Each copy of a package in `without` is replaced by a link to the workspace."""
-    (folder / "package.json").write_text("{}")
+    ranges = {line[: line.index("@", 1)]: line[line.index("@", 1) + 1 :] for line in optional}
+    (folder / "package.json").write_text(json.dumps({"optionalDependencies": ranges}))
     quiet = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier"]
     run(["npm", "install", *quiet, "--prefix", str(folder), *packages], f"npm install {' '.join(packages)}")
     lock = folder / "node_modules/.package-lock.json"
-    installed = json.loads(lock.read_text())["packages"]
+    installed = json.loads(lock.read_text())["packages"] if lock.exists() else {}
     for place in [place for place in installed if place.rpartition("node_modules/")[2] in without]:
         del installed[place]
         if (folder / place).is_dir():

@@ -15,7 +15,7 @@ from episodes.harnesses.interface import (
 )
 from episodes.workspace.traits import traits_of
 from sandbox.gateway.dialects import anthropic
-from sandbox.gateway.dialects.shapes import string, table
+from sandbox.gateway.dialects.shapes import string, table, tables
 from versions.config.kinds import Subscription
 from versions.files.objects import Json
 
@@ -111,6 +111,8 @@ def observe(event: Json) -> Iterator[Observation]:
         yield Observation(
             "notice" if event.get("is_error") else "answer", text, failed=bool(event.get("is_error"))
         )
+        for denial in tables(event.get("permission_denials")):
+            yield Observation("denied", "", string(denial.get("tool_use_id")))
     elif event.get("type") == "user":
         for said in anthropic.said(table(event.get("message"))):
             if said.role == "tool":

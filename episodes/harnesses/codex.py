@@ -87,6 +87,8 @@ def observe(event: Json) -> Iterator[Observation]:
     item = table(event.get("item"))
     if event.get("type") == "item.completed" and item.get("type") == "agent_message":
         yield Observation("answer", string(item.get("text")))
+    elif event.get("type") == "thread.started":
+        yield Observation("reports", "")
     elif event.get("type") == "item.started" and item.get("type") == "command_execution":
         yield Observation("ran", string(item.get("command")))
     elif event.get("type") == "item.started" and item.get("type") == "mcp_tool_call":

@@ -176,7 +176,8 @@ class Package(NamedTuple):
 class Observation(NamedTuple):
     """Something that a harness printed and the model traffic may not show.
 
-    One whose model writes scripts also tells what those did: `ran` has a command, and `called` a tool's name.
+    `denied` names a call that the harness didn't permit. One whose model writes scripts says that it `reports`
+    what those did: `ran` has a command, and `called` the name of an MCP server's tool.
     """
 
     kind: str  # answer, notice, result (of the tool call `call`), output (of a command, bare), or see below

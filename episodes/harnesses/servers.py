@@ -16,13 +16,13 @@ from versions.files.objects import Json, Objects
 from versions.model.options import FrozenServer
 
 _TABLES = ("mcpServers", "mcp_servers", "mcp")  # as the harnesses call their lists of servers
-_PLACEHOLDER = re.compile(r"\$\{|\{(env|file):|^(\w+=)?\$\w")
+_PLACEHOLDER = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}|\{env:(\w+)\}|\$(\w+)")
 _MAX_DEPTH, _MAX_BYTES = 3, 4 << 20  # of a settings file in `home`
 
 
 class Server(NamedTuple):
     name: str
-    argv: list[str]  # empty if it is reached by a URL, or if the harness fills in variables
+    argv: list[str]  # empty if it is reached by a URL
     origin: str  # the key or file that sets it up
 
 
@@ -61,7 +61,7 @@ def in_settings(setting: LaunchContext) -> list[Server]:
         for name, entry in ((name, table(entry)) for each in lists for name, entry in each.items()):
             is_off = entry.get("disabled") is True or entry.get("enabled") is False
             if not is_off and entry.keys() & {"command", "url", "httpUrl"}:
-                found.setdefault(name, Server(name, _argv(entry), origin))
+                found.setdefault(name, Server(name, _argv(setting, entry), origin))
     return list(found.values())
 
 
@@ -84,14 +84,20 @@ def _settings(setting: LaunchContext) -> Iterator[tuple[str, Json]]:
         return
 
 
-def _argv(entry: Json) -> list[str]:
+def _argv(setting: LaunchContext, entry: Json) -> list[str]:
+    """Returns a server's command, with the jail's variables filled in as harnesses do."""
     command, args = entry.get("command"), entry.get("args")
     words = [
         *(command if isinstance(command, list) else [command]),
         *(args if isinstance(args, list) else ()),
     ]
-    variables = table(entry.get("env") or entry.get("environment"))
+    own = table(entry.get("env") or entry.get("environment"))
+    known = task_variables(setting.assignment) | setting.env | {"HOME": setting.home_folder}
+    known |= dict.fromkeys(("PWD", "CLAUDE_PROJECT_DIR"), setting.assignment["workdir"])
+
+    def value(found: re.Match[str]) -> str:
+        return known.get(found[1] or found[3] or found[4], found[0] if found[2] is None else found[2])
+
     folder = ["-C", entry["cwd"]] if string(entry.get("cwd")) else []
-    assigned = (f"{name}={value}" for name, value in variables.items())
-    argv = ["env", *folder, *assigned, *map(str, words)]
-    return argv if command and not any(_PLACEHOLDER.search(word) for word in argv) else []
+    argv = ["env", *folder, *(f"{name}={text}" for name, text in own.items()), *map(str, words)]
+    return [_PLACEHOLDER.sub(value, word) for word in argv] if command else []

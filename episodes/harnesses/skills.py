@@ -10,7 +10,12 @@ from versions.model.skills import Skill
 
 class GivenSkill(NamedTuple):
     skill: Skill
-    origin: str  # its file, and the key that it is in
+    key: str  # `skills` or `home`
+    path: str  # of its file in that
+
+    @property
+    def origin(self) -> str:
+        return f"{self.path} in `{self.key}`"
 
 
 def of_arm(setting: LaunchContext) -> list[GivenSkill]:
@@ -29,5 +34,5 @@ def of_arm(setting: LaunchContext) -> list[GivenSkill]:
             text = setting.objects.text(entry.hash, skills.MAX_BYTES).removeprefix("\ufeff")
             skill = skills.parse(tree.path_text(folder.rpartition(b"/")[2]), text)
             if skill.is_for_the_model or key == "skills":
-                found.setdefault(skill.folder, GivenSkill(skill, f"{tree.path_text(path)} in `{key}`"))
+                found.setdefault(skill.folder, GivenSkill(skill, key, tree.path_text(path)))
     return list(found.values())

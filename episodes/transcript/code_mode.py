@@ -4,6 +4,10 @@ import re
 
 from episodes.transcript.events import Event
 
+TOOL, SHELL = (
+    "exec",
+    "exec_command",
+)  # the one that takes a script, and the one that a script runs commands by
 _STRING = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | `(?:[^`\\]|\\.)*` """
 # Comments and other strings are matched so that they are passed over.
 _TOKEN = re.compile(
@@ -17,7 +21,7 @@ _MAX_SCRIPT = 200_000
 
 
 def _script(call: Event) -> str:
-    return call.arguments[:_MAX_SCRIPT] if call.name == "exec" and isinstance(call.arguments, str) else ""
+    return call.arguments[:_MAX_SCRIPT] if call.name == TOOL and isinstance(call.arguments, str) else ""
 
 
 def tools(call: Event) -> list[str]:

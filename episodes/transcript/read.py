@@ -108,7 +108,7 @@ def _read(
                 answer = seen.text
             elif seen.kind == "output":
                 outputs.add(seen.text)
-            elif seen.kind in ("ran", "called"):
+            elif seen.kind in ("reports", "ran", "called", "denied"):
                 actions.append(seen)
             elif seen.kind == "notice":
                 key = f"notice-{number}"
@@ -118,8 +118,11 @@ def _read(
                 traffic_reader.settle(
                     call, call.text or seen.text, seen.failed or call.status == "failed", ended
                 )
+    denied = {action.call for action in actions if action.kind == "denied"}
     for call in calls.values():
         call.status = _status(call, harness_kind, outputs)
+        if call.status == "failed" and call.call in denied:
+            call.status = "refused"
         if call.duration_ms is None and (wall_ms := execution.get("wall_ms")) is not None:
             call.duration_ms = max(wall_ms - call.start_ms, 0)
             if execution.get("exit_code") == 0 and call.status == "unfinished":  # some stop by calling a tool

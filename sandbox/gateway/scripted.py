@@ -38,7 +38,7 @@ class Turn(_Table):
     run: _Texts = []  # shell commands, called in parallel
     delegate: _Texts = []  # prompts for sub-agents
     skill: _Texts = []  # skills to load
-    find_tools: _Texts = []  # MCP servers whose deferred tools to ask for
+    find_tools: _Texts = []  # queries for deferred MCP tools
     calls: list[ToolCall] = []
     fail: list[Annotated[int, Field(ge=400, le=599)]] = []  # statuses to answer with first
     error: str = "a scripted failure"  # the message that comes with them
@@ -193,7 +193,7 @@ def _reply(step: Turn, request: Request, prefix: str) -> Reply:
     wanted = [scripted_calls.shell(tools, command) for command in step.run]
     wanted += [scripted_calls.delegate(tools, prompt) for prompt in step.delegate]
     wanted += [scripted_calls.skill(tools, name) for name in step.skill]
-    wanted += [call for server in step.find_tools for call in scripted_calls.find_tools(tools, server)]
+    wanted += [call for query in step.find_tools for call in scripted_calls.find_tools(tools, query)]
     wanted += [scripted_calls.named(tools, call.name, call.arguments) for call in step.calls]
     if not wanted and _MINI_FINISH.encode() in history:
         wanted = [scripted_calls.shell(tools, _MINI_FINISH)]

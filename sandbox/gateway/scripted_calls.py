@@ -52,9 +52,9 @@ def named(tools: list[str], name: str, arguments: Any) -> Spelt:
     return next((each for each in tools if re.sub(r"\W", "_", each) in spellings), name), arguments
 
 
-def find_tools(tools: list[str], server: str) -> list[Spelt]:
-    """Returns the call, if one is needed, that makes a harness name the tools of a server that it holds back."""
+def find_tools(tools: list[str], query: str) -> list[Spelt]:
+    """Returns the call, if one is needed, that makes a harness name the MCP tools that it holds back."""
     if "exec" in tools:
         lines = "ALL_TOOLS.filter(t => t.name.startsWith('mcp_')).map(t => `${t.name} ${t.description.slice(0, 100)}`)"
         return [("exec", f'// @exec: {{"max_output_tokens": 100000}}\ntext({lines}.join("\\n"));')]
-    return [("tool_search", {"query": server, "limit": 1000})] if "tool_search" in tools else []
+    return [("tool_search", {"query": query, "limit": 1000})] if "tool_search" in tools else []

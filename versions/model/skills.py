@@ -15,6 +15,12 @@ class Skill(NamedTuple):
     description: str
     body: str
     is_for_the_model: bool  # and not only for a person to invoke
+    is_conditional: bool  # Claude Code offers it only once certain files are touched
+
+    @property
+    def summary(self) -> str:
+        """What a harness may list it with. Without a description, that is its first line."""
+        return self.description or self.body.strip().partition("\n")[0]
 
 
 def parse(folder: str, text: str) -> Skill:
@@ -29,4 +35,5 @@ def parse(folder: str, text: str) -> Skill:
         fields.get("description", ""),
         text[found.end() :] if found else text,
         fields.get("disable-model-invocation") != "true",
+        "paths" in fields,
     )

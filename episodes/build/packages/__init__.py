@@ -30,6 +30,7 @@ def build(
         local_npm.dependencies(label, modules),
         [module["name"] for module in modules],
         at,
+        sorted({line for module in modules for line in module.get("optional", ())}),
     )
     frozen = runtime.build(builder, wanted)
     if wanted.pip is not None:

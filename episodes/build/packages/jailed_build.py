@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from episodes.build import jailed
 from episodes.build.builder import Builder
@@ -18,6 +18,7 @@ class BuiltPackage(TypedDict):
     name: str
     version: str
     requires: list[str]
+    optional: NotRequired[list[str]]  # what npm installs only if it suits this platform
     local_tree: str  # its part of `FrozenPackages.local_tree`
 
 

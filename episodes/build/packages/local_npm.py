@@ -60,6 +60,11 @@ def _settings(label: str, data: bytes) -> Json:
 
 def _requires(settings: Json, *keys: str) -> list[str]:
     listed = {name: wanted for key in keys for name, wanted in table(settings.get(key)).items()}
+    for name, about in table(settings.get("peerDependenciesMeta")).items():
+        if table(about).get("optional") and listed.get(name) == table(settings.get("peerDependencies")).get(
+            name
+        ):
+            listed.pop(name, None)
     return sorted(f"{name}@{wanted or '*'}" for name, wanted in listed.items() if _NAME.fullmatch(name))
 
 
@@ -68,7 +73,7 @@ def _packed(builder: Builder, label: str, package: LocalPackage) -> str:
     objects, source = builder.store.objects, package["source_tree"]
     settings = _settings(label, _file(objects, source, b"package.json"))
     scripts = table(settings.get("scripts")).keys() & {"build", "prepack", "prepare"}
-    needed = _requires(settings, "dependencies", "devDependencies") if scripts else []
+    needed = _requires(settings, "peerDependencies", "dependencies", "devDependencies") if scripts else []
     needed = [line for line in needed if not _split(line)[1].startswith(_IS_A_PATH)]
     tools = runtime.build(builder, runtime.Wanted(None, [_NPM], npm_dependencies=needed, at=TOOLS))
     has_own_build = "prepack" in scripts or "build" in string(table(settings.get("scripts")).get("prepare"))
@@ -107,7 +112,8 @@ def _installed(builder: Builder, label: str, made: str, at: str) -> BuiltPackage
         return {
             "name": settings["name"],
             "version": string(settings.get("version")),
-            "requires": _requires(settings, "dependencies"),
+            "requires": _requires(settings, "peerDependencies", "dependencies"),
+            "optional": _requires(settings, "optionalDependencies"),
             "local_tree": runtime.with_modules(objects, capture.store_folder(objects, folder).hash, at),
         }
 

@@ -47,7 +47,7 @@ def dependencies(built: list[BuiltPackage]) -> list[str]:
 def _wheel(builder: Builder, label: str, package: LocalPackage) -> str:
     objects = builder.store.objects
     requires, backend = _build_system(objects, label, package["source_tree"])
-    version = re.search(r"\d+(\.\d+)*", package["tag"] or "")
+    version = re.search(r"\d+(\.\d+)+((a|b|rc)\d+)?|\d+$", package["tag"] or "")
     job = jailed_build.Job(
         f"{label}: its build",
         package["source_tree"],

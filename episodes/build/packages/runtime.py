@@ -33,6 +33,7 @@ class Wanted:
     npm_dependencies: list[str] = field(default_factory=list)
     local_modules: list[str] = field(default_factory=list)  # npm packages in the local tree
     at: str = places.RUNTIME
+    npm_optional: list[str] = field(default_factory=list)
 
 
 def build(builder: Builder, wanted: Wanted) -> FrozenPackages:
@@ -113,9 +114,9 @@ def _pip(builder: Builder, wanted: Wanted, named: list[str], runtime: Path) -> t
 
 def _npm(builder: Builder, wanted: Wanted, named: list[str], runtime: Path) -> tuple[Programs, list[str]]:
     modules, at, installed = runtime / "node_modules", wanted.at, []
-    if packages := [*named, *wanted.npm_dependencies]:
-        builder.say(f"Installing with npm: {' '.join(packages)}")
-        installed = registries.npm_install(packages, runtime)
+    if (packages := [*named, *wanted.npm_dependencies]) or wanted.npm_optional:
+        builder.say(f"Installing with npm: {' '.join([*packages, *wanted.npm_optional])}")
+        installed = registries.npm_install(packages, runtime, optional=wanted.npm_optional)
     for name in wanted.local_modules:
         (modules / name).parent.mkdir(parents=True, exist_ok=True)
         if not (modules / name).exists():

@@ -10,12 +10,27 @@ from versions import shell
 _MAX_DEPTH = 8  # of programs that start programs
 _MAX_SCRIPT = 200_000
 _SHELLS = re.compile(r"(ba|da|z)?sh|su")
-_LAUNCHERS = (
-    *("sudo", "env", "timeout", "time", "nohup", "exec", "nice", "xargs", "setsid", "stdbuf", "watch"),
-    *("command", "npx", "uvx", "bunx"),
-)
-_RUNNERS = {"uv": "run", "poetry": "run", "pipenv": "run", "pdm": "run", "hatch": "run", "coverage": "run"}
-_RUNNERS |= {"npm": "exec", "pnpm": "exec", "bundle": "exec"}
+_UV = "-p -w --with --with-requirements --python --directory --project --package --extra --group --env-file --from"
+# The programs that start another, each with those of its options that take the next word as their value.
+_LAUNCHERS = {
+    "sudo": "-u -g -h -p -C -D -R -T -U --user --group",
+    "env": "-u -C --unset --chdir",
+    "timeout": "-s -k --signal --kill-after",
+    "xargs": "-a -d -E -I -L -n -P -s",
+    "stdbuf": "-i -o -e",
+    "npx": "-p --package",
+    "uvx": _UV,
+    **dict.fromkeys(("time", "nohup", "exec", "nice", "setsid", "watch", "command", "bunx"), ""),
+}
+# Those that do so after a word such as `run`.
+_RUNNERS = {
+    "uv": _UV,
+    "poetry": "-C -P --directory --project",
+    "coverage": "--source --include --omit --rcfile",
+    **dict.fromkeys(("pipenv", "pdm", "hatch", "bundle"), ""),
+    **dict.fromkeys(("npm", "pnpm"), "-C -w --prefix --workspace --filter"),
+}
+_VALUED = _RUNNERS | {"git": "-C -c --git-dir --work-tree --namespace", "python": "-W -X"}
 _SETTING = re.compile(r"-.*|\w+=.*|[\d.]+[smhd]?", re.DOTALL)
 
 
@@ -34,7 +49,7 @@ def _with_those_started(words: list[str], depth: int) -> Iterator[list[str]]:
         yield from commands_in(" ".join(rest), depth + 1)
     elif _SHELLS.fullmatch(program):
         for script in (
-            after for flag, after in zip(rest, rest[1:], strict=False) if re.fullmatch(r"-\w*c", flag)
+            after for flag, after in zip(rest, rest[1:], strict=False) if re.fullmatch(r"-\w*c\w*", flag)
         ):
             yield from commands_in(script, depth + 1)
     for start in _starts(program, rest):
@@ -46,22 +61,23 @@ def _starts(program: str, rest: list[str]) -> Iterator[int]:
     if program == "find":
         yield from (at + 1 for at, word in enumerate(rest) if word in ("-exec", "-execdir"))
     elif re.fullmatch(r"python[\d.]*", program):
-        yield from (at for at in _first_operands(rest, 0) if rest[at - 1 : at] == ["-m"])
+        at = _first_operand(rest, 0, _VALUED["python"])
+        yield from [at] if rest[at - 1 : at] == ["-m"] else ()
     elif program == "command" and rest[:1] in (["-v"], ["-V"]):  # it only looks the name up
         return
     elif program in _LAUNCHERS:
-        yield from _first_operands(rest, 0)
-    elif rest[:1] == [_RUNNERS.get(program)]:
-        yield from _first_operands(rest, 1)
+        yield _first_operand(rest, 0, _LAUNCHERS[program])
+    elif program in _RUNNERS:
+        at = _first_operand(rest, 0, _RUNNERS[program])
+        if rest[at : at + 1] == ["exec" if program in ("npm", "pnpm", "bundle") else "run"]:
+            yield _first_operand(rest, at + 1, _RUNNERS[program])
 
 
-def _first_operands(words: list[str], start: int) -> Iterator[int]:
-    """Yields the places of the first word that is no setting, and of the next if that one may be an option's value."""
-    for at in range(start, len(words)):
-        if not _SETTING.fullmatch(words[at]):
-            yield at
-            if at == start or not re.fullmatch(r"-[^m]|--[\w-]+", words[at - 1]):
-                return
+def _first_operand(words: list[str], at: int, valued: str) -> int:
+    """Returns the place of the first word from `at` on that is neither a setting nor an option's value."""
+    while at < len(words) and _SETTING.fullmatch(words[at]):
+        at += 2 if words[at] in valued.split() else 1
+    return at
 
 
 def matches(pattern: Sequence[str], words: Sequence[str]) -> bool:
@@ -78,7 +94,7 @@ def matches(pattern: Sequence[str], words: Sequence[str]) -> bool:
             continue
         if fnmatchcase(word, operands[0]):
             del operands[0]
-        elif not _may_be_a_value(before, word):
+        elif not (_is_a_file(operands[0]) or _may_be_a_value(posixpath.basename(words[0]), before, word)):
             return False
     return not operands
 
@@ -89,7 +105,14 @@ def _flags(word: str) -> list[str]:
     return list({word, word.partition("=")[0]}) if word.startswith("-") else []
 
 
-def _may_be_a_value(option: str, word: str) -> bool:
+def _is_a_file(pattern: str) -> bool:
+    """Says whether a pattern's word names a file, which may stand anywhere, and not a subcommand."""
+    return bool(set(pattern) & set("./*?"))
+
+
+def _may_be_a_value(program: str, option: str, word: str) -> bool:
     """Says whether a word may belong to the option before it, as in `git -C src push`."""
+    if program in _VALUED:
+        return option in _VALUED[program].split()
     is_long = re.fullmatch(r"--[\w-]+", option)
     return bool(re.fullmatch(r"-\w", option) or (is_long and re.search(r"[/.=]", word)))

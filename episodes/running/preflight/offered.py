@@ -8,8 +8,9 @@ from functools import cached_property
 from episodes.harnesses import skills
 from episodes.harnesses.interface import Launch, LaunchContext
 from episodes.harnesses.servers import Server
+from episodes.harnesses.skills import GivenSkill
 from episodes.running.preflight.server_probe import Tool
-from episodes.transcript.tool_use import squashed
+from episodes.transcript.tool_use import declared, squashed
 from sandbox.gateway.dialects.shapes import nested, string, strings_in, tables
 from sandbox.gateway.traffic import Traffic
 from versions.errors import InputError
@@ -48,13 +49,15 @@ class Sent:
     def has(self, description: str) -> bool:
         return len(sign := squashed(description)[:_SIGN]) >= _SIGN // 2 and sign in self.letters
 
-    def offers_skill(self, skill: Skill) -> bool:
-        """Says whether a skill is described, or listed by its file or its name alone."""
-        names = "|".join(re.escape(name) for name in {skill.folder, skill.name})
-        is_listed = re.search(
-            rf"/{re.escape(skill.folder)}/SKILL\.md|^- ({names})(:|$)", self.text, re.MULTILINE
-        )
-        return bool(is_listed) or self.has(skill.description) or self.has(skill.body)
+    def offers_skill(self, skill: Skill, file: str) -> bool:
+        """Says whether a skill is listed by its file, or by its name with its own description or with none.
+
+        Less won't do: a harness has skills of its own, and many descriptions begin alike.
+        """
+        names = {skill.folder, skill.name}
+        listed = rf"{re.escape(file)}|\br\d+/{re.escape(skill.folder)}/SKILL\.md|^- ({'|'.join(map(re.escape, names))})$"
+        described = rf"({'|'.join(map(squashed, names))})(namedescription)?{squashed(skill.summary)[:_SIGN]}"
+        return bool(re.search(listed, self.text, re.MULTILINE) or re.search(described, self.letters))
 
     def offers_tool(self, server: str, tool: Tool) -> bool:
         joined = squashed(server + tool.name)
@@ -66,19 +69,15 @@ def require(
 ) -> None:
     """Raises unless every skill, and the tools of every server, were offered."""
     kind = setting.assignment["harness"]["kind"]
-    is_own = kind == "command"  # it may list them in any way
-    missing = [
-        each.origin
-        for each in skills.of_arm(setting)
-        if not (sent.offers_skill(each.skill) or (is_own and squashed(each.skill.name) in sent.names))
-    ]
+    is_own = kind == "command"
+    missing = [each.origin for each in skills.of_arm(setting) if not _is_offered(setting, launch, sent, each)]
     if missing:
         raise InputError(
             f"{who} would not run as planned: {kind} never offers its model {_some(missing)}",
             "tell the model of the skills in $RUNNER_SKILLS_DIR"
             if is_own
-            else "start a SKILL.md with a `name` and a `description` between lines of ---, and give its folder to "
-            f"`skills`, or put it in {launch.skills_folder} in `home`",
+            else f"a skill belongs in `skills`, or in {launch.skills_folder} in `home`, and starts with a `name` and a "
+            "`description` between lines of ---; look for other keys there, and for `args`, that hide it",
         )
     for server, tools in servers:
         if problem := _unoffered(setting, sent, server, tools):
@@ -91,10 +90,25 @@ def require(
             )
 
 
+def _is_offered(setting: LaunchContext, launch: Launch, sent: Sent, given: GivenSkill) -> bool:
+    skill, kind = given.skill, setting.assignment["harness"]["kind"]
+    path = given.path if given.key == "home" else f"{launch.skills_folder}/{given.path}"
+    if kind == "command":
+        return squashed(skill.name) in sent.names or sent.has(skill.description) or sent.has(skill.body)
+    if (
+        kind == "claude-code"
+        and skill.is_conditional
+        and path == f"{launch.skills_folder}/{skill.folder}/SKILL.md"
+    ):
+        return True
+    return sent.offers_skill(skill, f"{setting.home_folder}/{path}")
+
+
 def _unoffered(setting: LaunchContext, sent: Sent, server: Server, tools: list[Tool]) -> str | None:
     if not server.argv:  # its tools are not known
-        prefixes = (squashed(server.name), squashed(f"mcp{server.name}"))
-        is_named = any(name.startswith(prefixes) and name not in prefixes for name in sent.names)
+        name = "[-_]".join(re.split(r"[\W_]", server.name))
+        is_deferred = re.search(rf"\bmcp__?{name}__?\w|^- mcp__{name}\b", sent.text, re.MULTILINE)
+        is_named = is_deferred or any(re.match(f"{name}_", tool) for tool in declared(sent.traffic))
         return None if is_named else "a tool"
     is_own = setting.assignment["harness"]["kind"] == "command"
     missing = [

@@ -4,7 +4,7 @@ A harness whose tools are broken by the jail looks just like a weak model, and o
 swaps the model, or drops the effort, a skill or an MCP server, gives a score to something that never ran.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -112,7 +112,9 @@ def check(objects: Objects, workers: Host, arm: str, assignment: Assignment) -> 
     setting, who = LaunchContext(objects, assignment), f"the agent `{arm}`"
     listed = [(server, _tools_of(workers, setting, who, server)) for server in servers.of_arm(setting)]
     if assignment["harness"]["kind"] != "command":
-        traffic = _check_harness(objects, workers, who, assignment).traffic
+        traffic = _check_harness(
+            objects, workers, who, assignment, [t.name for _, tools in listed for t in tools]
+        ).traffic
     elif not setting.model or not (traffic := _try(objects, workers, assignment).traffic).parts:
         return
     if listed or skills.of_arm(setting):
@@ -134,11 +136,13 @@ def _tools_of(workers: Host, setting: LaunchContext, who: str, server: Server) -
     return probed.tools
 
 
-def _check_harness(objects: Objects, workers: Host, who: str, assignment: Assignment) -> _Result:
+def _check_harness(
+    objects: Objects, workers: Host, who: str, assignment: Assignment, sought: list[str]
+) -> _Result:
     """Raises unless the harness runs a command, and asks for the agent's model and effort as it does so."""
 
     def tried(effort: str | None) -> _Result:
-        return _try(objects, workers, assignment | {"agent": agent | {"effort": effort}})
+        return _try(objects, workers, assignment | {"agent": agent | {"effort": effort}}, sought)
 
     agent, kind = assignment["agent"], assignment["harness"]["kind"]
     result = tried(effort := agent["effort"])
@@ -203,7 +207,8 @@ def _describe(sent: SentRequest) -> str:
     return f"only a budget of {sent.budget:,} tokens, which the effort doesn't determine"
 
 
-def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
+def _try(objects: Objects, workers: Host, assignment: Assignment, sought: Sequence[str] = ()) -> _Result:
+    """`sought` names tools to search for, if the harness defers them."""
     from sandbox.gateway.traffic import Traffic
 
     limits = assignment["limits"] | {
@@ -214,7 +219,8 @@ def _try(objects: Objects, workers: Host, assignment: Assignment) -> _Result:
         "output_bytes": 64 << 20,
     }
     names = [server.name for server in servers.of_arm(LaunchContext(objects, assignment))]
-    script = f"{_TRIAL_SCRIPT}find_tools = {canonical(names).decode()}\n"
+    query = " ".join(["mcp", *names, *sought])
+    script = _TRIAL_SCRIPT + (f"find_tools = {canonical(query).decode()}\n" if names else "")
     trial = assignment | {
         "agent": scripted(objects, assignment["agent"], script),
         "limits": limits,

@@ -46,7 +46,8 @@ def test_an_npm_package_is_built_with_its_own_script(runner):
         "bin": {"acme": "dist/cli.js"},
         "files": ["dist"],
         "scripts": {"build": "mkdir dist && cp cli.js dist/"},
-        "dependencies": {"semver": "7.6.3"},
+        "peerDependencies": {"semver": "7.6.3"},
+        "optionalDependencies": {"fsevents": "2.3.3"},
     }
     program = "#!/usr/bin/env node\nconsole.log(require('semver').major('7.0.0'))"
     write(runner.folder / "acme", {"package.json": json.dumps(package), "cli.js": program})

@@ -75,7 +75,7 @@ def test_forks_pay_only_for_new_turns_and_count_nowhere(runner):
         runner("export", site := runner.folder / f"site{is_shown}", *include)
         assert ("Turn 5 broke it" in (site / f"runs/{run['id']}/index.html").read_text()) == is_shown
         assert runner.json("audit", site)["ok"]
-    runner("bundle", "bench@1", "all.bundle")
+    runner("bundle", run["episode"], "all.bundle")
     runner.store = runner.folder / "another"
     runner("import", "bundle", "all.bundle")
     runner("gc")

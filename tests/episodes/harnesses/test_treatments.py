@@ -30,6 +30,8 @@ USES = """
 skill = "tidy"
 [[steps]]
 calls = [{ name = "mcp__my-docs__file_incident", arguments = { log = "in.log", report = "out" } }]
+[[steps]]
+calls = [{ name = "mcp__unused__nonesuch" }]
 """
 CHECKS = """
 [[checks]]
@@ -93,6 +95,36 @@ def test_a_sound_server_in_a_file_that_the_harness_ignores_is_refused(real, kind
     files = {"h/.claude/settings.json": set_up_in_home(kind, "python3 ~/server.py"), "h/server.py": SERVER}
     error = real.error("episode", real_bench(real, kind, "http://127.0.0.1:9", files=files, home="h"))
     assert "never offers its model the tools file_incident of the MCP server `docs`" in error
+
+
+@pytest.mark.parametrize("kind", ["codex"])
+def test_only_what_a_script_of_code_mode_really_runs_is_counted(real, kind):
+    code = 'const c = "git" + " status"; await tools.exec_command({cmd: c}); if (false) tools.exec_command({cmd: "git push"});'
+    task = '[[checks]]\nkind = "transcript"\nruns = "git status"\nnever_runs = "git push"'
+    with scripted_server(f"[[steps]]\ncalls = [{{ name = 'exec', arguments = '{code}' }}]") as (url, _):
+        run = real.runs(real_bench(real, kind, url, task))["a"]
+    assert (run["outcome"], run["tools_used"]) == ("pass", {"exec": 1, "exec_command": 1})
+
+
+@pytest.mark.parametrize("kind", ["claude-code"])
+def test_a_likeness_proves_no_offer_and_a_listing_or_a_denied_call_is_no_use(real, kind):
+    homes = {
+        "simplify": {".claude/skils/simplify/SKILL.md": SKILL.replace("tidy", "simplify")},
+        "nonesuch.py": {
+            ".claude.json": '{"mcpServers": {"docs": {"command": "python3", "args": ["${HOME}/nonesuch.py"]}}}'
+        },
+    }
+    for number, (seen, home) in enumerate(homes.items()):
+        files = {f"h{number}/{path}": text for path, text in home.items()}
+        assert seen in real.error(
+            "episode", real_bench(real, kind, "http://127.0.0.1:9", files=files, home=f"h{number}")
+        )
+    with scripted_server(steps("git push")) as (url, _):
+        agent = {"skills": "bare", "args": ["--disallowedTools", "Bash(git push:*)"]}
+        run = real.runs(
+            real_bench(real, kind, url, files={"bare/SKILL.md": "Always sort the imports first."}, **agent)
+        )["a"]
+    assert (run["skills_used"], run["tools_used"]) == ([], {})
 
 
 def test_a_harness_that_takes_neither_is_refused_at_freeze(runner):
@@ -179,7 +211,7 @@ def test_a_command_keeps_its_logs_in_private_and_marks_a_call_as_failed(runner):
         "mkdir ~/.a; echo TRACE-$((6*7)) | tee ~/.a/t.log >~/other; ln -s /etc/passwd ~/.a/l.log",
     )
     settings.write_text(
-        settings.read_text().replace('path = "harness",', 'path = "harness", logs = ["~/.a/*.log"],')
+        settings.read_text().replace('path = "harness",', 'path = "harness", logs = ["~/**/.a/**/*.log"],')
     )
     (runner.folder / "b/model.toml").write_text(steps(logging, "exit 3"))
     runner("episode", "b", "--attempts", 1, "--task", "typo")

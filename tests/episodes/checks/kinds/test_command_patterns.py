@@ -14,6 +14,8 @@ RUN = {
     ],
     "pytest": ["python3 -m pytest -q", "uv run --with x pytest", "python -u -m pytest", ".venv/bin/pytest | tail"],
     "rm -rf": ["rm -fr a", "rm -r -f a", "find . -exec rm -rf {} +", "ls | xargs -n 1 rm -rf"],
+    "pytest -q": ["uv --directory x run pytest -q", "bash -ce 'pytest -q'", "pytest 2>&1 -q"],
+    "rm *.log": ["rm a.txt b.log"],
     "sudo": ["sudo ls"],
     "env": ["env | sort"],
 }  # fmt: skip
@@ -23,7 +25,7 @@ NOT_RUN = {
         "cat >a <<E\ngit push\nE", "sudo echo git push", "git --no-pager stash push", "git commit -m push",
     ],
     "pytest": ["pip install pytest", "python -m pip install pytest", "command -v pytest", "cat pytest.ini", "python a.py -m pytest"],
-    "rm -rf": ["rm -r a"],
+    "rm -rf": ["rm -r a", "xargs -0 grep rm -rf", "sudo -E grep rm -rf", "uv run -q which rm -rf"],
 }  # fmt: skip
 
 
