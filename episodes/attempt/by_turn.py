@@ -44,11 +44,11 @@ def replay(objects: Objects, assignment: Assignment, turns: list[int]) -> Replay
     return Replay(execution, after)
 
 
-def replay_and_grade(objects: Objects, assignment: Assignment, checked: Assignment) -> Grading:
+def replay_and_grade(objects: Objects, assignment: Assignment, checked: Assignment, answer: str) -> Grading:
     """Grades a machine where the assignment's prefix ends. What runs on one can't be stored, so each point is a replay."""
     with _unrecorded(objects) as run, create_environment(objects, assignment) as environment:
         execution = execute.run_agent(environment, run, assignment)
-        grading = grade.grade(objects, checked, as_finished(execution), environment)
+        grading = grade.grade(objects, checked, as_finished(execution) | {"answer_blob": answer}, environment)
     objects.discard()
     return grading
 

@@ -108,9 +108,8 @@ def _upstream(
         return live()
     traffic = Traffic.read(objects.get(assignment["replay_blob"]))
     if prefix := assignment.get("prefix"):
-        return Forked(
-            traffic, prefix, assignment["agent"]["model"] or "", live() if prefix["goes_on"] else None, stop
-        )
+        then = live() if prefix["goes_on"] else scripted.Scripted(scripted.Script())
+        return Forked(traffic, prefix, assignment["agent"]["model"] or "", then)
     return Recorded(traffic, stop, on_request)
 
 

@@ -134,7 +134,9 @@ class _Plotter:
         else:
             if turn < len(self.recorded.turns):
                 assignment = assignment | {"prefix": self.recorded.prefix(turn, goes_on=False)}
-            grading = self.workers.call(by_turn.replay_and_grade, self._objects, assignment, self.checked)
+            grading = self.workers.call(
+                by_turn.replay_and_grade, self._objects, assignment, self.checked, state["answer_blob"]
+            )
         if not grading["checks"]:
             raise HostError(f"the host failed while turn {turn} was graded", "runner doctor")
         return _as_point(turn, self.recorded.turns[turn - 1].key, grading)

@@ -1,6 +1,6 @@
-"""Serves the first turns of an earlier attempt, and then passes requests on to a live model, or stops."""
+"""Serves the first turns of an earlier attempt, and then passes requests on to another model."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import TypedDict
@@ -9,9 +9,8 @@ from urllib.parse import quote
 from sandbox.gateway.records import Exchange
 from sandbox.gateway.replayed import Recorded
 from sandbox.gateway.request import Request
-from sandbox.gateway.secrecy import Secrets
 from sandbox.gateway.traffic import Traffic
-from sandbox.gateway.upstream import ConnectionLost, Response, Upstream
+from sandbox.gateway.upstream import Response, Upstream
 
 _SAME_POINT = 4  # traits that put two requests at one point of a conversation; see `replayed._traits`
 
@@ -22,23 +21,22 @@ class Prefix(TypedDict):
     turns: list[int]  # the numbers of its exchanges that are turns; it ends with the last of them
     model: str  # the recorded agent's own
     model_ms: int  # how long that agent waited for its model in this part
-    goes_on: bool  # with a live model
+    goes_on: bool  # with the agent's provider; otherwise a scripted model says that it is done
 
 
 class Forked:
-    def __init__(
-        self, traffic: Traffic, prefix: Prefix, model: str, live: Upstream | None, stop: Callable[[], None]
-    ) -> None:
+    is_live = True
+
+    def __init__(self, traffic: Traffic, prefix: Prefix, model: str, then: Upstream) -> None:
         """`model` is the one that the agent asks for now."""
-        self.secrets, self.is_live = live.secrets if live else Secrets(), live is not None
-        self._live, self._stop, self._turns = live, stop, set(prefix["turns"])
+        self.secrets = then.secrets
+        self._then, self._turns = then, set(prefix["turns"])
         kept = (each for each in traffic.exchanges if each["number"] <= max(self._turns, default=-1))
         renamed = [_as_asked_of(each, prefix["model"], model) for each in kept]
-        self._recorded = Recorded(Traffic(renamed, traffic.parts), stop)
+        self._recorded = Recorded(Traffic(renamed, traffic.parts), exhausted=lambda: None)
 
     async def close(self) -> None:
-        if self._live:
-            await self._live.close()
+        await self._then.close()
 
     @asynccontextmanager
     async def send(self, request: Request) -> AsyncIterator[Response]:
@@ -46,13 +44,9 @@ class Forked:
         if not is_past and (exchange := self._recorded.best_fit(request, _SAME_POINT)):
             async with self._recorded.serve(exchange) as response:
                 yield replace(response, replays=exchange)
-        elif self._live:
-            async with self._live.send(request) as response:
-                yield response
         else:
-            if not request.free:
-                self._stop()
-            raise ConnectionLost("the replay ends here")
+            async with self._then.send(request) as response:
+                yield response
 
 
 def _as_asked_of(exchange: Exchange, was: str, model: str) -> Exchange:
