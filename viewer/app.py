@@ -23,6 +23,7 @@ from episodes.records import labels, outcome
 from episodes.store import Store
 from episodes.store.status import cost_in_words
 from versions import units
+from versions.diff import long_lines
 from versions.errors import InputError, Problem
 from versions.model import protocol
 from viewer import peers, request_guard
@@ -64,10 +65,11 @@ def create(site: Site) -> Flask:
         csrf=request_guard.CSRF,
         policy=request_guard.POLICY,
         plots=plots,
+        shortened=long_lines.shortened,
         outcomes=outcome.OUTCOMES,
     )
     app.jinja_env.filters.update(
-        plain=markup.plain, when=markup.when, percent=units.show_share, score=units.show_score, figure=markup.figure, arm=labels.arm, marks=labels.marks,
+        plain=markup.plain, literal=markup.literal, when=markup.when, percent=units.show_share, score=units.show_score, figure=markup.figure, arm=labels.arm, marks=labels.marks,
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
         run_score=labels.score, reward=labels.reward, score_change=labels.score_change, difference=figures.difference, difference_span=figures.difference_span,
         standing=labels.standing, transition=labels.transition, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json, quoted=shlex.quote,

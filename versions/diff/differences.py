@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from versions import units
-from versions.diff import long_diff
+from versions.diff import text_diff
 from versions.files import tree
 from versions.files.objects import Objects, is_withheld
 
@@ -108,5 +108,4 @@ def patch(objects: Objects, difference: Difference, alone: bool = False) -> list
     if size > (MAX_COMPARED_BYTES if alone else MAX_LISTED_BYTES):
         return [f"({units.show_size(size)}: too large to compare {'line by line' if alone else 'in a list'})"]
     old, new = (objects.get(name).decode(errors="backslashreplace") if name else "" for name in names)
-    lines = list(long_diff.unified(old.splitlines(), new.splitlines()))
-    return lines or (["(only line endings differ)"] if all(names) else [])
+    return list(text_diff.unified(old, new))

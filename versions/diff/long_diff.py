@@ -24,6 +24,11 @@ def unified(before: list[str], after: list[str]) -> Iterator[str]:
                 yield from (f"+{line}" for line in after[j:j_end])
 
 
+def changed_ranges(before: list[str], after: list[str]) -> list[tuple[int, int]]:
+    """Returns the ranges of `after` that differ from `before`. One is empty where something was removed."""
+    return [(j, j_end) for kind, _, _, j, j_end in _Matcher(before, after).get_opcodes() if kind != "equal"]
+
+
 def _span(start: int, end: int) -> str:
     return str(start + 1) if end - start == 1 else f"{start + 1 if end > start else start},{end - start}"
 

@@ -16,6 +16,11 @@ def plain(text: str | None) -> str:
     return _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", without_codes(text or "")))
 
 
+def literal(text: str) -> str:
+    """Makes control characters visible and removes nothing, for a diff, where a terminal code may be the change."""
+    return _CONTROL.sub(lambda found: chr(0x2400 + ord(found[0])) if found[0] < " " else "\ufffd", text)
+
+
 def when(timestamp: str) -> str:
     return timestamp[:16].replace("T", " ") + " UTC"
 
