@@ -27,7 +27,7 @@ from versions.diff import long_lines
 from versions.errors import InputError, Problem
 from versions.model import protocol
 from viewer import peers, request_guard
-from viewer.components import markup, plots
+from viewer.components import markup, plots, search_marks
 from viewer.page_context import Site, http_status, link, pages, signed_in, without_store_path
 from viewer.pages import leaderboard
 
@@ -69,7 +69,7 @@ def create(site: Site) -> Flask:
         outcomes=outcome.OUTCOMES,
     )
     app.jinja_env.filters.update(
-        plain=markup.plain, literal=markup.literal, when=markup.when, percent=units.show_share, score=units.show_score, figure=markup.figure, arm=labels.arm, marks=labels.marks,
+        plain=markup.plain, literal=markup.literal, marked=search_marks.marked, when=markup.when, percent=units.show_share, score=units.show_score, figure=markup.figure, arm=labels.arm, marks=labels.marks,
         time=units.show_time, size=units.show_size, number=units.show_count, cost=units.show_cost, plural=units.plural,
         run_score=labels.score, reward=labels.reward, score_change=labels.score_change, difference=figures.difference, difference_span=figures.difference_span,
         standing=labels.standing, transition=labels.transition, why=outcome.why, spent=cost_in_words, requests=labels.requests, as_json=markup.as_json, quoted=shlex.quote,

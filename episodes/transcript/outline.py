@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from episodes.transcript.events import Event
 from episodes.transcript.read import Transcript, final_reply
-from versions.text import searchable
+from versions.text import searchable, without_codes
 
 _KEY = re.compile(r"([a-z]+)-([0-9]{1,18})(-\w+)?")
 
@@ -44,10 +44,13 @@ class Outline:
 def build_outline(transcript: Transcript, query: str = "") -> Outline:
     outline, query = Outline(), query.casefold()
     reply, last_printed = final_reply(transcript.conversation), None
+    ends: dict[str, str] = {}  # of each stream's last step, since a very long line goes on in the next
     for number, event in enumerate(transcript.events(), 1):
         outline.keys.append(event.key)
-        if not query or _holds(event, query):
+        if not query or _holds(event, query) or _holds_the_rest(event, query, ends):
             outline.matches.append(number)
+        if query and event.kind == "output":
+            ends[event.name] = without_codes(event.text).casefold()[-len(query) :]
         if event.kind != "output":
             outline.conversation.append((number, event))
         elif event.name == "stdout":
@@ -64,3 +67,10 @@ def build_outline(transcript: Transcript, query: str = "") -> Outline:
 def _holds(event: Event, query: str) -> bool:
     texts = (event.text, event.commentary, event.reasoning, event.brief_arguments, event.name)
     return any(query in searchable(text).casefold() for text in texts)
+
+
+def _holds_the_rest(event: Event, query: str, ends: dict[str, str]) -> bool:
+    """Says whether the query begins in the stream's last step and ends in this one."""
+    if event.kind != "output" or not (end := ends.get(event.name, ""))[1:]:
+        return False
+    return query in end[1 - len(query) :] + without_codes(event.text).casefold()[: len(query) - 1]

@@ -55,22 +55,32 @@ class Printed:
                     yield int(words[2]), int(words[0])
 
     def pieces(self) -> Iterator[Event]:
-        """Returns both streams in the order of arrival, read only as far as they are asked for."""
+        """Returns both streams in whole lines, in the order in which those began to arrive.
+
+        They are read only as far as they are asked for.
+        """
         return heapq.merge(*map(self._pieces, STREAMS), key=lambda event: event.start_ms)
 
     def _pieces(self, stream: int) -> Iterator[Event]:
         decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-        name, marks = STREAMS[stream], self._marks(stream)
-        with self.open(name) as file:
+        name, offset, at_ms = STREAMS[stream], 0, 0
+        for at_ms, data in _in_lines(self._arrivals(stream)):
+            if text := decoder.decode(data):
+                yield Event("output", at_ms, 0, text, name=name, key=f"{name}-{offset}")
+            offset += len(data)
+        if text := decoder.decode(b"", final=True):
+            yield Event("output", at_ms, 0, text, name=name, key=f"{name}-{offset}")
+
+    def _arrivals(self, stream: int) -> Iterator[tuple[int, bytes]]:
+        """Yields a stream's bytes as they arrived, each time with when."""
+        marks = self._marks(stream)
+        with self.open(STREAMS[stream]) as file:
             mark = next(marks, None)
             while mark:
                 (offset, at_ms), mark = mark, next(marks, None)
                 while data := file.read(min(mark[0] - offset, _PIECE_BYTES) if mark else _PIECE_BYTES):
-                    if text := decoder.decode(data):
-                        yield Event("output", at_ms, 0, text, name=name, key=f"{name}-{offset}")
+                    yield at_ms, data
                     offset += len(data)
-                if not mark and (text := decoder.decode(b"", final=True)):
-                    yield Event("output", at_ms, 0, text, name=name, key=f"{name}-{offset}")
 
     def json_lines(self, stream: int = 1) -> Iterator[tuple[int, Json]]:
         """Yields each line of a stream that is a JSON object, with its time."""
@@ -83,3 +93,20 @@ class Printed:
                         yield marks[bisect_right(marks, (offset, -1)) - 1][1], orjson.loads(line)
                 except orjson.JSONDecodeError:
                     continue
+
+
+def _in_lines(arrivals: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+    """Regroups bytes so that each piece ends a line, unless it is the last or its line is very long.
+
+    A piece has the time of its first byte, so it keeps its place and its key while its line is still growing.
+    """
+    held, since_ms = bytearray(), 0
+    for at_ms, data in arrivals:
+        since_ms = since_ms if held else at_ms
+        held += data
+        if b"\n" in data or len(held) >= _PIECE_BYTES:
+            end = held.rfind(b"\n") + 1 or len(held)
+            yield since_ms, bytes(held[:end])
+            held, since_ms = held[end:], at_ms
+    if held:
+        yield since_ms, bytes(held)
