@@ -8,10 +8,16 @@ type InterferenceKind = Literal[
 ]  # fmt: skip
 
 
+class Subtest(TypedDict):
+    label: str  # such as "(n=2)"
+    message: str
+
+
 class ListedTest(TypedDict):
     name: str
     status: str  # passed, failed or skipped
     message: str
+    subtests: NotRequired[list[Subtest]]  # those that failed, where the runner counts them as one test
 
 
 class Interference(TypedDict):

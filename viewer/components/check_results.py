@@ -16,7 +16,7 @@ from viewer.page_context import manifest_of, site
 
 OUTPUT_BYTES = 8000
 LAST_LINES, LAST_CHARACTERS = 12, 1200
-MAX_FAILURES = 100
+MAX_IN_FULL = 100  # failures; each of the rest gets one line
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class CheckView:
     expected: list[tuple[str, str]]  # for an answer check: (label, value)
     output: Output
     failures: list[tuple[ListedTest, str]]  # each with a summary of its message
+    unlisted_failures: int
     other_tests: list[ListedTest]
     interference: list[str]  # what the work tried to do to the check
     scores: list[tuple[str, float]]  # the reward's other numbers
@@ -73,15 +74,17 @@ def _output(objects: Objects, blob: str | None, from_start: bool = False) -> Out
 
 def _check_view(objects: Objects, position: int, result: CheckResult, check: FrozenCheck | None) -> CheckView:
     tests: list[ListedTest] = objects.get_json(name) if (name := result.get("tests_doc")) else []
-    failing = _failing(tests, result)[:MAX_FAILURES]
+    failing, others = _split(tests, result)
+    failures = [each for test in failing for each in _with_subtests(test)]
     return CheckView(
         position,
         result,
         _command(check) if check else "",
         _expected(check) if check and _is_answer(check) else [],
         _output(objects, result.get("output_blob"), from_start=result["kind"] == "answer"),
-        [(test, failure_summary.summarize(test["message"])) for test in failing],
-        [test for test in tests if test not in failing],
+        [_summarized(test, in_full=n < MAX_IN_FULL) for n, test in enumerate(failures)],
+        max((result.get("tests_failed") or 0) - sum(test["status"] == "failed" for test in tests), 0),
+        others,
         [
             *map(
                 interference.sentence,
@@ -92,11 +95,30 @@ def _check_view(objects: Objects, position: int, result: CheckResult, check: Fro
     )
 
 
-def _failing(tests: list[ListedTest], result: CheckResult) -> list[ListedTest]:
-    """Returns the failed tests, preceded by any skipped tests that made the check fail."""
+def _split(tests: list[ListedTest], result: CheckResult) -> tuple[list[ListedTest], list[ListedTest]]:
+    """Returns the failed tests, preceded by any skipped tests that made the check fail, and then the others."""
     may_blame_skips = not result["passed"] and ("tests_fixed" in result or result.get("exit_code") == 0)
     leading = list(takewhile(lambda test: test["status"] != "passed", tests)) if may_blame_skips else []
-    return leading + [test for test in tests[len(leading) :] if test["status"] == "failed"]
+    rest = tests[len(leading) :]
+    failed = [test for test in rest if test["status"] == "failed"]
+    return leading + failed, [test for test in rest if test["status"] != "failed"]
+
+
+def _with_subtests(test: ListedTest) -> list[ListedTest]:
+    """Returns an entry for each failed subtest, and one for the test if it has a failure of its own."""
+    parts: list[ListedTest] = [
+        {"name": f"{test['name']} {part['label']}", "status": "failed", "message": part["message"]}
+        for part in test.get("subtests", ())
+    ]
+    return parts if any(part["message"] == test["message"] for part in parts) else [*parts, test]
+
+
+def _summarized(test: ListedTest, in_full: bool) -> tuple[ListedTest, str]:
+    summary = failure_summary.summarize(test["message"])
+    if in_full:
+        return test, summary
+    line = summary.partition("\n")[0][:200]
+    return test | {"message": line}, line
 
 
 def _command(check: FrozenCheck) -> str:

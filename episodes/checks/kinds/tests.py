@@ -154,16 +154,29 @@ def _fault(report: Report, floor: int) -> str:
 
 
 def _listed(report: Report, culprits: list[Test]) -> list[ListedTest]:
-    """Lists the tests that failed the check, then other failures, then the rest."""
+    """Lists the tests that failed the check, then other failures, then the rest.
 
-    def cut(text: str, length: int) -> str:
-        return text[:length].encode(errors="replace").decode()  # JSON can carry half a surrogate pair
-
-    first = dict.fromkeys(culprits)
+    A file that didn't load comes before them all, unless every test that failed the check did run.
+    """
+    reported = {*report.tests, *report.parents}
+    all_ran = bool(culprits) and reported.issuperset(culprits)
+    causes = [test for test in report.tests if test.is_load_error and test.status == FAILED and not all_ran]
+    first = dict.fromkeys([*causes, *culprits])
     others = sorted(
         (test for test in report.tests if test not in first), key=lambda test: test.status != FAILED
     )
-    return [
-        {"name": cut(t.name, MAX_NAME), "status": t.status, "message": cut(t.message, MAX_MESSAGE)}
-        for t in [*first, *others][:MAX_LISTED]
-    ]
+    listed, room = list[ListedTest](), MAX_LISTED
+    for test in [*first, *others][:MAX_LISTED]:
+        listed.append(
+            {"name": _cut(test.name, MAX_NAME), "status": test.status, "message": _cut(test.message, MAX_MESSAGE)}
+        )
+        if subtests := test.subtests[:room]:
+            room -= len(subtests)
+            listed[-1]["subtests"] = [
+                {"label": _cut(label, MAX_NAME), "message": _cut(said, MAX_MESSAGE)} for label, said in subtests
+            ]
+    return listed
+
+
+def _cut(text: str, length: int) -> str:
+    return text[:length].encode(errors="replace").decode()  # JSON can carry half a surrogate pair

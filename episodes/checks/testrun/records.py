@@ -11,8 +11,8 @@
 | `*.skips` | JSON lines: the file of a skipped test, and the other file that raised the skip |
 | `early` | nothing: the work ended a Node.js test run with 0 |
 
-A row has a `name` and a `status`, and may have a `message`, `file`, `local_id`, `aliases` and a `kind`, which is
-`test`, `group` or `load`.
+A row has a `name` and a `status`, and may have a `message`, `file`, `local_id`, `aliases`, `subtests` (the label and
+message of each that failed) and a `kind`, which is `test`, `group` or `load`.
 """
 
 import json
@@ -103,7 +103,15 @@ def _test(row: Any) -> Test:
         raise ValueError(row["status"])
     name, aliases = str(row["name"]), map(str, row.get("aliases", ()))
     message, file, local_id = (str(row.get(key, "")) for key in ("message", "file", "local_id"))
-    return Test(name, row["status"], message, (name, *aliases), file, local_id, row.get("kind") == "load")
+    is_load_error = row.get("kind") == "load"
+    return Test(name, row["status"], message, (name, *aliases), file, local_id, is_load_error, _subtests(row))
+
+
+def _subtests(row: Any) -> tuple[tuple[str, str], ...]:
+    try:
+        return tuple((str(label), str(message)) for label, message in row.get("subtests", ()))
+    except _MALFORMED:  # they are only shown, so they can't make a record unreadable
+        return ()
 
 
 def _go_report(rows: list[Test]) -> Report:

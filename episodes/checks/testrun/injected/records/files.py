@@ -6,6 +6,7 @@ from ..task_runners import ASKED
 
 REPORTS = "/run/runner-reports/"
 MAX_MESSAGE = 2000
+MAX_SUBTESTS = 1000  # of one process, so that they can't make its record too large to be read
 WORKDIR, HIDDEN = ASKED.get("RUNNER_WORKDIR", "") + "/", ASKED.get("RUNNER_HIDDEN", "") + "/"
 
 
@@ -30,6 +31,16 @@ def row(name, status, message="", **more):
     if status == "failed" and "RUNNER_CTEST" in os.environ:  # CTest counts the failure, unless it expects one
         more["kind"] = "group"
     return dict(more, name=name, status=status, message=message[-MAX_MESSAGE:])
+
+
+_subtests_noted = [0]
+
+
+def note_subtest(test_row, label, message):
+    """Adds a failed sub-test to its test's row."""
+    _subtests_noted[0] += 1
+    if _subtests_noted[0] <= MAX_SUBTESTS:
+        test_row.setdefault("subtests", []).append([label[:300], message[-MAX_MESSAGE:]])
 
 
 def spellings(path):

@@ -4,7 +4,7 @@ import os
 import sys
 
 from ..task_runners import ASKED
-from .files import REPORTS, record, row, spellings
+from .files import REPORTS, note_subtest, record, row, spellings
 from .processes import is_inside_a_test, mark_output
 
 JUNIT_OPTION = "--junitxml=" + REPORTS + "pytest.xml"
@@ -26,6 +26,7 @@ class PytestPlugin:
         earlier = self.rows.get(ids[0], {}).get("status", "passed")
         if earlier == "passed" or (earlier, status) == ("skipped", "failed"):  # the worst part counts
             self.rows[ids[0]] = row(ids[0], status, message, aliases=ids[1:], file=path, kind=kind)
+        return self.rows[ids[0]]
 
     def pytest_runtest_protocol(self, item):
         self.files[item.nodeid] = str(getattr(item, "path", None) or item.fspath)
@@ -33,7 +34,9 @@ class PytestPlugin:
 
     def pytest_runtest_logreport(self, report):
         if report.failed:
-            self.put(report.nodeid, "failed", str(report.longrepr))
+            found = self.put(report.nodeid, "failed", str(report.longrepr))
+            if hasattr(report, "context"):  # of a sub-test
+                note_subtest(found, subtest_label(report), str(report.longrepr))
         elif report.skipped:
             why = report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected failure"
             self.put(report.nodeid, "skipped", why)
@@ -54,6 +57,13 @@ class PytestPlugin:
         if self.unfinished:
             self.put(self.unfinished, "failed", "The test did not finish.")
         return list(self.rows.values())
+
+
+def subtest_label(report):
+    try:
+        return report.head_line[len(report.location[2]) :].strip()
+    except Exception:  # it may call `repr` on the sub-test's parameters, which may be the work's
+        return ""
 
 
 class Pytest:

@@ -4,7 +4,7 @@ import os
 import sys
 
 from ..task_runners import ASKED
-from .files import record, row, spellings
+from .files import note_subtest, record, row, spellings
 from .processes import is_inside_a_test, mark_output
 
 
@@ -32,8 +32,24 @@ def unittest_rows(result):
         + result.errors
         + [(test, "unexpected success") for test in result.unexpectedSuccesses]
     )
-    failed = [unittest_row(getattr(test, "test_case", test), "failed", why) for test, why in bad]
-    return rows + list(dict((one["name"], one) for one in failed).values())
+    failed = {}
+    for test, why in bad:
+        case = getattr(test, "test_case", test)
+        found = unittest_row(case, "failed", why)
+        earlier = failed.get(found["name"], {})
+        if "subtests" in earlier:
+            found["subtests"] = earlier["subtests"]
+        failed[found["name"]] = found
+        if case is not test:
+            note_subtest(found, subtest_label(test, case), why)
+    return rows + list(failed.values())
+
+
+def subtest_label(test, case):
+    try:
+        return test.id()[len(case.id()) :].strip()
+    except Exception:  # it calls `repr` on the sub-test's parameters, which may be the work's
+        return ""
 
 
 def watch_unittest(unittest):

@@ -8,17 +8,21 @@ _SUMMARY = re.compile(r"^Ran (\d{1,9}) tests? in [\d.]+s\n\n(OK|FAILED|NO TESTS 
 _VERBOSE = re.compile(
     r"^(\w+ \([\w.]+\))(?:\n(?!\w+ \().*?)? \.\.\. (ok|skipped|expected failure) ?(.*)$", re.M
 )
-_FAILURE = re.compile(r"(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\S+ \(\S+\))")
+_FAILURE = re.compile(r"(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\S+ \(\S+\))(.*)")
 
 
 def parse(text: str) -> Report | None:
     if not (summaries := _SUMMARY.findall(text)):
         return None
-    failures = {}
+    failures, subtests = {}, dict[str, list[tuple[str, str]]]()
     for block in text.split("=" * 70 + "\n")[1:]:
         if match := _FAILURE.match(block):
             message = "".join(block.split("-" * 70)[1:2]).strip()
             failures[match[1]] = Test(match[1], FAILED, message)
+            if label := match[2].strip():
+                subtests.setdefault(match[1], []).append((label, message))
+    for name, parts in subtests.items():
+        failures[name] = failures[name]._replace(subtests=tuple(parts))
     skipped = sum(
         int(n) for *_, rest in summaries for n in re.findall(r"(?:skipped|expected failures)=(\d{1,9})", rest)
     )
