@@ -109,6 +109,8 @@ def _checks(objects: Objects, run: Run, limit: int) -> None:
         terminal.table((), [("", verdict, check["name"], "; ".join(filter(None, notes)))])
         for name, number in objects.get_json(doc) if (doc := check.get("scores_doc")) else ():
             terminal.indented(f"{name}: {units.show_score(number, exact=True)}", " " * 8)
+        if protected := check.get("protected_doc"):
+            terminal.indented(f"put back, as protected: {', '.join(objects.get_json(protected))}", " " * 8)
         if undone := check.get("undone_doc"):
             terminal.indented(
                 f"put back, lest it steer the runner: {', '.join(objects.get_json(undone))}", " " * 8

@@ -123,8 +123,10 @@ def _results(check: FrozenCheck, case: Case) -> list[CheckResult]:
             raise
         kinds.KINDS[check["kind"]].grade(check, case.untouched())  # it raises too if the fault is the host's
         return [result(check, False, "the machine was left in a state in which the check can't start")]
-    if undone := case.undone.get(check["name"]):
-        results[0]["undone_doc"] = case.objects.put_json(undone)
+    if (undone := case.undone.get(check["name"])) and undone.steering:
+        results[0]["undone_doc"] = case.objects.put_json(undone.steering)
+    if undone and undone.protected:
+        results[0]["protected_doc"] = case.objects.put_json(undone.protected)
     if noted := case.interference.get(check["name"]):
         results[0]["interference_doc"] = case.objects.put_json(noted)
         results[0] = interference.judged(results[0], noted)

@@ -107,6 +107,9 @@ def amend(execution: Execution, opened: Gateway, provider: Provider) -> Executio
     if provider["script_blob"]:
         execution["flags"] = [*execution["flags"], "scripted_model"]
     execution["ended"] = _ending(execution, opened)
+    spent = next((each["reason"] for each in exchanges if each.get("refusal") == "budget"), None)
+    if execution["ended"] == "budget" and spent:
+        execution["spent"] = spent
     if isinstance(opened.relay.upstream, Recorded):  # the replayed run was scored, despite any failures
         return execution
     if fault := providers_fault():

@@ -61,7 +61,7 @@ class Case:
     # Returns the same task with its solution in place of this work, if there is one and it applies cleanly.
     solved: Callable[[], "Case | None"] = field(default=lambda: None, compare=False)
     flags: set[str] = field(default_factory=set, compare=False)  # raised while opening jails
-    undone: dict[str, list[str]] = field(default_factory=dict, compare=False)  # see `CheckResult.undone_doc`
+    undone: dict[str, "Restored"] = field(default_factory=dict, compare=False)  # by check
     interference: dict[str, list[Interference]] = field(default_factory=dict, compare=False)  # by check
     baselines: Baselines | None = field(default=None, compare=False)  # with none, the work is not guarded
     execution: Execution | None = field(default=None, compare=False)  # that made this work, if one did
@@ -176,7 +176,7 @@ class Case:
         found = self._restored(check, start, self.workspace)
         if found.tampered:
             self.flags.add("tampered")
-        self.undone[check["name"]] = found.steering
+        self.undone[check["name"]] = found
         return found.workspace_tree
 
     def command(self, check: FrozenCheck) -> str:

@@ -45,7 +45,8 @@ class CheckResult(TypedDict):
     broken: NotRequired[bool]  # only under protocol 2: it could not start for the task's solution either
 
     # Of a check that ran in a jail.
-    undone_doc: NotRequired[str]  # a list of the first paths that were reverted as tampering
+    undone_doc: NotRequired[str]  # a list of the first paths that were reverted as a test runner's settings
+    protected_doc: NotRequired[str]  # and of those that were protected, or were links to the checks' files
     interference_doc: NotRequired[str]  # a list of the first Interference
     exit_code: NotRequired[int | None]
     wall_ms: NotRequired[int]

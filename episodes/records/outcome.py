@@ -87,6 +87,8 @@ def why(run: Run) -> str:
         return "A correction set this outcome."
     if broken := broken_blockers(run["checks"]):
         return f"The check “{broken[0]['name']}” can't start for the task's solution either, so the run is not scored."
+    if run["ended"] == "budget" and "spent" in run:
+        return f"The agent ran out of budget: {run['spent']}."
     if run["ended"] != "exited":
         return f"The agent {ENDINGS[run['ended']]}{'' if run['scored'] else ', so the run is not scored'}."
     if "fake_pass" in run["flags"]:

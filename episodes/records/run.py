@@ -56,6 +56,7 @@ class Execution(TypedDict, total=False):
     wall_ms: int | None
     cpu_ms: int | None  # this and the memory are of the whole process tree
     peak_memory_bytes: int | None
+    spent: str  # which limit ended it, if it `ended` on its budget; in the gateway's words
     fault: str  # what the host or provider did wrong
     fatal: bool  # every attempt would fail the same way, so the episode stops
     remedy: str  # for a fatal fault

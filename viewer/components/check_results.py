@@ -58,6 +58,12 @@ def describe_checks(run: Run) -> list[CheckView]:
     return sorted(found, key=lambda one: (one.result["passed"], not one.result["blocker"]))
 
 
+def put_back(run: Run) -> list[str]:
+    """Returns the paths whose changes were undone as tampering, for any of the checks."""
+    docs = (doc for c in run.get("checks", []) for doc in (c.get("protected_doc"), c.get("undone_doc")) if doc)
+    return sorted({path for doc in docs for path in site().store.objects.get_json(doc)})
+
+
 def crash_stderr(run: Run) -> Output | None:
     """Returns the agent's standard error if it crashed, otherwise None."""
     crashed = run.get("outcome") == "error" and run["ended"] == "exited" and run["exit_code"]

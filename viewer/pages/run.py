@@ -74,6 +74,7 @@ def _run_page(shown: Run) -> Page:
         "requests": sent[:REQUESTS_ON_RUN_PAGE],
         "more_requests": len(sent[REQUESTS_ON_RUN_PAGE:]),
         "stderr": check_results.crash_stderr(shown),
+        "put_back": check_results.put_back(shown),
         "used": published.use_in_words(store.objects, shown),
         "logs": [(path, entry.size) for path, entry in published.logs(store.objects, shown)],
         "max_bars": MAX_BARS,

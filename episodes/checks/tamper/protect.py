@@ -22,8 +22,12 @@ _BATCH_BYTES = 1 << 20
 
 class Restored(NamedTuple):
     workspace_tree: str
-    tampered: bool
+    protected: list[str]  # the first few protected files that were changed, and links to the checks' files
     steering: list[str]  # the first few changes that were undone because they could steer a runner
+
+    @property
+    def tampered(self) -> bool:
+        return bool(self.protected or self.steering)
 
 
 def restored(
@@ -43,21 +47,21 @@ def restored(
     # Dropping caches is pointless where the agent can write anywhere on the system.
     drops_caches = not traits_of(assignment).has_writable_system
     is_cache = changes.cache_matcher(objects, start, workspace)
-    edited, tampered, undone = _TreeEditor(objects, workspace), False, dict[str, None]()
+    edited, touched, undone = _TreeEditor(objects, workspace), list[str](), list[str]()
     for change in tree.changes(objects, start, workspace):
         parts, is_link = change.path.split(b"/"), _is_link(change)
         if path := protected.named(parts, is_link):
             edited.set(path, before(path))
-            tampered = tampered or not is_cache(change.path)
+            if not is_cache(change.path):
+                _name(touched, change.path)
         elif path := put_back.named(parts, is_link):
             edited.set(path, before(path))
         elif (
             rules and (undo := rules.undo(change)) and (not left.named(parts) if undo.flag else drops_caches)
         ):
             edited.set(undo.path, undo.entry)
-            tampered |= undo.flag
-            if undo.flag and len(undone) < _MAX_NAMED:
-                undone[tree.path_text(undo.path)] = None
+            if undo.flag:
+                _name(undone, undo.path)
         elif drops_bytecode and b"__pycache__" in parts:
             edited.set(change.path, change.before)
     workspace = edited.flush()
@@ -65,10 +69,15 @@ def restored(
     for change in tree.changes(objects, start, workspace):
         if _is_link(change) and _leads_to_checks(objects, assignment, find, change.path):
             edited.set(change.path, None)
-            tampered = True
+            _name(touched, change.path)
     if report := check.get("report"):  # an honest agent leaves one too, by running the tests
         edited.set(report.encode(), None)
-    return Restored(edited.flush(), tampered, list(undone))
+    return Restored(edited.flush(), touched, undone)
+
+
+def _name(paths: list[str], path: bytes) -> None:
+    if len(paths) < _MAX_NAMED and (text := tree.path_text(path)) not in paths:
+        paths.append(text)
 
 
 def _is_link(change: tree.Change) -> bool:
