@@ -28,6 +28,7 @@ class Steps:
 
     run: Run
     live: bool
+    transcript: read.Transcript
     outline: outline.Outline
     query: str
     start: int  # how many matches come before the first that is shown
@@ -77,11 +78,18 @@ class Steps:
     def bars(self) -> list[tuple[int, Event]]:
         return [(step, event) for step, event in self.outline.conversation if timeline.is_drawn(event)]
 
+    @property
+    def elapsed_ms(self) -> int | None:
+        """How long the agent has been at work, if it still is."""
+        if not self.live or "ended" in self.run:
+            return None
+        return int((datetime.now(UTC) - datetime.fromisoformat(self.run["at"])).total_seconds() * 1000)
+
     def timeline(self) -> timeline.Timeline | None:
-        if self.live and "ended" not in self.run:
-            elapsed = datetime.now(UTC) - datetime.fromisoformat(self.run["at"])
-            return timeline.lay_out(self.bars(), int(elapsed.total_seconds() * 1000))
-        return timeline.lay_out(self.bars(), self.run.get("wall_ms"))
+        return timeline.lay_out(self.bars(), self.elapsed_ms or self.run.get("wall_ms"))
+
+    def slowest(self) -> list[tuple[int, Event, int]]:
+        return timeline.slowest(self.bars(), self.elapsed_ms or self.run.get("wall_ms"))
 
 
 def link_to_step(run: Run, step: int, key: str) -> str:
@@ -110,7 +118,7 @@ def from_query(run: Run) -> Steps:
     numbers = whole.matches[start : start + min(query_number("count", PER_PAGE), MAX_COUNT)]
     wanted, upto = set(numbers), islice(transcript.events(), max(numbers, default=0))
     shown = [(step, event) for step, event in enumerate(upto, 1) if step in wanted]
-    return Steps(run, live, whole, query, start, shown, chosen)
+    return Steps(run, live, transcript, whole, query, start, shown, chosen)
 
 
 def _first_index(whole: outline.Outline, chosen: int | None, live: bool) -> int:

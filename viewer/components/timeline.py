@@ -1,4 +1,4 @@
-"""Positions for the bars of a run's timeline, as percentages."""
+"""Positions for the bars of a run's timeline, as percentages, and its slowest steps."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from episodes.transcript.events import MAIN, Event
 
 _LANES = {"model": "model", "tool": "tools", "compaction": "compaction"}  # labels by kind of event, in order
+SLOWEST = 5
 
 
 class Lane(NamedTuple):
@@ -46,3 +47,17 @@ def lay_out(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> Timelin
     kinds = ["agent", *_LANES]
     ordered = sorted(lanes.items(), key=lambda item: (threads.index(item[0][0]), kinds.index(item[0][1])))
     return Timeline(end, [lane for _, lane in ordered]) if lanes else None
+
+
+def slowest(events: Sequence[tuple[int, Event]], wall_ms: int | None) -> list[tuple[int, Event, int]]:
+    """Returns the longest steps with their numbers and times, or none if the timeline can be read at a glance.
+
+    A sub-agent and the call that started it are left out, as their time is that of the steps inside.
+    """
+    delegating = {event.call for _, event in events if event.kind == "agent" and event.call}
+    timed = [
+        (number, e, max((wall_ms or 0) - e.start_ms, 0) if e.duration_ms is None else e.duration_ms)
+        for number, e in events
+        if e.kind != "agent" and e.call not in delegating
+    ]
+    return sorted(timed, key=lambda step: -step[2])[:SLOWEST] if len(timed) > SLOWEST else []

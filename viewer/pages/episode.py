@@ -1,6 +1,6 @@
 """An episode's pages: scores, pass rates, plots, the grid of attempts, and the planned order."""
 
-from flask import request
+from flask import Response, request
 
 from episodes.analysis import earlier, excluded_tasks, report_warnings
 from episodes.analysis.stats import rates, scale
@@ -66,10 +66,13 @@ def spread(arms: dict[str, tuple[Episode, tuple[str, str]]], measured: scale.Sca
 
 
 @page("/episodes/<reference>", "episode.html")
-def episode(reference: str) -> Page:
+def episode(reference: str) -> Page | Response:
     store = site().store
     found = find.episode(store, reference)
     plan, state, arms = plan_of(found), status.episode_status(store, found), arms_of(found)
+    progress = f"{state['status']} {state['filled']}"
+    if request.headers.get("Seen-Progress") == progress:  # a halted episode's page asks whether it was resumed
+        return Response(status=204)
     totals, warnings, is_poolable = rates.by_arm(store, found["episode"]), [], True
     if "reused" in plan or "passed_over" in plan:
         warnings = report_warnings.of_reuse(store, found)
@@ -92,6 +95,7 @@ def episode(reference: str) -> Page:
         "grid": attempts,
         "here": grid.link_builder(f"/episodes/{found['episode']}", attempts),
         "live": is_live,
+        "halted_at": progress if state["status"] in ("abandoned", "stopped") and not site().static else None,
         "warnings": warnings,
         "is_poolable": is_poolable,
         "excluded": [

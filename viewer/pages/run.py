@@ -8,8 +8,9 @@ from episodes.analysis.stats import entropy
 from episodes.records.check_result import Screenshot
 from episodes.records.run import Run
 from episodes.store import amendments, find
-from episodes.transcript import requests
+from episodes.transcript import activity, requests
 from episodes.views import published
+from sandbox.gateway import meter
 from viewer.components import changed_files, check_results, steps
 from viewer.page_context import Page, manifest_of, page, pages, query_number, site, visible
 
@@ -74,6 +75,7 @@ def _run_page(shown: Run) -> Page:
         "requests": sent[:REQUESTS_ON_RUN_PAGE],
         "more_requests": len(sent[REQUESTS_ON_RUN_PAGE:]),
         "stderr": check_results.crash_stderr(shown),
+        "so_far": _so_far(shown_steps),
         "put_back": check_results.put_back(shown),
         "used": published.use_in_words(store.objects, shown),
         "logs": [(path, entry.size) for path, entry in published.logs(store.objects, shown)],
@@ -88,6 +90,16 @@ def _run_page(shown: Run) -> Page:
         },
     }
     return Page(lambda: published.detailed(store, shown), context)
+
+
+def _so_far(shown: steps.Steps) -> dict[str, object]:
+    """Returns the measures of a run that is still going, counted as they will be when it ends."""
+    if (elapsed_ms := shown.elapsed_ms) is None:
+        return {}
+    if not (traffic := shown.transcript.traffic):
+        return {"wall_ms": elapsed_ms}
+    counts = activity.summary(shown.transcript.conversation, None)
+    return {"wall_ms": elapsed_ms, "usage": meter.usage(traffic.exchanges), **counts}
 
 
 @page("/runs/<reference>/requests", "requests.html")
