@@ -5,7 +5,10 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from episodes.analysis import leaderboard
+from episodes.records.kinds import Version
 from episodes.store import catalog, queue, runs, status
+from versions.errors import Problem
 from versions.model.protocol import KNOWN
 from viewer.page_context import Page, page, query_number, site
 
@@ -22,6 +25,7 @@ def home() -> Page:
             **version,
             "all_versions": sum(v["name"] == version["name"] for v in history),
             "all_episodes": sum(v["episodes"] for v in history if v["name"] == version["name"]),
+            "leader": _leader(catalog.current(store, version["name"])),
         }
         for version in reversed(history)
         if version["version"] in current_versions
@@ -38,6 +42,25 @@ def home() -> Page:
         lambda: data | {"head": site().head or str(store.ledger.head())},
         data | {"running": running, "page": current, "more": len(episodes) > PER_PAGE},
     )
+
+
+def _leader(version: Version) -> dict[str, object] | None:
+    """Returns the first row of a benchmark's leaderboard, if any arm is ranked."""
+    try:
+        board = leaderboard.build_leaderboard(site().store, version)
+    except Problem:  # one damaged benchmark mustn't take the front page with it; its own page says what is wrong
+        return None
+    if not board["arms"]:
+        return None
+    first = board["arms"][0]
+    return {
+        "arm": first["arm"],
+        "mean_score": first["mean_score"],
+        "has_scores": board["has_scores"],
+        "tied_with": first["tied_with"],
+        "arms": len(board["arms"]),
+        "tasks": board["tasks"],
+    }
 
 
 @page(f"/protocol/v<any({', '.join(repr(str(number)) for number in KNOWN)}):chosen>", "protocol.html")
