@@ -5,6 +5,8 @@ from episodes.records.run import Run
 from episodes.store import Store, amendments, find
 from episodes.workspace import changes
 from episodes.workspace.authorship import Authorship
+from versions.diff import differences
+from versions.diff.differences import Difference
 from versions.errors import InputError
 from versions.files import tree
 from versions.files.objects import Objects
@@ -14,19 +16,27 @@ RATINGS = (1, 2, 3, 4, 5)
 MAX_NAME, MAX_COMMENT = 200, 4000  # characters
 
 
-def visible_files(objects: Objects, run: Run) -> list[tuple[bytes, tree.Entry]]:
-    """Returns the files that the agent wrote, without any that would tell its condition."""
+def visible_changes(objects: Objects, run: Run) -> list[Difference]:
+    """Returns the files that the agent wrote or removed, without anything that would tell its condition.
+
+    Where the conditions start with different files, the old text would tell it. So in every arm, such a file is
+    `written`, with nothing before it, and its removal is left out.
+    """
     starts = shared_manifest(objects, run["version"])["tasks"][run["task"]].get("starts")
     if not (workspace := run.get("workspace_tree")):
         return []
     made = changes.made(objects, starts[run["condition"]]["start_tree"] if starts else tree.EMPTY, workspace)
-    authorship = Authorship(objects, run)
-    files = ((path, new) for path, _, new in made if new and new.is_file)
-    return [
-        (path, new)
-        for path, new in files
-        if not authorship.is_at_a_conditions_path(path) and not authorship.tells_condition(path, new)
-    ]
+    authorship, shown = Authorship(objects, run), []
+    differing = {change.path for change in authorship.differences}
+    for path, *sides in made:
+        old, new = (entry if entry and entry.is_file else None for entry in sides)
+        if authorship.is_at_a_conditions_path(path) or (new and authorship.tells_condition(path, new)):
+            continue
+        if path not in differing and (old or new):
+            shown.append(differences.of_change(tree.Change(path, old, new)))
+        elif new:
+            shown.append(Difference(tree.path_text(path), "written", after=new.hash))
+    return shown
 
 
 def rate(store: Store, run: str, author: str, rating: int, comment: str) -> None:

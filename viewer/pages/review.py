@@ -8,6 +8,7 @@ from episodes.records.run import Run
 from episodes.revisions import review
 from episodes.store import amendments, find
 from episodes.workspace.authorship import Authorship
+from versions.diff import differences
 from versions.errors import InputError, NotFound
 from viewer import preview, request_guard, review_tokens
 from viewer.page_context import (
@@ -23,7 +24,6 @@ from viewer.page_context import (
     without_store_path,
 )
 from viewer.pages import run as run_page
-from viewer.pages.source import file_context
 from viewer.preview.files import is_web_file
 
 MAX_FILES = 12
@@ -48,11 +48,11 @@ def _captures(run: Run) -> list[Screenshot]:
 
 
 def _blind_result(run: Run) -> dict[str, object]:
-    """Returns what a reviewer sees: the built page, else the files, else the answer (the least blind)."""
+    """Returns what a reviewer sees: the built page, else the diff, else the answer (the least blind)."""
     objects = site().store.objects
-    written = review.visible_files(objects, run)
+    written = review.visible_changes(objects, run)
     has_browser_check = any(check.get("page") for check in run.get("checks", ()))
-    has_page = has_browser_check or any(is_web_file(path) for path, _ in written)
+    has_page = has_browser_check or any(file.after and is_web_file(file.path.encode()) for file in written)
     built = has_page and preview.entry_page(objects, run, blind=True) is not None
     captures = [capture["name"] for capture in _captures(run)]
     files = [] if built or captures else written
@@ -61,7 +61,7 @@ def _blind_result(run: Run) -> dict[str, object]:
     return {
         "built": built,
         "captures": captures,
-        "files": [file_context(objects, path, entry, alone=False) for path, entry in files[:MAX_FILES]],
+        "files": [(file, differences.patch(objects, file, alone=True)) for file in files[:MAX_FILES]],
         "unlisted": len(files[MAX_FILES:]),
         "answer": objects.text(answer, MAX_TEXT_BYTES) if answer else "",
         "answer_is_cut": bool(answer and objects.size(answer) > MAX_TEXT_BYTES),
@@ -77,12 +77,16 @@ def _review_page(token: str) -> Page:
 
 
 @page("/review", "review.html")
-def next_work() -> Page:
+def next_work() -> Page | Response:
     store, scope = site().store, _scope()
     episode = scope["episode"] and find.episode(store, scope["episode"])["episode"]
     if not (drawn := amendments.draw_unrated(store, episode, scope["reviewer"])):
         return Page(lambda: {"token": None}, {"scope": scope})
-    return _review_page(review_tokens.token_of(store.root, drawn))
+    token = review_tokens.token_of(store.root, drawn)
+    if request.path.endswith(".json"):
+        return _review_page(token)
+    # The work gets an address of its own, or else Back and a reload would draw again.
+    return Response(status=303, headers={"Location": link(f"/review/{token}", "", **scope)})
 
 
 @page("/review/<token>", "review.html")

@@ -31,12 +31,12 @@ def query_path() -> bytes:
     )
 
 
-def file_context(objects: Objects, path: bytes, entry: tree.Entry, alone: bool = True) -> dict[str, object]:
+def file_context(objects: Objects, path: bytes, entry: tree.Entry) -> dict[str, object]:
     name, text = tree.path_text(path), objects.text(entry.hash, MAX_SHOWN)
     return {
         "name": name,
         "entry": entry,
-        "picture": pictures.picture(name, entry.hash, alone),
+        "picture": pictures.picture(name, entry.hash, alone=True),
         "source": None if "\0" in text else markup.highlighted(name, text),
         "cut": entry.size > MAX_SHOWN,
     }

@@ -21,3 +21,17 @@ function openStep() {
 }
 addEventListener("hashchange", openStep);
 openStep();
+
+// Keeps a rating as it was typed over Back and a reload. Browsers don't, as pages are served with `no-store`.
+function keepDraft(form) {
+  const key = `draft ${form.dataset.draft}`;
+  const fields = ["rating", "comment", "reviewer"].map((name) => [name, form.elements[name]]); // never the token
+  const draft = JSON.parse(sessionStorage.getItem(key));
+  if (draft && !form.querySelector("[role=alert]")) { // a refused form comes back filled in
+    for (const [name, field] of fields) if (!field.readOnly && draft[name]) field.value = draft[name];
+  }
+  form.addEventListener("input", () => {
+    sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(fields.map(([name, field]) => [name, field.value]))));
+  });
+}
+document.querySelectorAll("form[data-draft]").forEach(keepDraft);

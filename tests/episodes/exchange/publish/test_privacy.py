@@ -134,7 +134,7 @@ def test_no_marker_is_served_to_a_visitor(planted):
     seen = set()
     while waiting:
         seen.add(route := waiting.pop())
-        response = client.get(route)
+        response = client.get(route, follow_redirects=True)
         assert response.status_code < 500 and marks(response.data) == set(), route
         links = {
             html.unescape(link) for link in re.findall(r'href="(/[^"#]*)', response.data.decode("latin-1"))
