@@ -3,8 +3,8 @@
 An outer document, the holder, carries the page's files as data and passes them to the frame, where the scripts in
 `frame/` emulate a server, a URL and storage. The page has no URL, so it can't be opened outside the frame.
 
-Only the sandbox and the content security policy confine the page. Neither covers WebRTC: the scripts remove it,
-but a page could work round them.
+The sandbox, the content security policy and `Connection-Allowlist` confine the page. Only the last covers WebRTC and
+DNS prefetch. Where it isn't sent or known, `frame/network.js` shuts those, but a page could work round a script.
 """
 
 from pathlib import Path
@@ -28,7 +28,7 @@ POLICY = (
     "connect-src data: blob:; worker-src blob:; form-action 'none'; base-uri about:"
 )
 _USUAL_PAGES = (b"dist/index.html", b"index.html", b"public/index.html")
-_FRAME_SCRIPTS = ("scripts", "files", "elements", "storage", "navigation", "start")
+_FRAME_SCRIPTS = ("scripts", "files", "elements", "storage", "navigation", "network", "refusals", "start")
 _HERE = Path(__file__).parent
 
 
@@ -71,5 +71,5 @@ def response(objects: Objects, run: Run, blind: bool = False) -> Response:
         },
     )
     policy = f"{POLICY}; sandbox {SANDBOX}; frame-ancestors 'self'"
-    # The empty list stops the connection that Chromium opens ahead of a navigation, even one that it refuses.
+    # The empty list also stops the connection that Chromium opens ahead of a navigation that it then refuses.
     return Response(holder, headers={"Content-Security-Policy": policy, "Connection-Allowlist": "()"})

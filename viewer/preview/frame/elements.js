@@ -8,6 +8,7 @@ const realSetAttribute = Element.prototype.setAttribute;
 
 function rewriteAttribute(element, name, value) {
   if (name === "style") return rewriteStyle(String(value));
+  if (element.localName === "link" && name === "rel") return withoutHints(value);
   if (name.startsWith("on")) return rewriteScript(String(value), here.href);
   if (element.localName === "iframe" && name === "src" && value !== "about:blank") {
     notifyHolder({ missed: String(value) }); // Chromium would open a connection before it asks the policy
@@ -32,11 +33,18 @@ function rewriteElement(element) {
   if (style !== element.textContent) element.textContent = style;
 }
 
+// A template's content can be a shadow root, or be copied into the page, where links and frames act at once.
+function rewriteTemplates(root) {
+  for (const { content } of root.querySelectorAll("template")) {
+    content?.querySelectorAll("link, iframe").forEach(rewriteElement);
+    if (content) rewriteTemplates(content);
+  }
+}
+
 // Returns the markup of a page, ready to be written into this frame.
 function rewritePage(text) {
   const page = new DOMParser().parseFromString(text, "text/html"), maps = { imports: {}, scopes: {} };
-  // The content security policy doesn't block preconnects.
-  page.querySelectorAll("base, link[rel*=preconnect i], link[rel*=prefetch i]").forEach((element) => element.remove());
+  page.querySelectorAll("base").forEach((element) => element.remove());
   for (const script of page.querySelectorAll("script")) {
     if (/^(module|.*javascript|)$/i.test(script.type)) script.text = rewriteScript(script.text, here.href);
     if (script.type !== "importmap") continue;
@@ -55,6 +63,7 @@ function rewritePage(text) {
   }
   page.querySelectorAll("[integrity]").forEach((element) => element.removeAttribute("integrity"));
   page.querySelectorAll("*").forEach(rewriteElement);
+  rewriteTemplates(page);
   const made = (tag, fields) => Object.assign(page.createElement(tag), fields);
   // Without this base, `#a` would resolve against the holder's URL.
   page.head.prepend(
@@ -66,7 +75,7 @@ function rewritePage(text) {
 
 function installElements() {
   Element.prototype.setAttribute = function (name, value) {
-    realSetAttribute.call(this, name, rewriteAttribute(this, String(name), value));
+    realSetAttribute.call(this, name, rewriteAttribute(this, String(name).toLowerCase(), value));
   };
   const loaders = [HTMLImageElement, HTMLScriptElement, HTMLMediaElement, HTMLSourceElement, HTMLLinkElement];
   for (const { prototype } of loaders) {

@@ -43,7 +43,8 @@ function installLinksAndForms() {
     const link = event.composedPath().find((node) => node.matches?.("a[href], area[href]"));
     if (!link || /^\s*javascript:/i.test(link.getAttribute("href"))) return;
     event.preventDefault();
-    go(link.getAttribute("href"));
+    if (isDownload(link)) refuse("download");
+    else go(link.getAttribute("href"));
   });
   onUnhandled("submit", (event) => {
     if ((event.submitter?.formMethod || event.target.method) === "dialog") return;

@@ -6,8 +6,6 @@ addEventListener("message", ({ source, data }) => {
   here = resolve(data.address, ORIGIN);
   const path = pathOf(here) ?? pathOf(data.first); // a router's own addresses all lead to the first page
   document.open(); // it drops every listener, this one too
-  delete window.RTCPeerConnection; // no policy covers WebRTC
-  delete window.webkitRTCPeerConnection;
   installStorage(data.stored);
   installImports();
   installRequests();
@@ -16,7 +14,11 @@ addEventListener("message", ({ source, data }) => {
   installHistory();
   installLinksAndForms();
   addEventListener("securitypolicyviolation", (event) => notifyHolder({ missed: event.blockedURI }));
-  document.write(rewritePage(markupOf(path)));
+  // This markup is rewritten element by element, which leaves the text of its scripts alone.
+  const markup = rewritePage(markupOf(path)), write = document.write.bind(document);
+  installNetwork();
+  installRefusals();
+  write(markup);
   document.close();
 });
 // Not before the frame has loaded, or the page would get no `load` event of its own.
