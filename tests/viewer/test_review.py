@@ -14,7 +14,8 @@ from viewer import review_tokens
 
 AGENT = """case $(cat kind) in
 page) echo '<link rel=stylesheet href=theme.css><h1>Lamp</h1><a href=a-guide.html>x</a>' >lamp.html; cp a-guide.html copy.html;;
-code) echo 'def lamp(): pass' >lamp.py; cp a-guide.html copy.txt; echo more >>NOTES.md;;
+code) echo 'def lamp(): pass' >lamp.py; cp a-guide.html copy.txt; echo more >>NOTES.md
+  sed -i s/off/on/ switch.py; rm old.py a-guide.html; echo mine >RULES.md;;
 esac 2>/dev/null; echo It is forty-two"""
 GUIDED = {"a-guide.html": "<h1>TELLTALE</h1>", "theme.css": "/* TELLTALE */", "NOTES.md": "TELLTALE\n"}
 COMMENT = "\n" + f"<b>{'word ' * 48}</b>\n" * 16 + "the very last of them"
@@ -27,6 +28,9 @@ def study(tmp_path_factory):
     for task, kind in {"t": "answer", "page": "page", "code": "code"}.items():
         files |= {f"tasks/{task}/files/kind": kind, f"tasks/{task}/prompt.md": "Do it."}
         files[f"tasks/{task}/task.toml"] = '[[checks]]\nrun = "true"\n'
+    start = {"switch.py": "lit = 'off'\n", "old.py": "unused\n", "RULES.md": "usual\n"}
+    files |= {f"tasks/code/files/{name}": text for name, text in start.items()}
+    files["guided/RULES.md"] = "TELLTALE\n"
     settings = f'{agents(a=AGENT)}[conditions.plain]\n[conditions.guided]\nfiles = "guided"\n'
     runs = runner.json("episode", runner.bench(settings, files=files), "--attempts", 1)["runs"]
     ids = {(run["task"], run["condition"]): run["id"] for run in runs}
@@ -63,6 +67,30 @@ def test_an_answer_or_the_source_is_shown_and_nothing_of_the_condition(study, ta
     expect(study.page.locator("main")).to_contain_text(shown)
     text = study.page.content()
     assert not any(word in text for word in ("TELLTALE", "guide", "<iframe", study.ids[task, "guided"][:8]))
+
+
+def test_edits_and_deletions_are_a_diff_that_is_alike_under_each_condition(study):
+    for condition in ("plain", "guided"):
+        study.page.goto(study.reviews["code", condition])
+        lines = study.page.locator(".plus, .minus").all_inner_texts()
+        assert [line for line in lines if line != "+more"] == [
+            "+mine", "+def lamp(): pass", "-unused", "-lit = 'off'", "+lit = 'on'"
+        ]  # fmt: skip
+        expect(study.page.locator("summary", has_text="old.py")).to_contain_text("removed")
+
+
+def test_a_reload_and_back_keep_the_work_and_what_was_typed(study):
+    page = study.page
+    page.goto(f"{study.url}review")
+    work = page.locator(".lead .id").inner_text()
+    assert f"/review/{work}" in page.url
+    fill(page, "patient")
+    for leave in (page.reload, lambda: (page.goto(study.url), page.go_back())):
+        leave()
+        expect(page.locator(".lead .id")).to_have_text(work)
+        expect(page.get_by_label("4", exact=True)).to_be_checked()
+        expect(page.get_by_label("Comment")).to_have_value(COMMENT)
+    assert "sesame" not in page.evaluate("JSON.stringify(sessionStorage)")
 
 
 def test_a_token_stands_for_its_run_only_in_its_own_store_and_unchanged(study, tmp_path):

@@ -28,7 +28,27 @@ class _Files(SimpleHTTPRequestHandler):
 def exported(runner):
     """Yields the address of the store's export."""
     runner("export", "site")
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(_Files, directory=runner.folder)) as server:
+    with _serving(functools.partial(_Files, directory=runner.folder)) as url:
+        yield f"{url}site/"
+
+
+def bare_page(headers):
+    """Serves an empty page with these headers, and yields its address."""
+
+    class Page(_Files):
+        def do_GET(self):
+            self.send_response(200)
+            for name, value in {"Content-Type": "text/html", **headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(b"<body>")
+
+    return _serving(Page)
+
+
+@contextlib.contextmanager
+def _serving(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/site/"
+        yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()

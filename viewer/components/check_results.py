@@ -60,7 +60,9 @@ def describe_checks(run: Run) -> list[CheckView]:
 
 def put_back(run: Run) -> list[str]:
     """Returns the paths whose changes were undone as tampering, for any of the checks."""
-    docs = (doc for c in run.get("checks", []) for doc in (c.get("protected_doc"), c.get("undone_doc")) if doc)
+    docs = (
+        doc for c in run.get("checks", []) for doc in (c.get("protected_doc"), c.get("undone_doc")) if doc
+    )
     return sorted({path for doc in docs for path in site().store.objects.get_json(doc)})
 
 
@@ -116,7 +118,9 @@ def _with_subtests(test: ListedTest) -> list[ListedTest]:
         {"name": f"{test['name']} {part['label']}", "status": "failed", "message": part["message"]}
         for part in test.get("subtests", ())
     ]
-    return parts if any(part["message"] == test["message"] for part in parts) else [*parts, test]
+    return (
+        parts if any(part["message"].strip() == test["message"].strip() for part in parts) else [*parts, test]
+    )
 
 
 def _summarized(test: ListedTest, in_full: bool) -> tuple[ListedTest, str]:

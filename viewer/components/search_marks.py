@@ -32,7 +32,8 @@ def _matches(text: str, query: str) -> list[tuple[int, int]]:
     """Returns the ranges that hold the query as the search reads it: in any case, and also as JSON escapes it."""
     spellings = {query, json.dumps(query)[1:-1], json.dumps(query, ensure_ascii=False)[1:-1]}
     pattern = "|".join(re.escape(each.casefold()) for each in sorted(spellings, key=len, reverse=True))
-    found = [match.span() for match in re.finditer(pattern, folded := text.casefold())]
+    folded = text.casefold()
+    found = [match.span() for match in re.finditer(pattern, folded)]
     if len(folded) == len(text):
         return found
     ends = list(accumulate(len(character.casefold()) for character in text))  # ß folds to two letters

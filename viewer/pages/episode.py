@@ -71,7 +71,9 @@ def episode(reference: str) -> Page | Response:
     found = find.episode(store, reference)
     plan, state, arms = plan_of(found), status.episode_status(store, found), arms_of(found)
     progress = f"{state['status']} {state['filled']}"
-    if request.headers.get("Seen-Progress") == progress:  # a halted episode's page asks whether it was resumed
+    if (
+        request.headers.get("Seen-Progress") == progress
+    ):  # a halted episode's page asks whether it was resumed
         return Response(status=204)
     totals, warnings, is_poolable = rates.by_arm(store, found["episode"]), [], True
     if "reused" in plan or "passed_over" in plan:

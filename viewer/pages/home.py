@@ -48,7 +48,9 @@ def _leader(version: Version) -> dict[str, object] | None:
     """Returns the first row of a benchmark's leaderboard, if any arm is ranked."""
     try:
         board = leaderboard.build_leaderboard(site().store, version)
-    except Problem:  # one damaged benchmark mustn't take the front page with it; its own page says what is wrong
+    except (
+        Problem
+    ):  # one damaged benchmark mustn't take the front page with it; its own page says what is wrong
         return None
     if not board["arms"]:
         return None

@@ -168,12 +168,17 @@ def _listed(report: Report, culprits: list[Test]) -> list[ListedTest]:
     listed, room = list[ListedTest](), MAX_LISTED
     for test in [*first, *others][:MAX_LISTED]:
         listed.append(
-            {"name": _cut(test.name, MAX_NAME), "status": test.status, "message": _cut(test.message, MAX_MESSAGE)}
+            {
+                "name": _cut(test.name, MAX_NAME),
+                "status": test.status,
+                "message": _cut(test.message, MAX_MESSAGE),
+            }
         )
         if subtests := test.subtests[:room]:
             room -= len(subtests)
             listed[-1]["subtests"] = [
-                {"label": _cut(label, MAX_NAME), "message": _cut(said, MAX_MESSAGE)} for label, said in subtests
+                {"label": _cut(label, MAX_NAME), "message": _cut(said, MAX_MESSAGE)}
+                for label, said in subtests
             ]
     return listed
 

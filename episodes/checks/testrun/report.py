@@ -17,7 +17,9 @@ class Test(NamedTuple):
     file: str = ""  # its path in the jail, if the runner tells
     local_id: str = ""  # its id without the file, which tests in other files may share
     is_load_error: bool = False  # it stands for a file or package whose tests didn't load or build
-    subtests: tuple[tuple[str, str], ...] = ()  # the label and message of each that failed; they aren't counted
+    subtests: tuple[
+        tuple[str, str], ...
+    ] = ()  # the label and message of each that failed; they aren't counted
 
     @property
     def id(self) -> str:

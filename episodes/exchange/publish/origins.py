@@ -81,7 +81,9 @@ def of_work(agent: str) -> Table:
 def of_check(objects: Objects, check: CheckResult, agent: str, task: str, grader: str) -> Table:
     """Returns the origins of a check's outputs. They may quote hidden files, unless it is an `answer`."""
     saw_hidden = check["kind"] != "answer" and task not in _without_hidden_files(objects, grader)
-    table = _public("undone_doc", "protected_doc") | dict.fromkeys(_FROM_A_CHECKS_JAIL, HIDDEN if saw_hidden else PUBLIC)
+    table = _public("undone_doc", "protected_doc") | dict.fromkeys(
+        _FROM_A_CHECKS_JAIL, HIDDEN if saw_hidden else PUBLIC
+    )
     return {key: origin | of_agent(agent) for key, origin in table.items()}
 
 

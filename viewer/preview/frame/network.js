@@ -2,6 +2,7 @@
 // The viewer's `Connection-Allowlist` makes the browser shut them too. An export's host may not send that.
 
 const HINT = /dns-prefetch|preconnect|prefetch|prerender/gi;
+const ATTRIBUTE = /(?<=[\s"'/])(srcdoc|rel)(?=\s*=\s*("[\w -]*"|'[\w -]*'|[\w-]+[\s>])?)/gi; // with its value, if plain
 const withoutHints = (rel) => String(rel).replace(HINT, "hint");
 
 // A hint acts the moment it is inserted, and a nested frame has WebRTC again. So markup loses both before it is
@@ -9,7 +10,8 @@ const withoutHints = (rel) => String(rel).replace(HINT, "hint");
 function disarmed(markup) {
   const text = String(markup);
   if (!/<(\w+:)?(link|iframe)/i.test(text)) return markup;
-  return text.replace(/(?<=[\s"'/])(srcdoc|rel(?!=("stylesheet"|'stylesheet'|stylesheet[\s>])))(?=\s*=)/gi, "data-$1");
+  return text.replace(ATTRIBUTE, (whole, name, value) =>
+    name.toLowerCase() === "rel" && value && value === withoutHints(value) ? whole : `data-${whole}`);
 }
 
 // Passes the argument at `position` of a method, or the value given to a setter, through `change`.
