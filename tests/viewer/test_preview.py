@@ -142,7 +142,9 @@ def test_a_page_reaches_neither_the_network_nor_the_viewer(built, where, way_out
     holder, frame = opened(built, where)
     frame.get_by_text("Reach").click()
     expect(frame.locator("#said")).to_have_text("null,SecurityError,SecurityError")
-    expect(holder.get_by_role("status")).to_contain_text("Not available in this preview: new windows, http://127.0.0.1")
+    expect(holder.get_by_role("status")).to_contain_text(
+        "Not available in this preview: new windows, http://127.0.0.1"
+    )
     assert heard(built.listener) == []
     frame.get_by_text(way_out).dispatch_event("click")
     expect(frame.locator("#said")).to_have_count(0)
