@@ -62,7 +62,8 @@ def _made_progress(blockers: list[CheckResult]) -> bool:
         return sum(check.get("reward") or 0 for check in blockers) > 0
     if any("tests_fixed" in check for check in blockers):
         return any(check.get("tests_fixed") for check in blockers)
-    return any(check["passed"] or check.get("tests_passed") for check in blockers)
+    of_the_work = (check for check in blockers if check["kind"] != "transcript")
+    return any(check["passed"] or check.get("tests_passed") for check in of_the_work)
 
 
 def why(run: Run) -> str:

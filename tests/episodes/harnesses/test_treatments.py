@@ -169,6 +169,7 @@ def test_the_example_compares_no_help_a_skill_and_a_server(runner):
         ("coded", 0),
         ("plain", 1),
     ]
+    assert report["arms"][0]["outcomes"]["fail"] == 2
     runner("export", "site")
     assert not any(
         b"s/^disk" in file.read_bytes() for file in (runner.folder / "site").rglob("*") if file.is_file()
