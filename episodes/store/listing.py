@@ -11,7 +11,7 @@ from episodes.records.run import Run
 from episodes.store import Store, find, runs
 from versions.choices import picked, suggest
 
-FILTERS = ("episode", "version", "task", "agent", "condition", "outcome")
+FILTERS = ("episode", "version", "task", "agent", "condition", "outcome", "flag")
 SORTS = {
     "started": "seq",
     "task": "task",
@@ -37,6 +37,7 @@ class Selection:
     sort: str = "-started"  # a leading minus sorts downwards
     among: list[int] | None = None  # the `seq` of each run that a search found
     without_agents: tuple[str, ...] = ()
+    unfinished: bool = False  # also the attempts that are running or were cut off
 
 
 class _Clause(NamedTuple):
@@ -46,11 +47,11 @@ class _Clause(NamedTuple):
 
 
 def select(store: Store, selection: Selection, limit: int = -1, skip: int = 0) -> Iterator[Run]:
-    """Returns the graded runs that match. Their records are read as they are asked for."""
+    """Returns the runs that match. Their records are read as they are asked for."""
     clauses = _clauses(store, selection)
     # A plus keeps SQLite off a column's index, and on the one that gives the order.
     where = [
-        "+state = 'graded'",
+        "1" if selection.unfinished else "+state = 'graded'",
         *(f"+{clause.sql}" if _is_broad(store, clause) else clause.sql for clause in clauses),
     ]
     direction = "DESC" if selection.sort.startswith("-") else "ASC"
@@ -62,19 +63,21 @@ def select(store: Store, selection: Selection, limit: int = -1, skip: int = 0) -
 
 
 def count(store: Store, selection: Selection) -> int:
-    """Counts the matching graded runs, as all matches less the few ungraded, which indexes can answer."""
+    """Counts the matching runs. The graded ones are all matches less the few ungraded, which indexes can answer."""
     clauses = _clauses(store, selection)
     where, values = [clause.sql for clause in clauses], [clause.value for clause in clauses]
     everything = "SELECT count(*) FROM runs" + (f" WHERE {' AND '.join(where)}" if where else "")
     ungraded = f"SELECT count(*) FROM runs INDEXED BY unfinished_runs WHERE {' AND '.join(["state != 'graded'", *where])}"
-    return int(store.index.rows(f"SELECT ({everything}) - ({ungraded})", *values, *values)[0][0])
+    [(matches, open_)] = store.index.rows(f"SELECT ({everything}), ({ungraded})", *values, *values)
+    return int(matches if selection.unfinished else matches - open_)
 
 
 def unknown_names(store: Store, filters: Mapping[str, str]) -> list[str]:
-    """Returns a message for each task, agent or condition in the filters that no run has."""
+    """Returns a message for each task, agent, condition or flag in the filters that no run has."""
     problems = []
-    for name in (name for name in ("task", "agent", "condition") if name in filters):
-        known = [value for (value,) in store.index.rows(f"SELECT DISTINCT {name} FROM runs")]
+    for name in (name for name in ("task", "agent", "condition", "flag") if name in filters):
+        source = "value FROM runs, json_each(flags)" if name == "flag" else f"{name} FROM runs"
+        known = [value for (value,) in store.index.rows(f"SELECT DISTINCT {source}")]
         if filters[name] not in known:
             problems.append(f"no run has the {name} `{filters[name]}`; {suggest(filters[name], known)}")
     return problems
@@ -95,6 +98,8 @@ def _clause(store: Store, name: str, value: str) -> _Clause:
         if value in _GROUPS:
             return _Clause(f"{_GROUPS[value]} AND ? IS NOT NULL", value)
         return _Clause("outcome = ? AND scored", value, name)
+    if name == "flag":
+        return _Clause("EXISTS (SELECT 1 FROM json_each(flags) WHERE value = ?)", value)
     if name == "episode":
         episode = find.episode(store, value)
         value = episode["episode"]

@@ -11,6 +11,20 @@ from versions.errors import InputError
 
 def runs(
     episode: Annotated[str | None, Option(metavar="EPISODE", help="Only this episode's.")] = None,
+    version: Annotated[
+        str | None, Option("--version", metavar="VERSION", help="Only this version's.")
+    ] = None,
+    task: Annotated[str | None, Option(metavar="NAME", help="Only this task's.")] = None,
+    agent: Annotated[str | None, Option(metavar="NAME", help="Only this agent's.")] = None,
+    condition: Annotated[str | None, Option(metavar="NAME", help="Only this condition's.")] = None,
+    outcome: Annotated[
+        str | None, Option(metavar="WORD", help="Only this outcome, or not_pass, unscored or void.")
+    ] = None,
+    flag: Annotated[str | None, Option(metavar="NAME", help="Only those with this flag.")] = None,
+    search: Annotated[
+        str | None,
+        Option(metavar="TEXT", help='Only those whose transcript or checks have each word or "phrase".'),
+    ] = None,
     unfinished: Annotated[
         bool, Option("--unfinished", help="Also list attempts that are running or were cut off.")
     ] = False,
@@ -21,9 +35,11 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, oldest first."""
+    from dataclasses import replace
+    from math import inf
+
     from episodes.records import labels
-    from episodes.store import find
-    from episodes.store import runs as recorded
+    from episodes.store import find, listing
     from episodes.views import published
     from versions import units
 
@@ -31,15 +47,22 @@ def runs(
         raise InputError("--csv lists graded runs as the viewer does, so it takes no --json or --unfinished")
     store = open_store(store_dir)
     chosen = None if episode is None else find.episode(store, episode)["episode"]
+    given = {"episode": chosen, "version": version, "task": task, "agent": agent, "condition": condition}
+    given |= {"outcome": outcome, "flag": flag}
+    filters = {name: value for name, value in given.items() if value is not None}
+    selection = listing.Selection(filters, "-started" if as_csv else "started", unfinished=unfinished)
+    if search is not None:
+        from episodes.exchange.publish.audience import OWNER
+        from episodes.views.search import narrowed
+
+        selection, _ = narrowed(store, selection, search, OWNER, patience_s=inf)
+    found = listing.select(store, selection)
+    for problem in listing.unknown_names(store, filters):
+        terminal.note(f"warning: {problem}")
     if as_csv:
-        from episodes.store.listing import Selection, select
         from episodes.views import run_table
 
-        selected = select(store, Selection({"episode": chosen} if chosen else {}))
-        return terminal.data(run_table.lines(store, selected))
-    found = (
-        recorded.counted_in(store, chosen, unfinished) if chosen else recorded.each(store, None, unfinished)
-    )
+        return terminal.data(run_table.lines(store, found))
     if as_json:
         return terminal.emit(published.summary(store.objects, run) for run in found)
     rows = [
@@ -58,11 +81,12 @@ def runs(
         terminal.table(
             ("run", "episode", "task", "arm", "#", "outcome", "ended", "time", "notes"), rows, ["#", "time"]
         )
-    open_ = sum(chosen in (None, run["episode"]) for run in recorded.ungraded(store))
-    if open_ and not unfinished:
+    if open_ := listing.count(store, replace(selection, unfinished=True)) - listing.count(store, selection):
         terminal.out(
             f"Running or cut off: {units.plural(open_, 'more attempt')}. List them with --unfinished."
         )
+    elif not rows and (filters.keys() - {"episode"} or search is not None):
+        terminal.out("No run matches.")
     elif not rows:
         terminal.out("No run yet. Make some with `runner episode BENCH`, or try `runner demo`.")
     return None

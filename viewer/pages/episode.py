@@ -1,4 +1,4 @@
-"""An episode's pages: scores, pass rates, plots, the grid of attempts, and the planned order."""
+"""An episode's pages: scores, pass rates, plots, the grid of attempts, failures and the planned order."""
 
 from flask import request
 
@@ -10,11 +10,14 @@ from episodes.records.plan import Slot, compared
 from episodes.store import find, runs, status
 from episodes.store.runs import Effort
 from episodes.views import published
+from episodes.views.failures import groups
 from viewer.components import grid, plots
 from viewer.page_context import Page, page, plan_of, query_number, site, visible
 from viewer.pages import reports
 
 ORDER_PER_PAGE = 200
+GROUPS_PER_PAGE, RUNS_PER_GROUP = 50, 200
+LARGEST_GROUPS, NEWEST_FAILURES = 10, 500  # on the episode's page, which must stay quick however large it is
 
 
 def arms_of(episode: Episode) -> dict[tuple[str, str], str]:
@@ -99,6 +102,8 @@ def episode(reference: str) -> Page:
             for each in found["excluded"].values()
         ],
         "earlier": [] if site().static or is_live else earlier.candidates(store, found),
+        "failures": groups.failures(store, found["episode"], site().audience, NEWEST_FAILURES),
+        "most_causes": LARGEST_GROUPS,
         "has_scores": attempts.scale.has_scores,
         "spread": spread({name: (found, arm) for arm, name in arms.items()}, attempts.scale),
         # A viewer fetches the verdict when the rest is shown. An export can't.
@@ -113,6 +118,21 @@ def episode(reference: str) -> Page:
         lambda: {**state, "arms": totals, "warnings": warnings, "plan": plan, "runs": list(finished)},
         context | strips(efforts(found, arms)),
     )
+
+
+@page("/episodes/<reference>/failures", "failures.html")
+def failures(reference: str) -> Page:
+    store, current = site().store, query_number("page")
+    found = groups.failures(store, find.episode(store, reference)["episode"], site().audience)
+    end = current * GROUPS_PER_PAGE
+    context: dict[str, object] = {
+        "found": found,
+        "groups": found["groups"][end - GROUPS_PER_PAGE : end],
+        "most_runs": RUNS_PER_GROUP,
+        "page": current,
+        "more": end < len(found["groups"]),
+    }
+    return Page(lambda: found, context)
 
 
 @page("/episodes/<reference>/order", "order.html")

@@ -1,10 +1,10 @@
 """The list of runs: filters, sorting, paging, search and CSV."""
 
 import math
-from dataclasses import replace
 
 from flask import Response, render_template, request, stream_with_context
 
+from episodes.exchange.publish.audience import OWNER
 from episodes.store import find, listing
 from episodes.store.listing import FILTERS, OUTCOME_CHOICES, SORTS, Selection
 from episodes.views import published, run_table, search
@@ -33,8 +33,7 @@ def _selection(chosen: dict[str, str], timeout_s: float) -> tuple[Selection, int
     selection = Selection(chosen, chosen.get("sort", "-started"))
     if "q" not in chosen:
         return selection, 0
-    matches, unread = search.matching(site().store, chosen["q"], site().audience, timeout_s)
-    return replace(selection, among=matches, without_agents=site().audience.withheld_agents), unread
+    return search.narrowed(site().store, selection, chosen["q"], site().audience, timeout_s)
 
 
 def _ignored_parameters(chosen: dict[str, str]) -> list[str]:
@@ -53,7 +52,11 @@ def _ignored_parameters(chosen: dict[str, str]) -> list[str]:
 @page("/runs", "runs.html")
 def runs() -> Page | Response:
     store, chosen, current = site().store, _query_filters(), query_number("page")
-    form: dict[str, object] = {"chosen": chosen, "choices": OUTCOME_CHOICES}
+    form: dict[str, object] = {
+        "chosen": chosen,
+        "choices": OUTCOME_CHOICES,
+        "searches_checks": site().audience == OWNER,
+    }
     try:
         selection, unread = _selection(chosen, timeout_s=0)
         count = listing.count(store, selection)

@@ -21,7 +21,7 @@ from episodes.records.run import (
     total_tokens,
 )
 
-SCHEMA_NUMBER = 6
+SCHEMA_NUMBER = 7
 SCHEMA = """
 CREATE TABLE position (start, seq, hash);
 INSERT INTO position VALUES (0, 0, '');
@@ -36,7 +36,7 @@ CREATE INDEX episodes_by_seq ON episodes (seq);
 CREATE TABLE runs (
     seq INTEGER PRIMARY KEY, id TEXT UNIQUE, episode, version, task, agent, condition, state, outcome, scored,
     wall_ms, tokens, cost_usd, fills, attempt, ended, voided, original, by_hand, cost_unknown, grader, fingerprint,
-    score, original_score
+    score, original_score, flags
 );
 CREATE TABLE run_docs (seq INTEGER PRIMARY KEY, doc);
 CREATE INDEX runs_by_episode ON runs (episode, fills, cost_usd, cost_unknown);
@@ -227,7 +227,7 @@ class Writer:
 
     def flush(self) -> None:
         runs = self._runs.values()
-        self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 24)})", map(_columns, runs))
+        self._db.executemany(f"REPLACE INTO runs VALUES ({', '.join('?' * 25)})", map(_columns, runs))
         self._db.executemany(
             "REPLACE INTO run_docs VALUES (?, ?)", ((run["seq"], orjson.dumps(run)) for run in runs)
         )
@@ -269,4 +269,5 @@ def _columns(run: Run) -> tuple[object, ...]:
         run.get("fingerprint"),
         run.get("score"),
         as_first_recorded(run).get("score"),
+        orjson.dumps(run.get("flags", [])).decode(),
     )
