@@ -5,7 +5,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.speed import attempts, crowd, exports, gateway, harness, history, machines, projects, stores
+from tests.speed import (
+    attempts,
+    crowd,
+    exports,
+    gateway,
+    harness,
+    history,
+    machines,
+    projects,
+    stores,
+    tables,
+)
 
 SECTIONS = {
     "peers": attempts.peers,
@@ -17,6 +28,7 @@ SECTIONS = {
     "machines": machines.measure,
     "gateway": gateway.measure,
     "stores": stores.measure,
+    "tables": tables.measure,
     "history": history.measure,
 }
 

@@ -81,11 +81,10 @@ def _pages(store, label):
     _viewing(store, {f"{label}: {name} pages, 95th percentile": each for name, each in paths.items()})
 
 
-def _long_transcript(store):
-    """A stored run again, with the traffic of 10,000 requests that each made a tool call."""
-    [run] = store.index.docs("SELECT doc FROM run_docs LIMIT 1")
+def tool_calls(count):
+    """The traffic of requests that each made a tool call."""
     lines = []
-    for n in range(10_000):
+    for n in range(count):
         result = {"role": "tool", "tool_call_id": f"c{n - 1}", "content": "a line of output\n" * 10}
         reply = {
             "text": "Next.",
@@ -116,8 +115,15 @@ def _long_transcript(store):
                 "cost_usd": None,
             }
         )
+    return lines
+
+
+def _long_transcript(store):
+    """A stored run again, with 10,000 requests."""
+    [run] = store.index.docs("SELECT doc FROM run_docs LIMIT 1")
     with store.writing():
-        copy = tables.fields(run) | {"run": new_id(), "traffic_blob": store.objects.put(traffic.pack(lines))}
+        blob = store.objects.put(traffic.pack(tool_calls(10_000)))
+        copy = tables.fields(run) | {"run": new_id(), "traffic_blob": blob}
         store.append(*((kind, copy) for kind in ("started", "executed", "graded")))
     return copy["run"]
 

@@ -30,22 +30,18 @@ _MAX_TESTS = 50
 _REMEMBERED = 4096  # a live page asks again every other second
 _BUILT_IN = ("node:", "<frozen")
 _INLINE = ("<string>", "<stdin>", "[eval]", "[stdin]")  # a program in the check's own command
-_VAGUE = (
-    "Error",
-    "Exception",
-    errors.PANIC,
-    errors.DIAGNOSTIC,
-)  # kinds that say nothing without their message
+_PLAIN = ("Error", "Exception")  # they say nothing without their message
 
 
 class Cause(NamedTuple):
-    title: str  # runs are grouped by this and by `says`
+    title: str  # runs are grouped by this, `says` and `in_tests`
     says: str = ""  # a masked message, where the title alone is too vague
     variant: str = ""  # a masked message, by which runs of one group may differ
     place: str = ""  # a file and line
     excerpt: str = ""
     check: str | None = None
     test: str | None = None
+    in_tests: bool = False  # the error arose in the tests' own code, and not in the work that they called
 
 
 class _Folders(NamedTuple):
@@ -62,16 +58,13 @@ def cause_of(objects: Objects, run: Run) -> Cause:
     task = shared_manifest(objects, grader_of(run))["tasks"][run["task"]]
     folders = _Folders(task["workdir"], task["hidden_at"])
     if run["outcome"] == "error" and run["exit_code"]:
-        return _crash(objects, run, folders)
+        return _crash(objects, run)
     failed = [check for check in run["checks"] if check["blocker"] and not check["passed"]]
     commands = {check["name"]: " ".join(check.get("run") or ()) for check in task["checks"]}
     is_of_files = any(_reads_files(check, commands.get(check["name"], "")) for check in failed)
     if not failed or (is_of_files and _left_as_it_was(objects, run)):
         return Cause("The agent changed no file", excerpt=_end_of(objects, run.get("answer_blob")))
-    if late := [check for check in failed if check["timed_out"]]:
-        excerpt = _end_of(objects, late[0].get("output_blob"))
-        return Cause("A check ran out of time", excerpt=excerpt, check=late[0]["name"])
-    for finder in (_rigging, _raised, _last_words):
+    for finder in (_stopped, _rigging, _raised, _last_words):
         for check in failed:
             if cause := finder(objects, check, folders):
                 return cause._replace(check=check["name"])
@@ -79,17 +72,14 @@ def cause_of(objects: Objects, run: Run) -> Cause:
     return Cause(f"The check “{name}” failed", variant=wording.masked(detail), excerpt=detail, check=name)
 
 
-def _crash(objects: Objects, run: Run, folders: _Folders) -> Cause:
+def _crash(objects: Objects, run: Run) -> Cause:
     stderr = run.get("stderr_blob")
-    if found := _read(_error_in_output, objects, stderr, folders):
-        return Cause("The agent crashed", "", _with_kind(found), "", found.excerpt)
+    if found := _read(_error_in_output, objects, stderr, None):
+        variant = ": ".join(filter(None, (found.title, found.says or found.variant)))
+        return Cause("The agent crashed", variant=variant, excerpt=found.excerpt)
     said = _end_of(objects, stderr)
     variant = wording.masked(said.rpartition("\n")[2]) or f"exited with code {run['exit_code']}"
     return Cause("The agent crashed", variant=variant, excerpt=said)
-
-
-def _with_kind(cause: Cause) -> str:
-    return ": ".join(filter(None, (cause.title, cause.says or cause.variant)))
 
 
 def _reads_files(check: CheckResult, command: str) -> bool:
@@ -110,6 +100,14 @@ def _left_as_it_was(objects: Objects, run: Run) -> bool:
 @functools.lru_cache(_REMEMBERED)
 def _differ_only_in_caches(objects: Objects, start: str, left: str) -> bool:
     return next(changes.made(objects, start, left), None) is None
+
+
+def _stopped(objects: Objects, check: CheckResult, _: _Folders) -> Cause | None:
+    """Returns the limit that stopped a check, with which its detail begins."""
+    if not check["timed_out"] and check.get("exit_code", 0) is not None:
+        return None
+    limit = outcome.ENDINGS["time_limit"] if check["timed_out"] else check["detail"].partition(";")[0]
+    return Cause(f"A check {limit}", excerpt=_end_of(objects, check.get("output_blob")))
 
 
 def _rigging(objects: Objects, check: CheckResult, _: _Folders) -> Cause | None:
@@ -148,11 +146,8 @@ def _last_words(objects: Objects, check: CheckResult, folders: _Folders) -> Caus
     return Cause("A check printed", last, excerpt=said) if wording.has_words(last) else None
 
 
-def _read(
-    reader: Callable[[Objects, str, _Folders], Cause | None],
-    objects: Objects,
-    name: str | None,
-    folders: _Folders,
+def _read[F](
+    reader: Callable[[Objects, str, F], Cause | None], objects: Objects, name: str | None, folders: F
 ) -> Cause | None:
     """Calls a cached reader with an object's present name, so that nothing redacted is remembered."""
     with contextlib.suppress(Missing):  # the store is an export, which withholds it
@@ -177,7 +172,7 @@ def _error_in_tests(objects: Objects, name: str, folders: _Folders) -> Cause | N
 
 
 @functools.lru_cache(_REMEMBERED)
-def _error_in_output(objects: Objects, name: str, folders: _Folders) -> Cause | None:
+def _error_in_output(objects: Objects, name: str, folders: _Folders | None) -> Cause | None:
     text = objects.text(name, _END_BYTES) + objects.text(
         name, _END_BYTES, max(objects.size(name) - _END_BYTES, _END_BYTES)
     )
@@ -201,17 +196,22 @@ def _commonest(causes: list[Cause]) -> Cause | None:
     return max(reversed(causes), key=lambda cause: counts[cause.title, cause.says], default=None)
 
 
-def _from_error(error: Error, folders: _Folders) -> Cause:
-    own = next(filter(None, (_own_frame(frame, folders) for frame in error.frames)), None)
-    place, message = f"{own.file}:{own.line}" if own else "", wording.masked(error.message)
-    if error.kind == errors.ASSERTION:
-        return Cause("A wrong result (AssertionError)", "", message, place, error.excerpt)
-    title = error.kind + (" in the tests" if own and _is_a_test(own.file, folders) else "")
+def _from_error(error: Error, folders: _Folders | None) -> Cause:
+    """Returns an error as a cause. With no folders, it doesn't ask where the error arose."""
+    own = (
+        next(filter(None, (_own_frame(frame, folders) for frame in error.frames)), None) if folders else None
+    )
+    in_tests = bool(own and folders and _is_a_test(own.file, folders))
+    message = wording.masked(error.message)
+    cause = Cause(error.kind, "", message, f"{own.file}:{own.line}" if own else "", error.excerpt)
+    # A test with no assertion library throws a plain error.
+    if error.kind == errors.ASSERTION or (in_tests and error.kind in _PLAIN):
+        return cause._replace(title="A wrong result (AssertionError)")
     if error.kind == errors.DIAGNOSTIC:  # after a colon, compilers give the particulars
-        return Cause(title, message.partition(": ")[0], message, place, error.excerpt)
-    if error.kind in _VAGUE:
-        return Cause(title, message, "", place, error.excerpt)
-    return Cause(title, "", message, place, error.excerpt)
+        cause = cause._replace(says=message.partition(": ")[0])
+    elif error.kind in (*_PLAIN, errors.PANIC):
+        cause = cause._replace(says=message, variant="")
+    return cause._replace(in_tests=in_tests)
 
 
 def _own_frame(frame: Frame, folders: _Folders) -> Frame | None:

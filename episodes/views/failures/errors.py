@@ -21,7 +21,7 @@ class Frame(NamedTuple):
 
 
 class Error(NamedTuple):
-    kind: str  # the exception's class, a compiler's code, or one of the three names above
+    kind: str  # the exception's class, Node's or a compiler's code, or one of the three names above
     message: str  # its first line
     frames: tuple[Frame, ...]  # the innermost first
     excerpt: str
@@ -30,9 +30,9 @@ class Error(NamedTuple):
 _CLASS = r"(?:[\w$<>]+(?:\.|::))*(?P<kind>[A-Za-z_]\w*)"
 _RAISED = re.compile(rf"{_CLASS}(?: \[\w+\])?(?:: ?(?P<message>.*))?")
 _NAMED = re.compile(
-    r"(?:^|[\s'\"])(?:[\w$]+\.)*(?P<kind>(?:[A-Z]\w*)?(?:Error|Exception))(?: \[\w+\])?(?:: ?(?P<message>.*)|$)"
+    r"(?:^|[\s'\"])(?:[\w$]+\.)*(?P<kind>(?:[A-Z]\w*)?(?:Error|Exception))(?: \[\w+\])?(?:: ?(?P<message>.*)|'?$)"
 )
-_PYTHON_FRAME = re.compile(r'( *)File "(?P<file>[^"]+)", line (?P<line>\d+)')
+_PYTHON_FRAME = re.compile(r'(?P<before>(?:\w+: .*?)? *)File "(?P<file>[^"]+)", line (?P<line>\d+)')
 _PYTEST_FRAME = re.compile(r"(?P<file>[^\s:]+):(?P<line>\d+):(?: in \S+| (?P<kind>\w+)| ?)")
 _PYTEST_MARK = re.compile(r"E(?: {3}|$)")
 _PYTEST_HEADING = re.compile(r"_{3,} .* _{3,}")
@@ -50,6 +50,11 @@ _RUST_DIAGNOSTIC = re.compile(r"error(?:\[(?P<code>\w+)\])?: (?P<message>.+)")
 _GO_FAILURE = re.compile(r"\s*(?P<file>\S+_test\.go):(?P<line>\d+): (?P<message>.*)")
 # How assertion libraries write a failure that has no class of its own.
 _ASSERTS = re.compile(r"\s*(?:assert(?:ion)?\b|expect\()")
+_COMPARISON = re.compile(r"\s*operator: |@@ -\d+.* @@|\d+(,\d+)?[acd]\d+(,\d+)?$")  # in TAP, or from diff
+# Node tells its plain errors apart by a code. A failed `require` has its own stack, even where the code is left out.
+_NODE_CODE = re.compile(
+    r"Error \[(?P<named>\w+)\]|^\s*code: '(?P<listed>(?!ERR_TEST_)[A-Z_]+)'|^\s*Require stack:", re.M
+)
 _SUBCLASSES = {"IndentationError": "SyntaxError", "TabError": "SyntaxError", "Failed": ASSERTION}
 
 
@@ -65,7 +70,7 @@ def find(text: str) -> list[Error]:
 
 def _error(kind: str, message: str | None, frames: list[Frame], lines: list[str]) -> Error:
     message = (message or "").strip()
-    if "Assertion" in kind or (kind in ("Error", PANIC) and _ASSERTS.match(message)):
+    if "assertion" in kind.lower() or (kind in ("Error", PANIC) and _ASSERTS.match(message)):
         kind = ASSERTION
     excerpt = textwrap.dedent("\n".join(line for line in lines[: 2 * _CONTEXT] if line.strip()))
     return Error(_SUBCLASSES.get(kind, kind), message, tuple(frames[:_MAX_FRAMES]), excerpt)
@@ -73,6 +78,10 @@ def _error(kind: str, message: str | None, frames: list[Frame], lines: list[str]
 
 def _frame(found: re.Match[str]) -> Frame:
     return Frame(found["file"], int(found["line"]))
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _is_handled(lines: list[str], after: int) -> bool:
@@ -115,8 +124,10 @@ def _python(lines: list[str]) -> Iterator[Error]:
     for at, line in enumerate(lines):
         if frame := _PYTHON_FRAME.match(line):
             frames.append(_frame(frame))
-            depth, start = len(frame[1]), at
-        elif frames and line and len(line) - len(line.lstrip()) < max(depth, 1):
+            # Where another error's message quotes the frame, only the source line below shows the indent.
+            indented = "".join(lines[at + 1 : at + 2]) if frame["before"].strip() else line
+            depth, start = _indent(indented), at
+        elif frames and line and _indent(line) < max(depth, 1):
             if (raised := _RAISED.fullmatch(line.strip())) and not _is_handled(lines, at + 1):
                 excerpt = lines[max(start, at - _CONTEXT) : at + 1]
                 yield _error(raised["kind"], raised["message"], frames[::-1], excerpt)
@@ -132,7 +143,10 @@ def _named(lines: list[str]) -> Iterator[Error]:
         heading = map(_PLACE.fullmatch, lines[max(at - 5, 0) : at])
         frames = [_frame(each) for each in (*heading, *map(_STACK_FRAME.fullmatch, below)) if each]
         said = takewhile(lambda line: not _STACK_FRAME.fullmatch(line), below)
-        yield _error(raised["kind"], raised["message"], frames, list(islice(said, _CONTEXT)))
+        kind = raised["kind"]
+        if kind == "Error" and (code := _NODE_CODE.search("\n".join(below))):
+            kind = code["named"] or code["listed"] or "MODULE_NOT_FOUND"
+        yield _error(kind, raised["message"], frames, list(islice(said, _CONTEXT)))
 
 
 def _exception_at(lines: list[str], at: int) -> re.Match[str] | None:
@@ -140,7 +154,7 @@ def _exception_at(lines: list[str], at: int) -> re.Match[str] | None:
     if _STACK_FRAME.fullmatch(line) or _DIAGNOSTIC.fullmatch(line):
         return None
     if ("Error" in line or "Exception" in line) and (named := _NAMED.search(line)):
-        return named if named["message"] is not None or line.strip().endswith(named[0].strip()) else None
+        return named
     has_a_stack = any(map(_STACK_FRAME.fullmatch, lines[at + 1 : at + 2]))
     return _RAISED.fullmatch(line.strip()) if has_a_stack and ": " in line else None
 
@@ -178,3 +192,5 @@ def _unnamed_assertions(lines: list[str]) -> Iterator[Error]:
             yield _error(ASSERTION, found["message"], [_frame(found)], [line])
         elif _ASSERTS.match(line):
             yield _error(ASSERTION, line, [], lines[at : at + _CONTEXT])
+        elif _COMPARISON.match(line):
+            yield _error(ASSERTION, "", [], lines[at : at + _CONTEXT])

@@ -11,6 +11,11 @@ from episodes.views.failures import wording
 from episodes.views.failures.causes import Cause, cause_of
 
 MAX_VARIANTS = 10
+# One mistake, as different languages name it.
+_SYNONYMS = {
+    "ReferenceError": "NameError",
+    **dict.fromkeys(("MODULE_NOT_FOUND", "ERR_MODULE_NOT_FOUND"), "ModuleNotFoundError"),
+}
 
 
 class Example(TypedDict):
@@ -77,11 +82,17 @@ def _by_cause(found: list[_Failure]) -> dict[str, list[_Failure]]:
     for failure in found:
         said[failure.cause.title].add(failure.cause.says)
     templates = {title: wording.templates(messages) for title, messages in said.items()}
-    groups = defaultdict[str, list[_Failure]](list)
+    groups = defaultdict[tuple[str, bool, str], list[_Failure]](list)
     for failure in found:
         title, says = failure.cause.title, templates[failure.cause.title][failure.cause.says]
-        groups[f"{title}: {says}" if wording.has_words(says) else title].append(failure)
-    return groups
+        key = _SYNONYMS.get(title, title), failure.cause.in_tests, says if wording.has_words(says) else ""
+        groups[key].append(failure)
+    return {_name(members, in_tests, says): members for (_, in_tests, says), members in groups.items()}
+
+
+def _name(members: list[_Failure], in_tests: bool, says: str) -> str:
+    titles = " or ".join(_counted(each.cause.title for each in members))
+    return f"{titles}{' in the tests' if in_tests else ''}{f': {says}' if says else ''}"
 
 
 def _group(cause: str, members: list[_Failure]) -> Group:
