@@ -35,14 +35,15 @@ def _add(store, model, count):
 
 def _time_and_memory(*arguments):
     """GNU time and wait4 would count the memory that this process had when it forked."""
-    started, peak = time.perf_counter(), 0
+    before, started, peak = os.times(), time.perf_counter(), 0
     with subprocess.Popen([RUNNER, *arguments], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with open(f"/proc/{process.pid}/status") as status:
                 peak = next((int(line.split()[1]) for line in status if line.startswith("VmHWM")), peak)
             time.sleep(0.02)
     assert process.returncode == os.EX_OK
-    return f"{time.perf_counter() - started:.1f} s, {peak * 1024 / 1e6:.0f} MB"
+    cpu = sum(os.times()[2:4]) - sum(before[2:4])
+    return f"{time.perf_counter() - started:.1f} s ({cpu:.1f} s of processor), {peak * 1024 / 1e6:.0f} MB"
 
 
 def measure(folder):
