@@ -21,6 +21,8 @@ class RunRow(Place):
     tags: str
     started_at: str
     retry_of: str | None
+    fork_of: str | None
+    forked_at: int | None
     harness: str | None
     harness_kind: str | None
     harness_commit: str | None
