@@ -10,6 +10,7 @@ from pathlib import Path
 from episodes.attempt import host
 from episodes.authoring import fairness, learn
 from episodes.authoring.learn import LearnedTests
+from episodes.authoring.steady_tests import SteadyTests
 from episodes.build import freezing, repo
 from episodes.build.builder import Builder
 from episodes.records.assignment import assign
@@ -31,7 +32,6 @@ from versions.model.manifest import Manifest
 from versions.model.roster import built_in
 from versions.units import plural
 
-_REPEATS = 3  # of the start and of the solution, to find flaky tests
 _QUICK_SUITE = "30s"  # a slower one is cut down to the commit's own test files
 _MAX_MISSES = 15  # commits that are tried in a row and make no task
 _PATHS = ("files", "rootfs", "image")  # the keys of a toolchain that may name a file
@@ -111,6 +111,7 @@ class _Search:
     notes: list[Note] = field(default_factory=list)
     _metadata: dict[tuple[str, ...], str] = field(default_factory=dict)
     _suite_is_quick: bool | None = None
+    _steady: SteadyTests = field(default_factory=SteadyTests)
 
     def __post_init__(self) -> None:
         self._environments = Environments(self._built_metadata, self.options.setup, self.options.test)
@@ -180,8 +181,11 @@ class _Search:
             if own and self._suite_is_quick is None:
                 timed = learn_tests(environment.whole_suite, 1, {"check_time": _QUICK_SUITE})
                 self._suite_is_quick = not timed["problem"]
+                once = timed if self._suite_is_quick else quick
+            else:
+                once = _require(learn_tests(environment.whole_suite, 1)) if own and self._suite_is_quick else quick
             command = environment.whole_suite if self._suite_is_quick or not own else own
-            found = _require(learn_tests(command, _REPEATS))
+            found = _require(self._steady.confirm(once, command, environment, commit.files, learn_tests))
             shutil.copytree(trial / "tasks" / task, self.folder / "tasks" / task, symlinks=True)
         self.say(f"  kept: {learn.summary(found)}")
         if command == own:

@@ -24,6 +24,7 @@ SECTIONS = {
     "harness": harness.measure,
     "crowd": crowd.measure,
     "exports": exports.measure,
+    "audit": exports.audit,
     "projects": projects.measure,
     "machines": machines.measure,
     "gateway": gateway.measure,
