@@ -183,7 +183,11 @@ class _Search:
                 self._suite_is_quick = not timed["problem"]
                 once = timed if self._suite_is_quick else quick
             else:
-                once = _require(learn_tests(environment.whole_suite, 1)) if own and self._suite_is_quick else quick
+                once = (
+                    _require(learn_tests(environment.whole_suite, 1))
+                    if own and self._suite_is_quick
+                    else quick
+                )
             command = environment.whole_suite if self._suite_is_quick or not own else own
             found = _require(self._steady.confirm(once, command, environment, commit.files, learn_tests))
             shutil.copytree(trial / "tasks" / task, self.folder / "tasks" / task, symlinks=True)

@@ -25,7 +25,9 @@ class SteadyTests:
         # That a test fails at the start is news of this commit alone, so it is always repeated.
         doubtful = {*once["fail_to_pass"], *(set(once["pass_to_pass"]) - self._steady - self._flaky)}
         paths = sorted({test.partition("::")[0] for test in doubtful})
-        can_select = self._steady and all(path in files and re.search(environment.runnable, path) for path in paths)
+        can_select = self._steady and all(
+            path in files and re.search(environment.runnable, path) for path in paths
+        )
         if environment.some_files and can_select:
             again = learn(f"{environment.some_files} {shlex.join(paths)}", REPEATS - 1)
             if (doubtful & _moved(once, again)) - set(again["flaky"]):

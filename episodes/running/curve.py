@@ -1,6 +1,6 @@
 """`runner curve`: replays a run, and grades its work as it stood after each turn that changed it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from episodes.attempt import by_turn, execute
@@ -10,6 +10,7 @@ from episodes.records.assignment import Assignment, assign
 from episodes.records.curve import Curve, Point, Spent
 from episodes.records.kinds import CurveRecord
 from episodes.records.run import Execution, Grading, Run, grader_of
+from episodes.running.divergence import CheckedReplay
 from episodes.running.preflight import readiness
 from episodes.running.turns import RecordedRun, request_of
 from episodes.store import Store
@@ -59,16 +60,17 @@ class _Plotter:
     def plot(self) -> tuple[Curve, dict[int, str]]:
         """Returns the curve, and the workspace at each of its points."""
         last = len(self.recorded.turns)
-        replay = self._replay()
-        diverged_at, divergence = min(self._divergences(replay), default=(None, None))
-        states = {turn: self._state(replay, turn) for turn in range(1, diverged_at or last + 1)}
+        checked = CheckedReplay(self.recorded, self.workers, self.say)
+        diverged_at, divergence = checked.divergence or (None, None)
+        states = {turn: self._state(checked.replay, turn) for turn in range(1, diverged_at or last + 1)}
         points: list[Point] = []
-        workspace = self._start(replay)
+        workspace, said = checked.start, None
         acting = {turn for turn, _ in self.recorded.calls} if self.checked.get("machine") else ()
         for turn, state in ((turn, state) for turn, state in states.items() if state):
-            is_changed = _is_changed(self._objects, workspace, state["workspace_tree"])
-            # An answer, a commit or a change to a machine outside its workdir is a point only if it moves the verdict.
-            if workspace != state["workspace_tree"] or turn in acting or turn == last:
+            is_changed = any(changes.made(self._objects, workspace, state["workspace_tree"]))
+            was_said, said = said, self._what_was_said(state)
+            # Anything but a change to the work's own files is a point only if it moves the verdict.
+            if workspace != state["workspace_tree"] or said != was_said or turn in acting or turn == last:
                 point, workspace = self._point(turn, state), state["workspace_tree"]
                 if is_changed or _has_moved(points, point):
                     points.append(point)
@@ -94,13 +96,18 @@ class _Plotter:
             turn: state["workspace_tree"] for turn, state in states.items() if state and turn in shown
         }
 
-    def _replay(self) -> Replay:
-        self.say(f"Replaying run {self.recorded.run['run'][:8]}")
-        assignment, numbers = self.recorded.assignment, list(map(request_of, self.recorded.turns))
-        return self.workers.call(by_turn.replay, self._objects, assignment, numbers)
-
-    def _start(self, replay: Replay) -> str:
-        return replay.execution.get("booted_tree") or self.checked["start_tree"]
+    def _what_was_said(self, state: Execution) -> object:
+        """Returns what the checks make of the answer and the transcript, which is cheap, or None if none reads them."""
+        checks = self.checked["checks"]
+        if any("RUNNER_ANSWER_FILE" in word for check in checks for word in check.get("run", ())):
+            return state["answer_blob"], state.get("traffic_blob")
+        if not (reading := [check for check in checks if check["kind"] in ("answer", "transcript")]):
+            return None
+        self._objects.commit()
+        alone = self.checked | {"checks": reading, "machine": False, "must_change": False}
+        alone.pop("grader", None)
+        grading = self.workers.call(by_turn.grade_stored, self._objects, alone, state | {"flags": []})
+        return [check["passed"] for check in grading["checks"]]
 
     def _state(self, replay: Replay, turn: int) -> Execution | None:
         """Returns the run as it stood after a turn, if the replay got there."""
@@ -151,36 +158,6 @@ class _Plotter:
             (f"the check “{check['name']}” gives the finished work another verdict" for check in moved), None
         )
 
-    def _divergences(self, replay: Replay) -> Iterator[tuple[int, str]]:
-        """Yields each turn from which the replay is known or suspected to differ from the run, and why."""
-        recorded, run = self.recorded, self.recorded.run
-        calls = list(recorded.differences(replay.execution, len(recorded.turns)))
-        yield from ((each.turn, each.detail) for each in calls if each.is_certain)
-        ended = replay.execution["workspace_tree"]
-        if not (
-            paths := [change.path for change in changes.made(self._objects, run["workspace_tree"], ended)]
-        ):
-            return
-        detail = f"{tree.path_text(paths[0])} ends up different"
-        # A second replay shows which turn is left to chance. If none is, the clock or the host has changed.
-        ours, theirs = (
-            _workspaces(replay, len(recorded.turns)),
-            _workspaces(self._replay(), len(recorded.turns)),
-        )
-        by_chance = [
-            turn for turn in ours if turn in theirs and _is_changed(self._objects, ours[turn], theirs[turn])
-        ]
-        for path in paths:
-            if by_chance and self._differs(path, ours[max(ours)], theirs[max(theirs)]):
-                yield max(by_chance[0], 1), detail
-            elif written := [turn for turn in ours if self._differs(path, self._start(replay), ours[turn])]:
-                yield max(written[0], 1), detail
-            else:  # the run wrote it, and the replay never did
-                yield min((each.turn for each in calls), default=1), detail
-
-    def _differs(self, path: bytes, one: str, other: str) -> bool:
-        return tree.find(self._objects, one, path) != tree.find(self._objects, other, path)
-
     def _spent_after(self, turn: int) -> Spent:
         recorded, number = self.recorded, request_of(self.recorded.turns[turn - 1])
         replies = [e for e in recorded.events if e.kind in ("model", "compaction") and request_of(e) > number]
@@ -193,15 +170,6 @@ class _Plotter:
             "cost_usd": None if None in costs else round(sum(cost or 0 for cost in costs), 10),
             "time_ms": max(wall_ms - min((reply.start_ms for reply in replies), default=wall_ms), 0),
         }
-
-
-def _workspaces(replay: Replay, last: int) -> dict[int, str]:
-    taken = {turn: snapshot.workspace_tree for turn, snapshot in sorted(replay.after.items())}
-    return taken | {last: replay.execution["workspace_tree"]}
-
-
-def _is_changed(objects: Objects, before: str, after: str) -> bool:
-    return any(changes.made(objects, before, after))
 
 
 def _has_moved(points: list[Point], point: Point) -> bool:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from episodes.attempt import by_turn
 from episodes.build import freezing
 from episodes.records.assignment import assign
-from episodes.records.curve import Curve
 from episodes.records.kinds import EpisodeHead
 from episodes.records.plan import Plan, read_plan
 from episodes.records.run import Execution, Run
 from episodes.running import episode
+from episodes.running.divergence import CheckedReplay
 from episodes.running.planning import plan
 from episodes.running.scheduling.scheduler import Watcher
 from episodes.running.turns import RecordedRun
@@ -82,43 +82,37 @@ def _agent(agent: Agent, model: str | None, known: list[Agent]) -> Agent:
 
 
 def _try_the_replay(recorded: RecordedRun, planned: Plan, turn: int, watcher: Watcher) -> None:
-    """Replays the turns once for free, and raises unless they lead where they led in the run."""
-    objects, run, agent = recorded.objects, recorded.run, planned["agents"][0]
-    if (diverged_at := _known_divergence(recorded)) and diverged_at <= turn:
-        raise InputError(
-            f"the curve of run {run['run']} shows that its replay diverges from turn {diverged_at}",
-            f"fork --at {diverged_at - 1} or earlier",
-        )
-    watcher.say(f"Replaying {plural(turn, 'turn')} of run {run['run'][:8]}, which is free")
-    assignment = assign(
-        planned["version"], read_manifest(objects, planned["version"]), run["task"], run["condition"], agent
-    )
-    assignment |= {"replay_blob": run["traffic_blob"], "prefix": recorded.prefix(turn, goes_on=False)}
-    objects.commit()
+    """Replays the run for free, and raises unless its first turns lead where they led before."""
     with Workers() as workers:
-        again = workers.call(
-            by_turn.run_only, objects, assignment | {"masked": recorded.assignment["masked"]}
-        )
-    differences = list(recorded.differences(again, turn, agent["model"]))
-    if certain := next((each for each in differences if each.is_certain), None):
-        raise InputError(
-            f"the replay diverges from turn {certain.turn}: {certain.detail}",
-            f"fork --at {certain.turn - 1} or earlier",
-        )
+        checked = CheckedReplay(recorded, workers, watcher.say)
+        if turn and checked.divergence and checked.divergence.turn <= turn:
+            raise _diverged(*checked.divergence)
+        for each in [each for each in (checked.calls if turn else ()) if each.turn <= turn][:1]:
+            watcher.say(f"warning: in turn {each.turn} of the replay, {each.detail}")
+        if turn and planned["agents"][0]["model"] != recorded.run["model"]:
+            _try_the_model(recorded, planned, turn, workers)
+
+
+def _try_the_model(recorded: RecordedRun, planned: Plan, turn: int, workers: Workers) -> None:
+    """Raises unless the harness, started with another model, can follow the same turns."""
+    objects, run, agent = recorded.objects, recorded.run, planned["agents"][0]
+    manifest = read_manifest(objects, planned["version"])
+    assignment = assign(planned["version"], manifest, run["task"], run["condition"], agent)
+    assignment |= {"replay_blob": run["traffic_blob"], "prefix": recorded.prefix(turn, goes_on=False)}
+    again = workers.call(by_turn.run_only, objects, assignment | {"masked": recorded.assignment["masked"]})
     used = {call.name for number, call in recorded.calls if number <= turn}
     if lacking := sorted((used & _tools_offered(recorded, run)) - _tools_offered(recorded, again)):
         raise InputError(
             f"with {agent['model']}, the harness lacks the tool {lacking[0]}, which those turns call",
             "choose a model that it gives the same tools",
         )
-    for each in differences[:1]:
-        watcher.say(f"warning: in turn {each.turn} of the replay, {each.detail}")
+    for each in recorded.differences(again, turn, agent["model"]):
+        if each.is_certain:
+            raise _diverged(each.turn, each.detail)
 
 
-def _known_divergence(recorded: RecordedRun) -> int | None:
-    kept = [each["curve_doc"] for each in recorded.run.get("curves", ()) if "curve_doc" in each]
-    curve: Curve | None = recorded.objects.get_json(kept[-1]) if kept else None
-    return curve["diverged_at"] if curve else None
+def _diverged(turn: int, detail: str) -> InputError:
+    return InputError(f"the replay diverges from turn {turn}: {detail}", f"fork --at {turn - 1} or earlier")
 
 
 def _tools_offered(recorded: RecordedRun, execution: Execution) -> set[str]:

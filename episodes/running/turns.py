@@ -95,7 +95,7 @@ class RecordedRun:
             replayed.remove(other)
             if other.status != call.status and "unfinished" not in (call.status, other.status):
                 yield CallDifference(turn, f"{named} was {other.status}, not {call.status}", True)
-            elif without_numbers(call.text) != without_numbers(other.text):
+            elif call.status != "unfinished" and without_numbers(call.text) != without_numbers(other.text):
                 yield CallDifference(
                     turn, f"{named} gave {other.text[:200]!r}, not {call.text[:200]!r}", False
                 )

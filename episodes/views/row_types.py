@@ -20,6 +20,7 @@ class RunRow(Place):
     benchmark: str
     tags: str
     started_at: str
+    purpose: str
     retry_of: str | None
     fork_of: str | None
     forked_at: int | None

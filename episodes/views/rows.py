@@ -10,9 +10,10 @@ from typing import Any
 import orjson
 
 from episodes.records import labels
+from episodes.records.kinds import POOLED
 from episodes.records.plan import read_plan
 from episodes.records.run import Run
-from episodes.store import Store, amendments, find, listing
+from episodes.store import Store, amendments, find, listing, status
 from episodes.transcript import read
 from episodes.views import published
 from episodes.views.failures import errors
@@ -29,26 +30,32 @@ class Rows:
             found: Mapping[str, Any] = find.episode_or_version(store, reference)
             filters = {"episode": found["episode"]} if "episode" in found else {"version": found["version"]}
         self.runs = listing.select(store, listing.Selection(filters, "started"))
+        if "version" in filters:  # as a report on it does
+            pooled = {
+                e["episode"] for e in status.episodes_of(store, filters["version"]) if e["purpose"] in POOLED
+            }
+            self.runs = (run for run in self.runs if run["episode"] in pooled)
         self._ratings = amendments.ratings_by_run(store)
         self._of_episode = functools.lru_cache(8)(self._read_episode)
 
-    def _read_episode(self, name: str) -> tuple[str, dict[str, list[str]]]:
-        """Returns an episode's benchmark, as in `shop@3`, and each task's tags."""
+    def _read_episode(self, name: str) -> tuple[str, str, dict[str, list[str]]]:
+        """Returns an episode's benchmark, as in `shop@3`, its purpose, and each task's tags."""
         episode, tags = find.episode(self._store, name), dict[str, list[str]]()
         for tag in read_plan(self._store.objects, episode["plan_doc"]).get("tags", ()):
             for task in tag["tasks"]:
                 tags.setdefault(task, []).append(tag["name"])
-        return find.label(find.version(self._store, episode["version"])), tags
+        return find.label(find.version(self._store, episode["version"])), episode["purpose"], tags
 
     def of_run(self, run: Run) -> Iterator[RunRow]:
         doc = published.summary(self._store.objects, run)
-        benchmark, tags = self._of_episode(run["episode"])
+        benchmark, purpose, tags = self._of_episode(run["episode"])
         ratings = self._ratings.get(run["run"])
         values: dict[str, object] = {
             **doc,
             **doc["usage"],
             **_place(run),
             "benchmark": benchmark,
+            "purpose": purpose,
             "tags": tags.get(run["task"], []),
             "passed": run["outcome"] == "pass",
             "rating": fmean(ratings) if ratings else None,

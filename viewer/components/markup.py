@@ -1,11 +1,17 @@
 """Template filters that format text, times and numbers, and syntax highlighting."""
 
+import functools
 import re
+from typing import TYPE_CHECKING
 
 import orjson
 from markupsafe import Markup
 
 from versions.text import without_codes
+
+if TYPE_CHECKING:
+    from pygments.formatters.html import HtmlFormatter
+    from pygments.lexer import Lexer
 
 MAX_HIGHLIGHTED = 100_000  # characters
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -30,19 +36,28 @@ def figure(value: float | None) -> str:
 
 
 def highlighted(name: str, text: str) -> Markup:
-    from pygments import formatters, highlight, lexers, util
+    from pygments import highlight
+
+    # A lexer can take very long on a large file or a long line.
+    is_large = len(text) > MAX_HIGHLIGHTED or any(len(line) > 2000 for line in text.split("\n"))
+    return Markup(highlight(plain(text), _lexer("plain.txt" if is_large else name), _formatter()))
+
+
+@functools.lru_cache(256)
+def _lexer(name: str) -> "Lexer":
+    from pygments import lexers, util
 
     try:
-        # A lexer can take very long on a large file or a long line.
-        is_large = len(text) > MAX_HIGHLIGHTED or any(len(line) > 2000 for line in text.split("\n"))
-        lexer = lexers.get_lexer_for_filename("plain.txt" if is_large else name, stripnl=False)
+        return lexers.get_lexer_for_filename(name, stripnl=False)
     except util.ClassNotFound:
-        lexer = lexers.get_lexer_by_name("text", stripnl=False)
-    return Markup(
-        highlight(
-            plain(text), lexer, formatters.HtmlFormatter(linenos="inline", cssclass="source", linespans="L")
-        )
-    )
+        return lexers.get_lexer_by_name("text", stripnl=False)
+
+
+@functools.cache
+def _formatter() -> "HtmlFormatter[str]":
+    from pygments.formatters.html import HtmlFormatter
+
+    return HtmlFormatter(linenos="inline", cssclass="source", linespans="L")
 
 
 def as_json(value: object) -> str:

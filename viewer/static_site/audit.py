@@ -181,7 +181,7 @@ def _page_matches(mirror: Mirror, file: File, pages: Pages) -> bool | None:
         return True
     copy = mirror.page(file.path) if file.path.endswith(".json") else None
     try:
-        return bool(copy and _is_close(orjson.loads(made), orjson.loads(copy.read_bytes())))
+        return bool(copy and _is_close(orjson.loads(made), orjson.loads(copy)))
     except orjson.JSONDecodeError:
         return False
 

@@ -1,10 +1,14 @@
 """Renders the viewer's pages with relative links, for the export to write and the audit to compare."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
+from urllib.parse import unquote
+
+from werkzeug.test import create_environ
 
 from episodes.exchange.publish.audience import Audience
 from episodes.store import Store
@@ -19,6 +23,7 @@ _LIBRARIES = ("jinja2", "markdown-it-py", "markupsafe", "numpy", "orjson", "pygm
 _NON_PAGE_FILES = ("/ledger.jsonl", "/site.json")  # files that pages link to, and that no route makes
 
 
+@functools.lru_cache(1024)
 def file_of(route: str) -> str:
     """Returns a route's file path. Queries are hashed, so no name from an agent can leave the folder."""
     if route in _NON_PAGE_FILES:
@@ -45,16 +50,19 @@ class Pages:
     def __init__(self, store: Store, audience: Audience, head: str, is_signed: bool) -> None:
         self.linked = {"/": None}  # every route that a page so far has linked to, in order
         flask_app = app.create(Site(store, audience, relink=self._relink, head=head, is_signed=is_signed))
-        flask_app.config["PROPAGATE_EXCEPTIONS"] = True
-        self._client = flask_app.test_client()
+        self._app, self._environ = flask_app, create_environ()
 
     def _relink(self, current: str, route: str) -> str:
         if route not in _NON_PAGE_FILES:
             self.linked.setdefault(route)
-        return posixpath.relpath(f"/{file_of(route)}", f"/{posixpath.dirname(file_of(current))}")
+        here, there = file_of(current).split("/")[:-1], file_of(route).split("/")
+        shared = len(posixpath.commonprefix([here, there[:-1]]))
+        return "../" * (len(here) - shared) + "/".join(there[shared:])
 
     def render(self, route: str) -> Iterator[bytes]:
-        with self._client.get(route) as response:
+        path, _, query = route.partition("?")
+        asked = {"RAW_URI": route, "PATH_INFO": unquote(path, "latin-1"), "QUERY_STRING": query}
+        with self._app.request_context(self._environ | asked), self._app.full_dispatch_request() as response:
             if response.status_code != 200:
                 raise Damaged(f"the page {route} could not be made ({response.status})")
             yield from response.iter_encoded()

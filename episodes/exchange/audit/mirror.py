@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import os
 import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import orjson
+from blake3 import blake3
 
 from episodes.exchange.audit.remote import Absent, Remote, TooLong
 from episodes.exchange.publish import signing, site_list
@@ -43,6 +46,12 @@ class Mirror:
     signer: str | None = None  # the fingerprint of the key that signed the list
     problems: list[str] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    # Listed pages lie end to end in one file, as making and removing one for each took most of an audit's time.
+    spans: dict[str, tuple[int, int]] = field(default_factory=dict)  # each page's offset and size
+
+    @property
+    def pages_file(self) -> Path:
+        return self.folder / "listed-pages"
 
     @property
     def store(self) -> Path:
@@ -56,11 +65,18 @@ class Mirror:
             else self.folder / "pages" / digest(path.encode())
         )
 
-    def page(self, path: str) -> Path | None:
-        """Returns the copy of a file. Where the site has no list, it is fetched now."""
-        if not self.listed and not self.place(path).exists():
-            self.fetch(path, self.remote.most_bytes)
-        return self.place(path) if self.place(path).exists() else None
+    def page(self, path: str) -> bytes | None:
+        """Returns a page's bytes. Where the site has no list, it is fetched now."""
+        if not self.listed:
+            return self.place(path).read_bytes() if self.has(path) else None
+        if path not in self.spans:
+            return None
+        with open(self.pages_file, "rb", buffering=0) as pages:
+            return os.pread(pages.fileno(), self.spans[path][1], self.spans[path][0])
+
+    def has(self, path: str) -> bool:
+        """Fetches a file of a site that has no list, unless it is here already."""
+        return self.place(path).exists() or self.fetch(path, self.remote.most_bytes)
 
     def fetch(self, path: str, most_bytes: int) -> bool:
         try:
@@ -99,23 +115,39 @@ def _by_its_list(mirror: Mirror, signers: list[str] | None) -> None:
     if len({file.path for file in listed.files}) < len(listed.files):
         mirror.fault(f"{site_list.NAME} lists a file twice")
         return
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        for start in range(0, len(listed.files), 1000):
-            for problem in pool.map(lambda file: _copy(mirror, file), listed.files[start : start + 1000]):
-                if problem:
-                    mirror.fault(problem)
+    offsets = itertools.accumulate((file.bytes for file in listed.files), initial=0)
+    placed = zip(listed.files, offsets, strict=False)
+    with open(mirror.pages_file, "wb") as pages, ThreadPoolExecutor(_AT_ONCE) as pool:
+        each = map if mirror.remote.is_a_folder else pool.map  # threads help only while waiting for a network
+        for batch in itertools.batched(placed, 1000):
+            for problem in filter(
+                None, each(lambda pair: _copy(mirror, pair[0], pair[1], pages.fileno()), batch)
+            ):
+                mirror.fault(problem)
 
 
-def _copy(mirror: Mirror, file: File) -> str | None:
-    place = mirror.place(file.path)
+def _copy(mirror: Mirror, file: File, offset: int, pages: int) -> str | None:
     try:
-        mirror.remote.fetch(file.path, place, file.bytes)
-        is_the_same = hash_file(place) == file.blake3
+        if _STORE_PATH.fullmatch(file.path):
+            mirror.remote.fetch(file.path, place := mirror.place(file.path), file.bytes)
+            is_the_same = hash_file(place) == file.blake3
+        else:
+            is_the_same = _copy_page(mirror, file, offset, pages) == file.blake3
     except Absent:
         return f"{file.path} is missing"
     except TooLong:
         is_the_same = False
     return None if is_the_same else f"{file.path} has been changed since the site was made"
+
+
+def _copy_page(mirror: Mirror, file: File, offset: int, pages: int) -> str:
+    """Returns the page's hash."""
+    hasher, size = blake3(), 0
+    for chunk in mirror.remote.chunks(file.path, file.bytes):
+        hasher.update(chunk)
+        size += os.pwrite(pages, chunk, offset + size)
+    mirror.spans[file.path] = offset, size
+    return hasher.hexdigest()
 
 
 def _check_signature(mirror: Mirror, listed: SiteList, signers: list[str] | None) -> None:
@@ -179,7 +211,7 @@ def _fetch_object(mirror: Mirror, name: str, withheld: set[str]) -> None:
     while HASH.fullmatch(name) and name not in withheld:
         path = f"objects/{name[:2]}/{name[2:]}"
         tombstone = mirror.place(path + TOMBSTONE)
-        if tombstone.exists() or mirror.page(path) or not mirror.fetch(path + TOMBSTONE, _SMALL):
+        if tombstone.exists() or mirror.has(path) or not mirror.fetch(path + TOMBSTONE, _SMALL):
             return
         name = tombstone.read_text(errors="replace").strip()
 

@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import stat
 import threading
 import time
 import urllib.error
@@ -57,12 +58,25 @@ class Remote:
                 "give a larger --max-size",
             )
 
+    @property
+    def is_a_folder(self) -> bool:
+        return self._folder is not None
+
     def fetch(self, path: str, target: Path, most_bytes: int) -> None:
         """Copies one file, or raises Absent or TooLong."""
         target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(target, "wb") as copy:
+                copy.writelines(self.chunks(path, most_bytes))
+        except (Absent, TooLong):
+            target.unlink(missing_ok=True)
+            raise
+
+    def chunks(self, path: str, most_bytes: int) -> Iterator[bytes]:
+        """Yields one file's bytes, or raises Absent or TooLong."""
         started, size = time.monotonic(), 0
         try:
-            with self._opened(path) as source, open(target, "wb") as copy:
+            with self._opened(path) as source:
                 while chunk := source.read1(CHUNK):
                     with self._lock:
                         self._read += len(chunk)
@@ -71,10 +85,7 @@ class Remote:
                         raise TooLong
                     if time.monotonic() - started > _TIMEOUT_S + size / _MIN_SPEED:
                         raise TimeoutError("it answers too slowly")
-                    copy.write(chunk)
-        except (Absent, TooLong):
-            target.unlink(missing_ok=True)
-            raise
+                    yield chunk
         except (
             urllib.error.URLError,
             http.client.HTTPException,
@@ -90,10 +101,7 @@ class Remote:
     @contextmanager
     def _opened(self, path: str) -> Iterator[Any]:
         if self._folder:
-            file = Path(os.path.realpath(self._folder / path))
-            if not file.is_relative_to(self._folder) or not os.path.isfile(file):
-                raise Absent
-            with open(file, "rb") as source:
+            with _file_inside(self._folder, path) as source:
                 yield source
             return
         try:
@@ -105,6 +113,21 @@ class Remote:
             if error.code in (403, 404, 410):  # a bucket that may not be listed says 403
                 raise Absent from None
             raise
+
+
+def _file_inside(folder: Path, path: str) -> IO[bytes]:
+    """Opens a plain file, once the kernel has said where any links lead."""
+    try:
+        found = os.open(f"{folder}/{path}", os.O_PATH)
+    except (OSError, ValueError):
+        raise Absent from None
+    try:
+        is_inside = os.readlink(link := f"/proc/self/fd/{found}").startswith(os.path.join(folder, ""))
+        if not (is_inside and stat.S_ISREG(os.fstat(found).st_mode)):
+            raise Absent
+        return open(link, "rb")
+    finally:
+        os.close(found)
 
 
 class _SameSiteRedirects(urllib.request.HTTPRedirectHandler):

@@ -83,7 +83,7 @@ def _against_its_plan(
 
 def _json(mirror: Mirror, path: str) -> Any:
     try:
-        return orjson.loads(copy.read_bytes()) if (copy := mirror.page(path)) else None
+        return orjson.loads(copy) if (copy := mirror.page(path)) else None
     except orjson.JSONDecodeError:
         return None
 
@@ -121,5 +121,5 @@ def _of_run(store: Store, mirror: Mirror, run: Run) -> Iterator[str]:
     if _rows(shown, keys) != _rows([run], keys):
         yield "has no page, or another outcome there than in the ledger"
     page, word = mirror.page(f"runs/{run['run']}/index.html"), labels.standing(run)
-    if not page or _HEADLINE.findall(page.read_text(errors="replace")) != [(word, word.replace("_", " "))]:
+    if not page or _HEADLINE.findall(page.decode(errors="replace")) != [(word, word.replace("_", " "))]:
         yield "has a page that is not headed by its outcome"

@@ -107,7 +107,8 @@ class Audience:
         copy = {}
         for key, inner in value.items():
             if not references.is_reference(key, inner):
-                copy[key] = inner if key in skipped else self._filtered(inner, table, instead)
+                is_nested = isinstance(inner, dict | list) and key not in skipped
+                copy[key] = self._filtered(inner, table, instead) if is_nested else inner
             elif shown := inner if self.sees(table.get(key, origins.UNKNOWN)) else instead(inner):
                 copy[key] = shown
         return copy

@@ -79,6 +79,7 @@ def _chosen(store: Store, run: Run, what: str) -> list[Reference]:
         if entry or not path:
             is_a_folder = not entry or entry.kind == tree.FOLDER
             found = [Reference("_tree" if is_a_folder else "_blob", entry.hash if entry else workspace)]
+            found += _parts(store, run).get("output:curve", ())  # which has the file's earlier forms
     if found is None:
         such = ", ".join(
             [*candidates(store, run), *(n for n in _parts(store, run) if "capture" not in n)][:20]

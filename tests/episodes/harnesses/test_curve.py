@@ -70,6 +70,8 @@ def test_forks_pay_only_for_new_turns_and_count_nowhere(runner):
     ] == [1, 1]
     assert runner.json("episode", bench, "--reuse", "--attempts", 3, "--dry-run")["reused"] == [run["id"]]
     assert "can't be compared" in runner.error("report", forked["episode"], "--against", run["episode"])
+    runner("tables", "bench@1", "rows")
+    assert (runner.folder / "rows/runs.jsonl").read_text().count("\n") == 1
     assert "has only 6 turns" in runner.error("fork", run["id"], "--at", 7)
     for include, is_shown in (([], False), (["--include", "hidden"], True)):
         runner("export", site := runner.folder / f"site{is_shown}", *include)
@@ -87,13 +89,30 @@ def test_nothing_is_shown_or_forked_past_a_divergence(runner):
         "echo hello > out; echo 1 > stamp", "echo 2 > stamp", "date +%N > stamp", "echo oops > out"
     )
     run = runner.runs(tiny(runner, script))["a"]
+    assert "diverges from turn 3" in runner.error("fork", run["id"], "--at", 3)
     curve = runner.json("curve", run["id"])
     assert (outcomes(curve), curve["diverged_at"], curve["broken_at"]) == (
         [(1, "pass"), (2, "pass")],
         3,
         None,
     )
-    assert "diverges from turn 3" in runner.error("fork", run["id"], "--at", 3)
+
+
+def test_a_turn_that_only_runs_a_command_can_break_it_and_a_withdrawal_clears_the_curve(runner):
+    task = TASK + '[[checks]]\nkind = "transcript"\nnever_runs = "git push"'
+    script = steps("echo hello > out; echo SEC$((6*7)) > key", "git push", "ls", "echo more >> key")
+    run = runner.runs(tiny(runner, script, task))["a"]
+    assert outcomes(runner.json("curve", run["id"])) == [(1, "pass"), (2, "partial"), (4, "partial")]
+    runner("correct", run["id"], "--withdraw", "key", "--reason", "r")
+    assert not any(b"SEC42" in file.read_bytes() for file in runner.store.glob("objects/*/*"))
+
+
+@pytest.mark.slow
+def test_a_call_that_the_time_limit_cut_off_is_no_divergence(runner):
+    script = steps("echo hello > out") + "delay_ms = 1500\n" + steps("sleep 2; echo oops > out")
+    run = runner.runs(tiny(runner, script, 'limits.time = "3s"\n' + TASK))["a"]
+    curve = runner.json("curve", run["id"])
+    assert (run["outcome"], outcomes(curve), curve["diverged_at"]) == ("timeout", [(1, "pass")], None)
 
 
 def test_a_curve_follows_the_answer_and_a_regrade(runner):
