@@ -14,12 +14,15 @@ from tests.speed import (
     history,
     machines,
     projects,
+    protocol,
     stores,
     tables,
 )
 
 SECTIONS = {
     "peers": attempts.peers,
+    "ordinary": attempts.ordinary,
+    "protocol": protocol.measure,
     "memory": attempts.memory,
     "harness": harness.measure,
     "crowd": crowd.measure,

@@ -2,7 +2,6 @@
 
 import re
 
-from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import Field, field_validator
 
 from versions.config.toml_tables import Table
@@ -55,6 +54,8 @@ class Shelf(Table):
 
 def is_from_an_index(requirement: str) -> bool:
     """Whether pip would look for this in an index, and not at an address or in a file."""
+    from packaging.requirements import InvalidRequirement, Requirement  # slow to import, and seldom needed
+
     try:
         parsed = Requirement(requirement)
     except InvalidRequirement:
