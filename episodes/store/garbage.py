@@ -40,6 +40,7 @@ def sweep(store: Store) -> Collected:
         *store.root.glob("cache/trials/*"),
         *store.root.glob("cache/solutions/*"),
         *store.root.glob("cache/baselines/*"),
+        *store.root.glob("cache/bytecode/*"),
     ]
     folders = [
         *store.root.glob("cache/trees-*"),

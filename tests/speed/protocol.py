@@ -11,7 +11,10 @@ TEST = "import unittest\nclass T(unittest.TestCase):\n    def test(self): self.a
 TASKS = {
     "a command check": ({"tasks/t/task.toml": check(CHECK, "command")}, 200),
     "hidden tests": (
-        {"tasks/t/task.toml": check("python3 -m unittest discover -s /hidden"), "tasks/t/hidden/test_f.py": TEST},
+        {
+            "tasks/t/task.toml": check("python3 -m unittest discover -s /hidden"),
+            "tasks/t/hidden/test_f.py": TEST,
+        },
         60,
     ),
 }
@@ -30,7 +33,10 @@ def measure(folder):
         for command in commands.values():  # so that the reference is remembered
             seconds(command)
         then, now = medians(commands).values()
-        say(f"{count} attempts with {name}, against protocol 2", f"{now:.2f} s, {now / then - 1:+.0%} on {then:.2f} s")
+        say(
+            f"{count} attempts with {name}, against protocol 2",
+            f"{now:.2f} s, {now / then - 1:+.0%} on {then:.2f} s",
+        )
 
 
 def _runner_in(code):

@@ -9,6 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from episodes.checks.guard import bytecode
 from episodes.records.assignment import Assignment
 from episodes.workspace.jail import RUNNER, Jail
 
@@ -25,7 +26,7 @@ _LOOKS_UP_PROGRAMS = re.compile(r"\b(which|command -v|type|hash) +(-\w +)?(ctest
 
 
 def install(jail: Jail, assignment: Assignment, command: str) -> None:
-    add_programs(jail, _INJECTED, "")
+    add_programs(jail, assignment, _INJECTED, "")
     # A command that sets its own PYTHONPATH still loads this one.
     site, loader = (
         ".local/lib/python3.{}/site-packages/usercustomize.py",
@@ -37,11 +38,13 @@ def install(jail: Jail, assignment: Assignment, command: str) -> None:
     jail.env |= {"RUNNER_WORKDIR": assignment["workdir"], "RUNNER_HIDDEN": assignment["hidden_at"]}
 
 
-def add_programs(jail: Jail, folder: Path, packages_in: str) -> None:
+def add_programs(jail: Jail, assignment: Assignment, folder: Path, packages_in: str) -> None:
     """Copies a folder among the hooks. What is in its own folders goes below `packages_in`."""
-    for name, source in _sources(folder).items():
-        place = f"{packages_in}{name}" if "/" in name else name
-        jail.add_file(f"hooks/{place}", source, executable=name.endswith(".sh"))
+    files = {
+        f"{packages_in}{name}" if "/" in name else name: source for name, source in _sources(folder).items()
+    }
+    for name, content in (files | bytecode.of_hooks(jail.objects, assignment, files, HOOKS)).items():
+        jail.add_file(f"hooks/{name}", content, executable=name.endswith(".sh"))
 
 
 def add_wrappers(jail: Jail, command: str, patterns: Mapping[str, str]) -> None:

@@ -31,7 +31,7 @@ _JAVA_PROJECTS = (
 
 def install(jail: Jail, case: Case, check: FrozenCheck, by_name: bool) -> Path:
     """Adds the hooks to those of the guard, and returns the host's path of the folder that they write to."""
-    hooks.add_programs(jail, Path(__file__).parent / "injected", "_coldbench/")
+    hooks.add_programs(jail, case.assignment, Path(__file__).parent / "injected", "_coldbench/")
     if not check["report"]:
         hooks.add_wrappers(jail, case.command(check), _WRAPPERS)
         hooks.add_variables(jail, case.assignment, _VARIABLES)

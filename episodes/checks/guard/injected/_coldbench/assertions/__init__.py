@@ -1,6 +1,6 @@
 """Keeps the work from rigging a check inside the check's own process.
 
-Every Python process compiles this file as it starts, so the rest is imported only once a check's code turns up.
+Every Python process loads this file as it starts, so the rest is imported only once a check's code turns up.
 Until something looks wrong, only built-in modules are imported: the work may have a module of any other name.
 """
 
