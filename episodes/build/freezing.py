@@ -42,7 +42,9 @@ KINDS = Kinds(
 
 def read(builder: Builder, folder: Path) -> Frozen:
     """Freezes a benchmark folder without recording a version. Call it inside `store.writing()`."""
-    frozen = reading.freeze(builder.store.objects, folder, _Builds(builder), KINDS, builder.say)
+    frozen = reading.freeze(
+        builder.store.objects, folder, _Builds(builder), KINDS, builder.say, builder.refresh
+    )
     options.check(builder.store.objects, frozen, folder)
     return frozen
 

@@ -37,6 +37,7 @@ def sweep(store: Store) -> Collected:
     files = [
         *unnamed,
         *store.root.glob("cache/search*"),
+        *store.root.glob("cache/stat/*"),
         *store.root.glob("cache/trials/*"),
         *store.root.glob("cache/solutions/*"),
         *store.root.glob("cache/baselines/*"),

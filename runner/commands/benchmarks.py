@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def freeze(
     bench: Annotated[Path, Argument(metavar="BENCH", help="The folder that holds benchmark.toml.")],
     refresh: Annotated[
-        bool, Option("--refresh", help="Fetch and build everything again, and show what moved.")
+        bool, Option("--refresh", help="Read, fetch and build everything again, and show what moved.")
     ] = False,
     store_dir: StoreDir = None,
     as_json: AsJson = False,

@@ -1,7 +1,4 @@
-"""Stores a folder on disk as a tree in the object store, never following a link.
-
-Every file is hashed every time, as its size and time can't prove that it is unchanged.
-"""
+"""Stores a folder on disk as a tree in the object store, never following a link."""
 
 import os
 import stat
@@ -18,7 +15,7 @@ from versions.files.tree import Entry
 MAX_FROZEN_ENTRIES = 1_000_000
 MAX_FROZEN_BYTES = 32 << 30
 _MAX_LISTED, _MAX_LISTED_PATH = 1000, 1000  # of what was skipped: an agent chooses how much that is
-_OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _SPECIAL = {
     stat.S_IFIFO: "a FIFO",
     stat.S_IFSOCK: "a socket",
@@ -32,7 +29,7 @@ type Substitute = Callable[[bytes, list[bytes]], dict[bytes, Entry | None]]
 
 @contextmanager
 def open_folder(path: bytes | str | Path, parent: int | None = None) -> Iterator[int]:
-    fd = os.open(path, os.O_DIRECTORY | (os.O_RDONLY if parent is None else _OPEN), dir_fd=parent)
+    fd = os.open(path, os.O_DIRECTORY | (os.O_RDONLY if parent is None else OPEN), dir_fd=parent)
     try:
         yield fd
     finally:
@@ -94,6 +91,12 @@ class Capture:
             on_disk = {os.fsencode(e.name): e.is_file(follow_symlinks=False) for e in listing}
         given = self.substitute(prefix, list(on_disk)) if self.substitute else {}
         for name in sorted(on_disk.keys() - given.keys()):
+            known = self._known(fd, name, prefix)
+            if known and known.count <= self.entries_left and known.size <= self.bytes_left:
+                self.entries_left -= known.count
+                self.bytes_left -= known.size
+                found[name] = known
+                continue
             self.entries_left -= 1
             try:
                 if self.entries_left < 0:
@@ -110,8 +113,12 @@ class Capture:
                 self.skip(prefix + name, "not readable")
         return tree.write(self.objects, {name: e for name, e in (found | given).items() if e})
 
+    def _known(self, parent: int, name: bytes, prefix: bytes) -> Entry | None:
+        """Returns a file or folder that is stored already, if a subclass can tell. It gets no stamp."""
+        return None
+
     def _file(self, parent: int, name: bytes, prefix: bytes, stamps: dict[bytes, Stamp]) -> Entry | None:
-        fd = os.open(name, _OPEN, dir_fd=parent)
+        fd = os.open(name, OPEN, dir_fd=parent)
         try:
             status = os.fstat(fd)
             size = status.st_size
@@ -165,8 +172,12 @@ class Capture:
         return tree.subtree(lower.get(origin))
 
 
-class _StrictCapture(Capture):
-    origin: Path
+class StrictCapture(Capture):
+    """Raises InputError at the first thing in the folder `origin` that can't be kept."""
+
+    def __init__(self, objects: Objects, origin: Path, substitute: Substitute | None) -> None:
+        super().__init__(objects, MAX_FROZEN_BYTES, MAX_FROZEN_ENTRIES, substitute)
+        self.origin = origin
 
     def skip(self, path: bytes, reason: str) -> None:
         raise InputError(f"{self.origin / tree.path_text(path)} can't be frozen: it is {reason}")
@@ -174,6 +185,4 @@ class _StrictCapture(Capture):
 
 def store_folder(objects: Objects, path: Path, substitute: Substitute | None = None) -> Entry:
     """Stores all of a folder, or raises InputError at the first thing that can't be kept."""
-    capture = _StrictCapture(objects, MAX_FROZEN_BYTES, MAX_FROZEN_ENTRIES, substitute)
-    capture.origin = path
-    return capture.folder(path)
+    return StrictCapture(objects, path, substitute).folder(path)

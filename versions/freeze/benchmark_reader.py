@@ -15,8 +15,9 @@ from versions.config.harness_spec import Harness
 from versions.config.kinds import Kinds
 from versions.config.location import benchmark_toml
 from versions.errors import InputError, Problem
-from versions.files import capture, tree
+from versions.files import tree
 from versions.files.objects import Objects
+from versions.files.stat_cache import StatCache
 from versions.freeze import git
 from versions.freeze.failures import for_each_task
 from versions.freeze.options_reader import OptionsReader
@@ -47,9 +48,17 @@ class Frozen(NamedTuple):
 
 
 def freeze(
-    objects: Objects, folder: Path, builds: Builds, kinds: Kinds, say: Callable[[str], None]
+    objects: Objects,
+    folder: Path,
+    builds: Builds,
+    kinds: Kinds,
+    say: Callable[[str], None],
+    refresh: bool = False,
 ) -> Frozen:
-    """Reads a benchmark folder into objects, and leaves them for the caller to commit."""
+    """Reads a benchmark folder into objects, and leaves them for the caller to commit.
+
+    With `refresh`, it also reads the files that seem unchanged since the last freeze.
+    """
     settings = benchmark_toml(folder)
     folder = settings.parent
     if not settings.exists():
@@ -59,7 +68,7 @@ def freeze(
         _task_names(folder),
         lambda name: task_spec.load(folder / "tasks" / name / "task.toml", kinds, benchmark),
     )
-    freezer = _Freezer(objects, folder, benchmark, builds, tasks, say)
+    freezer = _Freezer(objects, folder, benchmark, builds, tasks, say, StatCache(objects, refresh))
     roster = RosterReader(objects, folder, benchmark, kinds, freezer.options).roster(
         {name: file.keys.tags for name, file in tasks.items()}
     )
@@ -92,6 +101,7 @@ class _Freezer:
     builds: Builds
     tasks: dict[str, task_spec.TaskFile]
     say: Callable[[str], None]
+    stat_cache: StatCache
     _trees: dict[Path, str] = field(default_factory=dict)
 
     def manifest(self) -> Manifest:
@@ -125,7 +135,9 @@ class _Freezer:
 
     @functools.cached_property
     def options(self) -> OptionsReader:
-        programs = ProgramReader(self.objects, self.folder, self.builds, self._check_visible, self.say)
+        programs = ProgramReader(
+            self.objects, self.folder, self.builds, self._check_visible, self.say, self.stat_cache
+        )
         return OptionsReader(self.objects, self.folder, self.benchmark, self._visible, programs)
 
     @property
@@ -161,9 +173,7 @@ class _Freezer:
             return None
         if self.objects.store.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{path} contains the store", "choose a --store outside the benchmark")
-        return capture.store_folder(
-            self.objects, path, git.scrubber(self.objects, path) if scrub else None
-        ).hash
+        return self.stat_cache.store_folder(path, git.scrubber(self.objects, path) if scrub else None).hash
 
     def _visible(self, path: Path, key: str) -> str:
         """Freezes a folder that agents will see."""

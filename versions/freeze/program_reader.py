@@ -7,8 +7,9 @@ from pathlib import Path
 
 from versions.config.harness_spec import Program, is_local
 from versions.errors import InputError
-from versions.files import capture, tree
+from versions.files import tree
 from versions.files.objects import Objects
+from versions.files.stat_cache import StatCache
 from versions.freeze import checkout, git, provenance
 from versions.model.options import FrozenPackages
 from versions.model.recipes import Builds, LocalPackage, PackagesRecipe, WantedPackages
@@ -27,6 +28,7 @@ class ProgramReader:
     builds: Builds
     check_visible: Callable[[Path, str], None]  # refuses a folder that agents may not see, given its key
     say: Callable[[str], None]
+    stat_cache: StatCache
 
     def read(
         self, key: str, keys: Program, base: Path, server: str | None = None
@@ -65,7 +67,7 @@ class ProgramReader:
         with checkout.leaving_out(
             path.resolve(), include, git.scrubber(self.objects, path), left_out
         ) as chosen:
-            files = capture.store_folder(self.objects, path, chosen).hash
+            files = self.stat_cache.store_folder(path, chosen).hash
         if left_out:
             more = f" and {len(left_out) - _MAX_NAMED:,} more" if len(left_out) > _MAX_NAMED else ""
             listed = ", ".join(left_out[:_MAX_NAMED]) + more
@@ -132,7 +134,7 @@ class ProgramReader:
             return dict.fromkeys(gone)
 
         with checkout.leaving_out(path, [], substitute, []) as chosen:
-            return capture.store_folder(self.objects, path, chosen).hash
+            return self.stat_cache.store_folder(path, chosen).hash
 
 
 def _split(package: str) -> tuple[str, list[str]]:
