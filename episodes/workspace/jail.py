@@ -18,9 +18,10 @@ from sandbox.jail import run as run_in_nsjail
 from sandbox.output import Output
 from sandbox.scratch import MAX_NEW_FILES, Scratch, can_rename_lower_folders, read_back
 from sandbox.watch import Judge
-from versions.files import large_files, stamps, tree
+from versions.files import large_files, packed_copy, stamps, tree
 from versions.files.capture import Capture, Stamp
 from versions.files.objects import Objects
+from versions.files.pack import Pack
 from versions.files.unpack import CHANGED_AT, Unpacker
 from versions.model.manifest import FrozenLimits, FrozenShelf, FrozenToolchain, Place
 
@@ -76,6 +77,7 @@ class Jail:
         self._in_home: dict[str, str] = {}
         self._unpacker = Unpacker(objects, mount_namespace.jail_owner())
         self._root: Path | None = None
+        self._pack: Pack | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -151,12 +153,26 @@ class Jail:
             self.workspace, lambda: self._unpacker.cached(shared.hash)
         )
         self._lower = shared.hash if is_shared else tree.EMPTY
-        self._unpacker.apply(self.workspace, self._lower, start)
+        self._copy_the_rest()
         if files := python.home_files(self.objects, start, self._place["workdir"]):
             self.add_home_files(files)
             self.use_installs_of_setup()
         if then:
             self.update_workspace(start, then, stamped)
+
+    def _copy_the_rest(self) -> None:
+        """Copies the part of the starting tree that no overlay shows."""
+        if self._lower == self._start.hash:
+            return
+        rest = self._start
+        if shown := tree.read(self.objects, self._lower):
+            top = tree.read(self.objects, self._start.hash)
+            rest = tree.write(self.objects, {name: top[name] for name in top.keys() - shown.keys()})
+        if rest.count > _COPY_UP_TO_FILES:
+            self._pack = Pack(self.objects, rest.hash)
+            packed_copy.fill(self.workspace, self._pack, self._unpacker.owner)
+        else:
+            self._unpacker.apply(self.workspace, None, rest.hash)
 
     def _shareable(self) -> tree.Entry:
         """Returns the part of the starting tree that can be an overlay's lower layer, instead of a copy.
@@ -314,8 +330,11 @@ class Jail:
         return self.scratch.home, ""
 
     def snapshot(self) -> Snapshot:
-        capture = Capture(
-            self.objects, self._start.size + self._disk_bytes, self._start.count + MAX_NEW_FILES
+        capture = packed_copy.CopyCapture(
+            self.objects,
+            self._start.size + self._disk_bytes,
+            self._start.count + MAX_NEW_FILES,
+            pack=self._pack,
         )
         if upper := self.scratch.upper:
             entry = capture.overlay(upper, self._lower, by_root=can_rename_lower_folders())

@@ -44,7 +44,7 @@ class Unpacker:
                     os.mkdir(name, dir_fd=parent)
                 with open_folder(name, parent) as fd:
                     self._apply(fd, below, entry.hash)
-                    self._set_attributes(fd, 0o755)
+                    self.set_attributes(fd, 0o755)
             else:
                 self.make(parent, name, entry)
 
@@ -59,11 +59,11 @@ class Unpacker:
         try:
             for chunk in self.objects.stream(entry.hash):
                 write_all(fd, chunk)
-            self._set_attributes(fd, 0o755 if entry.kind == tree.EXECUTABLE else 0o644)
+            self.set_attributes(fd, 0o755 if entry.kind == tree.EXECUTABLE else 0o644)
         finally:
             os.close(fd)
 
-    def _set_attributes(self, fd: int, mode: int) -> None:
+    def set_attributes(self, fd: int, mode: int) -> None:
         if self.owner is not None:
             os.fchown(fd, self.owner, self.owner)
         os.fchmod(fd, mode)
@@ -76,7 +76,7 @@ class Unpacker:
         def unpack(folder: Path) -> None:
             with open_folder(folder) as fd:
                 self._apply(fd, None, name)
-                self._set_attributes(fd, 0o755)
+                self.set_attributes(fd, 0o755)
 
         expected = tree_cache.OwnerAndTime(os.geteuid() if self.owner is None else self.owner, self.time)
         return tree_cache.fetch(self.objects, name, expected, unpack)

@@ -16,6 +16,7 @@ from episodes.revisions.revision import successor
 from episodes.store import Store, amendments, find, garbage, runs
 from episodes.store.ledger import references
 from versions.errors import InputError
+from versions.files import pack
 from versions.files.objects import sync
 
 OUT_OF_REACH = (
@@ -151,6 +152,7 @@ def carry_out(store: Store, run: Run, act: RemovalAction, removal: Removal, is_a
     else:
         for cache in store.root.glob("cache/search*"):
             cache.unlink(missing_ok=True)
+        pack.remove_all(store.root)
         removal.effect["stays"].append(_NOT_ALONE)
     if (store.root / "torn").exists():
         shutil.rmtree(store.root / "torn")

@@ -47,3 +47,17 @@ def test_a_stale_bytecode_cache_does_not_hide_an_edit(runner):
         files={"tasks/t/files/m.py": "x = 1\n"},
     )
     assert run["outcome"] == "pass"
+
+
+def test_an_ordinary_users_large_copy_is_stored_as_roots_overlay_is(runner, ordinary):
+    script = """python3 -c 'if 1:
+        import mmap, os
+        os.rename("src/0", "src/moved")
+        with open("src/1/0", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+            mapped[0] += 1'"""
+    task = '[[checks]]\nrun = "grep y src/1/0 && grep x src/moved/0 && grep x src/2/0 && test ! -e src/0"'
+    for tops in (["src"], ["src", "node_modules"]):
+        files = {f"tasks/t/files/{top}/{n // 20}/{n % 20}": "x" for top in tops for n in range(120)}
+        ours, theirs = (each.attempt(script, task, files=files) for each in (runner, ordinary))
+        assert (theirs["outcome"], theirs["workspace_hash"]) == ("pass", ours["workspace_hash"])
+    assert list(ordinary.store.glob("cache/trees-*/*.pack"))
