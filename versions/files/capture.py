@@ -86,15 +86,30 @@ class Capture:
 
     def _folder(self, fd: int, prefix: bytes, below: str | None, stamps: dict[bytes, Stamp]) -> Entry:
         lower = tree.read(self.objects, below)
-        found: dict[bytes, Entry | None] = dict(lower)
+        on_disk, given = self._list(fd, prefix)
+        found = lower | self._read_all(fd, prefix, on_disk, lower, stamps) | given
+        return tree.write(self.objects, {name: e for name, e in found.items() if e})
+
+    def _list(self, fd: int, prefix: bytes) -> tuple[dict[bytes, bool], dict[bytes, Entry | None]]:
+        """Returns the names to read, each with whether it is a regular file, and the substitutes for the rest."""
         with os.scandir(fd) as listing:
             on_disk = {os.fsencode(e.name): e.is_file(follow_symlinks=False) for e in listing}
         given = self.substitute(prefix, list(on_disk)) if self.substitute else {}
-        for name in sorted(on_disk.keys() - given.keys()):
-            known = self._known(fd, name, prefix)
-            if known and known.count <= self.entries_left and known.size <= self.bytes_left:
-                self.entries_left -= known.count
-                self.bytes_left -= known.size
+        for name in given:
+            on_disk.pop(name, None)
+        return on_disk, given
+
+    def _read_all(
+        self,
+        fd: int,
+        prefix: bytes,
+        on_disk: dict[bytes, bool],
+        lower: dict[bytes, Entry],
+        stamps: dict[bytes, Stamp],
+    ) -> dict[bytes, Entry | None]:
+        found: dict[bytes, Entry | None] = {}
+        for name in sorted(on_disk):
+            if (known := self._known(prefix + name)) and self._reserve(known.count, known.size):
                 found[name] = known
                 continue
             self.entries_left -= 1
@@ -111,11 +126,19 @@ class Capture:
                     raise
                 found[name] = None
                 self.skip(prefix + name, "not readable")
-        return tree.write(self.objects, {name: e for name, e in (found | given).items() if e})
+        return found
 
-    def _known(self, parent: int, name: bytes, prefix: bytes) -> Entry | None:
-        """Returns a file or folder that is stored already, if a subclass can tell. It gets no stamp."""
+    def _known(self, path: bytes) -> Entry | None:
+        """Returns an entry that is stored already, if a subclass can tell. It gets no stamp."""
         return None
+
+    def _reserve(self, count: int, size: int) -> bool:
+        """Counts entries and bytes against the limits, or returns False if they don't all fit."""
+        if count > self.entries_left or size > self.bytes_left:
+            return False
+        self.entries_left -= count
+        self.bytes_left -= size
+        return True
 
     def _file(self, parent: int, name: bytes, prefix: bytes, stamps: dict[bytes, Stamp]) -> Entry | None:
         fd = os.open(name, OPEN, dir_fd=parent)

@@ -62,8 +62,8 @@ class CopyCapture(Capture):
                 self._compare(self.pack, fd, b"", self.pack.name)
         return super().folder(path)
 
-    def _known(self, parent: int, name: bytes, prefix: bytes) -> Entry | None:
-        return self._unchanged.get(prefix + name)
+    def _known(self, path: bytes) -> Entry | None:
+        return self._unchanged.get(path)
 
     def _compare(self, pack: Pack, fd: int, prefix: bytes, folder: str) -> bool:
         """Says whether a folder is proven to be as it was filled, and notes each below it that is."""

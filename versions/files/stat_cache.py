@@ -1,7 +1,7 @@
 """Stores a user's folder without reading the files that are unchanged since the last time, as git's index does.
 
-`cache/stat/` has a file for each large folder, which maps a file's device, inode, size, modification time and
-change time to its hash. No program can set a change time, and a file that reuses an inode has a new one.
+`cache/stat/` has a file for each large folder, with the hash that each file had beside its inode, size and
+times. No program can set a change time, and a file that reuses an inode has a new one.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from versions.files import sealed, tree
-from versions.files.capture import OPEN, Stamp, StrictCapture, Substitute
+from versions.files.capture import OPEN, Stamp, StrictCapture, Substitute, open_folder
 from versions.files.objects import Objects, digest
 from versions.files.tree import Entry
 
@@ -28,7 +28,11 @@ _MIN_ENTRIES, _MIN_BYTES = 100, 4 << 20  # a smaller folder is as quick to read 
 _TRUSTED_FILE_SYSTEMS = (0xEF53, 0x58465342, 0x9123683E, 0xF2F52010)
 _libc = ctypes.CDLL(None)
 
-type _Hashes = dict[tuple[int, int, int, int, int], str]
+type _Status = tuple[int, int, int, int, int, int]  # size, mode, device, inode, modification and change time
+type _Fields = tuple[str, str, int, int]  # of an `Entry`
+type _Contents = tuple[dict[bytes, _Status], dict[bytes, str], dict[bytes, _Fields]]
+"""A folder's remembered files, their hashes, and all its other entries."""
+type _Folders = dict[bytes, tuple[_Contents, _Fields]]  # by path, each with the entry that its contents make
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,14 @@ class StatCache:
 
     def store_folder(self, path: Path, substitute: Substitute | None = None) -> Entry:
         """Returns what `capture.store_folder` would."""
-        key = os.fsencode(path.resolve())
+        with open_folder(path) as fd:
+            if _file_system(fd) not in _TRUSTED_FILE_SYSTEMS:
+                return StrictCapture(self.objects, path, substitute).folder(path)
+            device = os.fstat(fd).st_dev
+        key = b"stat " + os.fsencode(path.resolve())
         place = self.objects.store / "cache" / "stat" / digest(key)
         before = _load(place, key)
-        capture = _CachedCapture(self.objects, path, substitute, {} if self.refresh else before)
+        capture = _CachedCapture(self.objects, path, substitute, device, {} if self.refresh else before)
         entry = capture.folder(path)
         if capture.after != before and (before or entry.count > _MIN_ENTRIES or entry.size > _MIN_BYTES):
             with contextlib.suppress(OSError):
@@ -51,7 +59,7 @@ class StatCache:
         return entry
 
 
-def _load(place: Path, key: bytes) -> _Hashes:
+def _load(place: Path, key: bytes) -> _Folders:
     try:
         return sealed.loads(key, place.read_bytes()) or {}
     except OSError:
@@ -60,43 +68,57 @@ def _load(place: Path, key: bytes) -> _Hashes:
 
 class _CachedCapture(StrictCapture):
     def __init__(
-        self, objects: Objects, origin: Path, substitute: Substitute | None, before: _Hashes
+        self, objects: Objects, origin: Path, substitute: Substitute | None, device: int, before: _Folders
     ) -> None:
         super().__init__(objects, origin, substitute)
         self._before = before
-        self.after: _Hashes = {}
+        self.after: _Folders = {}
         self._settled_ns = time.time_ns() - SETTLE_NS
-        self._is_trusted: dict[int, bool] = {}  # by device
+        self._device = device  # what is mounted below the folder may be another kind of file system
 
-    def _known(self, parent: int, name: bytes, prefix: bytes) -> Entry | None:
-        if not self._before:
-            return None
-        try:
-            status = os.lstat(name, dir_fd=parent)
-        except PermissionError:
-            return None
-        # `gc`, a redaction or a failed freeze may have removed the object.
-        if not (content := self._before.get(key := _key(status))) or not self.objects.has(content):
-            return None
-        self.after[key] = content
-        return Entry(tree.EXECUTABLE if status.st_mode & stat.S_IXUSR else tree.FILE, content, status.st_size)
-
-    def _file(self, parent: int, name: bytes, prefix: bytes, stamps: dict[bytes, Stamp]) -> Entry | None:
-        key = _key(status := os.lstat(name, dir_fd=parent))
-        is_settled = max(status.st_ctime_ns, status.st_mtime_ns) < self._settled_ns
-        can_remember = is_settled and self._will_show_writes(parent, name, status.st_dev)
-        entry = super()._file(parent, name, prefix, stamps)
-        if entry and can_remember and _key(os.lstat(name, dir_fd=parent)) == key:
-            self.after[key] = entry.hash
+    def _folder(self, fd: int, prefix: bytes, below: str | None, stamps: dict[bytes, Stamp]) -> Entry:
+        before = self._before.get(prefix)
+        contents = self._contents(fd, prefix, before[0] if before else ({}, {}, {}))
+        if before and before[0] == contents and self.objects.has(before[1][1]):
+            entry = Entry(*before[1])
+        else:
+            statuses, hashes, others = contents
+            files = {name: _entry(statuses[name], content) for name, content in hashes.items()}
+            entry = tree.write(self.objects, files | {name: Entry(*each) for name, each in others.items()})
+        self.after[prefix] = contents, (*entry,)
         return entry
 
-    def _will_show_writes(self, parent: int, name: bytes, device: int) -> bool:
+    def _contents(self, fd: int, prefix: bytes, before: _Contents) -> _Contents:
+        on_disk, given = self._list(fd, prefix)
+        now = _statuses(fd, [name for name, is_file in on_disk.items() if is_file])
+        hashes = self._unchanged(now, before)
+        unknown = {name: on_disk[name] for name in on_disk.keys() - hashes.keys()}
+        steady = [name for name in unknown if name in now and self._will_show_writes(fd, name, now[name])]
+        found = self._read_all(fd, prefix, unknown, {}, {}) | given
+        for name, status in _statuses(fd, steady).items():
+            if status == now[name] and (entry := found.pop(name)):
+                hashes[name] = entry.hash
+        others = {name: (*entry,) for name, entry in found.items() if entry}
+        return {name: now[name] for name in hashes}, hashes, others
+
+    def _unchanged(self, now: dict[bytes, _Status], before: _Contents) -> dict[bytes, str]:
+        """Returns the hashes that still hold. `gc`, a redaction or a failed freeze may have removed an object."""
+        statuses, hashes, _ = before
+        has = self.objects.has
+        valid = {name: each for name, each in hashes.items() if now.get(name) == statuses[name] and has(each)}
+        return valid if self._reserve(len(valid), sum([now[name][0] for name in valid])) else {}
+
+    def _will_show_writes(self, parent: int, name: bytes, status: _Status) -> bool:
         """Says whether any later write to a file will move its change time."""
-        fd = os.open(name, OPEN, dir_fd=parent)
+        _, _, device, _, *times = status
+        if max(times) >= self._settled_ns or device != self._device:
+            return False
         try:
-            if device not in self._is_trusted:
-                self._is_trusted[device] = _file_system(fd) in _TRUSTED_FILE_SYSTEMS
-            return self._is_trusted[device] and _has_no_writer(fd)
+            fd = os.open(name, OPEN, dir_fd=parent)
+        except PermissionError:
+            return False
+        try:
+            return _has_no_writer(fd)
         finally:
             os.close(fd)
 
@@ -114,8 +136,18 @@ def _has_no_writer(fd: int) -> bool:
     return True
 
 
-def _key(status: os.stat_result) -> tuple[int, int, int, int, int]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _statuses(parent: int, names: list[bytes]) -> dict[bytes, _Status]:
+    found = {}
+    with contextlib.suppress(PermissionError):  # reading the file will report it
+        for name in names:
+            s = os.lstat(name, dir_fd=parent)
+            found[name] = s.st_size, s.st_mode, s.st_dev, s.st_ino, s.st_mtime_ns, s.st_ctime_ns
+    return found
+
+
+def _entry(status: _Status, content: str) -> Entry:
+    size, mode, *_ = status
+    return Entry(tree.EXECUTABLE if mode & stat.S_IXUSR else tree.FILE, content, size)
 
 
 def _file_system(fd: int) -> int | None:

@@ -53,6 +53,9 @@ CHANGES = {
     "replaced": lambda path: path.with_name("2").rename(path),
     "chmod": lambda path: path.chmod(0o755),
     "removed": Path.unlink,
+    "added": lambda path: path.with_name("new").touch(),
+    "linked": lambda path: path.unlink() or path.symlink_to("2"),
+    "folder_renamed": lambda path: path.parent.rename(path.parent.with_name("e")),
 }
 
 
@@ -99,10 +102,16 @@ def test_a_write_through_a_new_mapping_is_seen(store, place):
 
 
 def test_a_removed_object_is_stored_again(store, tmp_path):
-    remember(store, write(tmp_path, FILES))
-    os.unlink(store.objects.place(digest(b"file 1")))
-    remember(store, tmp_path)
-    assert store.objects.get(digest(b"file 1")) == b"file 1"
+    root = remember(store, write(tmp_path, FILES))
+    for name in (digest(b"file 1"), root.hash):
+        os.unlink(store.objects.place(name))
+        assert remember(store, tmp_path) == root and store.objects.has(name)
+
+
+def test_what_is_left_out_may_differ_from_one_freeze_to_the_next(store, tmp_path):
+    whole = remember(store, write(tmp_path, FILES))
+    without = StatCache(store.objects).store_folder(tmp_path, lambda prefix, names: {b"1": None})
+    assert without.count == whole.count - 1 and remember(store, tmp_path) == whole
 
 
 def test_a_damaged_cache_is_ignored(store, tmp_path):
