@@ -1,7 +1,4 @@
-"""Stores a folder on disk as a tree in the object store, never following a link.
-
-Every file is hashed every time, as its size and time can't prove that it is unchanged.
-"""
+"""Stores a folder on disk as a tree in the object store, never following a link."""
 
 import os
 import stat
@@ -18,7 +15,7 @@ from versions.files.tree import Entry
 MAX_FROZEN_ENTRIES = 1_000_000
 MAX_FROZEN_BYTES = 32 << 30
 _MAX_LISTED, _MAX_LISTED_PATH = 1000, 1000  # of what was skipped: an agent chooses how much that is
-_OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _SPECIAL = {
     stat.S_IFIFO: "a FIFO",
     stat.S_IFSOCK: "a socket",
@@ -32,7 +29,7 @@ type Substitute = Callable[[bytes, list[bytes]], dict[bytes, Entry | None]]
 
 @contextmanager
 def open_folder(path: bytes | str | Path, parent: int | None = None) -> Iterator[int]:
-    fd = os.open(path, os.O_DIRECTORY | (os.O_RDONLY if parent is None else _OPEN), dir_fd=parent)
+    fd = os.open(path, os.O_DIRECTORY | (os.O_RDONLY if parent is None else OPEN), dir_fd=parent)
     try:
         yield fd
     finally:
@@ -89,11 +86,32 @@ class Capture:
 
     def _folder(self, fd: int, prefix: bytes, below: str | None, stamps: dict[bytes, Stamp]) -> Entry:
         lower = tree.read(self.objects, below)
-        found: dict[bytes, Entry | None] = dict(lower)
+        on_disk, given = self._list(fd, prefix)
+        found = lower | self._read_all(fd, prefix, on_disk, lower, stamps) | given
+        return tree.write(self.objects, {name: e for name, e in found.items() if e})
+
+    def _list(self, fd: int, prefix: bytes) -> tuple[dict[bytes, bool], dict[bytes, Entry | None]]:
+        """Returns the names to read, each with whether it is a regular file, and the substitutes for the rest."""
         with os.scandir(fd) as listing:
             on_disk = {os.fsencode(e.name): e.is_file(follow_symlinks=False) for e in listing}
         given = self.substitute(prefix, list(on_disk)) if self.substitute else {}
-        for name in sorted(on_disk.keys() - given.keys()):
+        for name in given:
+            on_disk.pop(name, None)
+        return on_disk, given
+
+    def _read_all(
+        self,
+        fd: int,
+        prefix: bytes,
+        on_disk: dict[bytes, bool],
+        lower: dict[bytes, Entry],
+        stamps: dict[bytes, Stamp],
+    ) -> dict[bytes, Entry | None]:
+        found: dict[bytes, Entry | None] = {}
+        for name in sorted(on_disk):
+            if (known := self._known(prefix + name)) and self._reserve(known.count, known.size):
+                found[name] = known
+                continue
             self.entries_left -= 1
             try:
                 if self.entries_left < 0:
@@ -108,10 +126,22 @@ class Capture:
                     raise
                 found[name] = None
                 self.skip(prefix + name, "not readable")
-        return tree.write(self.objects, {name: e for name, e in (found | given).items() if e})
+        return found
+
+    def _known(self, path: bytes) -> Entry | None:
+        """Returns an entry that is stored already, if a subclass can tell. It gets no stamp."""
+        return None
+
+    def _reserve(self, count: int, size: int) -> bool:
+        """Counts entries and bytes against the limits, or returns False if they don't all fit."""
+        if count > self.entries_left or size > self.bytes_left:
+            return False
+        self.entries_left -= count
+        self.bytes_left -= size
+        return True
 
     def _file(self, parent: int, name: bytes, prefix: bytes, stamps: dict[bytes, Stamp]) -> Entry | None:
-        fd = os.open(name, _OPEN, dir_fd=parent)
+        fd = os.open(name, OPEN, dir_fd=parent)
         try:
             status = os.fstat(fd)
             size = status.st_size
@@ -165,8 +195,12 @@ class Capture:
         return tree.subtree(lower.get(origin))
 
 
-class _StrictCapture(Capture):
-    origin: Path
+class StrictCapture(Capture):
+    """Raises InputError at the first thing in the folder `origin` that can't be kept."""
+
+    def __init__(self, objects: Objects, origin: Path, substitute: Substitute | None) -> None:
+        super().__init__(objects, MAX_FROZEN_BYTES, MAX_FROZEN_ENTRIES, substitute)
+        self.origin = origin
 
     def skip(self, path: bytes, reason: str) -> None:
         raise InputError(f"{self.origin / tree.path_text(path)} can't be frozen: it is {reason}")
@@ -174,6 +208,4 @@ class _StrictCapture(Capture):
 
 def store_folder(objects: Objects, path: Path, substitute: Substitute | None = None) -> Entry:
     """Stores all of a folder, or raises InputError at the first thing that can't be kept."""
-    capture = _StrictCapture(objects, MAX_FROZEN_BYTES, MAX_FROZEN_ENTRIES, substitute)
-    capture.origin = path
-    return capture.folder(path)
+    return StrictCapture(objects, path, substitute).folder(path)
