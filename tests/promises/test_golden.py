@@ -2,6 +2,8 @@
 
 `protocol-2` is format 1 too. It has reuse, a voided run made again, a regrade, a redaction, a withdrawal, a shelf, and a
 machine from an image. That image's five programs and libraries are Debian's, so the store lists them as withheld.
+
+`protocol-3` has a skill, a tool server, a transcript check, logs, a broken task, a reward, a corrected score and a fork.
 """
 
 import json
@@ -17,6 +19,8 @@ GOLDEN = PROJECT / "tests/golden"
 HEAD = "17:58320a5e17e36f8acc259d35b415e9669c879b3e3b92f16d2e78f59210f4c2fa"
 
 HEAD_2 = "57:d5f1db2574f79843af6d0626d88e6d938015017e866c597b3538ea29750ec3ac"
+
+HEAD_3 = "39:535d8b62ab2e91a30001827c61751ef89f77f265a7c025ffd8f767621e3a63be"
 
 
 @pytest.mark.slow
@@ -111,6 +115,41 @@ def test_a_signed_export_of_protocol_2_passes_its_audit(runner):
     site = unpack("protocol-2-export", runner.folder / "site")
     audit = runner.json("audit", site, "--signer", GOLDEN / "protocol-2-signer.pub", "--head", HEAD_2)
     assert audit["ok"] and audit["head"] == HEAD_2 and len(audit["scores"]) == 5
+
+
+@pytest.mark.slow
+def test_a_store_of_protocol_3_verifies_reads_the_same_and_still_runs(runner):
+    said = json.loads((unpack("protocol-3", runner.store) / "said.json").read_text())
+    assert runner.json("verify", "--head", HEAD_3)["ok"]
+    assert within(said["runs"], runner.json("runs"))
+    assert within(said["report"], runner.json("report", said["runs"][0]["episode"]))
+    failed = next(run for run in said["runs"] if (run["task"], run["condition"]) == ("typo", "alone"))
+    assert within(said["logs"], runner.json("show", failed["id"])["logs"])
+    curve = runner.json("curve", failed["id"])
+    assert (curve["solved_at"], curve["broken_at"]) == (1, 2)
+    again = runner.json("episode", "three@1", "--task", "typo")["runs"]
+    assert {run["condition"]: run["outcome"] for run in again} == {
+        "alone": "fail",
+        "skill": "pass",
+        "server": "pass",
+    }
+    runner("export", "site")
+
+
+def test_a_bundle_of_protocol_3_brings_its_scores_and_treatments(runner):
+    said = json.loads((unpack("protocol-3", runner.folder / "whole") / "said.json").read_text())
+    imported = runner.json("import", "bundle", GOLDEN / "protocol-3.bundle")
+    assert runner.json("verify")["ok"]
+    then = [run for run in said["runs"] if run["episode"] == imported["episode"]]
+    keys = ("id", "outcome", "score", "scores", "revision", "tools_used", "skills_used")
+    assert len(then) == 9
+    assert within([{key: run[key] for key in keys} for run in then], runner.json("runs"))
+
+
+def test_a_signed_export_of_protocol_3_passes_its_audit(runner):
+    site = unpack("protocol-3-export", runner.folder / "site")
+    audit = runner.json("audit", site, "--signer", GOLDEN / "protocol-3-signer.pub", "--head", HEAD_3)
+    assert audit["ok"] and audit["head"] == HEAD_3
 
 
 def without_intervals(said):
