@@ -15,36 +15,38 @@ type Learn = Callable[[str, int], LearnedTests]  # runs a command so many times 
 
 @dataclass
 class SteadyTests:
-    _steady: set[str] = field(default_factory=set)  # passed every time with some commit's solution
-    _flaky: set[str] = field(default_factory=set)
+    """Another commit's results decide only what is repeated. Each commit's lists come from its own runs."""
+
+    _passed: set[str] = field(default_factory=set)  # every time with some commit's solution
+    _wavered: set[str] = field(default_factory=set)  # at some commit
 
     def confirm(
         self, once: LearnedTests, command: str, environment: Environment, files: Collection[str], learn: Learn
     ) -> LearnedTests:
         """Returns the lists that hold up, given one run of `command` on each side. `files` are the commit's."""
+        steady = self._passed - self._wavered
         # That a test fails at the start is news of this commit alone, so it is always repeated.
-        doubtful = {*once["fail_to_pass"], *(set(once["pass_to_pass"]) - self._steady - self._flaky)}
+        doubtful = {*once["fail_to_pass"], *(set(once["pass_to_pass"]) - steady)}
         paths = sorted({test.partition("::")[0] for test in doubtful})
-        can_select = self._steady and all(
-            path in files and re.search(environment.runnable, path) for path in paths
-        )
-        if environment.some_files and can_select:
-            again = learn(f"{environment.some_files} {shlex.join(paths)}", REPEATS - 1)
-            if (doubtful & _moved(once, again)) - set(again["flaky"]):
-                once = again = learn(command, REPEATS)  # such as a test that depends on another file's
-            return self._without_flaky(once, again["flaky"])
-        again = learn(command, REPEATS - 1)
-        return self._without_flaky(once, [*again["flaky"], *_moved(once, again)])
+        can_select = steady and all(path in files and re.search(environment.runnable, path) for path in paths)
+        if not (environment.some_files and can_select):
+            again = learn(command, REPEATS - 1)
+            found = once | {"problem": again["problem"]}
+            return self._without(found, {*again["flaky"], *_moved(once, again)})
+        again = learn(f"{environment.some_files} {shlex.join(paths)}", REPEATS - 1)
+        repeated = {*doubtful, *again["fail_to_pass"], *again["broken_by_solution"], *again["always_fail"]}
+        if again["problem"] or (repeated & _moved(once, again)) - set(again["flaky"]):
+            once = learn(command, REPEATS)  # such as for a test that depends on another file's
+        return self._without(once, {*once["flaky"], *again["flaky"]})
 
-    def _without_flaky(self, found: LearnedTests, flaky: list[str]) -> LearnedTests:
-        self._flaky.update(flaky)
-        left_out = self._flaky & {*found["fail_to_pass"], *found["pass_to_pass"], *flaky}
+    def _without(self, found: LearnedTests, flaky: set[str]) -> LearnedTests:
         found = found | {
-            "fail_to_pass": [test for test in found["fail_to_pass"] if test not in left_out],
-            "pass_to_pass": [test for test in found["pass_to_pass"] if test not in left_out],
-            "flaky": sorted(left_out),
+            "fail_to_pass": [test for test in found["fail_to_pass"] if test not in flaky],
+            "pass_to_pass": [test for test in found["pass_to_pass"] if test not in flaky],
+            "flaky": sorted(flaky),
         }
-        self._steady.update(found["fail_to_pass"], found["pass_to_pass"])
+        self._wavered.update(flaky)
+        self._passed.update(found["fail_to_pass"], found["pass_to_pass"])
         if not (found["fail_to_pass"] or found["problem"]):
             found["problem"] = "the tests that fail at the start and pass with the solution are flaky"
         return found

@@ -40,17 +40,16 @@ def highlighted(name: str, text: str) -> Markup:
 
     # A lexer can take very long on a large file or a long line.
     is_large = len(text) > MAX_HIGHLIGHTED or any(len(line) > 2000 for line in text.split("\n"))
-    return Markup(highlight(plain(text), _lexer("plain.txt" if is_large else name), _formatter()))
+    # Each file gets a new lexer, since some keep state from the last one.
+    lexer = _lexer_class("plain.txt" if is_large else name)(stripnl=False)
+    return Markup(highlight(plain(text), lexer, _formatter()))
 
 
 @functools.lru_cache(256)
-def _lexer(name: str) -> "Lexer":
-    from pygments import lexers, util
+def _lexer_class(name: str) -> "type[Lexer]":
+    from pygments import lexers
 
-    try:
-        return lexers.get_lexer_for_filename(name, stripnl=False)
-    except util.ClassNotFound:
-        return lexers.get_lexer_by_name("text", stripnl=False)
+    return lexers.find_lexer_class_for_filename(name) or lexers.find_lexer_class_by_name("text")
 
 
 @functools.cache

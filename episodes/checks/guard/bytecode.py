@@ -1,6 +1,5 @@
 """Compiles the hooks once for each toolchain. Their folder is read-only, so each Python process would do it again."""
 
-import functools
 import io
 import re
 import zipfile
@@ -12,7 +11,7 @@ from episodes.workspace.jail import RUNNER
 from sandbox.config import Limits
 from sandbox.output import Tail
 from sandbox.scratch import read_back
-from versions.files import tree
+from versions.files import sealed, tree
 from versions.files.objects import Objects, canonical, digest
 from versions.model.manifest import Place, place_of
 
@@ -29,21 +28,21 @@ def of_hooks(objects: Objects, place: Place, sources: Mapping[str, bytes], shown
     if place.get("machine"):  # whose Python is the agent's to change
         return {}
     python = {name: source for name, source in sources.items() if name.endswith(".py")}
-    inputs = [place["toolchain"], shown_at, {name: digest(source) for name, source in python.items()}]
-    path = objects.store / "cache/bytecode" / digest(canonical(inputs))
-    if not path.exists():
+    hashes = {name: digest(source) for name, source in python.items()}
+    key = digest(canonical([place["toolchain"], place["env"], shown_at, hashes]))
+    path = objects.store / "cache/bytecode" / key
+    files: dict[str, bytes] | None = sealed.loads(key.encode(), path.read_bytes()) if path.exists() else None
+    if files is None:
+        files = _unpacked(_compiled(objects, place_of(place), python, shown_at))
         path.parent.mkdir(parents=True, exist_ok=True)
-        (draft := Path(objects.temporary())).write_bytes(
-            _compiled(objects, place_of(place), python, shown_at)
-        )
+        (draft := Path(objects.temporary())).write_bytes(sealed.dumps(key.encode(), files))
         draft.replace(path)
-    return _unpacked(path)
+    return files
 
 
-@functools.lru_cache(16)
-def _unpacked(path: Path) -> dict[str, bytes]:
+def _unpacked(packed: bytes) -> dict[str, bytes]:
     try:
-        with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
+        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
             return {name: archive.read(name) for name in archive.namelist() if _BYTECODE.fullmatch(name)}
     except zipfile.BadZipFile:  # the toolchain has no Python, or one too old
         return {}

@@ -15,6 +15,6 @@ from episodes.records import outcome
     ],
 )
 def test_the_outcome_is_the_first_that_fits(ended, code, passed, expected):
-    checks = [{"blocker": True, "passed": p, "timed_out": False} for p in passed]
+    checks = [{"kind": "command", "blocker": True, "passed": p, "timed_out": False} for p in passed]
     advisory = {"blocker": False, "passed": False, "timed_out": True}
     assert outcome.decide({"ended": ended, "exit_code": code}, [*checks, advisory]) == expected
