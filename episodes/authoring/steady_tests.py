@@ -1,5 +1,6 @@
 """Finds a commit's flaky tests without repeating those that other commits have shown to be steady."""
 
+import functools
 import re
 import shlex
 from collections.abc import Callable, Collection
@@ -9,6 +10,7 @@ from episodes.authoring.learn import LearnedTests
 from versions.importers.commits.environment import Environment
 
 REPEATS = 3  # of the start and of the solution
+REPEATS_BESIDE_FLAKY = 20
 
 type Learn = Callable[[str, int], LearnedTests]  # runs a command so many times on each side
 
@@ -24,16 +26,25 @@ class SteadyTests:
         self, once: LearnedTests, command: str, environment: Environment, files: Collection[str], learn: Learn
     ) -> LearnedTests:
         """Returns the lists that hold up, given one run of `command` on each side. `files` are the commit's."""
+        select = functools.partial(_command_for, environment, files)
+        found = self._repeat(once, command, select, learn)
+        # Where chance is at work, a test may have failed at every start by luck, and doing nothing could pass.
+        if not found["problem"] and (paths := _paths(found["fail_to_pass"]) & _paths(found["flaky"])):
+            again = learn(select(paths) or command, REPEATS_BESIDE_FLAKY)
+            return self._without(found, {*found["flaky"], *again["flaky"]})
+        return found
+
+    def _repeat(
+        self, once: LearnedTests, command: str, select: Callable[[set[str]], str | None], learn: Learn
+    ) -> LearnedTests:
         steady = self._passed - self._wavered
         # That a test fails at the start is news of this commit alone, so it is always repeated.
         doubtful = {*once["fail_to_pass"], *(set(once["pass_to_pass"]) - steady)}
-        paths = sorted({test.partition("::")[0] for test in doubtful})
-        can_select = steady and all(path in files and re.search(environment.runnable, path) for path in paths)
-        if not (environment.some_files and can_select):
+        if not (steady and (selection := select(_paths(doubtful)))):
             again = learn(command, REPEATS - 1)
             found = once | {"problem": again["problem"]}
             return self._without(found, {*again["flaky"], *_moved(once, again)})
-        again = learn(f"{environment.some_files} {shlex.join(paths)}", REPEATS - 1)
+        again = learn(selection, REPEATS - 1)
         repeated = {*doubtful, *again["fail_to_pass"], *again["broken_by_solution"], *again["always_fail"]}
         if again["problem"] or (repeated & _moved(once, again)) - set(again["flaky"]):
             once = learn(command, REPEATS)  # such as for a test that depends on another file's
@@ -50,6 +61,19 @@ class SteadyTests:
         if not (found["fail_to_pass"] or found["problem"]):
             found["problem"] = "the tests that fail at the start and pass with the solution are flaky"
         return found
+
+
+def _paths(tests: Collection[str]) -> set[str]:
+    return {test.partition("::")[0] for test in tests}
+
+
+def _command_for(environment: Environment, files: Collection[str], paths: set[str]) -> str | None:
+    """Returns a command that runs only these files' tests, if there is one."""
+    if environment.some_files and all(
+        path in files and re.search(environment.runnable, path) for path in paths
+    ):
+        return f"{environment.some_files} {shlex.join(sorted(paths))}"
+    return None
 
 
 def _moved(once: LearnedTests, again: LearnedTests) -> set[str]:

@@ -42,9 +42,9 @@ def test_a_steady_test_that_fails_once_at_the_start_is_not_what_the_task_is_grad
 def test_a_steady_test_that_fails_its_repeats_is_not_kept_on_trust():
     whole = lists("a.py::w", "", "a.py::y")
     found = confirm(
-        after_one_commit(), lists("a.py::w", "a.py::y"), lists("a.py::w", "", broken="a.py::y"), whole
+        after_one_commit(), lists("a.py::w", "a.py::y"), lists("a.py::w", "", broken="a.py::y"), whole, whole
     )
-    assert found == (whole, [("pytest a.py", 2), ("pytest", 3)])
+    assert found == (whole, [("pytest a.py", 2), ("pytest", 3), ("pytest a.py", 20)])
 
 
 def test_a_repeat_that_dies_costs_its_commit_and_takes_no_test_from_the_next():
@@ -57,7 +57,14 @@ def test_a_repeat_that_dies_costs_its_commit_and_takes_no_test_from_the_next():
 
 def test_a_test_that_wavered_once_is_repeated_for_every_later_commit():
     steady = after_one_commit()
-    confirm(steady, lists("a.py::w", "a.py::y"), lists("a.py::w", "", "a.py::y"))
+    confirm(steady, lists("b.py::w", "a.py::y"), lists("b.py::w", "", "a.py::y"))
     for _ in range(2):
         found = lists("b.py::v", "a.py::y")
         assert confirm(steady, found, found) == (found, [("pytest a.py b.py", 2)])
+
+
+def test_a_test_that_fails_at_the_start_only_by_luck_makes_no_task():
+    once, later = lists("a.py::lucky a.py::dice", ""), lists("a.py::lucky", "", "a.py::dice")
+    found, asked = confirm(SteadyTests(), once, later, lists("", "", "a.py::lucky a.py::dice"))
+    assert asked == [("pytest", 2), ("pytest a.py", 20)]
+    assert found["fail_to_pass"] == [] and "flaky" in found["problem"]
